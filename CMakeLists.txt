@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.25)
+project(rootward VERSION 0.1.0 LANGUAGES CXX)
+
+option(ROOTWARD_TESTS "Build the unit tests and microbenchmarks" OFF)
+option(ROOTWARD_SANITIZE "Build with ASan and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections)
+# GCC 12 warns falsely about std::string operations.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+add_link_options(-Wl,--gc-sections)
+if(ROOTWARD_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1 -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+# Each layer may use only the layers before it.
+foreach(layer base model binary unwind runtimes symbols calls formats capture pipeline analysis output)
+  rootward_layer(${layer})
+endforeach()
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cc)
+add_executable(rootward ${cli_sources})
+target_link_libraries(rootward PRIVATE ${ROOTWARD_LAYERS})
+set_source_files_properties(src/cli/main.cc PROPERTIES
+  COMPILE_DEFINITIONS ROOTWARD_VERSION="${PROJECT_VERSION}"
+  SKIP_UNITY_BUILD_INCLUSION ON)
+install(TARGETS rootward)
+
+if(ROOTWARD_TESTS)
+  include(cmake/Tests.cmake)
+endif()

@@ -1,0 +1,63 @@
+"""Programs that tests and benchmarks need and Debian 12 lacks, installed on first use."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "rootward"
+
+CONDA_PACKAGES = {
+    "go": "go-nocgo",
+    "jdk21": "openjdk=21",
+    "jdk25": "openjdk=25",
+    "node24": "nodejs=24",
+    "py-spy": "py-spy",
+    "python3.12": "python=3.12",
+    "python3.13": "python=3.13",
+    "python3.14": "python=3.14",
+    "rust": "rust",
+    "samply": "samply",
+}
+
+
+class Unavailable(Exception):
+    """A tool cannot be installed here; the message says why."""
+
+
+def cached(name: str, install: Callable[[Path], object]) -> Path:
+    """A folder in the user's cache, which `install` fills once."""
+    folder = CACHE / "tools" / name
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".installed").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            try:
+                install(folder)
+            except (OSError, subprocess.CalledProcessError) as error:
+                raise Unavailable(f"cannot install {name}: {error}") from error
+            (folder / ".installed").touch()
+    return folder
+
+
+def conda(name: str) -> Path:
+    """The bin folder of one of CONDA_PACKAGES, from conda-forge."""
+
+    def install(folder: Path) -> None:
+        client = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
+        if client is None:
+            raise Unavailable(f"{name} comes from conda-forge: install micromamba, mamba or conda")
+        channel = ["--override-channels", "-c", "conda-forge"]
+        subprocess.run([client, "create", "-qy", "-p", folder, *channel, CONDA_PACKAGES[name]], check=True)
+
+    return cached(name, install) / "bin"
+
+
+def npm(package: str) -> Path:
+    """The installed folder of an npm package, given as NAME@VERSION."""
+    command = ["npm", "install", "--silent", "--ignore-scripts", package, "--prefix"]
+    folder = cached(package.replace("/", "+"), lambda into: subprocess.run([*command, into], check=True))
+    return folder / "node_modules" / package.rpartition("@")[0]

@@ -1,0 +1,57 @@
+// A mapped program or library, and the store that finds the right file for it.
+#pragma once
+
+#include "binary/elf_file.h"
+#include "model/events.h"
+
+namespace rootward {
+
+struct ElfSymbol {
+  std::string_view name;  // Mangled.
+  u64 address = 0;
+  u64 size = 0;
+};
+
+// Everything is loaded on first use. Safe to share between threads.
+class Binary {
+ public:
+  virtual ~Binary() = default;
+
+  // With the build id filled in from the file where the mapping gave none.
+  virtual const FileIdentity& identity() const = 0;
+
+  // Null if no file that matches the mapping was found, or it is malformed.
+  virtual const ElfFile* elf() const = 0;
+
+  // Why elf() is null, as a sentence for the user.
+  virtual std::string problem() const = 0;
+
+  // The separate debug file, or null.
+  virtual const ElfFile* debug_elf() const = 0;
+
+  // A defined function, object or TLS symbol, from any of the symbol tables.
+  virtual std::optional<ElfSymbol> find_symbol(std::string_view name) const = 0;
+
+  // The function symbol that covers `address`.
+  virtual std::optional<ElfSymbol> function_at(u64 address) const = 0;
+};
+
+struct BinarySearch {
+  std::string symfs;  // A folder that stands for the recorded machine's root.
+  bool live = false;  // The mappings are those of processes running here and now.
+};
+
+class BinaryStore {
+ public:
+  explicit BinaryStore(BinarySearch search);
+  ~BinaryStore();
+
+  // Never null, and the same object for every mapping of the same file.
+  std::shared_ptr<Binary> get(const MappingEvent& mapping);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rootward

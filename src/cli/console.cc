@@ -1,0 +1,57 @@
+#include "cli/console.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "base/text.h"
+
+namespace rootward {
+namespace {
+
+void print_line(std::string_view prefix, std::string_view text) {
+  // There is nowhere left to report a failure to write to standard error.
+  [[maybe_unused]] const int failure = write_all(STDERR_FILENO, std::string(prefix) + printable(text) + "\n");
+}
+
+}  // namespace
+
+void print_error(const Error& error) {
+  print_line("rootward: error: ", error.message);
+  for (const std::string_view line : split(error.remedy, '\n')) print_line("  ", line);
+}
+
+void print_message(std::string_view text) { print_line("rootward: ", text); }
+
+void print_notes(const Profile& profile) {
+  for (const std::string& note : profile.notes) print_line("rootward: note: ", note);
+}
+
+void print_summary(const Profile& profile, const StackQuality& quality) {
+  std::string counts =
+      fmt::format("{} samples, {} lost", with_commas(quality.samples()), with_commas(profile.lost));
+  if (quality.kernel_only() > 0)
+    counts += fmt::format(", {} kernel-only", with_commas(quality.kernel_only()));
+  for (auto [name, count] :
+       std::vector<std::pair<std::string, u64>>(profile.counters.begin(), profile.counters.end())) {
+    std::replace(name.begin(), name.end(), '_', ' ');
+    if (count > 0) counts += fmt::format(", {} {}", with_commas(count), name);
+  }
+  if (quality.samples() > 0)
+    counts +=
+        fmt::format("; {}; deepest stack {} frames", quality.shares(), with_commas(quality.max_depth()));
+  print_message(counts);
+  for (const StackEnd reason : quality.reasons()) {
+    const auto& [name, cause, remedy] = describe(reason);
+    const u64 count = quality.ended(reason);
+    const std::string share =
+        format_share(static_cast<double>(count), static_cast<double>(quality.with_user_side()));
+    print_line("  ",
+               fmt::format("{} truncated ({}), {}: {}. {}", with_commas(count), share, name, cause, remedy));
+  }
+  print_notes(profile);
+}
+
+}  // namespace rootward

@@ -1,0 +1,33 @@
+// What every command that reads a profile shares: filters, symbol options and progress.
+#pragma once
+
+#include "cli/command.h"
+#include "model/profile.h"
+
+namespace rootward {
+
+constexpr const char* kDefaultRecording = "rootward.data";
+
+class ProfileReader {
+ public:
+  ProfileReader();
+  ~ProfileReader();
+
+  // Declares the filters (--pid, --tid, --comm, --time, --event, --focus, --ignore,
+  // --fold-recursion) and the options for reading (--symfs, --kallsyms, --no-inline,
+  // --itrace, --stitch-lbr). A command that can also record has --pid, --tid and
+  // --event already, and passes `can_record` to leave those three out.
+  void declare(Arguments& arguments, bool can_record = false);
+
+  // Sets those three filters, for a command that declared them itself.
+  void select(const std::vector<u64>& pids, const std::vector<u64>& tids, const std::string& event);
+
+  // Passes on the samples that the filters keep. `profile` must be empty.
+  Result<> read(const std::string& path, Profile& profile, SampleSink& sink) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rootward

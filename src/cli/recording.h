@@ -1,0 +1,31 @@
+// What every command that records shares: its options, and running the recorder.
+#pragma once
+
+#include "cli/command.h"
+
+namespace rootward {
+
+class RecordingArguments {
+ public:
+  RecordingArguments();
+  ~RecordingArguments();
+
+  // Declares all of record's options but -o, and the command to launch.
+  void declare(Arguments& arguments, bool dashes_optional);
+
+  // Whether a command, -p, -t, -a, -C or -G was given.
+  bool has_target() const;
+
+  const std::vector<u64>& pids() const;
+  const std::vector<u64>& tids() const;
+  const std::vector<std::string>& events() const;
+
+  // Records into `path` and prints the summary. Gives the launched program's exit status, or 0.
+  Result<int> record(const std::string& path) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rootward

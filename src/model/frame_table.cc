@@ -1,0 +1,54 @@
+#include "model/frame_table.h"
+
+#include <iterator>
+
+namespace rootward {
+
+std::string_view name_of(FrameKind kind) {
+  static constexpr std::string_view kNames[] = {"native",     "kernel", "java", "python",
+                                                "javascript", "go",     "jit"};
+  static_assert(std::size(kNames) == kFrameKindCount);
+  return kNames[static_cast<std::size_t>(kind)];
+}
+
+FrameTable::FrameTable() { intern_module({}); }
+
+ModuleId FrameTable::intern_module(const Module& module) {
+  const auto [id, is_new] = module_index_.insert(pair_key(module.path, module.build_id));
+  if (is_new) {
+    *id = module_count();
+    modules_.push_back(module);
+  }
+  return *id;
+}
+
+FunctionId FrameTable::intern_function(const Function& function) {
+  const u32 place = function.module * kFrameKindCount + static_cast<u32>(function.kind);
+  const auto [id, is_new] = function_index_.insert(pair_key(place, function.name));
+  if (is_new) {
+    *id = function_count();
+    functions_.push_back(function);
+  }
+  return *id;
+}
+
+FrameId FrameTable::add_frame(u64 address, u32 offset, std::span<const SourceLine> outermost_first) {
+  frames_.push_back(
+      {address, offset, static_cast<u32>(lines_.size()), static_cast<u32>(outermost_first.size())});
+  lines_.insert(lines_.end(), outermost_first.begin(), outermost_first.end());
+  return frame_count() - 1;
+}
+
+FrameId FrameTable::add_frame(const FrameDescription& description) {
+  const ModuleId module = intern_module({intern_string(description.module_path),
+                                         intern_string(description.build_id), description.address_bias});
+  std::vector<SourceLine> lines;
+  for (const FrameDescription::Line& line : description.lines)
+    lines.push_back({intern_function({intern_string(line.function), module, description.kind}),
+                     intern_string(line.file), line.line});
+  if (lines.empty())
+    lines.push_back({intern_function({intern_string("[unknown]"), module, description.kind})});
+  return add_frame(description.address, description.offset, lines);
+}
+
+}  // namespace rootward

@@ -1,0 +1,52 @@
+#include "model/stack_end.h"
+
+#include <iterator>
+
+namespace rootward {
+namespace {
+
+constexpr StackEndText kStackEndTexts[] = {
+    {"whole", "the walk reached the outermost frame", ""},
+    {"kernel-only", "the sample has no user side", ""},
+    {"unverified", "the input does not say whether the stack is whole", "Record with rootward to find out."},
+    {"no-rule", "a function has neither usable unwind tables nor a frame pointer",
+     "Build it with -fasynchronous-unwind-tables, or install its debug file."},
+    {"no-binary", "a binary is missing, malformed or not the one that ran",
+     "Keep binaries in place while recording; for perf.data, supply them with --symfs."},
+    {"unreadable", "a part of the stack could not be copied",
+     "It was swapped out, or is a fiber's stack of unknown size; see docs/limits.md."},
+    {"bad-address", "a return address points outside all code",
+     "The function below it has wrong unwind tables or was switching stacks."},
+    {"no-progress", "the unwind rules led in a circle", "The function below it has wrong unwind tables."},
+    {"budget", "the stack is larger than the byte budget", "Raise it with --stack-budget SIZE."},
+    {"dump-end", "the kernel's stack dump ended before the root",
+     "Record with rootward as root, which copies the whole stack."},
+    {"max-stack", "the stack filled the limit on frames",
+     "Raise --max-stack, or record with rootward's default --call-graph auto, which has no such limit."},
+    {"chain-end", "the kernel's frame-pointer chain stopped before a known root",
+     "Record with rootward's default --call-graph auto, which needs no frame pointers."},
+    {"no-call-graph", "the sample was recorded without a user call chain",
+     "Record with rootward, or perf -g."},
+    {"unsupported", "stacks of this kind of processor or program cannot be unwound",
+     "Record with --call-graph fp."},
+    {"runtime", "a managed runtime was in a state that cannot be walked", "See docs/runtimes.md."},
+    {"call-unseen", "the outer calls began before the trace did", "Trace from the program's start."},
+    {"trace-gap", "the trace has a gap, and the calls before it are unknown",
+     "Trace fewer functions, or use a larger buffer."},
+    {"source", "the program that wrote the input marked the stack as cut", "Record with rootward."},
+};
+static_assert(std::size(kStackEndTexts) == kStackEndCount);
+
+}  // namespace
+
+const StackEndText& describe(StackEnd end) { return kStackEndTexts[static_cast<std::size_t>(end)]; }
+
+std::optional<StackEnd> stack_end_named(std::string_view name) {
+  for (std::size_t i = 0; i < kStackEndCount; ++i)
+    if (kStackEndTexts[i].name == name) return static_cast<StackEnd>(i);
+  return std::nullopt;
+}
+
+std::string truncation_marker(StackEnd end) { return "[truncated: " + std::string(describe(end).name) + "]"; }
+
+}  // namespace rootward

@@ -1,0 +1,49 @@
+// How a walk ended, and so whether its stack is whole.
+#pragma once
+
+#include <optional>
+
+#include "base/bytes.h"
+
+namespace rootward {
+
+// Recordings store these numbers: add new values at the end.
+enum class StackEnd : u8 {
+  root,         // Whole.
+  kernel_only,  // There is no user side.
+  unverified,   // From a format that does not say whether its stacks are whole.
+  // The rest are the reasons for a truncated stack.
+  no_rule,
+  no_binary,
+  unreadable,
+  bad_address,
+  no_progress,
+  budget,
+  dump_end,
+  max_stack,
+  chain_end,
+  no_call_graph,
+  unsupported,
+  runtime,
+  call_unseen,
+  trace_gap,
+  source,
+};
+
+constexpr std::size_t kStackEndCount = static_cast<std::size_t>(StackEnd::source) + 1;
+
+constexpr bool is_truncated(StackEnd end) { return end > StackEnd::unverified; }
+
+struct StackEndText {
+  std::string_view name;  // As in "[truncated: NAME]" and in JSON.
+  std::string_view cause;
+  std::string_view remedy;
+};
+
+const StackEndText& describe(StackEnd end);
+std::optional<StackEnd> stack_end_named(std::string_view name);
+
+// "[truncated: NAME]", the root under which a truncated stack is shown.
+std::string truncation_marker(StackEnd end);
+
+}  // namespace rootward

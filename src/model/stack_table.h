@@ -1,0 +1,63 @@
+// Stacks, interned as a tree of (parent, frame) nodes.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/flat_map.h"
+
+namespace rootward {
+
+using FrameId = u32;
+using StackId = u32;
+
+constexpr StackId kEmptyStack = 0;
+
+// A stack is the id of its leaf's node. Parents are interned before their
+// children, so one forward or backward sweep visits a tree of any depth.
+class StackTable {
+ public:
+  StackId intern(StackId parent, FrameId frame) {
+    const auto [id, is_new] = index_.insert(pair_key(parent, frame));
+    if (is_new) *id = append(parent, frame);
+    return *id;
+  }
+
+  // For a reader whose input is interned already. intern() does not find these nodes.
+  StackId append(StackId parent, FrameId frame) {
+    nodes_.push_back({parent, frame, nodes_[parent].depth + 1});
+    return size() - 1;
+  }
+
+  // Counts the empty stack too.
+  u32 size() const { return static_cast<u32>(nodes_.size()); }
+  StackId parent(StackId stack) const { return nodes_[stack].parent; }
+  FrameId frame(StackId stack) const { return nodes_[stack].frame; }
+  u32 depth(StackId stack) const { return nodes_[stack].depth; }
+
+  // Replaces `out` with the frames of `stack`, outermost first.
+  void frames(StackId stack, std::vector<FrameId>& out) const;
+
+ private:
+  struct Node {
+    StackId parent;
+    FrameId frame;
+    u32 depth;
+  };
+
+  std::vector<Node> nodes_{Node{}};
+  FlatMap<StackId> index_;
+};
+
+// Interns one thread's stacks. Each shares most of its outer frames with the
+// one before, and those cost a comparison instead of a hash lookup.
+class StackInterner {
+ public:
+  StackId intern(StackTable& table, std::span<const FrameId> leaf_first);
+
+ private:
+  std::vector<FrameId> frames_;  // The last stack, outermost first.
+  std::vector<StackId> nodes_;
+};
+
+}  // namespace rootward

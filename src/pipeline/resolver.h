@@ -1,0 +1,44 @@
+// Turns a source's events into samples with walked, interned stacks.
+#pragma once
+
+#include "model/events.h"
+#include "symbols/symbolizer.h"
+
+namespace rootward {
+
+class Resolver final : public EventSink {
+ public:
+  // Frames are named before the first sample that has them reaches `sink`.
+  // Nothing else may add frames to `profile`, except through add_frame().
+  Resolver(const SymbolOptions& symbols, Profile& profile, SampleSink& sink);
+  ~Resolver() override;
+
+  void on_mapping(const MappingEvent& mapping) override;
+  void on_task(const TaskEvent& task) override;
+  void on_sample(const RawSample& raw) override;
+
+  // What on_sample() would pass to the sink.
+  Sample resolve(const RawSample& raw);
+
+  // For sources that build stacks themselves. `pid` is kKernelPid for kernel addresses.
+  FrameId frame_at(i32 pid, u64 address, bool is_return);
+  FrameId add_frame(FrameDescription description);
+  ThreadId thread(i32 pid, i32 tid);
+
+  struct Code {
+    std::shared_ptr<Binary> binary;  // Null if no file is mapped there.
+    u64 address = 0;                 // As linked.
+    u64 mapping_start = 0;           // In the process, like mapping_end.
+    u64 mapping_end = 0;
+  };
+  Code code_at(i32 pid, u64 address);
+
+  // Adds the notes about missing binaries and names to the profile.
+  void finish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rootward
