@@ -6,12 +6,6 @@
 
 namespace rootward {
 
-struct ElfSymbol {
-  std::string_view name;  // Mangled.
-  u64 address = 0;
-  u64 size = 0;
-};
-
 // Everything is loaded on first use. Safe to share between threads.
 class Binary {
  public:
@@ -33,7 +27,18 @@ class Binary {
   virtual std::optional<ElfSymbol> find_symbol(std::string_view name) const = 0;
 
   // The function symbol that covers `address`.
+  // Of several names, the one that a programmer would use. A symbol that states
+  // no size (0) is taken to reach the next one.
   virtual std::optional<ElfSymbol> function_at(u64 address) const = 0;
+
+  // Every defined function symbol (STT_FUNC and STT_GNU_IFUNC), each alias once, by address.
+  virtual std::vector<ElfSymbol> functions() const = 0;
+
+  // The file that holds the DWARF: elf(), debug_elf() or null.
+  virtual const ElfFile* dwarf_elf() const = 0;
+
+  // The file that dwz moved shared DWARF to, or null.
+  virtual const ElfFile* shared_dwarf_elf() const = 0;
 };
 
 struct BinarySearch {
@@ -46,12 +51,15 @@ class BinaryStore {
   explicit BinaryStore(BinarySearch search);
   ~BinaryStore();
 
-  // Never null, and the same object for every mapping of the same file.
+  // Never null, and the same object for every mapping of the same file. For one thread at a time.
   std::shared_ptr<Binary> get(const MappingEvent& mapping);
 
  private:
   struct State;
   std::unique_ptr<State> state_;
 };
+
+// A file that the user named.
+Result<std::shared_ptr<Binary>> open_binary(const std::string& path);
 
 }  // namespace rootward

@@ -2,11 +2,21 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "base/file.h"
 #include "model/capture.h"
 
 namespace rootward {
+
+struct ElfSymbol {
+  std::string_view name;  // Mangled, without a version.
+  u64 address = 0;
+  u64 size = 0;
+  u8 type = 0;      // STT_FUNC and so on.
+  u8 binding = 0;   // STB_GLOBAL and so on.
+  u16 section = 0;  // SHN_UNDEF if the file only refers to it.
+};
 
 // Addresses here are those of the file as linked. Safe to share between
 // threads; the spans live as long as the object.
@@ -17,6 +27,34 @@ class ElfFile {
     Bytes bytes;  // Decompressed. Empty if the section is missing or has no content.
   };
 
+  struct SectionHeader {
+    std::string_view name;
+    u32 type = 0;
+    u32 link = 0;
+    u64 flags = 0;
+    u64 address = 0;
+    u64 offset = 0;
+    u64 size = 0;
+    u64 entry_size = 0;
+  };
+
+  struct ProgramHeader {
+    u32 type = 0;
+    u32 flags = 0;
+    u64 offset = 0;
+    u64 address = 0;
+    u64 file_size = 0;
+    u64 memory_size = 0;
+    u64 alignment = 0;
+  };
+
+  struct Note {
+    std::string_view owner;  // "GNU", "stapsdt", "Go".
+    u32 type = 0;
+    Bytes content;
+  };
+
+  // The descriptor is not kept.
   static Result<std::unique_ptr<ElfFile>> open(int fd, const std::string& path);
   static Result<std::unique_ptr<ElfFile>> from_memory(std::string image, const std::string& name);
   ~ElfFile();
@@ -24,6 +62,22 @@ class ElfFile {
   Arch arch() const;
   const std::string& build_id() const;  // In hex; empty if it has none.
   u64 entry() const;
+  u16 type() const;     // ET_EXEC, ET_DYN and so on.
+  u16 machine() const;  // EM_X86_64 and so on.
+  bool is_64_bit() const;
+  bool is_swapped() const;  // Its byte order is not the host's.
+  const std::string& path() const;
+
+  // The whole file. Its first 16 bytes may differ from those on disk.
+  Bytes image() const;
+
+  std::span<const SectionHeader> section_headers() const;
+  std::span<const ProgramHeader> program_headers() const;
+  std::vector<Note> notes() const;
+
+  // Null if the section is missing or has no content. It decompresses nothing.
+  const SectionHeader* find_section(std::string_view name) const;
+  Bytes content(const SectionHeader& header) const;
 
   Section section(std::string_view name) const;
 
@@ -32,6 +86,9 @@ class ElfFile {
 
   // The address at which an executable mapping's byte at `file_offset` was linked.
   std::optional<u64> address_of_offset(u64 file_offset) const;
+
+  // Where in the file an address lies, as a uprobe wants it.
+  std::optional<u64> offset_of_address(u64 address) const;
 
   // The file's content from `address` to the end of its loadable segment.
   Bytes bytes_at(u64 address) const;

@@ -1,0 +1,189 @@
+#include "binary/binary.h"
+
+#include <elf.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <map>
+#include <tuple>
+
+#include "binary/decompress.h"
+#include "binary/file_finder.h"
+#include "binary/mapped_file.h"
+#include "binary/symbol_table.h"
+
+namespace rootward {
+namespace {
+
+template <class T>
+class LoadedOnce {
+ public:
+  template <class Load>
+  const T* get(Load load) const {
+    std::call_once(once_, [&] { value_ = load(); });
+    return value_.get();
+  }
+
+ private:
+  mutable std::once_flag once_;
+  mutable std::unique_ptr<T> value_;
+};
+
+class StoredBinary final : public Binary {
+ public:
+  StoredBinary(std::shared_ptr<const FileFinder> finder, FileIdentity identity, i32 pid)
+      : finder_(std::move(finder)), identity_(std::move(identity)), pid_(pid) {}
+
+  // Looks for the file now, before anyone else sees this object.
+  void open_now(int opened) {
+    const ElfFile* file = load_elf(opened);
+    if (file != nullptr && identity_.build_id.empty()) identity_.build_id = file->build_id();
+  }
+
+  const FileIdentity& identity() const override { return identity_; }
+  const ElfFile* elf() const override { return load_elf(-1); }
+  std::string problem() const override { return elf() != nullptr ? "" : problem_ + "."; }
+
+  const ElfFile* debug_elf() const override {
+    return debug_.get([this]() -> std::unique_ptr<ElfFile> {
+      if (elf() == nullptr || elf()->find_section(".debug_info") != nullptr) return nullptr;
+      return finder_->debug_file(*elf(), identity_.path, pid_);
+    });
+  }
+
+  const ElfFile* dwarf_elf() const override {
+    const ElfFile* file = debug_elf() != nullptr ? debug_elf() : elf();
+    return file != nullptr && file->find_section(".debug_info") != nullptr ? file : nullptr;
+  }
+
+  const ElfFile* shared_dwarf_elf() const override {
+    return shared_dwarf_.get(
+        [this] { return dwarf_elf() ? finder_->shared_dwarf_file(*dwarf_elf(), pid_) : nullptr; });
+  }
+
+  std::optional<ElfSymbol> find_symbol(std::string_view name) const override {
+    for (const Source source : {dynamic, own, debug, mini})
+      if (const SymbolTable* symbols = table(source))
+        if (auto symbol = symbols->find(name)) return symbol;
+    return std::nullopt;
+  }
+
+  std::optional<ElfSymbol> function_at(u64 address) const override {
+    std::optional<ElfSymbol> sizeless;
+    for (const Source source : {own, debug, dynamic, mini}) {
+      const SymbolTable* symbols = table(source);
+      const auto symbol = symbols != nullptr ? symbols->function_at(address) : std::nullopt;
+      if (symbol && symbol->size != 0) return symbol;
+      if (!sizeless) sizeless = symbol;
+    }
+    return sizeless;
+  }
+
+  std::vector<ElfSymbol> functions() const override {
+    std::vector<ElfSymbol> all;
+    for (const Source source : {own, debug, dynamic, mini}) {
+      const SymbolTable* symbols = table(source);
+      for (std::size_t index = 0; symbols != nullptr && index < symbols->size(); ++index) {
+        const ElfSymbol symbol = (*symbols)[index];
+        if ((symbol.type == STT_FUNC || symbol.type == STT_GNU_IFUNC) && symbol.section != SHN_UNDEF &&
+            !symbol.name.empty())
+          all.push_back(symbol);
+      }
+    }
+    const auto key = [](const ElfSymbol& symbol) { return std::tie(symbol.address, symbol.name); };
+    std::sort(all.begin(), all.end(),
+              [&](const auto& left, const auto& right) { return key(left) < key(right); });
+    const auto same = [&](const auto& left, const auto& right) { return key(left) == key(right); };
+    all.erase(std::unique(all.begin(), all.end(), same), all.end());
+    return all;
+  }
+
+ private:
+  enum Source : u8 { own, debug, dynamic, mini, kSources };
+
+  const ElfFile* load_elf(int opened) const {
+    return elf_.get([&]() -> std::unique_ptr<ElfFile> {
+      auto found = finder_->binary(identity_, pid_, opened);
+      if (found) return std::move(*found);
+      problem_ = found.error().message;
+      return nullptr;
+    });
+  }
+
+  // MiniDebugInfo: an xz-compressed ELF file with the symbols that .dynsym lacks.
+  const ElfFile* mini_elf() const {
+    return mini_.get([this]() -> std::unique_ptr<ElfFile> {
+      const Bytes packed = elf() != nullptr ? elf()->section(".gnu_debugdata").bytes : Bytes{};
+      auto image = packed.empty() ? std::nullopt : decompress_xz(packed);
+      if (!image) return nullptr;
+      auto file = ElfFile::from_memory(std::move(*image), identity_.path);
+      return file ? std::move(*file) : nullptr;
+    });
+  }
+
+  const SymbolTable* table(Source source) const {
+    return tables_[source].get([&]() -> std::unique_ptr<SymbolTable> {
+      const ElfFile* file = source == debug ? debug_elf() : source == mini ? mini_elf() : elf();
+      if (file == nullptr) return nullptr;
+      return std::make_unique<SymbolTable>(*file, source == dynamic ? SHT_DYNSYM : SHT_SYMTAB);
+    });
+  }
+
+  std::shared_ptr<const FileFinder> finder_;
+  FileIdentity identity_;
+  i32 pid_;
+  mutable std::string problem_;
+  LoadedOnce<ElfFile> elf_;
+  LoadedOnce<ElfFile> debug_;
+  LoadedOnce<ElfFile> shared_dwarf_;
+  LoadedOnce<ElfFile> mini_;
+  LoadedOnce<SymbolTable> tables_[kSources];
+};
+
+}  // namespace
+
+struct BinaryStore::State {
+  using Key = std::tuple<std::string, std::string, u64, u64>;
+
+  std::shared_ptr<const FileFinder> finder;
+  std::map<Key, std::shared_ptr<StoredBinary>> binaries;
+};
+
+BinaryStore::BinaryStore(BinarySearch search) : state_(std::make_unique<State>()) {
+  state_->finder = std::make_shared<FileFinder>(std::move(search));
+}
+
+BinaryStore::~BinaryStore() = default;
+
+std::shared_ptr<Binary> BinaryStore::get(const MappingEvent& mapping) {
+  const FileIdentity& file = mapping.file;
+  const bool has_id = !file.build_id.empty();
+  const bool live = state_->finder->search().live;
+  const int opened = mapping.opened ? mapping.opened->get() : -1;
+  auto& binary =
+      state_->binaries[{file.path, file.build_id, has_id ? 0 : file.device, has_id ? 0 : file.inode}];
+  // A file that was overwritten, or was gone too soon, gets another chance when it is mapped again.
+  if (binary && !(live && (binary->elf() != nullptr ? binary->elf()->changed() : opened >= 0))) return binary;
+
+  auto fresh = std::make_shared<StoredBinary>(state_->finder, file, mapping.pid);
+  if (live || opened >= 0 || !has_id) fresh->open_now(opened);
+  if (!binary || binary->elf() != nullptr || fresh->elf() != nullptr) binary = std::move(fresh);
+  return binary;
+}
+
+Result<std::shared_ptr<Binary>> open_binary(const std::string& path) {
+  const UniqueFd fd = open_regular_file(path);
+  if (!fd && errno == EINVAL) return Error{path + " is not a regular file", "Name a program or a library."};
+  if (!fd) return system_error("cannot open " + path, errno, "Check the path.");
+  const std::unique_ptr<char, void (*)(void*)> real(::realpath(path.c_str(), nullptr), std::free);
+  auto binary = std::make_shared<StoredBinary>(std::make_shared<FileFinder>(BinarySearch{.live = true}),
+                                               FileIdentity{real ? real.get() : path}, 0);
+  binary->open_now(fd.get());
+  if (binary->elf() != nullptr) return std::shared_ptr<Binary>(std::move(binary));
+  std::string problem = binary->problem();
+  problem.pop_back();
+  return Error{problem, "Name a program or a library."};
+}
+
+}  // namespace rootward

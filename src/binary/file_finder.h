@@ -1,0 +1,39 @@
+// Finds the files behind a mapping: the binary itself, and its debug files.
+#pragma once
+
+#include "binary/binary.h"
+
+namespace rootward {
+
+// Whether two build ids in hex name the same build. perf pads short ones with
+// zeros, and the kernel cuts long ones to 20 bytes.
+bool same_build_id(std::string_view left, std::string_view right);
+
+// Every file that it returns has been checked to be the right one. Safe to share between threads.
+class FileFinder {
+ public:
+  explicit FileFinder(BinarySearch search);
+
+  const BinarySearch& search() const { return search_; }
+
+  // `pid` is a process that mapped the file, and `opened` a descriptor that may be it, or -1.
+  Result<std::unique_ptr<ElfFile>> binary(const FileIdentity& wanted, i32 pid, int opened) const;
+
+  // By build id or .gnu_debuglink. `path` is the binary's, as its process saw it.
+  std::unique_ptr<ElfFile> debug_file(const ElfFile& elf, const std::string& path, i32 pid) const;
+
+  // By .gnu_debugaltlink or .debug_sup.
+  std::unique_ptr<ElfFile> shared_dwarf_file(const ElfFile& elf, i32 pid) const;
+
+ private:
+  // The folders that may be the process's "/".
+  std::vector<std::string> roots(i32 pid) const;
+  std::vector<std::string> cached(const std::string& build_id, std::string_view name) const;
+  std::vector<std::string> debug_files_by_id(const std::string& build_id, i32 pid) const;
+  std::unique_ptr<ElfFile> by_debug_link(const ElfFile& elf, const std::string& path, i32 pid) const;
+
+  BinarySearch search_;
+  std::string perf_cache_;
+};
+
+}  // namespace rootward

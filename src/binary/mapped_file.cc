@@ -1,0 +1,135 @@
+#include "binary/mapped_file.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <mutex>
+
+namespace rootward {
+
+// One for each mapping, on a list that the signal handler walks. Guards are
+// reused and never freed, so the handler needs no lock.
+struct MappedFile::Guard {
+  std::atomic<u64> start = 0;
+  std::atomic<u64> size = 0;
+  std::atomic<bool> changed = false;
+  Guard* next = nullptr;
+  Guard* next_free = nullptr;
+
+  static inline std::atomic<Guard*> first = nullptr;
+  static inline Guard* first_free = nullptr;
+  static inline std::mutex mutex;
+  static inline struct sigaction earlier_action;
+  static inline u64 page_size = 0;
+
+  static void on_bus_error(int number, siginfo_t* info, void* /*context*/) {
+    const auto address = reinterpret_cast<u64>(info->si_addr);
+    for (Guard* guard = first; guard != nullptr && info->si_code > 0; guard = guard->next) {
+      if (address - guard->start >= guard->size) continue;
+      guard->changed = true;
+      const u64 page = address & ~(page_size - 1);
+      if (::mmap(reinterpret_cast<void*>(page), guard->start + guard->size - page, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) != MAP_FAILED)
+        return;
+    }
+    ::sigaction(number, &earlier_action, nullptr);
+    if (info->si_code <= 0) ::raise(number);  // A real fault comes again by itself.
+  }
+
+  static Guard* acquire(Bytes bytes) {
+    const std::lock_guard lock(mutex);
+    if (first == nullptr) {
+      page_size = ::sysconf(_SC_PAGESIZE);
+      struct sigaction action = {};
+      action.sa_sigaction = on_bus_error;
+      action.sa_flags = SA_SIGINFO;
+      ::sigaction(SIGBUS, &action, &earlier_action);
+    }
+    Guard* guard = first_free;
+    if (guard != nullptr) {
+      first_free = guard->next_free;
+    } else {
+      guard = new Guard{.next = first};
+      first = guard;
+    }
+    guard->changed = false;
+    guard->start = reinterpret_cast<u64>(bytes.data());
+    guard->size = bytes.size();
+    return guard;
+  }
+
+  void release() {
+    const std::lock_guard lock(mutex);
+    size = 0;
+    next_free = std::exchange(first_free, this);
+  }
+};
+
+namespace {
+
+i64 modification_time(const struct stat& status) {
+  return static_cast<i64>(static_cast<u64>(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec);
+}
+
+}  // namespace
+
+UniqueFd open_regular_file(const std::string& path, int extra_flags) {
+  // Merely opening a device can have effects, so look first.
+  struct stat status;
+  if (::stat(path.c_str(), &status) != 0) return {};
+  if (S_ISREG(status.st_mode)) {
+    UniqueFd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | extra_flags));
+    if (!fd || (::fstat(fd.get(), &status) == 0 && S_ISREG(status.st_mode))) return fd;
+  }
+  errno = EINVAL;
+  return {};
+}
+
+Result<std::unique_ptr<MappedFile>> MappedFile::map(int fd, const std::string& path) {
+  struct stat status;
+  if (::fstat(fd, &status) != 0) return system_error("cannot read " + path, errno);
+  if (!S_ISREG(status.st_mode)) return Error{path + " is not a regular file"};
+  const auto size = static_cast<std::size_t>(status.st_size);
+  if (size <= kCanaryOffset) return Error{path + " is not an ELF file"};
+  void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+  if (start == MAP_FAILED) return system_error("cannot map " + path, errno);
+
+  std::unique_ptr<MappedFile> file(new MappedFile);
+  file->bytes_ = {static_cast<const u8*>(start), size};
+  file->guard_ = Guard::acquire(file->bytes_);
+  file->path_ = path;
+  file->device_ = status.st_dev;
+  file->inode_ = status.st_ino;
+  file->modified_ = modification_time(status);
+
+  // Truncating a file, as cp does first, discards even the private copies of
+  // its pages. So a byte that we alter tells of it, with no descriptor to ask.
+  if (::mprotect(start, kCanaryOffset + 1, PROT_READ | PROT_WRITE) != 0)
+    return system_error("cannot map " + path, errno);
+  volatile u8* canary = static_cast<u8*>(start) + kCanaryOffset;
+  file->canary_ = *canary ^ 0xa5;
+  *canary = file->canary_;
+  ::mprotect(start, kCanaryOffset + 1, PROT_READ);
+  return file;
+}
+
+MappedFile::~MappedFile() {
+  guard_->release();
+  ::munmap(const_cast<u8*>(bytes_.data()), bytes_.size());
+}
+
+bool MappedFile::changed() const {
+  const volatile u8* canary = bytes_.data() + kCanaryOffset;
+  struct stat status;
+  if (*canary != canary_ || (::stat(path_.c_str(), &status) == 0 && status.st_ino == inode_ &&
+                             status.st_dev == device_ && modification_time(status) != modified_))
+    guard_->changed = true;
+  return guard_->changed;
+}
+
+}  // namespace rootward

@@ -1,0 +1,161 @@
+#include "binary/symbol_table.h"
+
+#include <elf.h>
+
+#include <algorithm>
+#include <bit>
+#include <tuple>
+
+#include "binary/elf_reader.h"
+
+namespace rootward {
+namespace {
+
+// A stable radix sort, several times as fast as std::sort on a compiler's symbols.
+template <class Item>
+void radix_sort_by_address(std::vector<Item>& items) {
+  constexpr unsigned kBits = 11;
+  u64 differing = 0;
+  for (const Item& item : items) differing |= item.address ^ items.front().address;
+  std::vector<Item> sorted(items.size());
+  for (unsigned shift = 0; shift < std::bit_width(differing); shift += kBits) {
+    const auto digit = [shift](const Item& item) { return item.address >> shift & ((1U << kBits) - 1); };
+    std::vector<u32> starts((1U << kBits) + 1);
+    for (const Item& item : items) ++starts[digit(item) + 1];
+    for (std::size_t index = 1; index < starts.size(); ++index) starts[index] += starts[index - 1];
+    for (const Item& item : items) sorted[starts[digit(item)]++] = item;
+    items.swap(sorted);
+  }
+}
+
+}  // namespace
+
+bool is_better_alias(const ElfSymbol& left, const ElfSymbol& right) {
+  // glibc's "malloc" and "write" are weak or plain aliases of "__libc_malloc" and "__GI___libc_write".
+  const auto rank = [](const ElfSymbol& symbol) {
+    return std::tuple(symbol.size == 0, symbol.type == STT_NOTYPE, symbol.binding == STB_LOCAL,
+                      symbol.name.find_first_not_of('_'), symbol.binding == STB_WEAK, symbol.name.size(),
+                      symbol.name);
+  };
+  return rank(left) < rank(right);
+}
+
+SymbolTable::SymbolTable(const ElfFile& elf, u32 type)
+    : elf_(elf),
+      entry_size_(elf.is_64_bit() ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym)),
+      wide_(elf.is_64_bit()),
+      swapped_(elf.is_swapped()),
+      has_thumb_bit_(elf.machine() == EM_ARM),
+      is_dynamic_(type == SHT_DYNSYM) {
+  const auto headers = elf.section_headers();
+  for (const ElfFile::SectionHeader& header : headers) {
+    if (header.type != type || header.link >= headers.size()) continue;
+    entries_ = elf.content(header);
+    names_ = elf.content(headers[header.link]);
+    return;
+  }
+}
+
+std::pair<ElfSymbol, u32> SymbolTable::decode(std::size_t index) const {
+  ByteReader reader(entries_.subspan(index * entry_size_, entry_size_), swapped_);
+  ElfSymbol symbol;
+  const u32 name = reader.read<u32>();
+  if (!wide_) {
+    symbol.address = reader.read<u32>();
+    symbol.size = reader.read<u32>();
+  }
+  const u8 info = reader.read<u8>();
+  reader.skip(1);
+  symbol.type = ELF64_ST_TYPE(info);
+  symbol.binding = ELF64_ST_BIND(info);
+  symbol.section = reader.read<u16>();
+  if (wide_) {
+    symbol.address = reader.read<u64>();
+    symbol.size = reader.read<u64>();
+  }
+  if (has_thumb_bit_ && symbol.type == STT_FUNC) symbol.address &= ~u64{1};
+  return {symbol, name};
+}
+
+ElfSymbol SymbolTable::operator[](std::size_t index) const {
+  auto [symbol, name] = decode(index);
+  symbol.name = string_at(names_, name);
+  // Go's names hold "@" too, but after a package path.
+  const std::size_t version = symbol.name.find('@');
+  if (version != std::string_view::npos && symbol.name.find('/') > version)
+    symbol.name = symbol.name.substr(0, version);
+  return symbol;
+}
+
+std::optional<ElfSymbol> SymbolTable::find(std::string_view name) const {
+  // Runtime detection asks every binary for names that it lacks.
+  if (name.empty() || ::memmem(as_text(names_).data() ? as_text(names_).data() : "", names_.size(),
+                               name.data(), name.size()) == nullptr)
+    return std::nullopt;
+  std::optional<ElfSymbol> found;
+  for (std::size_t index = 0; index < size(); ++index) {
+    const u32 offset = ByteReader(entries_.subspan(index * entry_size_), swapped_).read<u32>();
+    if (offset >= names_.size() || !as_text(names_.subspan(offset)).starts_with(name)) continue;
+    const ElfSymbol symbol = (*this)[index];
+    if (symbol.name != name || symbol.section == SHN_UNDEF || symbol.type == STT_FILE) continue;
+    if (symbol.binding != STB_LOCAL) return symbol;
+    if (!found) found = symbol;
+  }
+  return found;
+}
+
+bool SymbolTable::is_code(const ElfSymbol& symbol, u32 name) const {
+  if (symbol.section == SHN_UNDEF || name == 0 || name >= names_.size()) return false;
+  if (symbol.type == STT_FUNC || symbol.type == STT_GNU_IFUNC) return true;
+  // Hand-written assembly often gives no type. "$x" and ".L1" are the assembler's own marks.
+  const auto headers = elf_.section_headers();
+  return symbol.type == STT_NOTYPE && symbol.section < headers.size() &&
+         (headers[symbol.section].flags & SHF_EXECINSTR) != 0 && names_[name] != '$' && names_[name] != '.';
+}
+
+bool SymbolTable::in_same_section(const ElfSymbol& symbol, u64 address) const {
+  const auto headers = elf_.section_headers();
+  return symbol.section < headers.size() &&
+         address - headers[symbol.section].address < headers[symbol.section].size;
+}
+
+void SymbolTable::sort_by_address() const {
+  constexpr u64 kFarthest = ~u32{0};
+  places_.reserve(size());
+  for (std::size_t index = 0; index < size(); ++index) {
+    const auto [symbol, name] = decode(index);
+    if (is_code(symbol, name))
+      places_.push_back(
+          {symbol.address, static_cast<u32>(index), static_cast<u32>(std::min(symbol.size, kFarthest))});
+  }
+  radix_sort_by_address(places_);
+  for (std::size_t index = 1; index < places_.size(); ++index) {
+    const Place& before = places_[index - 1];
+    const u64 step = places_[index].address - before.address;
+    if (before.reach > step) places_[index].reach = std::max<u32>(places_[index].reach, before.reach - step);
+  }
+}
+
+std::optional<ElfSymbol> SymbolTable::function_at(u64 address) const {
+  std::call_once(sorted_, [this] { sort_by_address(); });
+  const auto after = std::partition_point(places_.begin(), places_.end(),
+                                          [address](const Place& place) { return place.address <= address; });
+  if (after == places_.begin()) return std::nullopt;
+
+  // The innermost symbol that covers the address wins. Failing that, the last
+  // one before it if it has no size; but a dynamic table omits too many for that.
+  std::optional<ElfSymbol> best;
+  const u64 nearest = after[-1].address;
+  const bool covered = address - nearest < after[-1].reach;
+  for (auto place = after; place-- != places_.begin();) {
+    if (best ? place->address != best->address : !covered && place->address != nearest) break;
+    const ElfSymbol symbol = (*this)[place->index];
+    if (!covered && symbol.size != 0) return std::nullopt;
+    const bool fits = covered ? address - symbol.address < symbol.size
+                              : (!is_dynamic_ || address == nearest) && in_same_section(symbol, address);
+    if (fits && (!best || is_better_alias(symbol, *best))) best = symbol;
+  }
+  return best;
+}
+
+}  // namespace rootward
