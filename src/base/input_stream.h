@@ -31,6 +31,9 @@ class InputStream {
   // Drops bytes without reading them where it can. False if the input ends first.
   bool skip(u64 size);
 
+  // For text: drops a byte order mark, and turns UTF-16 into UTF-8. Call it before consuming anything.
+  void decode_text();
+
   // How many bytes have been consumed or skipped.
   u64 position() const { return delivered_ - (end_ - start_); }
 
@@ -48,8 +51,16 @@ class InputStream {
 
  private:
   struct Source;
+  struct FileSource;
+  struct MemorySource;
+  struct GzipSource;
+  struct Utf16Source;
 
-  InputStream();
+  InputStream(std::unique_ptr<Source> source, std::string name);
+  template <class Decoder>
+  void decode_with();
+  void undo_gzip();
+  void make_room(std::size_t size);
   void fill(std::size_t size);
 
   std::unique_ptr<Source> source_;
@@ -58,6 +69,7 @@ class InputStream {
   std::size_t start_ = 0;
   std::size_t end_ = 0;
   u64 delivered_ = 0;
+  bool ended_ = false;
   std::string name_;
   std::optional<Error> failure_;
 };

@@ -1,12 +1,18 @@
 // What every command that reads a profile shares: filters, symbol options and progress.
 #pragma once
 
+#include "analysis/tally.h"
 #include "cli/command.h"
-#include "model/profile.h"
 
 namespace rootward {
 
 constexpr const char* kDefaultRecording = "rootward.data";
+
+// The only FILE of a command, or the default.
+std::string input_path(const std::vector<std::string>& paths);
+
+// Notes that the first of several events is shown, and how to see the others.
+void note_other_events(Profile& profile, const Tally& tally);
 
 class ProfileReader {
  public:
@@ -24,6 +30,9 @@ class ProfileReader {
 
   // Passes on the samples that the filters keep. `profile` must be empty.
   Result<> read(const std::string& path, Profile& profile, SampleSink& sink) const;
+
+  // False after --no-inline. A sink that looks at frames during read() must drop them itself.
+  bool inline_frames() const;
 
  private:
   struct State;

@@ -1,0 +1,150 @@
+#include "analysis/filter.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "formats/text/seconds.h"
+
+namespace rootward {
+namespace {
+
+using TimeBound = TimeRange::Bound;
+
+constexpr u64 kHundredPercent = 100'000'000;
+
+std::optional<TimeBound> parse_time_bound(std::string_view text) {
+  if (const auto time = parse_seconds(text)) return TimeBound{TimeBound::absolute, *time};
+  if (text.ends_with('%')) {
+    const auto billionths = parse_seconds(text.substr(0, text.size() - 1));
+    if (!billionths || *billionths / 1000 > kHundredPercent) return std::nullopt;
+    return TimeBound{TimeBound::percent, *billionths / 1000};
+  }
+  const auto offset = parse_duration(text.substr(text.starts_with('+') ? 1 : 0));
+  return offset ? std::optional(TimeBound{TimeBound::from_start, *offset}) : std::nullopt;
+}
+
+template <class Item>
+bool is_wanted(const std::vector<Item>& wanted, const Item& item) {
+  return wanted.empty() || std::find(wanted.begin(), wanted.end(), item) != wanted.end();
+}
+
+}  // namespace
+
+Result<TimeRange> TimeRange::parse(std::string_view text) {
+  const Error invalid{"'" + std::string(text) + "' is not a time range",
+                      "Give START,END: timestamps in seconds (8123.5,8124), times from the first sample\n"
+                      "(2s,2500ms) or shares of the run (10%,20%). Either may be left out."};
+  const std::size_t separator = text.find_first_of(",-");
+  if (const std::size_t slash = text.find("%/"); slash != text.npos) {
+    // "10%/2" is perf's spelling of the second tenth.
+    const auto slice = parse_time_bound(text.substr(0, slash + 1));
+    const u64 number = parse_unsigned(text.substr(slash + 2)).value_or(0);
+    if (!slice || slice->amount == 0 || number == 0 || number > kHundredPercent / slice->amount)
+      return invalid;
+    return TimeRange{{Bound::percent, slice->amount * (number - 1)},
+                     {Bound::percent, slice->amount * number}};
+  }
+  if (separator == text.npos) return invalid;
+  TimeRange range;
+  for (const auto& [part, bound] : {std::pair(trim(text.substr(0, separator)), &range.start),
+                                    std::pair(trim(text.substr(separator + 1)), &range.end)}) {
+    if (part.empty()) continue;
+    const auto parsed = parse_time_bound(part);
+    if (!parsed) return invalid;
+    *bound = *parsed;
+  }
+  if (range.start.kind == range.end.kind && range.start.amount > range.end.amount)
+    return Error{"the range '" + std::string(text) + "' ends before it starts", invalid.remedy};
+  return range;
+}
+
+bool names_event(std::string_view wanted, const Event& event) {
+  const std::string_view name = event.name;
+  return name.starts_with(wanted) &&
+         (name.size() == wanted.size() || name[wanted.size()] == ':' || name[wanted.size()] == '/');
+}
+
+void SampleFilter::add(const Sample& sample) {
+  ++seen_;
+  if (sample.time != 0) first_time_ = first_time_ == 0 ? sample.time : std::min(first_time_, sample.time);
+  last_time_ = std::max(last_time_, sample.time);
+  if (!keeps_event(sample.event) || !keeps_thread(sample.thread) || !keeps_stack(sample)) return;
+  const auto& range = filters_.time;
+  if (range && (range->start.kind != TimeBound::absolute || range->end.kind != TimeBound::absolute))
+    held_.push_back(sample);
+  else
+    pass_on(sample);
+}
+
+void SampleFilter::finish() {
+  for (const Sample& sample : std::exchange(held_, {})) pass_on(sample);
+}
+
+void SampleFilter::pass_on(const Sample& sample) {
+  if (const auto& range = filters_.time;
+      range && (sample.time < time_of(range->start) || sample.time > time_of(range->end)))
+    return;
+  ++kept_;
+  next_.add(sample);
+}
+
+u64 SampleFilter::time_of(const TimeBound& bound) const {
+  if (bound.kind == TimeBound::absolute) return bound.amount;
+  if (bound.kind == TimeBound::from_start) return first_time_ + bound.amount;
+  const u64 span = last_time_ - first_time_;
+  return first_time_ + span / kHundredPercent * bound.amount +
+         span % kHundredPercent * bound.amount / kHundredPercent;
+}
+
+bool SampleFilter::keeps_thread(ThreadId thread) {
+  while (threads_.size() <= thread) {
+    const Thread& next = profile_.threads[threads_.size()];
+    // perf script prints only the thread's id by default; the main thread's is the process's.
+    const i32 pid = next.pid >= 0 ? next.pid : next.tid;
+    threads_.push_back(is_wanted<u64>(filters_.pids, pid) && is_wanted<u64>(filters_.tids, next.tid) &&
+                       is_wanted(filters_.comms, next.comm));
+  }
+  return threads_[thread];
+}
+
+bool SampleFilter::keeps_event(EventId event) {
+  if (filters_.event.empty()) return true;
+  const auto is_exact = [&](const Event& each) { return each.name == filters_.event; };
+  while (events_.size() <= event) {
+    const Event& next = profile_.events[events_.size()];
+    events_.push_back(is_exact(next) ||
+                      (names_event(filters_.event, next) &&
+                       std::none_of(profile_.events.begin(), profile_.events.end(), is_exact)));
+  }
+  return events_[event];
+}
+
+u8 SampleFilter::matches_of(std::string_view name) const {
+  u8 bits = 0;
+  for (const Pattern& pattern : filters_.ignore) bits |= pattern.matches(name) ? 1 : 0;
+  for (std::size_t i = 0; i < filters_.focus.size(); ++i)
+    bits |= filters_.focus[i].matches(name) ? 2 << i : 0;
+  return bits;
+}
+
+bool SampleFilter::keeps_stack(const Sample& sample) {
+  if (filters_.focus.empty() && filters_.ignore.empty()) return true;
+  const FrameTable& frames = profile_.frames;
+  while (end_matches_.size() < kStackEndCount) {
+    const auto end = static_cast<StackEnd>(end_matches_.size());
+    end_matches_.push_back(is_truncated(end) ? matches_of(truncation_marker(end)) : 0);
+  }
+  while (function_matches_.size() < frames.function_count())
+    function_matches_.push_back(matches_of(frames.function_name(function_matches_.size())));
+  for (StackId stack = stack_matches_.size(); stack <= sample.stack; ++stack) {
+    u8 bits = stack_matches_[profile_.stacks.parent(stack)];
+    const auto lines = frames.lines(profile_.stacks.frame(stack));
+    for (const SourceLine& line : filters_.inline_frames ? lines : lines.first(1))
+      bits |= function_matches_[line.function];
+    stack_matches_.push_back(bits);
+  }
+  const u8 bits = stack_matches_[sample.stack] | end_matches_[static_cast<std::size_t>(sample.end)];
+  return bits == (2 << filters_.focus.size()) - 2;
+}
+
+}  // namespace rootward

@@ -1,0 +1,138 @@
+#include "analysis/function_tree.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace rootward {
+
+std::string_view annotation_of(const Label& label) {
+  if (label.inlined) return "_[i]";
+  if (label.kind == FrameKind::kernel) return "_[k]";
+  return is_managed(label.kind) ? "_[j]" : "";
+}
+
+FunctionTree::FunctionTree(TreeOptions options) : options_(options) {
+  labels_.push_back({.name = "all", .role = Label::root});
+}
+
+LabelId FunctionTree::intern(const Label& label) {
+  const StringId name = strings_.intern(label.name);
+  const StringId module = strings_.intern(label.module);
+  u64 distinction = 0;
+  if (options_.identity == TreeOptions::by_annotation) {
+    distinction = strings_.intern(annotation_of(label));
+  } else if (options_.identity != TreeOptions::by_name) {
+    const bool is_copy = label.inlined && options_.identity == TreeOptions::by_frame;
+    distinction = u64{module} << 6 | static_cast<u64>(label.kind) << 3 | label.role << 1 | (is_copy ? 1 : 0);
+  }
+  const auto [id, is_new] = label_index_.insert(distinction << 30 | name);
+  if (is_new) {
+    *id = label_count();
+    labels_.push_back({strings_[name], strings_[module], {}, label.role, label.kind, label.inlined});
+  }
+  Label& kept = labels_[*id];
+  if (kept.file.empty()) kept.file = strings_[strings_.intern(label.file)];
+  kept.inlined = kept.inlined && label.inlined;
+  if (label.role == Label::function) kept.role = Label::function;
+  return *id;
+}
+
+std::vector<double> FunctionTree::totals(std::vector<double> self) const {
+  self.resize(size());
+  for (NodeId node = size(); node-- > 1;) self[parent(node)] += self[node];
+  return self;
+}
+
+NodeId TreeBuilder::place(const Sample& sample) {
+  first_placement_.resize(profile_.stacks.size());
+  labels_.resize(std::size_t{2} * profile_.frames.function_count());
+  const NodeId base = base_of(sample);
+  NodeId node = base;
+  for (StackId stack = sample.stack; stack != kEmptyStack; stack = profile_.stacks.parent(stack)) {
+    if (const NodeId known = placed(base, stack); known != kRootNode) {
+      node = known;
+      break;
+    }
+    unplaced_.push_back(stack);
+  }
+  for (; !unplaced_.empty(); unplaced_.pop_back()) {
+    const StackId stack = unplaced_.back();
+    const auto lines = profile_.frames.lines(profile_.stacks.frame(stack));
+    const std::size_t shown = tree_.options().inline_frames ? lines.size() : 1;
+    for (std::size_t i = 0; i < shown; ++i) node = tree_.child(node, label_of(lines[i], i > 0));
+    if (first_placement_[stack].node == kRootNode)
+      first_placement_[stack] = {base, node};
+    else
+      other_placements_[pair_key(base, stack)] = node;
+  }
+  return node;
+}
+
+NodeId TreeBuilder::base_of(const Sample& sample) {
+  const auto [base, is_new] = bases_.insert(pair_key(sample.thread, static_cast<u32>(sample.end)));
+  if (!is_new) return *base;
+  const std::string& comm = profile_.threads[sample.thread].comm;
+  if (tree_.options().comms && !comm.empty())
+    *base = tree_.child(*base, tree_.intern({.name = comm, .role = Label::comm}));
+  if (is_truncated(sample.end))
+    *base = tree_.child(*base, tree_.intern({.name = truncation_marker(sample.end), .role = Label::marker}));
+  return *base;
+}
+
+NodeId TreeBuilder::placed(NodeId base, StackId stack) {
+  const Placement& first = first_placement_[stack];
+  if (first.node == kRootNode || first.base == base) return first.node;
+  const NodeId* other = other_placements_.find(pair_key(base, stack));
+  return other != nullptr ? *other : kRootNode;
+}
+
+LabelId TreeBuilder::label_of(const SourceLine& line, bool inlined) {
+  LabelId& label = labels_[std::size_t{2} * line.function + (inlined ? 1 : 0)];
+  const FrameTable& frames = profile_.frames;
+  if (label == 0)
+    label = tree_.intern({frames.function_name(line.function), frames.module_path(line.function),
+                          frames.string(line.file), Label::function, frames.function(line.function).kind,
+                          inlined});
+  return label;
+}
+
+TreeChildren::TreeChildren(const FunctionTree& tree) : starts_(tree.size() + 1), children_(tree.size() - 1) {
+  for (NodeId node = 1; node < tree.size(); ++node) ++starts_[tree.parent(node)];
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  for (NodeId node = tree.size(); node-- > 1;) children_[--starts_[tree.parent(node)]] = node;
+}
+
+template <class Before>
+void TreeChildren::sort(Before before) {
+  for (std::size_t node = 0; node + 1 < starts_.size(); ++node)
+    if (starts_[node + 1] - starts_[node] > 1)
+      std::sort(children_.begin() + starts_[node], children_.begin() + starts_[node + 1], before);
+}
+
+void TreeChildren::sort_by_name(const FunctionTree& tree) {
+  sort([&](NodeId a, NodeId b) {
+    return std::pair(tree.label_of(a).name, a) < std::pair(tree.label_of(b).name, b);
+  });
+}
+
+void TreeChildren::sort_by_weight(const FunctionTree& tree, std::span<const double> weights) {
+  sort([&](NodeId a, NodeId b) {
+    if (std::abs(weights[a]) != std::abs(weights[b])) return std::abs(weights[a]) > std::abs(weights[b]);
+    return std::pair(tree.label_of(a).name, a) < std::pair(tree.label_of(b).name, b);
+  });
+}
+
+std::vector<NodeId> TreeChildren::preorder() const {
+  std::vector<NodeId> order;
+  order.reserve(children_.size() + 1);
+  for (std::vector<NodeId> pending{kRootNode}; !pending.empty();) {
+    order.push_back(pending.back());
+    pending.pop_back();
+    const auto children = of(order.back());
+    pending.insert(pending.end(), children.rbegin(), children.rend());
+  }
+  return order;
+}
+
+}  // namespace rootward

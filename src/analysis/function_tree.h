@@ -1,0 +1,127 @@
+// Turns stacks of physical frames into a tree of functions: root, comm, truncation marker, functions.
+#pragma once
+
+#include "model/profile.h"
+
+namespace rootward {
+
+using NodeId = u32;
+using LabelId = u32;
+
+constexpr NodeId kRootNode = 0;
+
+// What a node shows. Its strings last as long as the tree.
+struct Label {
+  enum Role : u8 { root, comm, marker, function };
+
+  std::string_view name;
+  std::string_view module{};  // A path. Like `file` and `kind`, from the first frame with this label.
+  std::string_view file{};
+  Role role = function;
+  FrameKind kind = FrameKind::native;
+  bool inlined = false;
+};
+
+// "_[i]", "_[k]", "_[j]" or nothing, as folded stacks mark frames.
+std::string_view annotation_of(const Label& label);
+
+struct TreeOptions {
+  // What makes two functions one label.
+  enum Identity : u8 {
+    by_name,        // Suits profiles of different builds.
+    by_annotation,  // The name and annotation_of().
+    by_function,    // The name, module and kind. `inlined` is set if no frame of it was physical.
+    by_frame,       // The same, and an inlined copy is a label of its own.
+  };
+
+  Identity identity = by_frame;
+  bool inline_frames = true;
+  bool comms = true;  // Whether each stack stands under its thread's name, if it has one.
+};
+
+// Parents come before their children, so one sweep visits a tree of any depth. The tree holds no
+// weights: callers keep vectors indexed by node. It may take stacks from several profiles.
+class FunctionTree {
+ public:
+  explicit FunctionTree(TreeOptions options = {});
+
+  const TreeOptions& options() const { return options_; }
+
+  u32 size() const { return nodes_.size(); }
+  NodeId parent(NodeId node) const { return nodes_.parent(node); }
+  u32 depth(NodeId node) const { return nodes_.depth(node); }
+  LabelId label_id(NodeId node) const { return nodes_.frame(node); }
+  const Label& label_of(NodeId node) const { return labels_[label_id(node)]; }
+
+  // Label 0 is the root's, "all".
+  u32 label_count() const { return static_cast<u32>(labels_.size()); }
+  const Label& label(LabelId id) const { return labels_[id]; }
+
+  LabelId intern(const Label& label);
+  NodeId child(NodeId parent, LabelId label) { return nodes_.intern(parent, label); }
+
+  // From each node's own weight to the weight of its subtree.
+  std::vector<double> totals(std::vector<double> self) const;
+
+ private:
+  TreeOptions options_;
+  StackTable nodes_;
+  StringTable strings_;
+  std::vector<Label> labels_;
+  FlatMap<LabelId> label_index_;
+};
+
+// Places one profile's samples in a tree. Each distinct stack is walked once, and
+// the profile may grow between calls.
+class TreeBuilder {
+ public:
+  TreeBuilder(FunctionTree& tree, const Profile& profile) : tree_(tree), profile_(profile) {}
+
+  // The node of the sample's leaf.
+  NodeId place(const Sample& sample);
+
+ private:
+  struct Placement {
+    NodeId base = kRootNode;
+    NodeId node = kRootNode;  // The root if the stack has not been placed.
+  };
+
+  NodeId base_of(const Sample& sample);
+  NodeId placed(NodeId base, StackId stack);
+  LabelId label_of(const SourceLine& line, bool inlined);
+
+  FunctionTree& tree_;
+  const Profile& profile_;
+  FlatMap<NodeId> bases_;
+  std::vector<Placement> first_placement_;  // By stack. Most stand under only one comm and marker.
+  FlatMap<NodeId> other_placements_;
+  std::vector<LabelId> labels_;  // By function and whether it is inlined; 0 if not known yet.
+  std::vector<StackId> unplaced_;
+};
+
+// Each node's children, side by side.
+class TreeChildren {
+ public:
+  explicit TreeChildren(const FunctionTree& tree);
+
+  std::span<const NodeId> of(NodeId node) const {
+    return {children_.data() + starts_[node], starts_[node + 1] - starts_[node]};
+  }
+
+  void sort_by_name(const FunctionTree& tree);
+
+  // The largest first, and equal ones by name.
+  void sort_by_weight(const FunctionTree& tree, std::span<const double> weights);
+
+  // Every node, each before its subtree.
+  std::vector<NodeId> preorder() const;
+
+ private:
+  template <class Before>
+  void sort(Before before);
+
+  std::vector<u32> starts_;
+  std::vector<NodeId> children_;
+};
+
+}  // namespace rootward

@@ -1,0 +1,58 @@
+// Adds up the samples that have the same stack, so that memory does not grow with the input.
+#pragma once
+
+#include "model/stack_quality.h"
+
+namespace rootward {
+
+// What a sample weighs: its count, or the event's own quantity.
+enum class Weight : u8 { count, value };
+
+// Counts suit samples and hits; waits, calls and bytes are judged by their size.
+Weight natural_weight(const Event& event);
+
+inline double weight_of(const Sample& sample, Weight weight) {
+  return weight == Weight::count ? sample.count : static_cast<double>(sample.value);
+}
+
+class Tally final : public SampleSink {
+ public:
+  struct EventTotals {
+    // One for each thread, stack, end and joined flag, in order of appearance, with the
+    // first one's time and the sums of count, value and duration.
+    std::vector<Sample> samples;
+    std::vector<u64> longest;  // For calls: the longest duration among those of samples[i].
+    StackQuality quality;
+    double count = 0;
+    double value = 0;
+  };
+
+  explicit Tally(const Profile& profile) : profile_(profile) {}
+
+  void add(const Sample& sample) override;
+
+  // Empty for an event without samples.
+  const EventTotals& of(EventId event) const { return event < events_.size() ? events_[event] : none_; }
+
+  // The first event that has samples, or 0.
+  EventId first_event() const;
+
+  // Of all events.
+  const StackQuality& quality() const { return quality_; }
+
+  // The span of the samples' times; both 0 if they have none.
+  u64 first_time() const { return first_time_; }
+  u64 last_time() const { return last_time_; }
+
+ private:
+  const Profile& profile_;
+  std::vector<EventTotals> events_;
+  EventTotals none_;
+  FlatMap<u32> contexts_;  // Numbers each (thread, event, end, joined).
+  FlatMap<u32> rows_;      // From (context, stack) to an index in the event's samples.
+  StackQuality quality_;
+  u64 first_time_ = 0;
+  u64 last_time_ = 0;
+};
+
+}  // namespace rootward

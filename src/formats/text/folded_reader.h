@@ -1,0 +1,13 @@
+// Reads folded stacks, "outermost;...;leaf WEIGHT", in the dialects that docs/formats.md lists.
+#pragma once
+
+#include "base/input_stream.h"
+#include "model/profile.h"
+
+namespace rootward {
+
+bool is_folded(std::string_view start);
+
+Result<> read_folded(InputStream& input, Profile& profile, SampleSink& sink);
+
+}  // namespace rootward

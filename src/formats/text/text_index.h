@@ -1,0 +1,43 @@
+// Remembers what pieces of text were parsed to, so that each distinct one is parsed once.
+#pragma once
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <string>
+
+#include "base/flat_map.h"
+
+namespace rootward::text {
+
+// Numbers distinct texts from 0.
+class TextIndex {
+ public:
+  // The number of `text`, and whether it is new.
+  std::pair<u32, bool> insert(std::string_view text) {
+    for (u64 hash = XXH3_64bits(text.data(), text.size());; ++hash) {
+      const auto [number, is_new] = index_.insert(hash);
+      if (is_new) {
+        *number = size();
+        bytes_ += text;
+        starts_.push_back(bytes_.size());
+        return {*number, true};
+      }
+      if ((*this)[*number] == text) return {*number, false};
+    }
+  }
+
+  // Valid until the next insert().
+  std::string_view operator[](u32 number) const {
+    return {bytes_.data() + starts_[number], starts_[number + 1] - starts_[number]};
+  }
+
+  u32 size() const { return static_cast<u32>(starts_.size() - 1); }
+
+ private:
+  FlatMap<u32> index_;  // By hash; a collision takes the next free hash value.
+  std::string bytes_;
+  std::vector<std::size_t> starts_{0};
+};
+
+}  // namespace rootward::text

@@ -1,0 +1,13 @@
+// Says what an input that we cannot read looks like.
+#pragma once
+
+#include "base/bytes.h"
+#include "base/result.h"
+
+namespace rootward {
+
+bool is_text(std::string_view start);
+
+Error unknown_format(const std::string& name, std::string_view start);
+
+}  // namespace rootward
