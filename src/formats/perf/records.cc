@@ -13,6 +13,7 @@ namespace {
 
 constexpr u64 kFormatLost = 1 << 4;
 constexpr u64 kSampleBranchCounters = 1 << 19;
+constexpr u64 kHiperfSampleServerPids = u64{1} << 31;
 
 constexpr u64 kOriginFields = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
                               PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
@@ -38,17 +39,31 @@ class SampleParser {
   }
 
   SampleVerdict parse() {
+    const SampleVerdict verdict = read_up_to_user_stack();
+    if (verdict == SampleVerdict::unusable) return verdict;
+    read_from_user_stack();
+    return verdict == SampleVerdict::intact && !in_.ok() ? SampleVerdict::damaged : verdict;
+  }
+
+  SampleVerdict read_up_to_user_stack() {
     read_fixed_fields();
     if (!in_.ok()) return SampleVerdict::unusable;
     sample_.counters.clear();
     if (attribute_.samples(PERF_SAMPLE_READ)) read_counters();
     const bool reached_chain = in_.ok();
-    sample_.chain = attribute_.samples(PERF_SAMPLE_CALLCHAIN) ? words(word()) : std::span<const u64>{};
+    sample_.chain = words(field(PERF_SAMPLE_CALLCHAIN));
     const bool chain_fits = in_.ok();
-    read_fields_after_chain();
+    sample_.raw = attribute_.samples(PERF_SAMPLE_RAW) ? in_.take(in_.read<u32>()) : Bytes{};
+    sample_.branch_hw_index = ~u64{0};
+    sample_.branches = {};
+    if (attribute_.samples(PERF_SAMPLE_BRANCH_STACK)) read_branches();
+    sample_.user_registers = registers(PERF_SAMPLE_REGS_USER, attribute_.sample_regs_user);
+    words(field(kHiperfSampleServerPids));
     if (in_.ok()) return SampleVerdict::intact;
     return reached_chain && !chain_fits ? SampleVerdict::corrupt_chain : SampleVerdict::damaged;
   }
+
+  std::size_t position() const { return in_.position(); }
 
  private:
   u64 word() { return in_.read<u64>(); }
@@ -119,7 +134,8 @@ class SampleParser {
 
   SampledRegisters registers(u64 which, u64 mask) {
     const u64 abi = field(which);
-    if (abi == PERF_SAMPLE_REGS_ABI_NONE) return {};
+    if (abi > PERF_SAMPLE_REGS_ABI_64) in_.fail();  // A layout that we do not know.
+    if (abi == PERF_SAMPLE_REGS_ABI_NONE || !in_.ok()) return {};
     return {abi, words(std::popcount(mask))};
   }
 
@@ -132,12 +148,7 @@ class SampleParser {
     return in_.ok() ? dump.first(filled) : Bytes{};
   }
 
-  void read_fields_after_chain() {
-    sample_.raw = attribute_.samples(PERF_SAMPLE_RAW) ? in_.take(in_.read<u32>()) : Bytes{};
-    sample_.branch_hw_index = ~u64{0};
-    sample_.branches = {};
-    if (attribute_.samples(PERF_SAMPLE_BRANCH_STACK)) read_branches();
-    sample_.user_registers = registers(PERF_SAMPLE_REGS_USER, attribute_.sample_regs_user);
+  void read_from_user_stack() {
     sample_.user_stack = user_stack();
     sample_.weight = field(PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT);
     sample_.data_source = field(PERF_SAMPLE_DATA_SRC);
@@ -205,7 +216,13 @@ SampleVerdict parse_sample(const Attribute& attribute, Bytes record, SampleRecor
   return SampleParser(attribute, record, sample).parse();
 }
 
-std::optional<MappingEvent> parse_mapping(const Attribute& attribute, Bytes record) {
+std::optional<std::size_t> find_user_stack(const Attribute& attribute, Bytes start, SampleRecord& sample) {
+  SampleParser parser(attribute, start, sample);
+  if (parser.read_up_to_user_stack() != SampleVerdict::intact) return std::nullopt;
+  return parser.position();
+}
+
+std::optional<MappingEvent> parse_mapping(const Attribute& attribute, Bytes record, bool with_data) {
   ByteReader in = body_of(attribute, record);
   if (!in.ok()) return std::nullopt;
   const RecordHeader header = parse_header(record.data(), attribute.swapped);
@@ -223,7 +240,7 @@ std::optional<MappingEvent> parse_mapping(const Attribute& attribute, Bytes reco
     executable &= protection == 0 || (protection & PROT_EXEC) != 0;
     in.skip(sizeof(u32));  // flags
   }
-  if (!in.ok() || !executable) return std::nullopt;
+  if (!in.ok() || !(executable || with_data)) return std::nullopt;
   if ((header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL) mapping.pid = kKernelPid;
   mapping.file.path = padded_text(in.rest());
   mapping.time = parse_origin(attribute, record).time;

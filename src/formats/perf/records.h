@@ -28,6 +28,12 @@ enum RecordType : u32 {
   kFinishedInitRecord = 82,
   kCompressed2Record = 83,
   kLastToolRecord = 86,
+  kFirstSimpleperfRecord = 32769,
+  kSimpleperfKallsymsRecord = 32769,
+  kSimpleperfSplitRecord = 32772,
+  kSimpleperfSplitEndRecord = 32773,
+  kSimpleperfEventIdRecord = 32774,
+  kLastSimpleperfRecord = 32778,
 };
 
 constexpr std::size_t kRecordHeaderSize = 8;
@@ -112,8 +118,11 @@ enum class SampleVerdict : u8 {
 
 SampleVerdict parse_sample(const Attribute& attribute, Bytes record, SampleRecord& sample);
 
-// From MMAP or MMAP2. Nothing if the record is malformed or the memory is not executable.
-std::optional<MappingEvent> parse_mapping(const Attribute& attribute, Bytes record);
+// Where a sample's PERF_SAMPLE_STACK_USER field begins, if `start` reaches that far. `sample` is scratch.
+std::optional<std::size_t> find_user_stack(const Attribute& attribute, Bytes start, SampleRecord& sample);
+
+// From MMAP or MMAP2. Nothing if the record is malformed, or maps data and `with_data` is false.
+std::optional<MappingEvent> parse_mapping(const Attribute& attribute, Bytes record, bool with_data = false);
 
 // From COMM, FORK or EXIT. Nothing if the record is malformed.
 std::optional<TaskEvent> parse_task(const Attribute& attribute, Bytes record);
