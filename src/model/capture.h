@@ -67,6 +67,13 @@ struct Capture {
 
   // What to report when the walk runs off the copy: budget, dump_end or unreadable.
   StackEnd beyond_copy = StackEnd::unreadable;
+
+  // The stack's end was not known (a fiber's, say), so the copy ran up to a bound.
+  bool open_ended = false;
+
+  // The same stack as read from the live process at `later_time`, for joining to a cut copy.
+  Segment later;
+  u64 later_time = 0;
 };
 
 }  // namespace rootward

@@ -61,8 +61,12 @@ struct RawSample {
 
   // How the user side ends when it is a chain or absent: kernel_only,
   // no_call_graph, max_stack and so on. The receiver turns chain_end into root
-  // where the last frame is known to be outermost.
+  // where the last frame is known to be outermost. With a capture, kernel_only
+  // means that the thread is in an exec, and may have no user side any more.
   StackEnd chain_end = StackEnd::chain_end;
+
+  // If not 0, a deeper stack is trimmed to this many frames and marked.
+  u32 max_frames = 0;
 };
 
 class EventSink {
