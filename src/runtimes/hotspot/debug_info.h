@@ -1,0 +1,41 @@
+// HotSpot's compressed debug data: line tables, and the scopes of compiled code.
+#pragma once
+
+#include <vector>
+
+#include "base/bytes.h"
+
+namespace rootward::hotspot {
+
+// The source line of a bytecode index; 0 if the table has none.
+u32 line_of_bytecode(std::string_view line_table, u32 index, u32 version);
+
+struct Scope {
+  u64 method = 0;  // A Method*.
+  u32 bytecode_index = 0;
+};
+
+struct Scopes {
+  std::vector<Scope> outermost_first;  // Empty if the data is malformed.
+  bool has_values = false;             // Locals, operands or monitors, which only safepoints describe.
+};
+
+// What a compiler recorded about one nmethod.
+struct DebugInfo {
+  struct Record {
+    u32 pc_offset = 0;
+    u32 scope_offset = 0;
+  };
+
+  std::vector<Record> records;  // By pc.
+  std::string scopes;
+  std::string metadata;  // The pointers that scopes refer to by index.
+
+  // The first record at or after `pc_offset`, or null.
+  const Record* record_from(u64 pc_offset) const;
+  const Record* record_at(u64 pc_offset) const;
+
+  Scopes scopes_of(const Record& record, u32 version) const;
+};
+
+}  // namespace rootward::hotspot

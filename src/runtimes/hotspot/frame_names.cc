@@ -1,0 +1,59 @@
+#include "runtimes/hotspot/frame_names.h"
+
+namespace rootward::hotspot {
+
+bool FrameNames::is_bytecode_of(u64 method, u64 pointer, u64 time) {
+  const Method* found = methods_.find(method, time);
+  return found != nullptr && found->has_bytecode(pointer);
+}
+
+FrameId FrameNames::name_interpreted(u64 address, u64 bytecode, u64 time) {
+  const Method* method = methods_.find(address, time);
+  if (method == nullptr) return unknown_method();
+  // The pointer is from the sample's instant, so it tells whether we read the right method.
+  const bool at_entry = bytecode == 0 || bytecode == method->bytecodes;
+  if (!at_entry && !method->has_bytecode(bytecode)) return unknown_method();
+  Interpreted& known = interpreted_[bytecode != 0 ? bytecode : address];
+  if (known.method != method)
+    known = {method,
+             add({methods_.line(*method, at_entry ? 0 : bytecode - method->bytecodes)}, FrameKind::java)};
+  return known.frame;
+}
+
+FrameId FrameNames::compiled(const Blob& blob, const DebugInfo::Record* record, u64 time) {
+  const u64 key = pair_key(blob.serial, record != nullptr ? record->scope_offset : 0);
+  if (const FrameId* known = compiled_.find(key)) return *known;
+
+  std::vector<Scope> scopes{{blob.method}};
+  if (record != nullptr) scopes = blob.debug.scopes_of(*record, layout_.version).outermost_first;
+  if (scopes.empty()) return unknown_method();
+  std::vector<FrameDescription::Line> lines;
+  for (const Scope& scope : scopes) {
+    // The methods were there whenever their code was, so the latest word on them will do.
+    const Method* method = methods_.find(scope.method, std::max(time, blob.known_until));
+    if (method == nullptr) method = methods_.find(scope.method, present_time());
+    if (method == nullptr) return unknown_method();
+    lines.push_back(methods_.line(*method, scope.bytecode_index));
+  }
+  if (record == nullptr) lines[0].line = 0;
+  return compiled_[key] = add(std::move(lines), FrameKind::java);
+}
+
+FrameId FrameNames::stub(const std::string& name) { return add({{name}}, FrameKind::jit); }
+
+FrameId FrameNames::unknown_method() { return add({{"[unknown Java method]"}}, FrameKind::java); }
+
+// A method is compiled several times, and one line has many bytecodes: all share a frame.
+FrameId FrameNames::add(std::vector<FrameDescription::Line> lines, FrameKind kind) {
+  std::string text;
+  for (const FrameDescription::Line& line : lines) {
+    text.append(line.function).append(1, '\0').append(line.file).append(1, '\0');
+    append_raw(text, line.line);
+  }
+  const auto [entry, is_new] = by_text_.try_emplace(std::move(text));
+  if (is_new)
+    entry->second = host_.add_frame({.lines = std::move(lines), .kind = kind, .module_path = "[java]"});
+  return entry->second;
+}
+
+}  // namespace rootward::hotspot

@@ -1,0 +1,52 @@
+// The profile's frames for Java methods and the JVM's stubs.
+#pragma once
+
+#include <unordered_map>
+
+#include "runtimes/hotspot/code_cache.h"
+#include "runtimes/hotspot/methods.h"
+
+namespace rootward::hotspot {
+
+class FrameNames {
+ public:
+  FrameNames(const Layout& layout, Host& host)
+      : layout_(layout), host_(host), methods_(layout, Target(host)) {}
+
+  // An interpreted frame, from its Method* and the pointer to its bytecode. A
+  // frame that has not run any bytecode has a null pointer.
+  FrameId interpreted(u64 method, u64 bytecode, u64 time) {
+    const Interpreted* known = interpreted_.find(bytecode != 0 ? bytecode : method);
+    if (known != nullptr && known->method->address == method && known->method->holds_at(time)) [[likely]]
+      return known->frame;
+    return name_interpreted(method, bytecode, time);
+  }
+
+  bool is_bytecode_of(u64 method, u64 pointer, u64 time);
+
+  // A compiled frame with the methods inlined at `record`, or without any if that is null.
+  FrameId compiled(const Blob& blob, const DebugInfo::Record* record, u64 time);
+
+  FrameId stub(const std::string& name);
+
+  // For a frame that can be walked, but whose method is gone.
+  FrameId unknown_method();
+
+ private:
+  struct Interpreted {
+    const Method* method = nullptr;
+    FrameId frame = 0;
+  };
+
+  FrameId name_interpreted(u64 address, u64 bytecode, u64 time);
+  FrameId add(std::vector<FrameDescription::Line> lines, FrameKind kind);
+
+  const Layout& layout_;
+  Host& host_;
+  Methods methods_;
+  FlatMap<Interpreted> interpreted_;
+  FlatMap<FrameId> compiled_;  // By the blob's serial and the scope.
+  std::unordered_map<std::string, FrameId> by_text_;
+};
+
+}  // namespace rootward::hotspot

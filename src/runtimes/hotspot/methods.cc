@@ -1,0 +1,113 @@
+#include "runtimes/hotspot/methods.h"
+
+#include <algorithm>
+
+#include "runtimes/hotspot/debug_info.h"
+
+namespace rootward::hotspot {
+namespace {
+
+// Class files spell a character beyond U+FFFF as two surrogates of three bytes each.
+void join_surrogates(std::string& text) {
+  for (std::size_t at = text.find('\xed'); at != std::string::npos; at = text.find('\xed', at + 1)) {
+    const auto byte = [&](std::size_t index) -> u32 { return field<u8>(text, at + index); };
+    if ((byte(1) & 0xf0) != 0xa0 || byte(3) != 0xed || (byte(4) & 0xf0) != 0xb0 || byte(5) == 0) continue;
+    const u32 high = ((byte(1) & 0xf) << 6 | (byte(2) & 0x3f)) + 0x40;
+    text.replace(at, 5,
+                 {static_cast<char>(0xf0 | high >> 8), static_cast<char>(0x80 | (high >> 2 & 0x3f)),
+                  static_cast<char>(0x80 | (high & 3) << 4 | (byte(4) & 0xf))});
+  }
+}
+
+}  // namespace
+
+std::string java_name(std::string_view internal) {
+  std::string name(internal.substr(0, internal.rfind("+0x")));
+  std::replace(name.begin(), name.end(), '/', '.');
+  join_surrogates(name);
+  return name;
+}
+
+const Method* Methods::find(u64 address, u64 time) {
+  Method** cached = by_address_.find(address);
+  Method* method = cached != nullptr ? *cached : nullptr;
+  if (method == nullptr || time > method->known_until) {
+    const u64 now = std::max(present_time(), time);
+    std::optional<Method> found = read(address, time);
+    // If nothing has taken its place, or the JVM has exited, the sample met the method that we know.
+    if (found && (method == nullptr || found->name != method->name || found->bytecodes != method->bytecodes ||
+                  found->bytecode_size != method->bytecode_size || found->line_table != method->line_table)) {
+      if (method != nullptr) found->known_from = present_time();
+      method = by_address_[address] = &methods_.emplace_back(std::move(*found));
+    }
+    if (method == nullptr) return nullptr;
+    method->known_until = now;
+  }
+  return method->holds_at(time) ? method : nullptr;
+}
+
+FrameDescription::Line Methods::line(const Method& method, u32 bytecode_index) const {
+  return {method.name, method.file, line_of_bytecode(method.line_table, bytecode_index, layout_.version)};
+}
+
+std::optional<Method> Methods::read(u64 address, u64 time) {
+  constexpr u8 kHasLineTable = 1;
+  constexpr u64 kUsualSize = 512;
+  const auto& fields = layout_.const_method;
+  const u64 const_method = target_.value(address + layout_.method.const_method);
+  const std::string start = target_.up_to(const_method, kUsualSize);
+  const u64 pool = field<u64>(start, fields.constants);
+  if (pool == 0) return std::nullopt;
+  const std::string name = pool_symbol(pool, field<u16>(start, fields.name_index));
+  if (name.empty()) return std::nullopt;
+  const Class& holder = class_of(pool, time);
+  if (holder.internal_name.empty()) return std::nullopt;
+
+  Method method{.address = address,
+                .bytecodes = const_method + fields.size,
+                .bytecode_size = field<u16>(start, fields.code_size),
+                .name = holder.name + '.' + java_name(name),
+                .file = holder.file};
+  // The line table follows the bytecodes, and ends itself.
+  const u64 table = fields.size + method.bytecode_size;
+  const u64 end = std::min<u64>(field<u32>(start, fields.words) * sizeof(u64), table + 0x10000);
+  if ((field<u8>(start, fields.flags) & kHasLineTable) != 0 && table < end)
+    method.line_table = end <= start.size() ? start.substr(table, end - table)
+                                            : target_.exactly(const_method + table, end - table);
+  return method;
+}
+
+const Methods::Class& Methods::class_of(u64 pool, u64 time) {
+  Class& known = by_pool_[pool];
+  if (known.read_at != 0 && time <= known.read_at) return known;
+  known.read_at = present_time();
+  const std::string header = target_.exactly(pool, layout_.pool.size);
+  std::string name = symbol(target_.value(field<u64>(header, layout_.pool.holder) + layout_.klass.name));
+  if (name == known.internal_name) return known;
+
+  known.name = java_name(name);
+  known.file = pool_symbol(pool, field<u16>(header, layout_.pool.source_file_index));
+  if (!known.file.empty()) known.file.insert(0, name, 0, name.rfind('/') + 1);
+  join_surrogates(known.file);
+  known.internal_name = std::move(name);
+  return known;
+}
+
+std::string Methods::symbol(u64 address) const {
+  constexpr u64 kUsualSize = 128;
+  const u64 body = layout_.symbol.body;
+  const std::string start = target_.up_to(address, kUsualSize);
+  const u64 length = field<u16>(start, layout_.symbol.length);
+  std::string text = body <= start.size() && length <= start.size() - body
+                         ? start.substr(body, length)
+                         : target_.exactly(address + body, length);
+  // No name holds a zero byte, while freed memory mostly does.
+  if (text.find('\0') != std::string::npos) text.clear();
+  return text;
+}
+
+std::string Methods::pool_symbol(u64 pool, u16 index) const {
+  return index == 0 ? "" : symbol(target_.value(pool + layout_.pool.size + index * sizeof(u64)));
+}
+
+}  // namespace rootward::hotspot

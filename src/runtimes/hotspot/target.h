@@ -1,0 +1,62 @@
+// Reading the running JVM, whose memory is untrusted and newer than the sample.
+#pragma once
+
+#include <ctime>
+
+#include "runtimes/runtime.h"
+
+namespace rootward::hotspot {
+
+// A field of a structure that was read whole; 0 if it lies outside.
+template <class T>
+T field(std::string_view structure, u64 offset) {
+  if (offset > structure.size() || structure.size() - offset < sizeof(T)) return 0;
+  return load<T>(structure.data() + offset);
+}
+
+// The present, on the clock of the samples. What is read twice and found the
+// same held for every sample between the two readings.
+inline u64 present_time() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return static_cast<u64>(now.tv_sec) * 1'000'000'000 + static_cast<u64>(now.tv_nsec);
+}
+
+class Target {
+ public:
+  explicit Target(Host& host) : host_(&host) {}
+
+  // 0 if it cannot be read.
+  template <class T = u64>
+  T value(u64 address) const {
+    std::array<u8, sizeof(T)> bytes{};
+    return host_->read_live(address, bytes) == sizeof(T) ? load<T>(bytes.data()) : 0;
+  }
+
+  // As many of the bytes as can be read.
+  std::string up_to(u64 address, u64 size) const {
+    std::string bytes(size <= kLargestRead ? size : 0, '\0');
+    if (!bytes.empty())
+      bytes.resize(host_->read_live(address, {reinterpret_cast<u8*>(bytes.data()), bytes.size()}));
+    return bytes;
+  }
+
+  // All of the bytes, or none.
+  std::string exactly(u64 address, u64 size) const {
+    std::string bytes = up_to(address, size);
+    if (bytes.size() != size) bytes.clear();
+    return bytes;
+  }
+
+  std::string c_string(u64 address) const {
+    const std::string bytes = up_to(address, 128);
+    return bytes.substr(0, bytes.find('\0'));
+  }
+
+ private:
+  static constexpr u64 kLargestRead = 8 << 20;
+
+  Host* host_;
+};
+
+}  // namespace rootward::hotspot

@@ -1,0 +1,88 @@
+// Walks the frames of HotSpot's generated code.
+//
+// A compiled frame has a fixed size, and an interpreted one hangs from rbp. The JVM is
+// called from C through its call stub, and calls C with the usual convention, so the
+// native unwinder and this one take turns with no help from the thread's anchors.
+// Frames that stand anywhere but at a safepoint are left to the Lookahead.
+#pragma once
+
+#include "runtimes/hotspot/frame_names.h"
+#include "runtimes/hotspot/x86_64_interpreter.h"
+#include "runtimes/hotspot/x86_64_lookahead.h"
+
+namespace rootward::hotspot {
+
+class Walker {
+ public:
+  Walker(const Layout& layout, Host& host);
+
+  bool is_generated(u64 address) const { return cache_.contains(address); }
+
+  // Steps over frames until the cursor stands in native code.
+  Step walk(Cursor& cursor, const Memory& memory, u64 time, StackEnd beyond_copy,
+            std::vector<FrameId>& frames);
+
+  // The best name for an address without its frame.
+  std::optional<FrameId> name(u64 address, bool is_return, u64 time);
+
+ private:
+  struct Position {
+    u64 pc = 0;
+    u64 sp = 0;
+    u64 fp = 0;  // 0 if unknown.
+  };
+
+  // What a return address says about its frame.
+  struct Site {
+    enum Kind : u8 { none, safepoint, deoptimized, interpreted, call_stub, undescribed };
+
+    const Blob* blob = nullptr;
+    FrameId frame = 0;  // Of a safepoint or the call stub.
+    Kind kind = none;
+  };
+
+  Site site_at(u64 pc);
+  Site classify(u64 pc);
+  bool returns_to_java(u64 pc) { return site_at(pc).kind != Site::none; }
+  const FramelessCode* frameless_at(u64 pc);
+  FrameId stub_frame(const Blob& blob, u64 pc);
+
+  // Each appends the frame, if it can be named, and gives its caller.
+  std::optional<Position> step_returned(const Position& at);
+  std::optional<Position> step_interrupted(const Registers& registers);
+  std::optional<Position> step_deoptimized(const Blob& blob, const Position& at);
+  std::optional<Position> step_interpreted(const Position& at, const Registers* interrupted);
+  std::optional<Position> step_undescribed(const Blob& blob, const Registers& registers, bool exact);
+  std::optional<Position> step_compiled(const Blob& blob, const Registers& registers, bool exact);
+  std::optional<Position> step_frameless(const Blob& blob, const FramelessCode& part,
+                                         const Registers& registers);
+  std::optional<Position> step_stub(const Blob& blob, const Registers& registers);
+
+  // Callers as the Lookahead's last stop shows them.
+  Position returning() const;
+  Position calling_interpreter() const;
+  std::optional<Position> leaving_stub(const Blob& blob, const Lookahead::Stop& stop);
+
+  std::optional<Position> above(u64 frame_end);
+  std::optional<Position> above_checked(const Blob& blob, u64 sp);
+  bool read(u64 address, u64& value);
+
+  Host& host_;
+  Layout layout_;
+  Target target_;
+  CodeCache cache_;
+  FrameNames names_;
+  Lookahead lookahead_;
+  std::optional<InterpreterMap> interpreter_;
+  u64 call_stub_return_;
+  FlatMap<Site> sites_;
+  FlatMap<FrameId> stub_frames_;
+
+  // Of the walk under way.
+  const Memory* memory_ = nullptr;
+  std::vector<FrameId>* frames_ = nullptr;
+  u64 time_ = 0;
+  bool ran_off_copy_ = false;
+};
+
+}  // namespace rootward::hotspot
