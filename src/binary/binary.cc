@@ -21,13 +21,19 @@ class LoadedOnce {
  public:
   template <class Load>
   const T* get(Load load) const {
-    std::call_once(once_, [&] { value_ = load(); });
+    std::call_once(once_, [&] {
+      value_ = load();
+      loaded_ = value_.get();
+    });
     return value_.get();
   }
+
+  const T* if_loaded() const { return loaded_; }
 
  private:
   mutable std::once_flag once_;
   mutable std::unique_ptr<T> value_;
+  mutable std::atomic<const T*> loaded_ = nullptr;
 };
 
 class StoredBinary final : public Binary {
@@ -43,12 +49,18 @@ class StoredBinary final : public Binary {
 
   const FileIdentity& identity() const override { return identity_; }
   const ElfFile* elf() const override { return load_elf(-1); }
-  std::string problem() const override { return elf() != nullptr ? "" : problem_ + "."; }
+  std::string problem() const override {
+    if (elf() != nullptr) debug_elf();
+    return problem_.empty() ? "" : problem_ + ".";
+  }
 
   const ElfFile* debug_elf() const override {
     return debug_.get([this]() -> std::unique_ptr<ElfFile> {
       if (elf() == nullptr || elf()->find_section(".debug_info") != nullptr) return nullptr;
-      return finder_->debug_file(*elf(), identity_.path, pid_);
+      auto found = finder_->debug_file(*elf(), identity_.path, pid_);
+      if (found) return std::move(*found);
+      problem_ = "Debug files are missing: " + found.error().message;
+      return nullptr;
     });
   }
 
@@ -60,6 +72,12 @@ class StoredBinary final : public Binary {
   const ElfFile* shared_dwarf_elf() const override {
     return shared_dwarf_.get(
         [this] { return dwarf_elf() ? finder_->shared_dwarf_file(*dwarf_elf(), pid_) : nullptr; });
+  }
+
+  bool files_changed() const override {
+    for (const ElfFile* file : {elf_.if_loaded(), debug_.if_loaded(), shared_dwarf_.if_loaded()})
+      if (file != nullptr && file->changed()) return true;
+    return false;
   }
 
   std::optional<ElfSymbol> find_symbol(std::string_view name) const override {
@@ -164,7 +182,7 @@ std::shared_ptr<Binary> BinaryStore::get(const MappingEvent& mapping) {
   auto& binary =
       state_->binaries[{file.path, file.build_id, has_id ? 0 : file.device, has_id ? 0 : file.inode}];
   // A file that was overwritten, or was gone too soon, gets another chance when it is mapped again.
-  if (binary && !(live && (binary->elf() != nullptr ? binary->elf()->changed() : opened >= 0))) return binary;
+  if (binary && !(live && (binary->elf() != nullptr ? binary->files_changed() : opened >= 0))) return binary;
 
   auto fresh = std::make_shared<StoredBinary>(state_->finder, file, mapping.pid);
   if (live || opened >= 0 || !has_id) fresh->open_now(opened);
@@ -176,9 +194,8 @@ Result<std::shared_ptr<Binary>> open_binary(const std::string& path) {
   const UniqueFd fd = open_regular_file(path);
   if (!fd && errno == EINVAL) return Error{path + " is not a regular file", "Name a program or a library."};
   if (!fd) return system_error("cannot open " + path, errno, "Check the path.");
-  const std::unique_ptr<char, void (*)(void*)> real(::realpath(path.c_str(), nullptr), std::free);
-  auto binary = std::make_shared<StoredBinary>(std::make_shared<FileFinder>(BinarySearch{.live = true}),
-                                               FileIdentity{real ? real.get() : path}, 0);
+  auto binary = std::make_shared<StoredBinary>(std::make_shared<FileFinder>(BinarySearch{}),
+                                               FileIdentity{real_path(path)}, 0);
   binary->open_now(fd.get());
   if (binary->elf() != nullptr) return std::shared_ptr<Binary>(std::move(binary));
   std::string problem = binary->problem();

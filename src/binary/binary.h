@@ -7,7 +7,7 @@
 namespace rootward {
 
 // Everything is loaded on first use. Safe to share between threads.
-class Binary {
+class Binary : public std::enable_shared_from_this<Binary> {
  public:
   virtual ~Binary() = default;
 
@@ -17,7 +17,8 @@ class Binary {
   // Null if no file that matches the mapping was found, or it is malformed.
   virtual const ElfFile* elf() const = 0;
 
-  // Why elf() is null, as a sentence for the user.
+  // Why elf() is null or, failing that, why a debug file could not be fetched. A
+  // sentence for the user; empty if all is well.
   virtual std::string problem() const = 0;
 
   // The separate debug file, or null.
@@ -39,6 +40,9 @@ class Binary {
 
   // The file that dwz moved shared DWARF to, or null.
   virtual const ElfFile* shared_dwarf_elf() const = 0;
+
+  // Whether any of the files loaded so far has changed().
+  virtual bool files_changed() const = 0;
 };
 
 struct BinarySearch {

@@ -79,7 +79,7 @@ bool same_build_id(std::string_view left, std::string_view right) {
           right.find_first_not_of('0', left.size()) == std::string_view::npos);
 }
 
-FileFinder::FileFinder(BinarySearch search) : search_(std::move(search)) {
+FileFinder::FileFinder(BinarySearch search) : search_(std::move(search)), debuginfod_(search_.live) {
   if (const char* folder = std::getenv("PERF_BUILDID_DIR"))
     perf_cache_ = folder;
   else if (const char* home = std::getenv("HOME"))
@@ -137,7 +137,28 @@ Result<std::unique_ptr<ElfFile>> FileFinder::binary(const FileIdentity& wanted, 
 
   for (const std::string_view name : {"/elf", "/vdso", ""})
     if (auto elf = first_with_build_id(cached(wanted.build_id, name), wanted.build_id)) return elf;
-  return failure.value_or(Error{wanted.path + " was not found"});
+  auto fetched = download(Debuginfod::Kind::executable, wanted.build_id);
+  if (fetched && *fetched) return fetched;
+  Error error = failure.value_or(Error{wanted.path + " was not found"});
+  if (!fetched) error.message += " (" + fetched.error().message + ")";
+  return error;
+}
+
+Result<std::unique_ptr<ElfFile>> FileFinder::download(Debuginfod::Kind kind,
+                                                      const std::string& build_id) const {
+  if (!is_usable_build_id(build_id)) return std::unique_ptr<ElfFile>();
+  const Debuginfod::Answer answer = debuginfod_.fetch(kind, build_id);
+  if (!answer.trouble.empty()) return Error{answer.trouble};
+  return first_with_build_id({answer.path}, build_id);
+}
+
+std::unique_ptr<ElfFile> FileFinder::kernel_image(const std::string& build_id) const {
+  std::vector<std::string> paths = debug_files_by_id(build_id, 0);
+  for (std::string& path : cached(build_id, "/elf")) paths.push_back(std::move(path));
+  if (!search_.symfs.empty()) paths.push_back(search_.symfs + "/vmlinux");
+  if (auto image = first_with_build_id(paths, build_id)) return image;
+  auto fetched = download(Debuginfod::Kind::debuginfo, build_id);
+  return fetched ? std::move(*fetched) : nullptr;
 }
 
 std::vector<std::string> FileFinder::debug_files_by_id(const std::string& build_id, i32 pid) const {
@@ -173,9 +194,11 @@ std::unique_ptr<ElfFile> FileFinder::by_debug_link(const ElfFile& elf, const std
   return nullptr;
 }
 
-std::unique_ptr<ElfFile> FileFinder::debug_file(const ElfFile& elf, const std::string& path, i32 pid) const {
+Result<std::unique_ptr<ElfFile>> FileFinder::debug_file(const ElfFile& elf, const std::string& path,
+                                                        i32 pid) const {
   if (auto debug = first_with_build_id(debug_files_by_id(elf.build_id(), pid), elf.build_id())) return debug;
-  return by_debug_link(elf, path, pid);
+  if (auto debug = by_debug_link(elf, path, pid)) return debug;
+  return download(Debuginfod::Kind::debuginfo, elf.build_id());
 }
 
 std::unique_ptr<ElfFile> FileFinder::shared_dwarf_file(const ElfFile& elf, i32 pid) const {
@@ -188,11 +211,12 @@ std::unique_ptr<ElfFile> FileFinder::shared_dwarf_file(const ElfFile& elf, i32 p
     for (const std::string& root : roots(pid)) paths.push_back(root + name);
   } else {
     // The name is relative to where the debug file really is, not to its link under .build-id.
-    const std::unique_ptr<char, void (*)(void*)> real(::realpath(elf.path().c_str(), nullptr), std::free);
     paths.push_back(folder_of(elf.path()) + name);
-    if (real) paths.push_back(folder_of(real.get()) + name);
+    paths.push_back(folder_of(real_path(elf.path())) + name);
   }
-  return first_with_build_id(paths, id);
+  if (auto shared = first_with_build_id(paths, id)) return shared;
+  auto fetched = download(Debuginfod::Kind::debuginfo, id);
+  return fetched ? std::move(*fetched) : nullptr;
 }
 
 }  // namespace rootward

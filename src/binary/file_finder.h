@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/binary.h"
+#include "binary/debuginfod.h"
 
 namespace rootward {
 
@@ -20,20 +21,29 @@ class FileFinder {
   Result<std::unique_ptr<ElfFile>> binary(const FileIdentity& wanted, i32 pid, int opened) const;
 
   // By build id or .gnu_debuglink. `path` is the binary's, as its process saw it.
-  std::unique_ptr<ElfFile> debug_file(const ElfFile& elf, const std::string& path, i32 pid) const;
+  // Null if there is none; an error if one may exist but could not be fetched.
+  Result<std::unique_ptr<ElfFile>> debug_file(const ElfFile& elf, const std::string& path, i32 pid) const;
 
-  // By .gnu_debugaltlink or .debug_sup.
+  // By .gnu_debugaltlink.
   std::unique_ptr<ElfFile> shared_dwarf_file(const ElfFile& elf, i32 pid) const;
 
+  // A vmlinux file, or null.
+  std::unique_ptr<ElfFile> kernel_image(const std::string& build_id) const;
+
+  // Where perf keeps what it copied for a build: `name` is "/elf", "/kallsyms" and so on.
+  std::vector<std::string> cached(const std::string& build_id, std::string_view name) const;
+
  private:
+  Result<std::unique_ptr<ElfFile>> download(Debuginfod::Kind kind, const std::string& build_id) const;
+
   // The folders that may be the process's "/".
   std::vector<std::string> roots(i32 pid) const;
-  std::vector<std::string> cached(const std::string& build_id, std::string_view name) const;
   std::vector<std::string> debug_files_by_id(const std::string& build_id, i32 pid) const;
   std::unique_ptr<ElfFile> by_debug_link(const ElfFile& elf, const std::string& path, i32 pid) const;
 
   BinarySearch search_;
   std::string perf_cache_;
+  mutable Debuginfod debuginfod_;
 };
 
 }  // namespace rootward

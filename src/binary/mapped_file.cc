@@ -8,6 +8,8 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
+#include <ctime>
 #include <mutex>
 
 namespace rootward {
@@ -72,8 +74,8 @@ struct MappedFile::Guard {
 
 namespace {
 
-i64 modification_time(const struct stat& status) {
-  return static_cast<i64>(static_cast<u64>(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec);
+u64 timespec_nanoseconds(const timespec& time) {
+  return static_cast<u64>(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
 }
 
 }  // namespace
@@ -88,6 +90,11 @@ UniqueFd open_regular_file(const std::string& path, int extra_flags) {
   }
   errno = EINVAL;
   return {};
+}
+
+std::string real_path(const std::string& path) {
+  const std::unique_ptr<char, void (*)(void*)> real(::realpath(path.c_str(), nullptr), std::free);
+  return real ? real.get() : path;
 }
 
 Result<std::unique_ptr<MappedFile>> MappedFile::map(int fd, const std::string& path) {
@@ -105,7 +112,7 @@ Result<std::unique_ptr<MappedFile>> MappedFile::map(int fd, const std::string& p
   file->path_ = path;
   file->device_ = status.st_dev;
   file->inode_ = status.st_ino;
-  file->modified_ = modification_time(status);
+  file->modified_ = timespec_nanoseconds(status.st_mtim);
 
   // Truncating a file, as cp does first, discards even the private copies of
   // its pages. So a byte that we alter tells of it, with no descriptor to ask.
@@ -125,9 +132,15 @@ MappedFile::~MappedFile() {
 
 bool MappedFile::changed() const {
   const volatile u8* canary = bytes_.data() + kCanaryOffset;
+  if (*canary != canary_) guard_->changed = true;
+
+  // This is asked for every new address, which is too often for a system call.
+  timespec now;
+  ::clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   struct stat status;
-  if (*canary != canary_ || (::stat(path_.c_str(), &status) == 0 && status.st_ino == inode_ &&
-                             status.st_dev == device_ && modification_time(status) != modified_))
+  if (checked_at_.exchange(timespec_nanoseconds(now)) != timespec_nanoseconds(now) &&
+      ::stat(path_.c_str(), &status) == 0 && status.st_ino == inode_ && status.st_dev == device_ &&
+      timespec_nanoseconds(status.st_mtim) != modified_)
     guard_->changed = true;
   return guard_->changed;
 }

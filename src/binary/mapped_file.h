@@ -1,6 +1,7 @@
 // A file mapped into memory that someone else may overwrite or truncate at any time.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "base/file.h"
@@ -10,6 +11,9 @@ namespace rootward {
 // Opens without blocking, and without touching a device or a FIFO. An invalid
 // descriptor, with errno set, if it cannot or the file is not a regular one.
 UniqueFd open_regular_file(const std::string& path, int extra_flags = 0);
+
+// `path` without links and dots, or as it is if it leads nowhere.
+std::string real_path(const std::string& path);
 
 // Holds no descriptor. Pages that a truncation took away read as zeros instead
 // of raising SIGBUS.
@@ -25,6 +29,7 @@ class MappedFile {
   // The file, but for the byte at kCanaryOffset.
   Bytes bytes() const { return bytes_; }
 
+  // Tells of a truncation at once, and of a write without one within a clock tick.
   bool changed() const;
 
  private:
@@ -38,7 +43,8 @@ class MappedFile {
   std::string path_;
   u64 device_ = 0;
   u64 inode_ = 0;
-  i64 modified_ = 0;
+  u64 modified_ = 0;
+  mutable std::atomic<u64> checked_at_ = 0;
 };
 
 }  // namespace rootward

@@ -89,8 +89,8 @@ ElfSymbol SymbolTable::operator[](std::size_t index) const {
 
 std::optional<ElfSymbol> SymbolTable::find(std::string_view name) const {
   // Runtime detection asks every binary for names that it lacks.
-  if (name.empty() || ::memmem(as_text(names_).data() ? as_text(names_).data() : "", names_.size(),
-                               name.data(), name.size()) == nullptr)
+  if (name.empty() || names_.empty() ||
+      ::memmem(names_.data(), names_.size(), name.data(), name.size()) == nullptr)
     return std::nullopt;
   std::optional<ElfSymbol> found;
   for (std::size_t index = 0; index < size(); ++index) {

@@ -2,38 +2,136 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "binary/demangle.h"
+#include "binary/plt.h"
+#include "symbols/dwarf_lines.h"
+#include "symbols/kernel_names.h"
 
 namespace rootward {
+namespace {
 
-struct Symbolizer::State {
-  SymbolOptions options;
-  std::vector<std::string> notes;
+// What has been worked out about one binary whose file was found.
+class BinaryNames {
+ public:
+  explicit BinaryNames(const Binary& binary) : binary_(binary), stubs_(binary) {}
+
+  // Fills in the lines, whose first may stay unnamed, and returns the function's start, or 0.
+  u64 describe(const CodeAddress& code, bool with_dwarf, FrameDescription& frame) {
+    const u64 address = code.address - (code.is_return ? 1 : 0);
+    auto symbol = stubs_.stub_at(address);
+    if (symbol) {
+      frame.lines.push_back({demangle(symbol->name) + "@plt"});
+      return symbol->address;
+    }
+    symbol = binary_.function_at(address);
+    // A symbol with no size ends where the unwind tables begin another function.
+    if (symbol && symbol->size == 0 && code.function_start > symbol->address) symbol.reset();
+
+    if (with_dwarf && load_dwarf()) frame.lines = dwarf_->lines_at(address, !symbol);
+    if (frame.lines.empty()) frame.lines.emplace_back();
+    if (!symbol) return code.function_start;
+    const auto [name, is_new] = names_.try_emplace(symbol->name.data());
+    if (is_new) name->second = demangle(symbol->name);
+    frame.lines[0].function = name->second;
+    return symbol->address;
+  }
+
+ private:
+  bool load_dwarf() {
+    if (!dwarf_ && binary_.dwarf_elf() != nullptr)
+      dwarf_.emplace(*binary_.dwarf_elf(), binary_.shared_dwarf_elf());
+    return dwarf_.has_value();
+  }
+
+  const Binary& binary_;
+  PltStubs stubs_;
+  std::optional<DwarfLines> dwarf_;
+  std::unordered_map<const char*, std::string> names_;
 };
 
-Symbolizer::Symbolizer(SymbolOptions options) : state_(new State{std::move(options)}) {}
+}  // namespace
+
+struct Symbolizer::State {
+  struct Known {
+    std::shared_ptr<const Binary> owner;  // Keeps another binary from taking its address.
+    std::optional<BinaryNames> names;
+    bool noted = false;
+  };
+
+  explicit State(SymbolOptions chosen) : options(std::move(chosen)), kernel(options, notes) {}
+
+  void note_once(std::string text) {
+    if (!text.empty() && said.insert(text).second) notes.push_back(std::move(text));
+  }
+  void note_missing_names(const Binary& binary, bool changed);
+
+  SymbolOptions options;
+  std::vector<std::string> notes;
+  std::set<std::string> said;
+  std::vector<std::string> stripped;
+  KernelNames kernel;
+  std::unordered_map<const Binary*, Known> binaries;
+};
+
+void Symbolizer::State::note_missing_names(const Binary& binary, bool changed) {
+  const std::string& path = binary.identity().path;
+  if (changed)
+    return note_once(path + " or its debug file was overwritten, so some of its frames have no names.");
+  note_once(binary.problem());
+  const ElfFile* elf = binary.elf();
+  if (elf != nullptr && path.starts_with('/') && elf->find_section(".symtab") == nullptr &&
+      binary.debug_elf() == nullptr)
+    stripped.emplace_back(base_name(path));
+}
+
+Symbolizer::Symbolizer(SymbolOptions options) : state_(std::make_unique<State>(std::move(options))) {}
 Symbolizer::~Symbolizer() = default;
 
 FrameDescription Symbolizer::describe(const Binary& binary, const CodeAddress& code) {
+  const auto [place, is_new] = state_->binaries.try_emplace(&binary);
+  State::Known& known = place->second;
+  if (is_new) known.owner = binary.weak_from_this().lock();
+  if (is_new && binary.elf() != nullptr) known.names.emplace(binary);
+
   const FileIdentity& file = binary.identity();
   FrameDescription frame{.module_path = file.path, .build_id = file.build_id, .address = code.address};
-  const auto symbol = binary.function_at(code.address - (code.is_return ? 1 : 0));
-  const u64 start = symbol ? symbol->address : code.function_start != 0 ? code.function_start : code.address;
+  u64 start = 0;
+  bool changed = binary.files_changed();
+  if (known.names && !changed) {
+    start = known.names->describe(code, state_->options.inline_frames, frame);
+    changed = binary.files_changed();
+  }
+  if (changed || !known.names) frame.lines.assign(1, {});
+  if (changed || start == 0) start = code.function_start != 0 ? code.function_start : code.address;
   frame.offset = code.address - start;
-  frame.lines.push_back(
-      {symbol ? demangle(symbol->name) : fmt::format("{}+{:#x}", base_name(file.path), start)});
+
+  if (frame.lines[0].function.empty()) {
+    frame.lines[0].function = fmt::format("{}+{:#x}", base_name(file.path), start);
+    if (changed || !std::exchange(known.noted, true)) state_->note_missing_names(binary, changed);
+  }
   return frame;
 }
 
-void Symbolizer::add_kernel_mapping(const MappingEvent& /*mapping*/) {}
+void Symbolizer::add_kernel_mapping(const MappingEvent& mapping) { state_->kernel.add_mapping(mapping); }
 
-FrameDescription Symbolizer::describe_kernel(u64 address, bool /*is_return*/) {
-  return {.lines = {{"[kernel]"}},
-          .kind = FrameKind::kernel,
-          .module_path = "[kernel.kallsyms]",
-          .address = address};
+FrameDescription Symbolizer::describe_kernel(u64 address, bool is_return) {
+  return state_->kernel.describe(address, is_return);
 }
 
-std::vector<std::string> Symbolizer::take_notes() { return std::exchange(state_->notes, {}); }
+std::vector<std::string> Symbolizer::take_notes() {
+  constexpr std::size_t kMostListed = 3;
+  const std::vector<std::string> stripped = std::exchange(state_->stripped, {});
+  std::string list;
+  for (std::size_t index = 0; index < std::min(stripped.size(), kMostListed); ++index)
+    list += (index == 0 ? "" : ", ") + stripped[index];
+  if (stripped.size() > kMostListed) list += fmt::format(" and {} more", stripped.size() - kMostListed);
+  if (!list.empty())
+    state_->note_once(
+        "Some functions of " + list +
+        " have no symbols and show as module+0xSTART. Install debug packages, or set DEBUGINFOD_URLS.");
+  return std::exchange(state_->notes, {});
+}
 
 }  // namespace rootward

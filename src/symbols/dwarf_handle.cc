@@ -1,0 +1,68 @@
+#include "symbols/dwarf_handle.h"
+
+#include <bit>
+
+namespace rootward {
+namespace {
+
+constexpr std::string_view kNeededSections[] = {
+    ".debug_info",   ".debug_abbrev",   ".debug_aranges", ".debug_line",        ".debug_line_str",
+    ".debug_ranges", ".debug_rnglists", ".debug_str",     ".debug_str_offsets", ".debug_addr",
+};
+
+// An ELF file whose sections, from number 1, have these names and one byte each.
+std::string elf_of_headers(std::vector<std::string_view> names, u16 machine) {
+  names.emplace_back(".shstrtab");
+  std::vector<Elf64_Shdr> sections(1);
+  std::string strings(1, '\0');
+  for (const std::string_view name : names) {
+    sections.push_back({.sh_name = static_cast<u32>(strings.size()), .sh_type = SHT_PROGBITS, .sh_size = 1});
+    strings.append(name).push_back('\0');
+  }
+  sections.back().sh_type = SHT_STRTAB;
+  sections.back().sh_offset = sizeof(Elf64_Ehdr) + sections.size() * sizeof(Elf64_Shdr);
+  sections.back().sh_size = strings.size();
+
+  constexpr u8 kOrder = std::endian::native == std::endian::little ? ELFDATA2LSB : ELFDATA2MSB;
+  std::string image;
+  append_raw(image,
+             Elf64_Ehdr{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, kOrder, EV_CURRENT},
+                        .e_type = ET_DYN,
+                        .e_machine = machine,
+                        .e_version = EV_CURRENT,
+                        .e_shoff = sizeof(Elf64_Ehdr),
+                        .e_ehsize = sizeof(Elf64_Ehdr),
+                        .e_shentsize = sizeof(Elf64_Shdr),
+                        .e_shnum = static_cast<u16>(sections.size()),
+                        .e_shstrndx = static_cast<u16>(sections.size() - 1)});
+  for (const Elf64_Shdr& section : sections) append_raw(image, section);
+  return image + strings;
+}
+
+}  // namespace
+
+DwarfHandle::DwarfHandle(const ElfFile& file) {
+  if (file.is_swapped()) return;
+  std::vector<std::string_view> names;
+  for (const std::string_view name : kNeededSections)
+    if (!file.section(name).bytes.empty()) names.push_back(name);
+  headers_ = elf_of_headers(names, file.machine());
+
+  elf_version(EV_CURRENT);
+  elf_ = elf_memory(headers_.data(), headers_.size());
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    Elf_Data* data = elf_getdata(elf_getscn(elf_, index + 1), nullptr);
+    if (data == nullptr) return;
+    const Bytes bytes = file.section(names[index]).bytes;
+    data->d_buf = const_cast<u8*>(bytes.data());
+    data->d_size = bytes.size();
+  }
+  dwarf_ = dwarf_begin_elf(elf_, DWARF_C_READ, nullptr);
+}
+
+DwarfHandle::~DwarfHandle() {
+  dwarf_end(dwarf_);
+  elf_end(elf_);
+}
+
+}  // namespace rootward

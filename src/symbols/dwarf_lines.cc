@@ -1,0 +1,196 @@
+#include "symbols/dwarf_lines.h"
+
+#include <dwarf.h>
+
+#include "binary/demangle.h"
+#include "binary/mapped_file.h"
+
+namespace rootward {
+namespace {
+
+// More than any compiler chains together; only damaged entries refer to each other in a circle.
+constexpr int kMostReferences = 16;
+
+std::string_view text_attribute(Dwarf_Die die, unsigned name) {
+  Dwarf_Attribute attribute;
+  const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
+  return text != nullptr ? text : "";
+}
+
+// For a unit's root, where dwarf_attr_integrate() would go and open a .dwo file.
+std::string_view own_text_attribute(Dwarf_Die die, unsigned name) {
+  Dwarf_Attribute attribute;
+  return dwarf_attr(&die, name, &attribute) != nullptr ? text_attribute(die, name) : "";
+}
+
+std::optional<u64> number_attribute(Dwarf_Die die, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word number = 0;
+  if (dwarf_formudata(dwarf_attr(&die, name, &attribute), &number) != 0) return std::nullopt;
+  return number;
+}
+
+bool follow_reference(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Die target;
+  if (dwarf_formref_die(dwarf_attr(&die, name, &attribute), &target) == nullptr) return false;
+  die = target;
+  return true;
+}
+
+// The entry that stands inside the function's namespace or class.
+Dwarf_Die declaration_of(Dwarf_Die die) {
+  for (int step = 0; step < kMostReferences; ++step)
+    if (!follow_reference(die, DW_AT_abstract_origin) && !follow_reference(die, DW_AT_specification)) break;
+  return die;
+}
+
+// Empty unless the entry has a mangled name.
+std::string demangled_linkage_name(const Dwarf_Die& die) {
+  std::string_view name = text_attribute(die, DW_AT_linkage_name);
+  if (name.empty()) name = text_attribute(die, DW_AT_MIPS_linkage_name);
+  return name.starts_with("_Z") || name.starts_with("_R") ? demangle(name) : "";
+}
+
+std::string source_path(std::string_view folder, const char* name) {
+  if (name == nullptr) return {};
+  if (name[0] == '/' || !folder.starts_with('/')) return name;
+  return std::string(folder).append("/").append(name);
+}
+
+// The unit in a .dwo file that a skeleton stands for. libdw checks its id, but would wait on a FIFO.
+std::optional<Dwarf_Die> split_unit_of(const Dwarf_Die& root, std::string_view folder) {
+  std::string name(own_text_attribute(root, DW_AT_dwo_name));
+  if (name.empty()) name = own_text_attribute(root, DW_AT_GNU_dwo_name);
+  Dwarf_Die split = {};
+  if (name.empty() || !open_regular_file(source_path(folder, name.c_str())) ||
+      dwarf_cu_info(root.cu, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr) != 0 ||
+      split.addr == nullptr)
+    return std::nullopt;
+  return split;
+}
+
+}  // namespace
+
+DwarfLines::DwarfLines(const ElfFile& file, const ElfFile* shared) : handle_(file) {
+  if (handle_.get() == nullptr) return;
+  if (shared != nullptr && shared_.emplace(*shared).get() != nullptr)
+    dwarf_setalt(handle_.get(), shared_->get());
+  index_listed_units();
+}
+
+void DwarfLines::index_listed_units() {
+  Dwarf_Aranges* ranges = nullptr;
+  std::size_t count = 0;
+  if (dwarf_getaranges(handle_.get(), &ranges, &count) != 0) return;
+  for (std::size_t index = 0; index < count; ++index) {
+    Dwarf_Addr start = 0;
+    Dwarf_Word size = 0;
+    Dwarf_Off root = 0;
+    if (dwarf_getarangeinfo(dwarf_onearange(ranges, index), &start, &size, &root) != 0) continue;
+    unit_ranges_.add(start, start + size, root);
+    listed_[root] = true;
+  }
+}
+
+// clang lists none of its units in .debug_aranges, and may be linked with what GCC compiled.
+void DwarfLines::index_other_units() {
+  all_units_indexed_ = true;
+  std::size_t header_size = 0;
+  for (Dwarf_Off offset = 0, next = 0;
+       dwarf_nextcu(handle_.get(), offset, &next, &header_size, nullptr, nullptr, nullptr) == 0 &&
+       next > offset;
+       offset = next) {
+    const u64 root = offset + header_size;
+    Dwarf_Die die;
+    if (listed_.find(root) != nullptr || dwarf_offdie(handle_.get(), root, &die) == nullptr) continue;
+    for_each_code_range(die, [&](u64 low, u64 high) { unit_ranges_.add(low, high, root); });
+  }
+}
+
+DwarfLines::Unit* DwarfLines::unit_at(u64 address) {
+  if (handle_.get() == nullptr) return nullptr;
+  if (!all_units_indexed_ && !unit_ranges_.find(address)) index_other_units();
+  const auto offset = unit_ranges_.find(address);
+  if (!offset) return nullptr;
+  if (const auto known = units_.find(*offset); known != units_.end()) return &known->second;
+
+  Unit unit;
+  if (dwarf_offdie(handle_.get(), *offset, &unit.root) == nullptr) return nullptr;
+  unit.folder = own_text_attribute(unit.root, DW_AT_comp_dir);
+  unit.entries = split_unit_of(unit.root, unit.folder).value_or(unit.root);
+  const u64 language = number_attribute(unit.entries, DW_AT_language).value_or(0);
+  unit.is_c =
+      language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11;
+  return &units_.emplace(*offset, unit).first->second;
+}
+
+DwarfScopes& DwarfLines::scopes_of(const Dwarf_Die& die) {
+  Dwarf_Die root = die;
+  dwarf_cu_die(die.cu, &root, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+  return scopes_.try_emplace(die.cu, root).first->second;
+}
+
+// GCC gives no mangled name to a function that other files cannot call.
+std::string DwarfLines::qualified_name(Dwarf_Die function) {
+  std::string name(text_attribute(function, DW_AT_name));
+  for (int step = 0; step < kMostReferences && !name.empty(); ++step) {
+    const Dwarf_Die declaration = declaration_of(function);
+    bool is_local = false;
+    for (Dwarf_Die scope : scopes_of(declaration).around(declaration)) {
+      const int tag = dwarf_tag(&scope);
+      is_local = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
+      if (is_local)
+        if (const std::string outer = demangled_linkage_name(scope); !outer.empty())
+          return outer + "::" + name;
+      std::string_view part = text_attribute(scope, DW_AT_name);
+      if (part.empty() && tag == DW_TAG_namespace) part = "(anonymous namespace)";
+      if (part.empty()) part = name.starts_with("operator()") ? "{lambda}" : "{unnamed type}";
+      name.insert(0, "::").insert(0, part);
+      function = scope;
+      if (is_local) break;
+    }
+    if (!is_local) break;
+  }
+  return name;
+}
+
+const std::string& DwarfLines::function_name(Dwarf_Die die, const Unit& unit) {
+  follow_reference(die, DW_AT_abstract_origin);
+  const auto [place, is_new] = names_.try_emplace(die.addr);
+  std::string& name = place->second;
+  if (is_new) name = demangled_linkage_name(die);
+  if (is_new && name.empty())
+    name = unit.is_c ? std::string(text_attribute(die, DW_AT_name)) : qualified_name(die);
+  return name;
+}
+
+std::vector<FrameDescription::Line> DwarfLines::lines_at(u64 address, bool name_first) {
+  Unit* unit = unit_at(address);
+  if (unit == nullptr) return {};
+  const std::vector<Dwarf_Die> functions = scopes_of(unit->entries).functions_at(address);
+  std::vector<FrameDescription::Line> lines(1);
+  if (name_first && !functions.empty()) lines[0].function = function_name(functions[0], *unit);
+
+  // Each inlined call says where its caller stands; the line table, where the last one does.
+  Dwarf_Files* files = nullptr;
+  if (functions.size() > 1) dwarf_getsrcfiles(&unit->root, &files, nullptr);
+  for (std::size_t index = 1; index < functions.size(); ++index) {
+    const Dwarf_Die& call = functions[index];
+    if (const auto file = number_attribute(call, DW_AT_call_file))
+      lines.back().file = source_path(unit->folder, dwarf_filesrc(files, *file, nullptr, nullptr));
+    lines.back().line = number_attribute(call, DW_AT_call_line).value_or(0);
+    const std::string& name = function_name(call, *unit);
+    // The name is in a dwz file that is missing. The caller's line is still right.
+    if (name.empty()) return lines;
+    lines.push_back({name});
+  }
+  Dwarf_Line* row = dwarf_getsrc_die(&unit->root, address);
+  if (int number = 0; dwarf_lineno(row, &number) == 0) {
+    lines.back().file = source_path(unit->folder, dwarf_linesrc(row, nullptr, nullptr));
+    lines.back().line = std::max(number, 0);
+  }
+  return lines;
+}
+
+}  // namespace rootward

@@ -1,0 +1,47 @@
+// Functions whose names are hard to get right: inlined, local, cold and aliased ones.
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#define INLINED __attribute__((always_inline)) inline
+
+volatile int sink;
+
+namespace shop {
+struct Till {
+  INLINED void ring(int price) { sink = sink * 7 + price; }
+};
+
+namespace {
+struct Basket {
+  INLINED void weigh(int grams) { Till().ring(grams + sink); }
+};
+}  // namespace
+
+template <class T>
+__attribute__((noinline)) void checkout(T items) {
+  const auto scan = [](int item) __attribute__((always_inline)) { Basket().weigh(item); };
+  for (T item = 0; item < items; ++item) scan(item);
+}
+}  // namespace shop
+
+extern "C" {
+__attribute__((noinline)) void __real_work(int* values, int count) { std::sort(values, values + count); }
+void work(int*, int) __attribute__((weak, alias("__real_work")));
+
+__attribute__((noipa)) static int hidden(const char* text) {
+  if (std::strlen(text) > 4000) {
+    std::puts(text);
+    std::abort();
+  }
+  return sink;
+}
+}
+
+int main(int count, char** arguments) {
+  int values[100];
+  for (int& value : values) value = hidden(arguments[0]);
+  work(values, count);
+  shop::checkout<long>(count > 1 ? std::atol(arguments[1]) : 0);
+}
