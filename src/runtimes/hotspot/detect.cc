@@ -16,13 +16,10 @@ class Jvm final : public Runtime {
     return walker_ && walker_->is_generated(address);
   }
 
-  void begin(const Capture& capture, u64 time, i32 /*tid*/) override {
-    time_ = time;
-    beyond_copy_ = capture.beyond_copy;
-  }
+  void begin(const Capture& /*capture*/, u64 time, i32 /*tid*/) override { time_ = time; }
 
   Step step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) override {
-    return walker_ ? walker_->walk(cursor, memory, time_, beyond_copy_, frames) : Step{};
+    return walker_ ? walker_->walk(cursor, memory, time_, frames) : Step{};
   }
 
   std::optional<ChainFrame> name_in_chain(u64 address, bool is_return) override {
@@ -54,7 +51,6 @@ class Jvm final : public Runtime {
   std::optional<LayoutReader> layout_reader_;  // Until the JVM has started.
   std::optional<Walker> walker_;
   u64 time_ = 0;
-  StackEnd beyond_copy_ = StackEnd::unreadable;
 };
 
 }  // namespace

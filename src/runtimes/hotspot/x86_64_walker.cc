@@ -19,6 +19,10 @@ constexpr unsigned kThrowingPcRegister = x86_64::rdx;
 // A method has at most 65,535 words of arguments and locals.
 constexpr u64 kLargestLocals = 0x10010 * sizeof(u64);
 
+// A step ends where the stack crosses a multiple of this, so that walks of one stack
+// pause at the same frames, and a cut one can be joined to another there.
+constexpr u64 kStride = 1024;
+
 Registers registers_at(u64 pc, u64 sp, u64 fp) {
   Registers registers;
   registers.pc = pc;
@@ -38,8 +42,7 @@ Walker::Walker(const Layout& layout, Host& host)
       lookahead_(target_),
       call_stub_return_(target_.value(layout.statics.call_stub_return)) {}
 
-Step Walker::walk(Cursor& cursor, const Memory& memory, u64 time, StackEnd beyond_copy,
-                  std::vector<FrameId>& frames) {
+Step Walker::walk(Cursor& cursor, const Memory& memory, u64 time, std::vector<FrameId>& frames) {
   memory_ = &memory;
   frames_ = &frames;
   time_ = time;
@@ -59,8 +62,10 @@ Step Walker::walk(Cursor& cursor, const Memory& memory, u64 time, StackEnd beyon
     at = step_returned(callee);
     if (at && at->sp <= callee.sp && (!has_risen || at->sp < callee.sp)) at.reset();
     has_risen = at && at->sp > callee.sp;
+    if (at && at->sp / kStride != callee.sp / kStride) break;
   }
-  if (!at || !may_leave) return {Step::ended, ran_off_copy_ ? beyond_copy : StackEnd::runtime};
+  if (!at || !(may_leave || is_generated(at->pc)))
+    return {Step::ended, ran_off_copy_ ? StackEnd::unreadable : StackEnd::runtime};
   cursor = {registers_at(at->pc, at->sp, at->fp), false};
   return {Step::moved};
 }

@@ -18,9 +18,8 @@ class Walker {
 
   bool is_generated(u64 address) const { return cache_.contains(address); }
 
-  // Steps over frames until the cursor stands in native code.
-  Step walk(Cursor& cursor, const Memory& memory, u64 time, StackEnd beyond_copy,
-            std::vector<FrameId>& frames);
+  // Steps over some frames, and no further than to native code.
+  Step walk(Cursor& cursor, const Memory& memory, u64 time, std::vector<FrameId>& frames);
 
   // The best name for an address without its frame.
   std::optional<FrameId> name(u64 address, bool is_return, u64 time);

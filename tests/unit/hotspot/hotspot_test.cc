@@ -116,7 +116,7 @@ class SmallJvm : public testing::Test {
     cursor.registers.set(x86_64::rsp, kReturnSlot - used);
     cursor.registers.set(x86_64::rbp, has_saved_fp ? 0xbad : kCallersFp);
     std::vector<FrameId> frames;
-    const Step step = walker.walk(cursor, Memory({&segment, 1}), time, StackEnd::dump_end, frames);
+    const Step step = walker.walk(cursor, Memory({&segment, 1}), time, frames);
     std::string text;
     for (const FrameId frame : frames) text += jvm_.frames[frame].lines[0].function + ' ';
     return text + (step.kind == Step::moved && cursor.registers.pc == 0xc0de ? "C" : "lost");

@@ -1,0 +1,126 @@
+// step_java PID TID LIBJVM ADDRESS BURSTS STEPS
+//
+// Single-steps a JVM's thread in bursts, and walks its stack at each instruction of
+// generated code. Samples fall on few of the instructions between two methods; this
+// meets them all. Prints folded stacks. ADDRESS, in hex, is where LIBJVM is loaded.
+#include <fmt/core.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "base/text.h"
+#include "runtimes/hotspot/target.h"
+
+namespace rootward {
+namespace {
+
+class SteppedJvm final : public Host {
+ public:
+  explicit SteppedJvm(i32 pid) : pid_(pid) {}
+
+  std::size_t read_live(u64 address, std::span<u8> into) override {
+    const iovec local{into.data(), into.size()};
+    const iovec remote{reinterpret_cast<void*>(address), into.size()};
+    return std::max<ssize_t>(process_vm_readv(pid_, &local, 1, &remote, 1, 0), 0);
+  }
+
+  FrameId add_frame(FrameDescription description) override {
+    std::string& text = names.emplace_back();
+    for (const FrameDescription::Line& line : description.lines) text += ';' + line.function;
+    return static_cast<FrameId>(names.size() - 1);
+  }
+
+  i32 pid() const override { return pid_; }
+  bool is_live() const override { return true; }
+  bool is_code(u64 address) override { return !hotspot::Target(*this).exactly(address, 1).empty(); }
+  FrameId native_frame(u64 /*address*/, bool /*is_return*/) override { return 0; }
+  bool set_plan(PlanKind /*kind*/, const CapturePlan& /*plan*/) override { return false; }
+  void forget_claims() override {}
+  void note(std::string text) override { fmt::print(stderr, "{}\n", text); }
+
+  std::vector<std::string> names;
+
+ private:
+  i32 pid_;
+};
+
+// Empty in native code.
+std::string walk_thread(i32 tid, const user_regs_struct& now, SteppedJvm& jvm, Runtime& runtime) {
+  if (!runtime.claims(now.rip)) return "";
+  Cursor cursor;
+  cursor.registers.pc = now.rip;
+  unsigned number = 0;
+  for (const u64 value : {now.rax, now.rdx, now.rcx, now.rbx, now.rsi, now.rdi, now.rbp, now.rsp, now.r8,
+                          now.r9, now.r10, now.r11, now.r12, now.r13, now.r14, now.r15})
+    cursor.registers.set(number++, value);
+  const std::string stack = hotspot::Target(jvm).up_to(now.rsp - 128, 8 << 10);
+  const Segment segment{now.rsp - 128, as_bytes(stack)};
+
+  std::vector<FrameId> frames;
+  runtime.begin({}, hotspot::present_time(), tid);
+  bool reached_c = true;
+  while (reached_c && runtime.claims(cursor.registers.pc))
+    reached_c = runtime.step(cursor, Memory({&segment, 1}), frames).kind == Step::moved;
+  std::string text = reached_c ? "whole" : fmt::format("lost at {:#x}", now.rip);
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) text += jvm.names[*frame];
+  return text;
+}
+
+// The signal that the thread is due, if any. The JVM raises some on purpose.
+std::optional<long> wait_for_stop(i32 tid) {
+  int status = 0;
+  if (waitpid(tid, &status, __WALL) != tid || !WIFSTOPPED(status)) return std::nullopt;
+  return WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status);
+}
+
+// The thread's registers. The JVM's stubs save and restore the flags, and the trap
+// flag must not stay behind in either place.
+user_regs_struct registers_after(i32 tid, u64 previous_pc) {
+  constexpr long kTrapFlag = 0x100;
+  constexpr u8 kPushFlags = 0x9c;
+  user_regs_struct now{};
+  ptrace(PTRACE_GETREGS, tid, nullptr, &now);
+  if (static_cast<u8>(ptrace(PTRACE_PEEKTEXT, tid, previous_pc, nullptr)) == kPushFlags &&
+      now.rip == previous_pc + 1)
+    ptrace(PTRACE_POKEDATA, tid, now.rsp, ptrace(PTRACE_PEEKDATA, tid, now.rsp, nullptr) & ~kTrapFlag);
+  now.eflags &= ~kTrapFlag;
+  ptrace(PTRACE_SETREGS, tid, nullptr, &now);
+  return now;
+}
+
+int step_java(char** arguments) {
+  const auto number = [&](int index, int base = 10) {
+    return parse_unsigned(arguments[index], base).value_or(0);
+  };
+  const i32 tid = static_cast<i32>(number(2));
+  SteppedJvm jvm(static_cast<i32>(number(1)));
+  const Result<std::shared_ptr<Binary>> libjvm = open_binary(arguments[3]);
+  const std::unique_ptr<Runtime> runtime = libjvm ? detect_hotspot({*libjvm, number(4, 16)}, jvm) : nullptr;
+  std::map<std::string, u64> counts;
+  for (u64 burst = 0; runtime != nullptr && burst < number(5); ++burst) {
+    if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return 1;
+    ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
+    std::optional<long> signal = wait_for_stop(tid);
+    user_regs_struct now = registers_after(tid, 0);
+    for (u64 step = 0; signal && step < number(6); ++step) {
+      ++counts[walk_thread(tid, now, jvm, *runtime)];
+      ptrace(PTRACE_SINGLESTEP, tid, nullptr, *signal);
+      signal = wait_for_stop(tid);
+      now = registers_after(tid, now.rip);
+    }
+    ptrace(PTRACE_DETACH, tid, nullptr, signal.value_or(0));
+    usleep(1000);
+  }
+  counts.erase("");
+  for (const auto& [stack, count] : counts) fmt::print("{} {}\n", stack, count);
+  return 0;
+}
+
+}  // namespace
+}  // namespace rootward
+
+int main(int count, char** arguments) { return count == 7 ? rootward::step_java(arguments) : 2; }
