@@ -30,10 +30,12 @@ extern "C" {
 __attribute__((noinline)) void __real_work(int* values, int count) { std::sort(values, values + count); }
 void work(int*, int) __attribute__((weak, alias("__real_work")));
 
-__attribute__((noipa)) static int hidden(const char* text) {
+__attribute__((noinline, cold)) void complain(const char* text) { std::puts(text); }
+
+__attribute__((noinline)) int hidden(const char* text) {
   if (std::strlen(text) > 4000) {
-    std::puts(text);
-    std::abort();
+    complain(text);
+    sink = std::atoi(text);
   }
   return sink;
 }
