@@ -1,0 +1,418 @@
+#include "calls/call_stack.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace rootward::calls {
+namespace {
+
+// A search that fails walks the whole stack. Each call earns some steps of
+// that, so that a senseless trace cannot take quadratic time.
+constexpr i64 kFirstSearchCredit = 1 << 24;
+constexpr i64 kSearchCreditOfACall = 256;
+
+// Hardware aborts a transaction long before it has made this many calls.
+constexpr std::size_t kLongestTransaction = 1 << 20;
+
+constexpr u64 kNearCallLength = 5;
+
+}  // namespace
+
+Event calls_event() { return {"calls", EventKind::calls, Unit::nanoseconds}; }
+
+FrameDescription untraced_frame() { return {.lines = {{"[untraced]"}}}; }
+
+CallStack::CallStack(Replay& replay, ThreadId thread, StackEnd end)
+    : replay_(&replay),
+      most_open_(std::max<u64>(replay.budget / sizeof(Open), 4)),
+      search_credit_(kFirstSearchCredit),
+      thread_(thread),
+      end_(end) {}
+
+inline CallStack::Open& CallStack::push(Kind kind, FrameId function, u64 address) {
+  const StackId path = kind == Kind::inner ? stack() : replay_->profile.stacks.intern(stack(), function);
+  Open& open = open_.emplace_back();
+  open.start = now_;
+  open.stack = path;
+  open.function = function;
+  open.kind = kind;
+  open.in_kernel = is_kernel_address(address);
+  search_credit_ += kSearchCreditOfACall;
+  return open;
+}
+
+inline void CallStack::push_returning(Kind kind, const Place& to, const Branch& branch) {
+  Open& open = push(kind, to.function, to.address);
+  open.return_address = branch.return_address;
+  open.return_slack = branch.return_slack;
+  open.from_first_instruction = branch.from.is_start;
+}
+
+void CallStack::push_bottom(const Place& place) {
+  Open& open = push(Kind::bottom, place.function, place.address);
+  if (place.is_outermost) {
+    end_ = StackEnd::root;
+    forgotten_ = 0;
+  } else {
+    open.flags = Sample::start_unseen;
+  }
+  open.counted = forgotten_ == 0;
+  if (forgotten_ > 0) --forgotten_;
+}
+
+inline void CallStack::discard() {
+  open_.pop_back();
+  if (transaction_ && !open_.empty() && open_.size() == transaction_->untouched) [[unlikely]] {
+    transaction_->saved.push_back(open_.back());
+    --transaction_->untouched;
+  }
+}
+
+inline void CallStack::pop(u8 flags) {
+  const Open& open = open_.back();
+  const u64 duration = now_ - open.start;
+  const bool is_inner = open.kind == Kind::inner;
+  const u64 of_caller = is_inner ? open.in_callees : duration;
+  const Sample sample{.time = open.start,
+                      .count = open.counted ? 1.0 : 0.0,
+                      .value = static_cast<i64>(duration - open.in_callees),
+                      .duration = duration,
+                      .stack = open.stack,
+                      .thread = thread_,
+                      .cpu = cpu_,
+                      .event = replay_->event,
+                      .end = end_,
+                      .flags = static_cast<u8>(open.flags | flags)};
+  discard();
+  if (!open_.empty()) open_.back().in_callees += of_caller;
+  if (is_inner) return;
+  if (transaction_) [[unlikely]]
+    return hold(sample);
+  replay_->sink.add(sample);
+}
+
+void CallStack::hold(const Sample& sample) {
+  transaction_->held.push_back(sample);
+  if (transaction_->held.size() >= kLongestTransaction) commit_transaction();
+}
+
+void CallStack::pop_to(std::size_t size, u8 flags) {
+  while (open_.size() > size) pop(flags);
+}
+
+inline void CallStack::make_room() {
+  if (open_.size() >= most_open_) [[unlikely]]
+    exceed_budget();
+}
+
+void CallStack::exceed_budget() {
+  replay_->profile.note("A thread's open calls filled the budget of " + format_size(replay_->budget) +
+                        ". They were ended there, and its later stacks are marked as truncated.");
+  const auto will_return = [](const Open& open) {
+    return open.kind != Kind::tail && open.kind != Kind::inner;
+  };
+  const u64 forgotten = forgotten_ + std::count_if(open_.begin(), open_.end(), will_return);
+  flush(now_, StackEnd::budget);
+  forgotten_ = forgotten;
+}
+
+inline void CallStack::prepare(const Branch& branch) {
+  advance(branch.time);
+  make_room();
+  if (search_credit_ < 0) [[unlikely]]
+    gap();
+  if (open_.empty() || open_.back().function != branch.from.function) [[unlikely]]
+    catch_up(branch);
+}
+
+// The branch comes from another function than the innermost open call's. Code fell through into
+// it, or the trace leaves out jumps.
+void CallStack::catch_up(const Branch& branch) {
+  const Place& from = branch.from;
+  if (!open_.empty() && open_.back().kind == Kind::untraced) resume(now_, {from.address, from.function});
+  if (open_.empty()) return push_bottom(from);
+  if (from.is_vague || from.function == open_.back().function) return;
+  if (branch.kind != Branch::ret || open_[physical_top()].returns_to(branch.to.address)) push_tail(from);
+}
+
+// The innermost open call that has a return address of its own.
+inline std::size_t CallStack::physical_top() const {
+  std::size_t index = open_.size() - 1;
+  while (index > 0 && open_[index].kind == Kind::tail) --index;
+  return index;
+}
+
+template <class Matches>
+std::optional<std::size_t> CallStack::find_open(Matches matches) {
+  for (std::size_t index = open_.size(); index-- > 0;)
+    if (matches(open_[index])) return index;
+  search_credit_ -= static_cast<i64>(open_.size());
+  return std::nullopt;
+}
+
+inline void CallStack::call(const Branch& branch) {
+  const Place& to = branch.to;
+  if (to.is_start) [[likely]]
+    return push_returning(Kind::call, to, branch);
+  // Code calls the next instruction to learn its own address, and never returns from that.
+  const u64 next = branch.return_slack == 0 ? branch.return_address : branch.from.address + kNearCallLength;
+  if (to.address == 0 || to.address == next) return;
+  const bool is_inner = !to.is_vague && to.function == branch.from.function;
+  push_returning(is_inner ? Kind::inner : Kind::call, to, branch);
+}
+
+inline void CallStack::ret(const Place& from, const Place& to) {
+  const std::size_t top = physical_top();
+  if (open_[top].kind != Kind::call || !open_[top].returns_to(to.address)) [[unlikely]]
+    return return_unmatched(from, to);
+  do pop();
+  while (open_.size() > top);
+}
+
+void CallStack::apply(const Branch& branch) {
+  prepare(branch);
+  switch (branch.kind) {
+    case Branch::call: return call(branch);
+    case Branch::ret: return ret(branch.from, branch.to);
+    case Branch::jump: return jump(branch.to);
+    case Branch::enter_kernel: return push_returning(Kind::kernel, branch.to, branch);
+    case Branch::leave_kernel: return leave_kernel(branch.to);
+  }
+}
+
+// A retpoline calls into its own middle, and there overwrites the return address with its
+// target. A return thunk drops that address instead, and returns to its caller's caller.
+bool CallStack::return_through_retpoline(const Place& to) {
+  const bool returned = open_.back().returns_to(to.address);
+  const bool is_thunk = open_.back().from_first_instruction;
+  pop();
+  if (returned) return true;
+  const Open& physical = open_[physical_top()];
+  if (physical.returns_to(to.address) && !to.is_start) return false;
+  const Open top = open_.back();
+  if (top.kind == Kind::inner || (is_thunk && top.kind == Kind::call)) {
+    discard();
+    push_returning(Kind::call, to, {.return_address = top.return_address, .return_slack = top.return_slack});
+    open_.back().start = top.start;
+    return true;
+  }
+  if (is_thunk && top.kind == Kind::tail) discard();
+  jump(to);
+  return true;
+}
+
+void CallStack::return_unmatched(const Place& from, const Place& to) {
+  if (open_.back().kind == Kind::inner && return_through_retpoline(to)) return;
+  const auto match = find_open([&](const Open& open) { return open.returns_to(to.address); });
+  const std::size_t top = physical_top();
+  const Open physical = open_[top];
+  if (physical.kind == Kind::signal && (!match || *match < top)) {
+    pop_to(top, 0);
+    push_returning(Kind::trampoline, to,
+                   {.return_address = physical.return_address, .return_slack = physical.return_slack});
+  } else if (match) {
+    pop_to(*match, *match == top ? 0 : Sample::end_unseen);
+  } else if (physical.kind == Kind::bottom) {
+    pop_to(0, 0);
+    if (end_ == StackEnd::root) end_ = StackEnd::call_unseen;
+    push_bottom(to);
+  } else if (from.is_vague || from.function == open_.back().function) {
+    jump(to);
+  } else {
+    // The call of `from` was not seen, and neither was the way into its caller.
+    jump(to);
+    push(Kind::call, from.function, from.address).flags = Sample::start_unseen;
+    pop();
+  }
+}
+
+void CallStack::jump(const Place& to) {
+  if (to.is_vague || to.function == open_.back().function) return;
+  if (to.is_outermost) {
+    // The dynamic loader hands over to the program.
+    pop_to(0, 0);
+    return push_bottom(to);
+  }
+  if (to.is_start) return push_tail(to);
+  // Into the middle of a function that is waiting for a callee: a longjmp or an exception.
+  const auto waiting = find_open([&](const Open& open) { return open.function == to.function; });
+  if (!waiting) return push_tail(to);
+  pop_to(*waiting + 1, *waiting >= physical_top() ? 0 : Sample::end_unseen);
+}
+
+// Functions that jump to each other in a circle use no stack, and must not grow ours.
+void CallStack::close_tail_cycle(FrameId function) {
+  for (std::size_t index = open_.size(); index-- > 0 && open_[index].kind == Kind::tail;)
+    if (open_[index].function == function) return pop_to(index, 0);
+}
+
+void CallStack::push_tail(const Place& to) {
+  close_tail_cycle(to.function);
+  push(Kind::tail, to.function, to.address).flags = to.is_start ? 0 : Sample::start_unseen;
+}
+
+void CallStack::leave_kernel(const Place& to) {
+  if (is_kernel_address(to.address)) {
+    const auto entry = find_open([](const Open& open) { return open.kind == Kind::kernel; });
+    // The kernel also uses iret as a jump that serialises.
+    if (entry && *entry > 0 && open_[*entry - 1].in_kernel && *entry == physical_top())
+      pop_to(*entry, 0);
+    else if (entry && open_[*entry].returns_to(to.address))
+      pop_to(*entry, Sample::end_unseen);
+    return jump(to);
+  }
+  const std::size_t top = physical_top();
+  Open away;
+  while (!open_.empty() && open_.back().in_kernel) {
+    away = open_.back();
+    const bool returns_here = open_.size() > top || away.kind == Kind::kernel;
+    pop(returns_here ? 0 : Sample::end_unseen);
+  }
+  come_back(away, to);
+}
+
+void CallStack::stop(const Branch& branch) {
+  prepare(branch);
+  if (branch.kind == Branch::ret) pop_to(physical_top(), 0);
+  if (!open_.empty()) push_returning(Kind::untraced, {branch.from.address, replay_->untraced}, branch);
+}
+
+void CallStack::resume(u64 time, const Place& to) {
+  advance(time);
+  Open away;
+  if (!open_.empty() && open_.back().kind == Kind::untraced) {
+    away = open_.back();
+    pop();
+  }
+  come_back(away, to);
+}
+
+// The thread left through `away`, and shows up again at `to`.
+void CallStack::come_back(const Open& away, const Place& to) {
+  if (open_.empty()) return push_bottom(to);
+  const std::size_t top = physical_top();
+  if (away.returns_to(to.address)) return;
+  if (open_[top].kind == Kind::trampoline) {
+    const Open interrupted = open_[top];
+    pop_to(top, 0);
+    if (interrupted.returns_to(to.address)) return;
+    if (to.is_start && !to.is_outermost)
+      return push_returning(Kind::signal, to, {.return_address = interrupted.return_address});
+  }
+  if (to.is_outermost) {
+    pop_to(0, Sample::end_unseen);
+    push_bottom(to);
+  } else if (to.is_start) {
+    push_returning(Kind::signal, to,
+                   {.return_address = away.return_address, .return_slack = away.return_slack});
+  } else if (to.function != open_.back().function || to.is_vague) {
+    // An untraced callee may have returned past traced calls.
+    const auto match = find_open([&](const Open& open) { return open.returns_to(to.address); });
+    if (!match) return jump(to);
+    pop_to(*match, *match == physical_top() ? 0 : Sample::end_unseen);
+  }
+}
+
+void CallStack::begin_transaction() {
+  if (transaction_) return;
+  transaction_ = Transaction{.end = end_};
+  if (open_.empty()) return;
+  transaction_->untouched = open_.size() - 1;
+  transaction_->saved.push_back(open_.back());
+}
+
+void CallStack::commit_transaction() {
+  if (!transaction_) return;
+  for (const Sample& sample : transaction_->held) replay_->sink.add(sample);
+  transaction_.reset();
+}
+
+void CallStack::abort_transaction() {
+  if (!transaction_) return;
+  open_.resize(transaction_->untouched);
+  open_.insert(open_.end(), transaction_->saved.rbegin(), transaction_->saved.rend());
+  end_ = transaction_->end;
+  transaction_.reset();
+}
+
+void CallStack::enter(u64 time, FrameId function, u64 stack_pointer, bool is_tail_call) {
+  advance(time);
+  make_room();
+  while (!open_.empty() && open_.back().stack_pointer < stack_pointer + (is_tail_call ? 0 : 1))
+    pop(Sample::end_unseen);
+  const bool is_tail = is_tail_call && !open_.empty() && open_.back().stack_pointer == stack_pointer;
+  if (is_tail) close_tail_cycle(function);
+  push(is_tail ? Kind::tail : Kind::call, function, 0).stack_pointer = stack_pointer;
+}
+
+void CallStack::leave(u64 time, FrameId function, u64 stack_pointer) {
+  advance(time);
+  while (!open_.empty() && open_.back().stack_pointer < stack_pointer) pop(Sample::end_unseen);
+  if (open_.empty() || open_.back().stack_pointer != stack_pointer) {
+    // If every entry was seen, the call has been counted: its thread switched stacks.
+    if (end_ == StackEnd::root) return;
+    Open& open = push(Kind::call, function, 0);
+    open.flags = Sample::start_unseen;
+    open.counted = forgotten_ == 0;
+    if (forgotten_ > 0) --forgotten_;
+    return pop();
+  }
+  while (!open_.empty() && open_.back().stack_pointer == stack_pointer) pop();
+}
+
+void CallStack::land(u64 time, u64 stack_pointer) {
+  advance(time);
+  while (!open_.empty() && open_.back().stack_pointer <= stack_pointer) pop(Sample::end_unseen);
+}
+
+void CallStack::flush(u64 time, StackEnd end) {
+  advance(time);
+  commit_transaction();
+  pop_to(0, Sample::end_unseen);
+  end_ = end;
+  forgotten_ = 0;
+  search_credit_ = std::max(search_credit_, kFirstSearchCredit);
+}
+
+void CallStack::inherit(u64 time, const CallStack& parent) {
+  flush(time, parent.end_);
+  open_ = parent.open_;
+  forgotten_ = parent.forgotten_;
+  for (Open& open : open_) {
+    open.start = now_;
+    open.in_callees = 0;
+    open.flags = Sample::start_unseen;
+    open.counted = false;
+  }
+}
+
+StackEnd CallStack::chain_from(std::size_t size, u64 address, std::size_t max_depth,
+                               std::vector<ChainLink>& out) const {
+  out.assign(max_depth > 0 ? 1 : 0, {address, false});
+  for (std::size_t index = size; index-- > 0;) {
+    const Open& open = open_[index];
+    if (open.return_address == 0 || open.kind == Kind::inner || open.kind == Kind::untraced) continue;
+    if (out.size() >= max_depth) return StackEnd::max_stack;
+    out.push_back({open.return_address, open.kind == Kind::call});
+  }
+  return end_;
+}
+
+StackEnd CallStack::chain(u64 address, std::size_t max_depth, std::vector<ChainLink>& out) const {
+  return chain_from(open_.size(), address, max_depth, out);
+}
+
+StackEnd CallStack::late_chain(u64 address, std::size_t max_depth, std::vector<ChainLink>& out) const {
+  std::size_t size = open_.size();
+  if (is_kernel_address(address)) {
+    std::size_t index = size;
+    while (index > 0 && open_[index - 1].in_kernel && open_[index - 1].kind != Kind::kernel) --index;
+    if (index > 1 && open_[index - 2].in_kernel && open_[index - 1].in_kernel) size = index - 1;
+  } else {
+    while (size > 0 && open_[size - 1].in_kernel) --size;
+  }
+  return chain_from(size, address, max_depth, out);
+}
+
+}  // namespace rootward::calls
