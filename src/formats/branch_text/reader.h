@@ -1,0 +1,13 @@
+// Reads the branches that `perf script -F +flags` prints, and makes calls of them.
+#pragma once
+
+#include "base/input_stream.h"
+#include "model/profile.h"
+
+namespace rootward {
+
+bool is_branch_text(std::string_view start);
+
+Result<> read_branch_text(InputStream& input, Profile& profile, SampleSink& sink);
+
+}  // namespace rootward
