@@ -1,0 +1,11 @@
+// Lists every call of a trace, indented by its depth, with its times.
+#pragma once
+
+#include "base/output_file.h"
+#include "model/profile.h"
+
+namespace rootward {
+
+void write_call_listing(const Profile& profile, std::span<const Sample> calls, OutputFile& out);
+
+}  // namespace rootward
