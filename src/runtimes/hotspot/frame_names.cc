@@ -29,8 +29,8 @@ FrameId FrameNames::compiled(const Blob& blob, const DebugInfo::Record* record, 
   if (scopes.empty()) return unknown_method();
   std::vector<FrameDescription::Line> lines;
   for (const Scope& scope : scopes) {
-    // The methods were there whenever their code was, so the latest word on them will do.
-    const Method* method = methods_.find(scope.method, std::max(time, blob.known_until));
+    // A method lives as long as its code, so one that has replaced another is the right one here.
+    const Method* method = methods_.find(scope.method, time);
     if (method == nullptr) method = methods_.find(scope.method, present_time());
     if (method == nullptr) return unknown_method();
     lines.push_back(methods_.line(*method, scope.bytecode_index));

@@ -17,7 +17,7 @@ void InterpreterMap::scan(const NamedCode& codelet, std::string_view bytes) {
   constexpr std::string_view kEntry = "method entry point";
   constexpr char kLeave = '\xc9';
   constexpr u64 kHeaderSize = 16;
-  bool is_open = codelet.name.starts_with(kEntry);
+  bool is_open = codelet.name.find(kEntry) != std::string::npos;
   if (is_open) frameless_.push_back({FramelessCode::intrinsic, codelet.code, codelet.name});
   if (!is_open && bytes.find(kLeave) == std::string_view::npos) return;
 

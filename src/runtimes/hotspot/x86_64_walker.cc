@@ -162,7 +162,7 @@ std::optional<Walker::Position> Walker::step_interpreted(const Position& at, con
   u64 method = 0;
   u64 bytecode = 0;
   u64 sender_sp = 0;
-  if (at.fp < at.sp || !read(at.fp - kMethodSlot, method) || !read(at.fp - kSenderSpSlot, sender_sp) ||
+  if (at.fp < at.sp + kMethodSlot || !read(at.fp - kMethodSlot, method) || !read(at.fp - kSenderSpSlot, sender_sp) ||
       sender_sp - at.fp > kLargestLocals)
     return std::nullopt;
   // The slot is written at calls, and is the last of a new frame to be pushed.
@@ -247,7 +247,9 @@ std::optional<Walker::Position> Walker::step_frameless(const Blob& blob, const F
     if (stop->kind == Instruction::jump_memory) caller = returning();     // On-stack replacement.
     if (stop->kind == Instruction::jump_register)                         // A return, or a throw.
       caller = {returns_to_java(stop->address) ? stop->address : lookahead_[kThrowingPcRegister], sp, fp};
-    if (returns_to_java(caller.pc)) return caller;
+    // After a call, the register with the caller's sp is unknown. An interpreted caller has no need of it.
+    if (caller.sp == 0 && site_at(caller.pc).kind == Site::interpreted) caller.sp = registers[rsp];
+    if (caller.sp != 0 && returns_to_java(caller.pc)) return caller;
   }
   return std::nullopt;
 }
