@@ -1,7 +1,9 @@
 #include "pipeline/read_profile.h"
 
 #include "base/input_stream.h"
+#include "formats/pprof/pprof.h"
 #include "formats/text/folded_reader.h"
+#include "formats/text/script_reader.h"
 #include "formats/unknown_format.h"
 
 namespace rootward {
@@ -10,12 +12,27 @@ namespace {
 // Enough to get past the header of a text.
 constexpr std::size_t kTextPreview = 1 << 18;
 
+// A pprof profile's tables may come in any order, so it is read into memory.
+constexpr std::size_t kLargestPprof = std::size_t{1} << 30;
+
 Result<> read_text(InputStream& input, Profile& profile, SampleSink& sink) {
   input.decode_text();
   const std::string_view start = as_text(input.peek(kTextPreview));
   if (start.empty() && input.failure()) return *input.failure();
+  if (is_text(start) && is_script(start)) return read_script(input, profile, sink);
   if (is_text(start) && is_folded(start)) return read_folded(input, profile, sink);
   return unknown_format(input.name(), start);
+}
+
+Result<> read_pprof_or_text(InputStream& input, Profile& profile, SampleSink& sink) {
+  const Bytes start = input.peek(kTextPreview);
+  const auto read = is_pprof(start) ? read_pprof : is_legacy_pprof(start) ? read_legacy_pprof : nullptr;
+  if (read == nullptr) return read_text(input, profile, sink);
+  const std::string_view whole = as_text(input.peek(kLargestPprof));
+  if (whole.size() >= kLargestPprof)
+    return Error{input.name() + " is a pprof profile of over 1 GiB",
+                 "Cut it down with pprof's -focus and -proto."};
+  return read(whole, profile, sink);
 }
 
 }  // namespace
@@ -24,7 +41,7 @@ Result<> read_profile(const std::string& path, const ReadOptions& options, Profi
                       SampleSink& sink) {
   RW_ASSIGN(InputStream input, InputStream::open(path));
   input.on_progress = options.on_progress;
-  RW_TRY(read_text(input, profile, sink));
+  RW_TRY(read_pprof_or_text(input, profile, sink));
   if (input.failure()) profile.note("Only a part was read: " + input.failure()->message + ".");
   return {};
 }

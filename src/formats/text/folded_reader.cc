@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/line_reader.h"
-#include "formats/known_roots.h"
+#include "formats/foreign_frames.h"
 #include "formats/text/skipped_lines.h"
 #include "formats/text/text_index.h"
 

@@ -1,4 +1,8 @@
-#include "formats/known_roots.h"
+#include "formats/foreign_frames.h"
+
+#include <fmt/core.h>
+
+#include "base/file.h"
 
 namespace rootward {
 
@@ -23,6 +27,26 @@ std::optional<StackEnd> end_marked_by(std::string_view frame_name) {
   if (!frame_name.starts_with(kPrefix) || !frame_name.ends_with(']')) return std::nullopt;
   const auto end = stack_end_named(frame_name.substr(kPrefix.size(), frame_name.size() - kPrefix.size() - 1));
   return end && is_truncated(*end) ? *end : StackEnd::source;
+}
+
+FrameKind kind_of_code(std::string_view module_path, u64 address) {
+  constexpr u64 kKernelHalf = 0xffff'0000'0000'0000;
+  constexpr u64 kVsyscallPage = 0xffff'ffff'ff60'0000;
+  const std::string_view name = base_name(module_path);
+  if ((name.starts_with("perf-") && name.ends_with(".map")) || name.starts_with("jitted-") ||
+      name.starts_with("[JIT"))
+    return FrameKind::jit;
+  if (name.starts_with("vmlinux") || name.ends_with(".ko") || name.find(".ko.") != name.npos ||
+      name.starts_with("[kernel") || name.starts_with("[guest.kernel"))
+    return FrameKind::kernel;
+  // Modules are "[ext4]" and the like.
+  const bool may_be_kernel = name.empty() || name.starts_with('[') || name.starts_with("bpf_");
+  return may_be_kernel && address >= kKernelHalf && address < kVsyscallPage ? FrameKind::kernel
+                                                                            : FrameKind::native;
+}
+
+std::string name_by_address(std::string_view module_path, u64 address) {
+  return fmt::format("{}{}{:#x}", base_name(module_path), module_path.empty() ? "" : "+", address);
 }
 
 }  // namespace rootward

@@ -1,0 +1,302 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <protozero/pbf_reader.hpp>
+
+#include "base/byte_reader.h"
+#include "binary/demangle.h"
+#include "formats/foreign_frames.h"
+#include "formats/pprof/fields.h"
+#include "formats/pprof/pprof.h"
+
+namespace rootward::pprof {
+namespace {
+
+constexpr std::size_t kMostSampleTypes = 1024;
+
+bool is_message(const protozero::pbf_reader& reader) {
+  return reader.wire_type() == protozero::pbf_wire_type::length_delimited;
+}
+
+bool is_varint(const protozero::pbf_reader& reader) {
+  return reader.wire_type() == protozero::pbf_wire_type::varint;
+}
+
+// Calls visit(field, number, bytes) for each field; one of the last two is empty.
+// Gives false if the message is damaged, after the fields before the damage.
+template <class Visit>
+bool for_each_field(std::string_view message, Visit visit) {
+  try {
+    for (protozero::pbf_reader reader(message.data(), message.size()); reader.next();) {
+      const unsigned field = reader.tag();
+      if (is_varint(reader)) {
+        visit(field, std::optional(reader.get_uint64()), std::string_view());
+      } else if (is_message(reader)) {
+        const protozero::data_view bytes = reader.get_view();
+        visit(field, std::optional<u64>(), std::string_view(bytes.data(), bytes.size()));
+      } else {
+        reader.skip();
+      }
+    }
+    return true;
+  } catch (const protozero::exception&) {
+    return false;
+  }
+}
+
+// A message's numbers, by field.
+using Numbers = std::array<u64, 8>;
+
+Numbers numbers_of(std::string_view message) {
+  Numbers numbers{};
+  for_each_field(message, [&](unsigned field, std::optional<u64> number, std::string_view) {
+    if (number && field < numbers.size()) numbers[field] = *number;
+  });
+  return numbers;
+}
+
+// A repeated number may come packed or one at a time.
+void append_numbers(std::optional<u64> number, std::string_view packed, std::vector<u64>& out) {
+  if (number) out.push_back(*number);
+  for (ByteReader reader(as_bytes(packed)); !reader.at_end();) out.push_back(reader.uleb());
+}
+
+std::pair<Unit, i64> unit_and_scale(std::string_view name) {
+  if (name == "nanoseconds") return {Unit::nanoseconds, 1};
+  if (name == "microseconds") return {Unit::nanoseconds, 1'000};
+  if (name == "milliseconds") return {Unit::nanoseconds, 1'000'000};
+  if (name == "seconds") return {Unit::nanoseconds, 1'000'000'000};
+  if (name == "bytes") return {Unit::bytes, 1};
+  if (name == "kilobytes") return {Unit::bytes, 1024};
+  return {Unit::count, 1};
+}
+
+class PprofReader {
+ public:
+  PprofReader(Profile& profile, SampleSink& sink) : profile_(profile), sink_(sink) {}
+
+  Result<> read(std::string_view bytes) {
+    // The tables may follow the samples that refer to them.
+    const bool is_intact =
+        for_each_field(bytes, [&](unsigned field, std::optional<u64> number, std::string_view content) {
+          if (number && field < scalars_.size()) scalars_[field] = *number;
+          if (!number) keep(field, content);
+        });
+    if (types_.empty() || types_.size() > kMostSampleTypes)
+      return Error{"the pprof profile is cut off or damaged: it does not say what its samples measure",
+                   "Copy or fetch it again."};
+    choose_events();
+    for_each_field(bytes, [&](unsigned field, std::optional<u64> number, std::string_view content) {
+      if (field == ProfileField::sample && !number && !read_sample(content))
+        ++profile_.counters["damaged_samples"];
+    });
+    if (!is_intact || strings_.empty())
+      profile_.note("The profile is cut off or damaged: samples and names may be missing.");
+    else if (functions_.size() == 0 && locations_.size() > 0)
+      profile_.note("The profile has no names. To add them: go tool pprof -proto PROGRAM FILE > named.pb.gz");
+    return {};
+  }
+
+ private:
+  // One event: the columns of its count and its value, which may be the same.
+  struct Columns {
+    std::size_t count;
+    std::size_t value;
+    i64 scale = 1;
+    double count_per_unit = 1;
+    EventId event = 0;
+  };
+
+  struct Location {
+    std::string_view message;
+    std::optional<FrameId> frame;
+  };
+
+  void keep(unsigned field, std::string_view content) {
+    switch (field) {
+      case ProfileField::sample_type: types_.push_back(numbers_of(content)); break;
+      case ProfileField::period_type: period_type_ = numbers_of(content); break;
+      case ProfileField::string_table: strings_.push_back(content); break;
+      case ProfileField::mapping: mappings_[numbers_of(content)[MappingField::id]] = content; break;
+      case ProfileField::function: functions_[numbers_of(content)[FunctionField::id]] = content; break;
+      case ProfileField::location: locations_[numbers_of(content)[LocationField::id]] = {content}; break;
+      default: break;
+    }
+  }
+
+  std::string_view string(u64 index) const { return index < strings_.size() ? strings_[index] : ""; }
+  std::string_view type_name(std::size_t column) const {
+    return string(types_[column][ValueTypeField::type]);
+  }
+  std::pair<Unit, i64> type_unit(std::size_t column) const {
+    return unit_and_scale(string(types_[column][ValueTypeField::unit]));
+  }
+
+  // A count and the quantity after it, such as alloc_objects and alloc_space, make one event.
+  void choose_events() {
+    for (std::size_t column = 0; column < types_.size(); ++column) {
+      const std::size_t count = column;
+      if (column + 1 < types_.size() && type_unit(column).first == Unit::count &&
+          (type_unit(column + 1).first != Unit::count || types_.size() == 2))
+        ++column;
+      columns_.push_back({count, column, type_unit(column).second});
+      const u64 period = scalars_[ProfileField::period];
+      if (count == column && period > 0 && type_unit(column).first == Unit::nanoseconds &&
+          string(period_type_[ValueTypeField::unit]) == string(types_[column][ValueTypeField::unit]))
+        columns_.back().count_per_unit = 1 / static_cast<double>(period);
+    }
+    // What pprof shows first is the default type, or else the last.
+    const std::string_view preferred = string(scalars_[ProfileField::default_sample_type]);
+    const auto first = std::find_if(columns_.begin(), columns_.end() - 1, [&](const Columns& each) {
+      return !preferred.empty() && (type_name(each.count) == preferred || type_name(each.value) == preferred);
+    });
+    std::rotate(columns_.begin(), first, first + 1);
+    for (Columns& each : columns_) {
+      const std::string_view name = type_name(each.value);
+      const bool is_wait = name == "delay" || type_name(each.count) == "waits";
+      each.event = profile_.intern_event(
+          {name.empty() ? "value" + std::to_string(each.value) : std::string(name),
+           is_wait ? EventKind::off_cpu : EventKind::sampled, type_unit(each.value).first});
+    }
+  }
+
+  bool read_sample(std::string_view message) {
+    ids_.clear();
+    values_.clear();
+    labels_.clear();
+    const bool is_intact =
+        for_each_field(message, [&](unsigned field, std::optional<u64> number, std::string_view content) {
+          if (field == SampleField::location_id) append_numbers(number, content, ids_);
+          if (field == SampleField::value) append_numbers(number, content, values_);
+          if (field == SampleField::label) labels_.push_back(numbers_of(content));
+        });
+    if (!is_intact || values_.size() != types_.size()) return false;
+    Sample sample{.flags = Sample::summed};
+    set_stack(sample);
+    apply_labels(sample);
+    for (const Columns& each : columns_) {
+      sample.event = each.event;
+      sample.count = static_cast<double>(static_cast<i64>(values_[each.count])) * each.count_per_unit;
+      sample.value = static_cast<i64>(values_[each.value] * static_cast<u64>(each.scale));
+      if (sample.count != 0 || sample.value != 0) sink_.add(sample);
+    }
+    return true;
+  }
+
+  void set_stack(Sample& sample) {
+    frames_.clear();
+    for (const u64 id : ids_) frames_.push_back(frame_at(id));
+    if (!frames_.empty()) {
+      const std::string_view name =
+          profile_.frames.function_name(profile_.frames.lines(frames_.back())[0].function);
+      const auto marked = end_marked_by(name);
+      sample.end = marked.value_or(end_at_function(name));
+      if (marked) frames_.pop_back();
+    }
+    sample.stack = interner_.intern(profile_.stacks, frames_);
+  }
+
+  void apply_labels(Sample& sample) {
+    std::string_view comm;
+    i32 pid = -1;
+    i32 tid = -1;
+    for (const Numbers& label : labels_) {
+      const std::string_view key = string(label[LabelField::key]);
+      const std::string_view text = string(label[LabelField::text]);
+      if (key == "comm" || key == "thread_comm" || key == "thread name") comm = text;
+      if (key == "pid" && text.empty()) pid = static_cast<i32>(label[LabelField::number]);
+      if ((key == "tid" || key == "thread id") && text.empty())
+        tid = static_cast<i32>(label[LabelField::number]);
+      if (key != kEndLabel || is_truncated(sample.end)) continue;
+      if (text == kJoined) sample.flags |= Sample::joined;
+      sample.end = text == kJoined ? StackEnd::root : stack_end_named(text).value_or(sample.end);
+    }
+    sample.thread = profile_.threads.intern(pid, tid, comm);
+  }
+
+  FrameId frame_at(u64 location_id) {
+    Location& location = locations_[location_id];
+    if (!location.frame) location.frame = profile_.frames.add_frame(describe(location.message));
+    return *location.frame;
+  }
+
+  FrameDescription describe(std::string_view location) {
+    const Numbers place = numbers_of(location);
+    const Numbers mapping = numbers_of(mappings_[place[LocationField::mapping_id]]);
+    const std::string_view path = string(mapping[MappingField::filename]);
+    const u64 address = place[LocationField::address];
+    const u64 bias = mapping[MappingField::memory_start] - mapping[MappingField::file_offset];
+    FrameDescription frame{.kind = kind_of_code(path, address),
+                           .module_path = std::string(path),
+                           .build_id = std::string(string(mapping[MappingField::build_id])),
+                           .address_bias = bias,
+                           .address = address};
+    for_each_field(location, [&](unsigned field, std::optional<u64>, std::string_view content) {
+      if (field != LocationField::line) return;
+      const Numbers line = numbers_of(content);
+      const std::string_view* known = functions_.find(line[LineField::function_id]);
+      const Numbers function = numbers_of(known != nullptr ? *known : "");
+      std::string_view name = string(function[FunctionField::name]);
+      if (name.empty()) name = string(function[FunctionField::system_name]);
+      if (name.empty()) return;
+      frame.lines.push_back({demangle(name), std::string(string(function[FunctionField::filename])),
+                             static_cast<u32>(line[LineField::line])});
+    });
+    std::reverse(frame.lines.begin(), frame.lines.end());
+    if (frame.lines.empty() && address != 0)
+      frame.lines.push_back({name_by_address(path, path.empty() ? address : address - bias)});
+    return frame;
+  }
+
+  Profile& profile_;
+  SampleSink& sink_;
+  std::array<u64, ProfileField::last + 1> scalars_{};
+  std::vector<Numbers> types_;
+  Numbers period_type_{};
+  std::vector<std::string_view> strings_;
+  FlatMap<std::string_view> mappings_;
+  FlatMap<std::string_view> functions_;
+  FlatMap<Location> locations_;
+  std::vector<Columns> columns_;
+
+  std::vector<u64> ids_;
+  std::vector<u64> values_;
+  std::vector<Numbers> labels_;
+  std::vector<FrameId> frames_;
+  StackInterner interner_;
+};
+
+}  // namespace
+}  // namespace rootward::pprof
+
+namespace rootward {
+
+// The format has no magic number, so the first fields must all be a profile's.
+bool is_pprof(Bytes start) {
+  using pprof::ProfileField;
+  constexpr int kFieldsChecked = 64;
+  ByteReader reader(start);
+  bool has_table = false;
+  int fields = 0;
+  for (; fields < kFieldsChecked && !reader.at_end(); ++fields) {
+    const u64 key = reader.uleb();
+    const u64 field = key >> 3;
+    const bool has_bytes = (key & 7) == 2;
+    const bool wants_bytes = field <= ProfileField::string_table || field == ProfileField::period_type;
+    if (field == 0 || field > ProfileField::last || (!has_bytes && (key & 7) != 0)) return false;
+    if (has_bytes != wants_bytes && field != ProfileField::comment) return false;
+    const u64 number = reader.uleb();
+    const Bytes content = has_bytes ? reader.take(number) : Bytes();
+    if (field > ProfileField::function || content.empty()) continue;
+    if (!pprof::for_each_field(as_text(content), [](auto...) {})) return false;
+    has_table = has_table || content[0] == 0x08;
+  }
+  return fields >= 2 && (has_table || fields == kFieldsChecked);
+}
+
+Result<> read_pprof(std::string_view bytes, Profile& profile, SampleSink& sink) {
+  profile.properties["format"] = "pprof";
+  return pprof::PprofReader(profile, sink).read(bytes);
+}
+
+}  // namespace rootward

@@ -1,0 +1,267 @@
+#include "formats/text/script_reader.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/line_reader.h"
+#include "formats/text/script_stacks.h"
+#include "formats/text/skipped_lines.h"
+
+namespace rootward::text {
+namespace {
+
+constexpr std::size_t kScriptPreview = 1 << 18;
+constexpr std::size_t kMostScriptEvents = 4096;
+constexpr std::size_t kLongestComm = 16;
+
+bool is_comment(std::string_view line) { return line == "#" || line.starts_with("# "); }
+bool is_side_record(std::string_view line) { return line.substr(0, 128).find("PERF_RECORD_") != line.npos; }
+bool is_decoder_error(std::string_view line) { return line.substr(0, 40).find("trace error") != line.npos; }
+
+bool looks_like_frame(std::string_view line) {
+  const auto frame = parse_script_frame(line);
+  return frame && (line.starts_with('\t') || !frame->module.empty());
+}
+
+// What the start of a text says about its layout.
+struct ScriptSurvey {
+  ScriptHeader::Rank rank = ScriptHeader::bare;  // That of its sample headers.
+  bool has_chains = false;
+  bool has_perf_header = false;
+  u64 known_lines = 0;
+  u64 other_lines = 0;
+};
+
+// Whether a line with no frames after it has more to show for being a sample than its words.
+bool is_sample_line(std::string_view line, const ScriptHeader& header) {
+  if (!frame_in_tail(header.tail).empty() || is_script_trailer(line)) return true;
+  const bool is_padded = line.starts_with(' ') && line.size() > kLongestComm && line[kLongestComm] == ' ';
+  if (header.rank == ScriptHeader::bare) return is_padded && header.comm.size() <= kLongestComm;
+  return is_padded || header.tid >= 0 ||
+         (header.rank == ScriptHeader::with_time && trim(header.tail).empty());
+}
+
+ScriptSurvey survey_script(std::string_view start) {
+  ScriptSurvey survey;
+  std::array<u64, 3> votes{};
+  ScriptHeader::Rank previous = ScriptHeader::bare;
+  bool in_chain = false;
+  while (!start.empty()) {
+    const std::string_view line = take_line(start);
+    survey.has_perf_header = survey.has_perf_header || line.starts_with("# captured on");
+    if (trim(line).empty() || is_comment(line)) {
+      in_chain = false;
+      previous = ScriptHeader::bare;
+      continue;
+    }
+    const ScriptHeader header = line.starts_with('\t') ? ScriptHeader{} : parse_script_header(line);
+    const bool follows_header = previous != ScriptHeader::bare && header.rank != ScriptHeader::with_time;
+    if (looks_like_frame(line) && (line.starts_with('\t') || in_chain || follows_header)) {
+      if (!std::exchange(in_chain, true)) votes[previous] += previous == ScriptHeader::bare ? 1 : 2;
+      survey.has_chains = true;
+    } else if (is_side_record(line) || is_decoder_error(line) || parse_script_source(line) ||
+               line.starts_with('|')) {
+      if (survey.known_lines == 0 && !is_side_record(line)) continue;
+    } else if (in_chain && is_script_trailer(line)) {
+      in_chain = false;
+    } else {
+      in_chain = in_chain && header.rank == ScriptHeader::bare;
+      previous = header.rank;
+      if (!is_sample_line(line, header)) {
+        ++survey.other_lines;
+        continue;
+      }
+      votes[header.rank] += header.rank == ScriptHeader::bare ? 1 : 2;
+    }
+    ++survey.known_lines;
+  }
+  survey.rank = static_cast<ScriptHeader::Rank>(std::max_element(votes.begin(), votes.end()) - votes.begin());
+  return survey;
+}
+
+Event event_named(std::string_view name, bool has_period) {
+  const std::string_view subsystem = name.substr(0, name.find(':'));
+  const std::string_view rest = name.substr(std::min(subsystem.size() + 1, name.size()));
+  const bool is_clock = subsystem.starts_with("cpu-clock") || subsystem.starts_with("task-clock");
+  const bool is_tracepoint = rest.find_first_not_of("ukhpPGHIRSDWeb") != rest.npos;
+  return {std::string(name), is_tracepoint ? EventKind::traced : EventKind::sampled,
+          is_clock && has_period ? Unit::nanoseconds : Unit::count};
+}
+
+class ScriptReader {
+ public:
+  ScriptReader(const ScriptSurvey& survey, Profile& profile, SampleSink& sink)
+      : survey_(survey), profile_(profile), sink_(sink), stacks_(profile) {}
+
+  // False if the line is not understood.
+  bool read_line(std::string_view line) {
+    if (line.starts_with('\t') && read_frame(line)) return true;
+    if (trim(line).empty()) return end_sample();
+    if (line.starts_with('\t')) return false;
+    if (is_comment(line)) return read_comment(line);
+    if (state_ != between && read_within_sample(line)) return true;
+    if (is_side_record(line)) return read_side_record(line);
+    if (is_decoder_error(line)) {
+      ++profile_.counters["decode_errors"];
+      return true;
+    }
+    return read_header(line);
+  }
+
+  // For a last line without a newline. Gives whether it was complete.
+  bool read_last_line(std::string_view line) {
+    const bool is_frame = line.starts_with('\t') || (state_ == in_chain && !has_tabs_);
+    const bool is_cut = is_frame ? stacks_.is_cut_short(line)
+                                 : survey_.has_chains && state_ == between && !is_comment(line) &&
+                                       frame_in_tail(parse_script_header(line).tail).empty();
+    return !is_cut && read_line(line);
+  }
+
+  // The text stops in the middle of this sample.
+  void end_cut_sample() {
+    if (state_ == between) return;
+    stacks_.finish(sample_);
+    if (sample_.end == StackEnd::unverified) sample_.end = StackEnd::source;
+    sink_.add(sample_);
+    state_ = between;
+  }
+
+  bool end_sample() {
+    if (state_ == between) return true;
+    if (state_ == after_header) take_frame_of_header();
+    stacks_.finish(sample_);
+    sink_.add(sample_);
+    state_ = between;
+    return true;
+  }
+
+ private:
+  enum State : u8 { between, after_header, on_one_line, in_chain };
+
+  bool read_frame(std::string_view line) {
+    if (state_ == between || state_ == on_one_line) {
+      // With none of the header's fields chosen, frames follow a blank line.
+      if (survey_.rank != ScriptHeader::bare || !parse_script_frame(line)) return false;
+      start_sample({});
+    }
+    if (!stacks_.add_frame(line)) return false;
+    state_ = in_chain;
+    has_tabs_ = line.starts_with('\t');
+    return true;
+  }
+
+  bool read_within_sample(std::string_view line) {
+    if (line.starts_with('|')) return true;  // -F srccode
+    if (state_ == after_header && parse_script_source(line)) {
+      take_frame_of_header();
+      return stacks_.empty() || stacks_.add_source(line);
+    }
+    if (stacks_.add_source(line)) return true;
+    if (survey_.has_chains && is_script_trailer(line)) return end_sample();
+    if (state_ == in_chain && has_tabs_) return false;
+    const auto frame = survey_.has_chains && state_ != on_one_line ? parse_script_frame(line) : std::nullopt;
+    if (!frame) return false;
+    // A comm or a thread id may be a hexadecimal number too.
+    const ScriptHeader::Rank rank = parse_script_header(line).rank;
+    if (rank == ScriptHeader::with_time || (rank >= survey_.rank && frame->module.empty())) return false;
+    return read_frame(line);
+  }
+
+  void take_frame_of_header() {
+    if (const std::string_view frame = frame_in_tail(tail_); !frame.empty()) stacks_.add_frame(frame);
+    state_ = on_one_line;
+  }
+
+  bool read_header(std::string_view line) {
+    // Only a physical address ends a chain this way.
+    if (state_ == in_chain && parse_unsigned(trim(line), 16) && line.size() == 16) return end_sample();
+    if (survey_.rank == ScriptHeader::bare && is_script_trailer(line)) return start_sample({});
+    const ScriptHeader header = parse_script_header(line);
+    // perf's warnings land anywhere, and must not split the stack that they land in.
+    if (header.rank < survey_.rank && (state_ == in_chain || header.tid < 0 || header.event.empty()))
+      return false;
+    if (header.rank != ScriptHeader::with_time && header.comm.size() > kLongestComm && header.tid < 0)
+      return false;
+    return start_sample(header);
+  }
+
+  bool start_sample(const ScriptHeader& header) {
+    end_sample();
+    const std::string_view name = header.event.empty() ? "samples" : header.event;
+    sample_ = {.time = header.time,
+               .value = static_cast<i64>(header.period.value_or(1)),
+               .cpu = header.cpu,
+               .event = sample_.event};
+    if (profile_.events.empty() || profile_.events[sample_.event].name != name) {
+      if (profile_.events.size() == kMostScriptEvents) return false;
+      sample_.event = profile_.intern_event(event_named(name, header.period.has_value()));
+    }
+    // perf's own name for a thread whose comm it does not know.
+    sample_.thread = header.comm.empty() && header.tid >= 0
+                         ? profile_.threads.intern(header.pid, header.tid, ":" + std::to_string(header.tid))
+                         : profile_.threads.intern(header.pid, header.tid, header.comm);
+    tail_ = header.tail;
+    state_ = after_header;
+    return true;
+  }
+
+  bool read_comment(std::string_view line) {
+    constexpr std::pair<std::string_view, const char*> kProperties[] = {{"# hostname", "host"},
+                                                                        {"# os release", "kernel"},
+                                                                        {"# arch", "arch"},
+                                                                        {"# cmdline", "command"},
+                                                                        {"# captured on", "started"}};
+    const std::size_t colon = line.find(':');
+    for (const auto& [key, property] : kProperties)
+      if (colon != line.npos && trim(line.substr(0, colon)) == key)
+        profile_.properties[property] = trim(line.substr(colon + 1));
+    return true;
+  }
+
+  bool read_side_record(std::string_view line) {
+    constexpr std::string_view kLost = "PERF_RECORD_LOST lost ";
+    if (const std::size_t at = line.find(kLost); at != line.npos)
+      profile_.lost += parse_unsigned(trim(line.substr(at + kLost.size()))).value_or(0);
+    return end_sample();
+  }
+
+  ScriptSurvey survey_;
+  Profile& profile_;
+  SampleSink& sink_;
+  ScriptStacks stacks_;
+  State state_ = between;
+  bool has_tabs_ = false;
+  Sample sample_;
+  std::string tail_;
+};
+
+}  // namespace
+}  // namespace rootward::text
+
+namespace rootward {
+
+bool is_script(std::string_view start) {
+  const text::ScriptSurvey survey = text::survey_script(start);
+  return survey.has_perf_header || (survey.known_lines > 0 && survey.known_lines >= survey.other_lines);
+}
+
+Result<> read_script(InputStream& input, Profile& profile, SampleSink& sink) {
+  profile.properties["format"] = "perf script text";
+  text::ScriptReader reader(text::survey_script(as_text(input.peek(text::kScriptPreview))), profile, sink);
+  text::SkippedLines skipped;
+  LineReader lines(input);
+  bool is_cut = false;
+  for (std::string_view line; lines.next(line);) {
+    if (!lines.terminated())
+      is_cut = !reader.read_last_line(line);
+    else if (!reader.read_line(line))
+      skipped.add(lines.number(), line);
+  }
+  if (is_cut) profile.note("The text is cut off in line " + with_commas(lines.number()) + ".");
+  if (is_cut || input.failure()) reader.end_cut_sample();
+  reader.end_sample();
+  skipped.report(profile, "a sample or a frame");
+  return {};
+}
+
+}  // namespace rootward

@@ -1,0 +1,122 @@
+#include "formats/text/script_stacks.h"
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "binary/demangle.h"
+#include "formats/foreign_frames.h"
+
+namespace rootward::text {
+namespace {
+
+// The default of both the kernel's limit and perf script's.
+constexpr std::size_t kPerfMaxStack = 127;
+
+std::string function_named(const ScriptFrame& frame) {
+  const std::string_view module = frame.module == "[unknown]" ? "" : frame.module;
+  std::string_view name = frame.symbol;
+  if (name.empty()) return name_by_address(module, frame.address);
+  // Where its functions start is unknown, so all of a module's nameless code is one.
+  if (name == "[unknown]" && !module.empty())
+    return module.starts_with('[') ? std::string(module) : "[" + std::string(base_name(module)) + "]";
+  if (kind_of_code(module, frame.address) == FrameKind::jit) return std::string(name);
+  const std::size_t at = name.find('@');
+  if (at != name.npos && at > 0 && at + 1 < name.size() &&
+      (name[at + 1] == '@' || (name[at + 1] >= 'A' && name[at + 1] <= 'Z')))
+    name = name.substr(0, at);
+  return demangle(name.substr(0, name.find(" [clone .")));
+}
+
+// perf-map-agent writes a method and those inlined into it as "A::f->B::g".
+void split_inlined_methods(std::vector<FrameDescription::Line>& lines) {
+  const std::string whole = lines.back().function;
+  if (whole.find_first_of(" (") != whole.npos) return;
+  for (std::size_t start = 0, arrow = 0; (arrow = whole.find("->", start)) != whole.npos; start = arrow + 2) {
+    if (whole.find("::", start) > arrow || whole.find("::", arrow) == whole.npos) break;
+    lines.back().function = whole.substr(start, arrow - start);
+    lines.push_back({whole.substr(arrow + 2)});
+  }
+}
+
+}  // namespace
+
+bool ScriptStacks::add_frame(std::string_view line) {
+  const auto [id, is_new] = frame_texts_.insert(line);
+  if (is_new) {
+    const auto frame = parse_script_frame(line);
+    lines_.push_back(frame ? Line{frame->address, true, frame->inlined} : Line{});
+    has_modules_ = has_modules_ || (frame && !frame->module.empty());
+  }
+  if (lines_[id].is_frame) chain_.push_back({id, kNone, lines_[id].inlined});
+  return lines_[id].is_frame;
+}
+
+bool ScriptStacks::add_source(std::string_view line) {
+  const auto source = parse_script_source(line);
+  if (!source || chain_.empty()) return false;
+  chain_.back().source_line = source_texts_.insert(line).first;
+  chain_.back().inlined = chain_.back().inlined || source->inlined;
+  return true;
+}
+
+bool ScriptStacks::is_cut_short(std::string_view line) const {
+  const auto frame = parse_script_frame(line);
+  return has_modules_ && (!frame || (frame->module.empty() && !frame->inlined));
+}
+
+void ScriptStacks::finish(Sample& sample) {
+  frames_.clear();
+  for (std::size_t first = 0, last = 0; first < chain_.size(); first = ++last) {
+    // perf calls a function inlined whenever DWARF and the symbol table name it differently,
+    // so only the address tells that the next line is the same frame.
+    while (chain_[last].inlined && last + 1 < chain_.size() &&
+           lines_[chain_[last + 1].frame_line].address == lines_[chain_[first].frame_line].address &&
+           chain_[last + 1].frame_line != chain_[first].frame_line)
+      ++last;
+    frames_.push_back(frame_for(std::span(chain_).subspan(first, last + 1 - first)));
+  }
+  chain_.clear();
+  sample.end = StackEnd::unverified;
+  if (!frames_.empty()) {
+    const auto [end, is_marker] = ends_[frames_.back()];
+    sample.end = end == StackEnd::unverified && frames_.size() == kPerfMaxStack ? StackEnd::max_stack : end;
+    if (is_marker) frames_.pop_back();
+  }
+  sample.stack = interner_.intern(profile_.stacks, frames_);
+}
+
+FrameId ScriptStacks::frame_for(std::span<const Entry> innermost_first) {
+  StackId run = kEmptyStack;
+  for (const Entry& entry : innermost_first) {
+    run = runs_.intern(run, entry.frame_line);
+    if (entry.source_line != kNone) run = runs_.intern(run, ~entry.source_line);
+  }
+  if (run >= frame_of_run_.size()) frame_of_run_.resize(runs_.size(), kNone);
+  if (frame_of_run_[run] != kNone) return frame_of_run_[run];
+  const FrameDescription description = describe(innermost_first);
+  const std::string& name = description.lines.front().function;
+  const auto marked = end_marked_by(name);
+  frame_of_run_[run] = profile_.frames.add_frame(description);
+  ends_.resize(profile_.frames.frame_count());
+  ends_.back() = {marked.value_or(end_at_function(name)), marked.has_value()};
+  return frame_of_run_[run];
+}
+
+FrameDescription ScriptStacks::describe(std::span<const Entry> innermost_first) const {
+  const ScriptFrame real = *parse_script_frame(frame_texts_[innermost_first.back().frame_line]);
+  FrameDescription description{.kind = kind_of_code(real.module, real.address),
+                               .module_path = std::string(real.module == "[unknown]" ? "" : real.module),
+                               .address = real.address,
+                               .offset = real.offset};
+  for (auto entry = innermost_first.rbegin(); entry != innermost_first.rend(); ++entry) {
+    const ScriptSource source = entry->source_line == kNone
+                                    ? ScriptSource{}
+                                    : *parse_script_source(source_texts_[entry->source_line]);
+    description.lines.push_back({function_named(*parse_script_frame(frame_texts_[entry->frame_line])),
+                                 std::string(source.file), source.line});
+    if (description.kind == FrameKind::jit) split_inlined_methods(description.lines);
+  }
+  return description;
+}
+
+}  // namespace rootward::text

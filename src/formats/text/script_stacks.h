@@ -1,0 +1,60 @@
+// Builds stacks from the frame lines of `perf script` text. Each distinct line is parsed once.
+#pragma once
+
+#include "formats/text/script_line.h"
+#include "formats/text/text_index.h"
+
+namespace rootward::text {
+
+class ScriptStacks {
+ public:
+  explicit ScriptStacks(Profile& profile) : profile_(profile) {}
+
+  // Lines come leaf first. Each gives false, and changes nothing, if the line is of another kind.
+  bool add_frame(std::string_view line);
+  bool add_source(std::string_view line);
+
+  bool empty() const { return chain_.empty(); }
+
+  // Whether `line` lacks the module that the frames so far have had.
+  bool is_cut_short(std::string_view line) const;
+
+  // Sets the sample's stack and end, and starts a new chain.
+  void finish(Sample& sample);
+
+ private:
+  static constexpr u32 kNone = ~u32{0};
+
+  struct Line {
+    u64 address = 0;
+    bool is_frame = false;
+    bool inlined = false;
+  };
+
+  struct Entry {
+    u32 frame_line;
+    u32 source_line = kNone;
+    bool inlined = false;
+  };
+
+  FrameId frame_for(std::span<const Entry> innermost_first);
+  FrameDescription describe(std::span<const Entry> innermost_first) const;
+
+  Profile& profile_;
+  TextIndex frame_texts_;
+  TextIndex source_texts_;
+  std::vector<Line> lines_;
+  bool has_modules_ = false;
+  std::vector<Entry> chain_;
+
+  // The runs of lines that make one frame, interned like stacks.
+  StackTable runs_;
+  std::vector<FrameId> frame_of_run_;
+
+  // By frame: what it says of a stack that ends there, and whether it is only a marker.
+  std::vector<std::pair<StackEnd, bool>> ends_;
+  std::vector<FrameId> frames_;
+  StackInterner interner_;
+};
+
+}  // namespace rootward::text
