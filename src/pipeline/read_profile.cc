@@ -1,6 +1,7 @@
 #include "pipeline/read_profile.h"
 
 #include "base/input_stream.h"
+#include "formats/branch_text/reader.h"
 #include "formats/pprof/pprof.h"
 #include "formats/text/folded_reader.h"
 #include "formats/text/script_reader.h"
@@ -19,8 +20,10 @@ Result<> read_text(InputStream& input, Profile& profile, SampleSink& sink) {
   input.decode_text();
   const std::string_view start = as_text(input.peek(kTextPreview));
   if (start.empty() && input.failure()) return *input.failure();
-  if (is_text(start) && is_script(start)) return read_script(input, profile, sink);
-  if (is_text(start) && is_folded(start)) return read_folded(input, profile, sink);
+  if (!is_text(start)) return unknown_format(input.name(), start);
+  if (is_branch_text(start)) return read_branch_text(input, profile, sink);
+  if (is_script(start)) return read_script(input, profile, sink);
+  if (is_folded(start)) return read_folded(input, profile, sink);
   return unknown_format(input.name(), start);
 }
 

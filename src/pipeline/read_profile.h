@@ -12,6 +12,7 @@ namespace rootward {
 struct BranchOptions {
   std::string itrace;
   bool stitch_lbr = false;
+  bool branch_stack = false;  // Make a sample of each recorded branch, instead of one for each record.
 };
 
 struct ReadOptions {

@@ -162,8 +162,8 @@ std::optional<Walker::Position> Walker::step_interpreted(const Position& at, con
   u64 method = 0;
   u64 bytecode = 0;
   u64 sender_sp = 0;
-  if (at.fp < at.sp + kMethodSlot || !read(at.fp - kMethodSlot, method) || !read(at.fp - kSenderSpSlot, sender_sp) ||
-      sender_sp - at.fp > kLargestLocals)
+  if (at.fp < at.sp + kMethodSlot || !read(at.fp - kMethodSlot, method) ||
+      !read(at.fp - kSenderSpSlot, sender_sp) || sender_sp - at.fp > kLargestLocals)
     return std::nullopt;
   // The slot is written at calls, and is the last of a new frame to be pushed.
   if (interrupted != nullptr && interrupted->has(kBytecodeRegister) &&
