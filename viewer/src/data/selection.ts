@@ -1,0 +1,80 @@
+// From the samples that the pickers and the timeline select to a tree of functions.
+import { type Measure, weightsOf } from "./measure";
+import { type Profile, STACK_CLASSES, type Thread, type Track, isInlined, subjectOf } from "./profile";
+import { GrowingTree, type Tree, type Weights, accumulate, addWeight, zeroWeights } from "./tree";
+
+export type Range = readonly [start: number, end: number];
+
+/** An empty string or null lets everything through. */
+export interface Filter {
+  process: string;
+  thread: string;
+  stacks: string;
+  range: Range | null;
+}
+
+/** Weights on the profile's stacks. */
+export interface Selection {
+  self: Weights;
+  total: Weights;
+}
+
+/** Which rows there are besides real functions. */
+export interface Detail {
+  inlined: boolean;
+  threads: boolean;
+}
+
+const JOINED = STACK_CLASSES.indexOf("joined");
+
+/** A thread keeps its key when it is renamed. */
+export const threadKey = (thread: Thread): string => (thread.tid >= 0 ? String(thread.tid) : thread.comm);
+
+export function tracksOf(profile: Profile, measure: Measure, process: string): Track[] {
+  return profile.tracks.filter(
+    ({ event, thread }) => measure.events.includes(event) && (!process || String(thread.pid) === process),
+  );
+}
+
+/** How much of a sample falls in the range: a wait may straddle its ends. */
+function shareInRange(time: number, duration: number, range: Range): number {
+  if (duration === 0) return time >= range[0] && time < range[1] ? 1 : 0;
+  return Math.max(0, Math.min(time + duration, range[1]) - Math.max(time, range[0])) / duration;
+}
+
+export function select(profile: Profile, measure: Measure, filter: Filter): Selection {
+  const self = zeroWeights(profile.stacks.size);
+  const wantedClass = STACK_CLASSES.findIndex((name) => name === filter.stacks);
+  for (const track of tracksOf(profile, measure, filter.process)) {
+    if (filter.thread && threadKey(track.thread) !== filter.thread) continue;
+    const weights = weightsOf(track, measure);
+    for (let i = 0; i < weights.length; i++) {
+      if (wantedClass >= 0 && track.stackClass[i] !== wantedClass) continue;
+      const share = filter.range ? shareInRange(track.time[i], track.duration[i], filter.range) : 1;
+      const weight = weights[i] * (measure.byValue ? share : Math.ceil(share));
+      self.all[track.node[i]] += weight;
+      const isPart = profile.isDiff ? track.input === 1 : track.stackClass[i] === JOINED;
+      if (isPart) self.part[track.node[i]] += weight;
+    }
+  }
+  return { self, total: accumulate(profile.stacks, self) };
+}
+
+/** Merges the lines of each function, and leaves out what has no weight. */
+export function callTree(profile: Profile, selection: Selection, detail: Detail): Tree {
+  const { size, parent, place } = profile.stacks;
+  const symbolOf = profile.places.symbol.map((symbol) => {
+    const isThread = profile.subjects[subjectOf(symbol)].role === "thread";
+    return (isThread && !detail.threads) || (isInlined(symbol) && !detail.inlined) ? -1 : symbol;
+  });
+  const tree = new GrowingTree(size);
+  const merged = new Int32Array(size);
+  addWeight(tree.self, 0, selection.self, 0);
+  for (let node = 1; node < size; node++) {
+    if (selection.total.all[node] === 0) continue;
+    const symbol = symbolOf[place[node]];
+    merged[node] = symbol < 0 ? merged[parent[node]] : tree.child(merged[parent[node]], symbol);
+    addWeight(tree.self, merged[node], selection.self, node);
+  }
+  return tree;
+}

@@ -1,0 +1,62 @@
+// The whole depth of the graph in small, with the rows in sight framed. Dragging scrolls.
+import { h, onDrag } from "../ui/dom";
+import { Surface } from "../ui/surface";
+import type { Scene, Stretch } from "./scene";
+
+const TALLEST_ROW = 6;
+
+export class Minimap {
+  readonly element: HTMLElement;
+  private readonly surface: Surface;
+  private readonly frame = h("div.minimap-frame");
+  private rowHeight = 1;
+  private flame = false;
+
+  /** `centre` is asked to bring a row to the middle. */
+  constructor(centre: (row: number) => void, onResize: () => void) {
+    this.surface = new Surface(onResize);
+    this.element = h(
+      "div.minimap",
+      { title: "The whole depth. Drag to scroll." },
+      this.surface.canvas,
+      this.frame,
+    );
+    onDrag(this.element, () => ({
+      move: (_, y) => centre((this.flame ? this.surface.height - y : y) / this.rowHeight),
+    }));
+  }
+
+  get height(): number {
+    return this.surface.height;
+  }
+
+  paint(scene: Scene, stretch: Stretch, rows: number): void {
+    const { width, height } = this.surface;
+    const context = this.surface.clear(scene.palette.background);
+    this.flame = scene.app.state.flame;
+    this.rowHeight = Math.min(height / rows, TALLEST_ROW);
+    const lines = Math.min(rows, Math.floor(height / 2));
+    const edge = (line: number): number => this.surface.snap((line * rows * this.rowHeight) / lines);
+    for (let line = 0; line < lines; line++) {
+      const top = this.flame ? height - edge(line + 1) : edge(line);
+      const paintRow = (row: number, onlyMatches: boolean): void =>
+        scene.visitRow(row, stretch, width, 3, (node, left, right, matches) => {
+          if (onlyMatches && !matches) return;
+          context.fillStyle = scene.colour(node, matches);
+          context.fillRect(left, top, Math.max(right - left, Number(matches)), edge(line + 1) - edge(line));
+        });
+      const first = Math.floor((line * rows) / lines);
+      paintRow(first, false);
+      // A line may stand for hundreds of rows, and a match in any of them must show.
+      const matched = scene.search?.firstRowFrom(first + 1) ?? rows;
+      if (matched < Math.floor(((line + 1) * rows) / lines)) paintRow(matched, true);
+    }
+  }
+
+  showWindow(firstRow: number, rows: number): void {
+    const height = Math.max(rows * this.rowHeight, 6);
+    const offset = Math.min(firstRow * this.rowHeight, this.surface.height - height);
+    this.frame.style.height = `${height}px`;
+    this.frame.style.top = `${this.flame ? this.surface.height - offset - height : offset}px`;
+  }
+}
