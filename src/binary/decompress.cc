@@ -2,6 +2,7 @@
 
 #include <libdeflate.h>
 #include <lzma.h>
+#include <sys/mman.h>
 #include <zstd.h>
 
 #include <new>
@@ -11,6 +12,14 @@ namespace {
 
 // Deflate cannot do better than 1,032 to 1, and real sections come nowhere near it.
 constexpr u64 kLargestRatio = 1032;
+
+// Faulting a large buffer in by small pages takes a third as long as inflating into it.
+void ask_for_huge_pages(u8* start, u64 size) {
+  constexpr u64 kHugePage = 2 << 20;
+  const u64 skipped = -reinterpret_cast<u64>(start) % kHugePage;
+  if (size >= skipped + kHugePage)
+    ::madvise(start + skipped, (size - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
 
 bool inflate_exactly(Bytes input, std::span<u8> output) {
   libdeflate_decompressor* inflater = libdeflate_alloc_decompressor();
@@ -27,6 +36,7 @@ std::unique_ptr<u8[]> decompress_section(SectionCompression format, Bytes input,
   if (size / kLargestRatio > input.size()) return nullptr;
   std::unique_ptr<u8[]> output(new (std::nothrow) u8[size + 1]);
   if (!output) return nullptr;
+  ask_for_huge_pages(output.get(), size);
   output[size] = 0;
   const bool whole = format == SectionCompression::zlib
                          ? inflate_exactly(input, {output.get(), size})

@@ -1,5 +1,6 @@
 #include "binary/demangle.h"
 
+#include <csetjmp>
 #include <cstddef>
 
 // Keeps libiberty from declaring its own basename().
@@ -12,6 +13,7 @@ namespace {
 
 // libiberty's parser takes about 100 bytes of stack for each byte of the symbol.
 constexpr std::size_t kLongestMangledName = 16384;
+constexpr std::size_t kLongestPlainName = 1 << 18;
 
 bool all_digits(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
@@ -39,21 +41,36 @@ std::string_view without_clone_suffixes(std::string_view name) {
   return name;
 }
 
+// A short symbol can stand for gigabytes of text, by referring back to its own
+// parts. libiberty cannot be told to stop, but holds nothing that a jump out of it would leak.
+struct DemangledText {
+  using Demangler = int(const char*, int, demangle_callbackref, void*);
+
+  bool fill(Demangler* demangler, const std::string& name, int options) {
+    text.clear();
+    if (setjmp(too_long) != 0) return false;
+    return demangler(name.c_str(), options, append, this) != 0;
+  }
+
+  static void append(const char* piece, std::size_t size, void* to) {
+    auto& self = *static_cast<DemangledText*>(to);
+    if (self.text.append(piece, size).size() > kLongestPlainName) std::longjmp(self.too_long, 1);
+  }
+
+  std::string text;
+  std::jmp_buf too_long;
+};
+
 }  // namespace
 
 std::string demangle(std::string_view symbol) {
   std::string name(without_clone_suffixes(symbol));
   if (!(name.starts_with("_Z") || name.starts_with("_R")) || name.size() > kLongestMangledName) return name;
-
-  std::string plain;
-  const auto append = [](const char* text, std::size_t size, void* to) {
-    static_cast<std::string*>(to)->append(text, size);
-  };
+  DemangledText plain;
   // Rust's legacy symbols are valid C++ ones too.
-  if (rust_demangle_callback(name.c_str(), 0, append, &plain) != 0) return plain;
-  plain.clear();
-  if (cplus_demangle_v3_callback(name.c_str(), DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, append, &plain) != 0)
-    return plain;
+  if (plain.fill(rust_demangle_callback, name, 0) ||
+      plain.fill(cplus_demangle_v3_callback, name, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT))
+    return std::move(plain.text);
   return name;
 }
 

@@ -47,6 +47,7 @@ SymbolTable::SymbolTable(const ElfFile& elf, u32 type)
       swapped_(elf.is_swapped()),
       has_thumb_bit_(elf.machine() == EM_ARM),
       is_dynamic_(type == SHT_DYNSYM) {
+  if (is_dynamic_) hashes_ = elf.section(".gnu.hash").bytes;
   const auto headers = elf.section_headers();
   for (const ElfFile::SectionHeader& header : headers) {
     if (header.type != type || header.link >= headers.size()) continue;
@@ -87,11 +88,31 @@ ElfSymbol SymbolTable::operator[](std::size_t index) const {
   return symbol;
 }
 
+// Each process's binaries are asked for the names of runtimes that they lack, so a no must be quick.
+bool SymbolTable::may_have(std::string_view name) const {
+  if (name.empty() || names_.empty()) return false;
+  u32 hash = 5381;
+  for (const char letter : name) hash = hash * 33 + static_cast<u8>(letter);
+  ByteReader reader(hashes_, swapped_);
+  const u64 bucket_count = reader.read<u32>();
+  const u64 first_symbol = reader.read<u32>();
+  const u64 buckets = 16 + u64{reader.read<u32>()} * (wide_ ? 8 : 4);
+  if (bucket_count == 0) return ::memmem(names_.data(), names_.size(), name.data(), name.size()) != nullptr;
+
+  reader.seek(buckets + hash % bucket_count * 4);
+  const u64 symbol = reader.read<u32>();
+  if (symbol < first_symbol) return false;
+  reader.seek(buckets + (bucket_count + symbol - first_symbol) * 4);
+  // The lowest bit of a hash in the chain marks the last.
+  for (u32 other = 0; reader.ok() && (other & 1) == 0;) {
+    other = reader.read<u32>();
+    if ((other | 1) == (hash | 1)) return true;
+  }
+  return false;
+}
+
 std::optional<ElfSymbol> SymbolTable::find(std::string_view name) const {
-  // Runtime detection asks every binary for names that it lacks.
-  if (name.empty() || names_.empty() ||
-      ::memmem(names_.data(), names_.size(), name.data(), name.size()) == nullptr)
-    return std::nullopt;
+  if (!may_have(name)) return std::nullopt;
   std::optional<ElfSymbol> found;
   for (std::size_t index = 0; index < size(); ++index) {
     const u32 offset = ByteReader(entries_.subspan(index * entry_size_), swapped_).read<u32>();

@@ -31,6 +31,7 @@ class SymbolTable {
 
   // The entry without its name, and the name's offset.
   std::pair<ElfSymbol, u32> decode(std::size_t index) const;
+  bool may_have(std::string_view name) const;
   bool is_code(const ElfSymbol& symbol, u32 name) const;
   bool in_same_section(const ElfSymbol& symbol, u64 address) const;
   void sort_by_address() const;
@@ -38,6 +39,7 @@ class SymbolTable {
   const ElfFile& elf_;
   Bytes entries_;
   Bytes names_;
+  Bytes hashes_;  // .gnu.hash
   std::size_t entry_size_;
   bool wide_;
   bool swapped_;

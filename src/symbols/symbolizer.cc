@@ -6,6 +6,7 @@
 
 #include "binary/demangle.h"
 #include "binary/plt.h"
+#include "runtimes/go/find_pclntab.h"
 #include "symbols/dwarf_lines.h"
 #include "symbols/kernel_names.h"
 
@@ -15,11 +16,17 @@ namespace {
 // What has been worked out about one binary whose file was found.
 class BinaryNames {
  public:
-  explicit BinaryNames(const Binary& binary) : binary_(binary), stubs_(binary) {}
+  explicit BinaryNames(const Binary& binary)
+      : binary_(binary), stubs_(binary), go_(go::find_pclntab(*binary.elf())) {}
 
   // Fills in the lines, whose first may stay unnamed, and returns the function's start, or 0.
-  u64 describe(const CodeAddress& code, bool with_dwarf, FrameDescription& frame) {
+  u64 describe(const CodeAddress& code, bool inline_frames, FrameDescription& frame) {
     const u64 address = code.address - (code.is_return ? 1 : 0);
+    if (const auto function = go_ ? go_->function_at(address) : std::nullopt) {
+      frame.kind = FrameKind::go;
+      frame.lines = go_->lines_at(address, inline_frames);
+      if (!frame.lines.empty()) return function->entry;
+    }
     auto symbol = stubs_.stub_at(address);
     if (symbol) {
       frame.lines.push_back({demangle(symbol->name) + "@plt"});
@@ -29,7 +36,7 @@ class BinaryNames {
     // A symbol with no size ends where the unwind tables begin another function.
     if (symbol && symbol->size == 0 && code.function_start > symbol->address) symbol.reset();
 
-    if (with_dwarf && load_dwarf()) frame.lines = dwarf_->lines_at(address, !symbol);
+    if (inline_frames && load_dwarf()) frame.lines = dwarf_->lines_at(address, !symbol);
     if (frame.lines.empty()) frame.lines.emplace_back();
     if (!symbol) return code.function_start;
     const auto [name, is_new] = names_.try_emplace(symbol->name.data());
@@ -47,6 +54,7 @@ class BinaryNames {
 
   const Binary& binary_;
   PltStubs stubs_;
+  std::optional<go::Pclntab> go_;
   std::optional<DwarfLines> dwarf_;
   std::unordered_map<const char*, std::string> names_;
 };

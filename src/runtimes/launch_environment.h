@@ -1,0 +1,36 @@
+// Asks the runtimes that a launched command may start to name their code, and tidies up after them.
+#pragma once
+
+#include <set>
+
+#include "model/events.h"
+
+namespace rootward {
+
+class LaunchEnvironment {
+ public:
+  // With BPF, Python's frames are read from its heap, and it needs no asking.
+  LaunchEnvironment(const std::vector<std::string>& command, bool uses_bpf);
+  LaunchEnvironment(const LaunchEnvironment&) = delete;
+
+  // Removes the files that the runtimes wrote because we asked, and no others.
+  ~LaunchEnvironment();
+
+  // To be set in the command's environment.
+  const std::vector<std::pair<std::string, std::string>>& variables() const { return variables_; }
+
+  // To be called as soon as the mapping is known, while its process may still be there.
+  void on_mapping(const MappingEvent& mapping);
+
+ private:
+  // Returns whether the map was V8's.
+  bool remove_map(i32 pid) const;
+
+  std::vector<std::pair<std::string, std::string>> variables_;
+  bool asked_node_ = false;
+  bool asked_python_ = false;
+  std::set<i32> compilers_;  // The processes that have mapped anonymous code.
+  std::set<std::string> folders_;
+};
+
+}  // namespace rootward

@@ -1,0 +1,18 @@
+// V8 cannot write a map without also leaving isolate-ADDRESS-PID-v8.log in its
+// working directory, and Node refuses the options that would prevent it.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+
+namespace rootward::v8 {
+
+// Removes the logs of `pids` that hold nothing that a user asked for. It looks
+// in `folders`, then below our own working directory for the processes that
+// were gone before we saw theirs.
+void remove_isolate_logs(const std::set<i32>& pids, std::vector<std::string> folders);
+
+}  // namespace rootward::v8

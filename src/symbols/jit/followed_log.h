@@ -1,0 +1,39 @@
+// A map or jitdump file, read as it grows.
+#pragma once
+
+#include "base/file.h"
+#include "symbols/jit/log_formats.h"
+
+namespace rootward::jit {
+
+// CLOCK_MONOTONIC, the clock of live samples and of jitdump files.
+u64 monotonic_now();
+
+class FollowedLog {
+ public:
+  enum class Format : u8 { perf_map, jitdump };
+
+  FollowedLog(UniqueFd file, Format format) : file_(std::move(file)), format_(format) {}
+
+  // Reads what has been added to the file of a running process. A map has no
+  // timestamps, so its new lines are dated by this call and the one before.
+  void catch_up();
+
+  // Reads the file of a process that was recorded earlier, and closes it. A
+  // map's lines hold from `time`.
+  void read_finished(u64 time);
+
+  CodeLog codes;
+
+ private:
+  void read_to(u64 size, u64 time);
+
+  UniqueFd file_;
+  Format format_;
+  JitdumpParser dump_parser_;
+  u64 position_ = 0;
+  std::string unparsed_;
+  u64 caught_up_at_ = 0;
+};
+
+}  // namespace rootward::jit
