@@ -45,9 +45,17 @@ std::vector<double> FunctionTree::totals(std::vector<double> self) const {
 }
 
 NodeId TreeBuilder::place(const Sample& sample) {
+  const auto [top, is_new] = comms_.insert(sample.thread);
+  if (const std::string& comm = profile_.threads[sample.thread].comm;
+      is_new && tree_.options().comms && !comm.empty())
+    *top = tree_.child(kRootNode, tree_.intern({.name = comm, .role = Label::comm}));
+  return place_under(*top, sample);
+}
+
+NodeId TreeBuilder::place_under(NodeId top, const Sample& sample) {
   first_placement_.resize(profile_.stacks.size());
   labels_.resize(std::size_t{2} * profile_.frames.function_count());
-  const NodeId base = base_of(sample);
+  const NodeId base = marked(top, sample.end);
   NodeId node = base;
   for (StackId stack = sample.stack; stack != kEmptyStack; stack = profile_.stacks.parent(stack)) {
     if (const NodeId known = placed(base, stack); known != kRootNode) {
@@ -69,15 +77,11 @@ NodeId TreeBuilder::place(const Sample& sample) {
   return node;
 }
 
-NodeId TreeBuilder::base_of(const Sample& sample) {
-  const auto [base, is_new] = bases_.insert(pair_key(sample.thread, static_cast<u32>(sample.end)));
-  if (!is_new) return *base;
-  const std::string& comm = profile_.threads[sample.thread].comm;
-  if (tree_.options().comms && !comm.empty())
-    *base = tree_.child(*base, tree_.intern({.name = comm, .role = Label::comm}));
-  if (is_truncated(sample.end))
-    *base = tree_.child(*base, tree_.intern({.name = truncation_marker(sample.end), .role = Label::marker}));
-  return *base;
+NodeId TreeBuilder::marked(NodeId top, StackEnd end) {
+  if (!is_truncated(end)) return top;
+  const auto [node, is_new] = markers_.insert(pair_key(top, static_cast<u32>(end)));
+  if (is_new) *node = tree_.child(top, tree_.intern({.name = truncation_marker(end), .role = Label::marker}));
+  return *node;
 }
 
 NodeId TreeBuilder::placed(NodeId base, StackId stack) {

@@ -80,19 +80,23 @@ class TreeBuilder {
   // The node of the sample's leaf.
   NodeId place(const Sample& sample);
 
+  // The same, with `top` in the place of the root and the comm.
+  NodeId place_under(NodeId top, const Sample& sample);
+
  private:
   struct Placement {
     NodeId base = kRootNode;
     NodeId node = kRootNode;  // The root if the stack has not been placed.
   };
 
-  NodeId base_of(const Sample& sample);
+  NodeId marked(NodeId top, StackEnd end);
   NodeId placed(NodeId base, StackId stack);
   LabelId label_of(const SourceLine& line, bool inlined);
 
   FunctionTree& tree_;
   const Profile& profile_;
-  FlatMap<NodeId> bases_;
+  FlatMap<NodeId> comms_;                   // By thread.
+  FlatMap<NodeId> markers_;                 // By the node above, and the reason.
   std::vector<Placement> first_placement_;  // By stack. Most stand under only one comm and marker.
   FlatMap<NodeId> other_placements_;
   std::vector<LabelId> labels_;  // By function and whether it is inlined; 0 if not known yet.

@@ -15,7 +15,10 @@ void Tally::add(const Sample& sample) {
   totals.quality.add(sample, profile_.stacks);
   totals.count += sample.count;
   totals.value += static_cast<double>(sample.value);
-  quality_.add(sample, profile_.stacks);
+  if ((sample.flags & Sample::synthesized) != 0)
+    ++synthesized_;
+  else
+    quality_.add(sample, profile_.stacks);
   if (sample.time != 0) {
     first_time_ = first_time_ == 0 ? sample.time : std::min(first_time_, sample.time);
     last_time_ = std::max(last_time_, sample.time + sample.duration);

@@ -37,8 +37,9 @@ class Tally final : public SampleSink {
   // The first event that has samples, or 0.
   EventId first_event() const;
 
-  // Of all events.
+  // Of all events, without the samples that were synthesized from a trace.
   const StackQuality& quality() const { return quality_; }
+  u64 synthesized() const { return synthesized_; }
 
   // The span of the samples' times; both 0 if they have none.
   u64 first_time() const { return first_time_; }
@@ -51,6 +52,7 @@ class Tally final : public SampleSink {
   FlatMap<u32> contexts_;  // Numbers each (thread, event, end, joined).
   FlatMap<u32> rows_;      // From (context, stack) to an index in the event's samples.
   StackQuality quality_;
+  u64 synthesized_ = 0;
   u64 first_time_ = 0;
   u64 last_time_ = 0;
 };

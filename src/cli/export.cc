@@ -1,46 +1,108 @@
+#include <algorithm>
+
 #include "cli/console.h"
 #include "cli/reading.h"
+#include "cli/table_arguments.h"
+#include "formats/perf/write_profile.h"
+#include "formats/pprof/pprof.h"
+#include "output/chrome.h"
+#include "output/exports.h"
 #include "output/folded.h"
 
 namespace rootward {
 namespace {
 
+// Adds samples up, and keeps each one too for the formats that have a timeline.
+struct ExportSink final : SampleSink {
+  ExportSink(const Profile& profile, bool keep) : tally(profile), keeps_samples(keep) {}
+
+  void add(const Sample& sample) override {
+    tally.add(sample);
+    if (keeps_samples) samples.push_back(sample);
+  }
+
+  Tally tally;
+  bool keeps_samples;
+  std::vector<Sample> samples;
+};
+
 class ExportCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.positionals("FILE", paths_, 1, "Any profile, or - for standard input (default: rootward.data)");
-    arguments.choice("--format", {"folded"}, format_, "The format to write");
+    declare_input(arguments, paths_);
+    arguments.choice("--format", {"folded", "pprof", "speedscope", "firefox", "chrome", "script"}, format_,
+                     "The format to write");
     arguments.text("-o,--output", "OUT", output_, "Where to write (default: standard output)");
-    arguments.choice("--weight", {"count", "value"}, weight_, "Samples, or the event's own quantity");
+    declare_weight(arguments, weight_, "Weigh by samples, or by the event's own quantity");
     arguments.flag("--annotate", annotate_, "Mark kernel, JIT and inlined frames in folded stacks");
     reader_.declare(arguments);
   }
 
   Result<int> run() override {
+    if (format_.empty())
+      return usage_error("export needs a format",
+                         "Add --format folded|pprof|speedscope|firefox|chrome|perf|script.");
     const std::string path = input_path(paths_);
     RW_ASSIGN(OutputFile out, OutputFile::create(output_, {path}));
+    if (format_ == "pprof" || format_ == "perf") RW_TRY(refuse_terminal(out));
     Profile profile;
-    Tally tally(profile);
-    RW_TRY(reader_.read(path, profile, tally));
-    note_other_events(profile, tally);
-    write_folded(profile, tally.of(tally.first_event()).samples,
-                 weight_ == "value" ? Weight::value : Weight::count, annotate_, out);
+    ExportSink sink(profile, format_ != "folded" && format_ != "pprof");
+    RW_TRY(reader_.read(path, profile, sink));
+    if (format_ != "chrome")
+      std::stable_sort(sink.samples.begin(), sink.samples.end(),
+                       [](auto& a, auto& b) { return a.time < b.time; });
+    const bool has_all_events = format_ == "perf" || format_ == "script";
+    if (has_all_events)
+      RW_TRY(write_all_events(profile, sink.samples, out));
+    else
+      write_one_event(input_name(path), profile, sink, out);
     RW_TRY(out.commit());
-    print_summary(profile, tally.quality());
+    print_summary(profile,
+                  has_all_events ? sink.tally.quality() : sink.tally.of(sink.tally.first_event()).quality);
     return 0;
   }
 
  private:
+  Result<> write_all_events(Profile& profile, std::span<const Sample> samples, OutputFile& out) const {
+    write_script(profile, samples, out);
+    if (std::any_of(samples.begin(), samples.end(), [](const Sample& sample) { return sample.count != 1; }))
+      profile.note(
+          "Some samples stand for several. Each is written once, with all of its weight as its period.");
+    return {};
+  }
+
+  void write_one_event(const std::string& name, Profile& profile, ExportSink& sink, OutputFile& out) const {
+    const Tally& tally = sink.tally;
+    note_other_events(profile, tally);
+    std::erase_if(sink.samples,
+                  [event = tally.first_event()](const Sample& sample) { return sample.event != event; });
+    const ReportSubject subject = subject_of(name, profile, tally, weight_);
+    const auto command = profile.properties.find("command");
+    const std::string& title = command != profile.properties.end() ? command->second : name;
+    if (format_ == "folded")
+      write_folded(profile, subject.totals.samples, weight_.value_or(Weight::count), annotate_, out);
+    else if (format_ == "pprof")
+      write_pprof(profile, subject.totals.samples, tally.last_time() - tally.first_time(), out);
+    else if (format_ == "speedscope")
+      write_speedscope(profile, sink.samples, subject.weight, title, out);
+    else if (format_ == "firefox")
+      write_firefox(profile, sink.samples, subject.weight, title, out);
+    else
+      write_chrome_trace(profile, sink.samples, out);
+  }
+
   std::vector<std::string> paths_;
   std::string format_;
   std::string output_ = "-";
-  std::string weight_;
+  std::optional<Weight> weight_;
   bool annotate_ = false;
   ProfileReader reader_;
 };
 
-const Registration<ExportCommand> kExportRegistration("export", "Write a profile in another tool's format",
-                                                      {"rootward export --format folded"});
+const Registration<ExportCommand> kExportRegistration(
+    "export", "Write a profile in another tool's format",
+    {"rootward export --format folded > out.folded", "rootward export perf.data --format pprof -o cpu.pb.gz",
+     "rootward export --format firefox -o profile.json"});
 
 }  // namespace
 }  // namespace rootward

@@ -9,7 +9,7 @@ namespace {
 class InfoCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.positionals("FILE", paths_, 1, "Any profile, or - for standard input (default: rootward.data)");
+    declare_input(arguments, paths_);
     arguments.flag("--json", json_, "Write JSON");
     reader_.declare(arguments);
   }

@@ -90,6 +90,18 @@ Result<> check_event(const std::string& wanted, const std::string& path, const P
 
 }  // namespace
 
+void declare_input(Arguments& arguments, std::vector<std::string>& paths) {
+  arguments.positionals("FILE", paths, 1, "Any profile, or - for standard input (default: rootward.data)");
+}
+
+std::string input_name(const std::string& path) { return path == "-" ? "standard input" : path; }
+
+Result<> refuse_terminal(const OutputFile& out) {
+  if (out.is_terminal())
+    return usage_error("this format is binary, and the output is a terminal", "Name a file with -o.");
+  return {};
+}
+
 std::string input_path(const std::vector<std::string>& paths) {
   return paths.empty() ? kDefaultRecording : paths.front();
 }
@@ -161,11 +173,13 @@ void ProfileReader::select(const std::vector<u64>& pids, const std::vector<u64>&
   state_->filters.event = event;
 }
 
+void ProfileReader::read_branches() { state_->options.branches.branch_stack = true; }
+
 bool ProfileReader::inline_frames() const { return !state_->no_inline; }
 
 Result<> ProfileReader::State::read_filtered(const std::string& path, Profile& profile,
                                              SampleSink& sink) const {
-  const std::string name = path == "-" ? "standard input" : path;
+  const std::string name = input_name(path);
   if (path == "-" && ::isatty(STDIN_FILENO) != 0)
     return usage_error("standard input is a terminal", "Name a file, or pipe a profile in.");
   if (path == kDefaultRecording && ::access(kDefaultRecording, F_OK) != 0)

@@ -2,14 +2,23 @@
 #pragma once
 
 #include "analysis/tally.h"
+#include "base/output_file.h"
 #include "cli/command.h"
 
 namespace rootward {
 
 constexpr const char* kDefaultRecording = "rootward.data";
 
+void declare_input(Arguments& arguments, std::vector<std::string>& paths);
+
 // The only FILE of a command, or the default.
 std::string input_path(const std::vector<std::string>& paths);
+
+// The path, or "standard input".
+std::string input_name(const std::string& path);
+
+// For binary output.
+Result<> refuse_terminal(const OutputFile& out);
 
 // Notes that the first of several events is shown, and how to see the others.
 void note_other_events(Profile& profile, const Tally& tally);
@@ -27,6 +36,9 @@ class ProfileReader {
 
   // Sets those three filters, for a command that declared them itself.
   void select(const std::vector<u64>& pids, const std::vector<u64>& tids, const std::string& event);
+
+  // Makes a sample of each recorded branch, instead of one for each record.
+  void read_branches();
 
   // Passes on the samples that the filters keep. `profile` must be empty.
   Result<> read(const std::string& path, Profile& profile, SampleSink& sink) const;

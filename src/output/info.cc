@@ -106,7 +106,8 @@ void write_info_json(const Profile& profile, const Tally& tally, OutputFile& out
   json.begin_object();
   write_quality_fields(tally.quality(), json);
   const TaskCounts tasks = count_tasks(profile, tally);
-  json.field("lost", profile.lost).field("processes", tasks.processes).field("threads", tasks.threads);
+  json.field("lost", profile.lost).field("synthesized", tally.synthesized());
+  json.field("processes", tasks.processes).field("threads", tasks.threads);
   json.field("start_ns", tally.first_time()).field("duration_ns", tally.last_time() - tally.first_time());
   json.key("events").begin_array();
   for (std::size_t id = 0; id < profile.events.size(); ++id) {
@@ -145,6 +146,7 @@ void write_info_text(const Profile& profile, const Tally& tally, const Terminal&
     facts.add("event", text);
   }
   facts.add("samples", with_commas(tally.quality().samples()));
+  if (tally.synthesized() > 0) facts.add("synthesized", with_commas(tally.synthesized()));
   facts.add("lost", with_commas(profile.lost));
   for (const auto& [name, count] : profile.counters)
     if (count > 0) facts.add(name, with_commas(count));

@@ -26,6 +26,8 @@ bool locale_is_utf8() {
   return false;
 }
 
+std::string_view ellipsis(bool unicode) { return unicode ? "…" : ".."; }
+
 // Removes the first character of `text`, and gives its width.
 std::size_t take_character(std::string_view& text) {
   const u8 lead = text.front();
@@ -103,27 +105,28 @@ std::size_t display_width(std::string_view text) {
   return width;
 }
 
+std::string cut_to(std::string text, std::size_t width, bool unicode) {
+  if (display_width(text) <= width) return text;
+  const std::string_view gap = ellipsis(unicode);
+  if (width < display_width(gap)) return std::string(width, '.');
+  std::string_view rest = text;
+  std::size_t kept = 0;
+  for (std::size_t cells = display_width(gap); (cells += take_character(rest)) <= width;)
+    kept = text.size() - rest.size();
+  return text.substr(0, kept) + std::string(gap);
+}
+
 std::string shorten(std::string name, std::size_t width, bool unicode) {
-  const std::string_view gap = unicode ? "…" : "..";
+  const std::string_view gap = ellipsis(unicode);
   if (display_width(name) > width) name = without_contents(name, '(', ')', gap);
   if (display_width(name) > width) name = without_contents(name, '<', '>', gap);
   std::size_t left = display_width(name);
   if (left <= width) return name;
-  if (width < display_width(gap)) return std::string(width, '.');
   // A qualified name's end says the most.
-  const std::size_t room = width - display_width(gap);
+  const std::string head = cut_to(name, std::min(width, width / 3 + 2), unicode);
   std::string_view rest = name;
-  std::size_t head = 0;
-  std::size_t head_bytes = 0;
-  while (left > room - head) {
-    const bool is_head = head_bytes == name.size() - rest.size();
-    const std::size_t cells = take_character(rest);
-    left -= cells;
-    if (!is_head || head + cells > room / 3) continue;
-    head += cells;
-    head_bytes = name.size() - rest.size();
-  }
-  return name.substr(0, head_bytes) + std::string(gap) + std::string(rest);
+  while (left > width - display_width(head)) left -= take_character(rest);
+  return head + std::string(rest);
 }
 
 }  // namespace rootward

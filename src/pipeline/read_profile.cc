@@ -3,6 +3,7 @@
 #include "base/input_stream.h"
 #include "formats/branch_text/reader.h"
 #include "formats/pprof/pprof.h"
+#include "formats/recording/recording.h"
 #include "formats/text/folded_reader.h"
 #include "formats/text/script_reader.h"
 #include "formats/unknown_format.h"
@@ -44,7 +45,8 @@ Result<> read_profile(const std::string& path, const ReadOptions& options, Profi
                       SampleSink& sink) {
   RW_ASSIGN(InputStream input, InputStream::open(path));
   input.on_progress = options.on_progress;
-  RW_TRY(read_pprof_or_text(input, profile, sink));
+  RW_TRY(is_recording(input.peek(16)) ? read_recording(input, profile, sink)
+                                      : read_pprof_or_text(input, profile, sink));
   if (input.failure()) profile.note("Only a part was read: " + input.failure()->message + ".");
   return {};
 }

@@ -1,0 +1,64 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "output/exports.h"
+
+namespace rootward::exports {
+namespace {
+
+// Readers of this text tell kernel and JIT code by its module.
+std::string script_module(const FrameTable& frames, FunctionId function) {
+  const std::string_view path = frames.module_path(function);
+  const FrameKind kind = frames.function(function).kind;
+  if (is_managed(kind) && !path.ends_with(".map") && !base_name(path).starts_with("jitted-"))
+    return "/tmp/perf-0.map";
+  if (!path.empty()) return printable(path);
+  return kind == FrameKind::kernel ? "[kernel.kallsyms]" : "[unknown]";
+}
+
+std::string script_lines(const FrameTable& frames, FrameId id) {
+  const Frame& frame = frames.frame(id);
+  const auto lines = frames.lines(id);
+  std::string text;
+  for (std::size_t i = lines.size(); i-- > 0;)
+    text += fmt::format("\t{:16x} {}+{:#x} ({})\n", frame.address,
+                        printable(frames.function_name(lines[i].function)), frame.offset,
+                        i > 0 ? "inlined" : script_module(frames, lines[i].function));
+  return text;
+}
+
+std::string script_header(const Profile& profile, const Sample& sample) {
+  const Thread& thread = profile.threads[sample.thread];
+  std::string text = thread.comm.empty() ? "[unknown]" : printable(thread.comm);
+  text += thread.pid >= 0 ? fmt::format(" {:5}/{:<5} ", thread.pid, thread.tid)
+                          : fmt::format(" {:5} ", std::max(thread.tid, 0));
+  if (sample.cpu != kNoCpu) text += fmt::format("[{:03}] ", sample.cpu);
+  std::string event = printable(profile.events[sample.event].name);
+  std::replace(event.begin(), event.end(), ' ', '_');
+  return text + fmt::format("{:5}.{:09}: {:10} {}: \n", sample.time / 1'000'000'000,
+                            sample.time % 1'000'000'000, std::max<i64>(sample.value, 0), event);
+}
+
+}  // namespace
+}  // namespace rootward::exports
+
+namespace rootward {
+
+void write_script(const Profile& profile, std::span<const Sample> samples, OutputFile& out) {
+  std::vector<std::string> texts(profile.frames.frame_count());
+  for (const Sample& sample : samples) {
+    out.write(exports::script_header(profile, sample));
+    for (StackId stack = sample.stack; stack != kEmptyStack; stack = profile.stacks.parent(stack)) {
+      std::string& text = texts[profile.stacks.frame(stack)];
+      if (text.empty()) text = exports::script_lines(profile.frames, profile.stacks.frame(stack));
+      out.write(text);
+    }
+    if (is_truncated(sample.end))
+      out.write(fmt::format("\t{:16x} {} ([unknown])\n", 0, truncation_marker(sample.end)));
+    out.write("\n");
+  }
+}
+
+}  // namespace rootward

@@ -1,0 +1,143 @@
+// A function's weight line by line, beside its source.
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "analysis/line_costs.h"
+#include "base/line_reader.h"
+#include "base/text.h"
+#include "output/info.h"
+#include "output/report/parts.h"
+
+namespace rootward::report {
+namespace {
+
+constexpr u32 kContextLines = 2;
+constexpr off_t kLargestSource = 64 << 20;
+
+// The path comes from the input, and may name a pipe or a device.
+std::optional<std::string> read_source_at(const std::string& path) {
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0 ||
+      status.st_size > kLargestSource)
+    return std::nullopt;
+  Result<std::string> content = read_file(path);
+  return content ? std::optional(std::move(*content)) : std::nullopt;
+}
+
+// Its lines, with tabs expanded; none if it cannot be found.
+std::vector<std::string> read_source(std::string_view path, const std::string& folder) {
+  std::optional<std::string> content;
+  for (std::string_view tail = path; !folder.empty() && !content && !tail.empty();) {
+    content = read_source_at(folder + "/" + std::string(tail));
+    tail.remove_prefix(std::min(tail.find('/'), tail.size() - 1) + 1);
+  }
+  if (!content) content = read_source_at(std::string(path));
+  std::vector<std::string> lines;
+  for (std::string_view text = content ? std::string_view(*content) : ""; !text.empty();) {
+    std::string& line = lines.emplace_back();
+    for (const char letter : take_line(text))
+      line.append(letter == '\t' ? 4 - line.size() % 4 : 1, letter == '\t' ? ' ' : letter);
+  }
+  return lines;
+}
+
+void write_file_table(const Report& report, std::span<const LineCost> costs,
+                      const std::vector<std::string>& source) {
+  const ReportSubject& subject = report.subject;
+  const std::string file = costs.front().file.empty() ? "Unknown file" : printable(costs.front().file);
+  const bool is_missing = source.empty() && !costs.front().file.empty();
+  report.out.write("\n" + report.terminal.wrap(is_missing ? file + " (not found; see --source)" : file));
+  const std::string amount = amount_title(subject);
+  Table table(report.terminal, {{"Self"},
+                                {amount, Column::number, 1},
+                                {"Total"},
+                                {amount, Column::number, 2},
+                                {"Line"},
+                                {"Source", Column::text}});
+  const auto text_of = [&](u32 line) { return line >= 1 && line <= source.size() ? source[line - 1] : ""; };
+  u32 shown = 0;
+  const auto add_context = [&](u64 from, u64 to) {
+    for (u64 line = std::max<u64>(from, shown + 1); line <= std::min<u64>(to, source.size()); shown = line++)
+      table.add({{}, {}, {}, {}, {std::to_string(line), Ink::dim}, {text_of(line), Ink::dim}});
+  };
+  const auto amount_cell = [&](double weight) {
+    return Cell{weight == 0 ? "" : format_amount(weight, subject.unit())};
+  };
+  for (std::size_t i = 0; i < costs.size(); ++i) {
+    const LineCost& cost = costs[i];
+    const u32 from = cost.line - std::min(cost.line, kContextLines);
+    if (shown > 0 && from > shown + 1 && !source.empty()) table.add({{}, {}, {}, {}, {"...", Ink::dim}, {}});
+    if (cost.line > 0) add_context(from, cost.line - 1);
+    table.add({share_cell(cost.self, subject.total()),
+               amount_cell(cost.self),
+               share_cell(cost.total, subject.total()),
+               amount_cell(cost.total),
+               {cost.line == 0 ? "?" : std::to_string(cost.line)},
+               {text_of(cost.line)}});
+    shown = cost.line;
+    add_context(
+        0, std::min<u64>(u64{shown} + kContextLines, i + 1 < costs.size() ? costs[i + 1].line - 1 : ~u32{0}));
+  }
+  table.write(report.out);
+}
+
+void write_file_json(std::span<const LineCost> costs, const std::vector<std::string>& source,
+                     JsonWriter& json) {
+  for (const LineCost& cost : costs) {
+    json.begin_object().field("file", cost.file).field("line", cost.line);
+    json.field("self", cost.self).field("total", cost.total).key("text");
+    if (cost.line >= 1 && cost.line <= source.size())
+      json.value(source[cost.line - 1]);
+    else
+      json.null();
+    json.end_object();
+  }
+}
+
+template <class Visit>
+void for_each_file(std::span<const LineCost> costs, const std::string& folder, Visit visit) {
+  while (!costs.empty()) {
+    const std::string_view file = costs.front().file;
+    const auto end =
+        std::find_if(costs.begin(), costs.end(), [&](const LineCost& cost) { return cost.file != file; });
+    visit(std::span(costs.begin(), end), read_source(file, folder));
+    costs = {end, costs.end()};
+  }
+}
+
+}  // namespace
+}  // namespace rootward::report
+
+namespace rootward {
+
+Result<> write_lines(const Report& report, const std::string& function, const std::string& source_folder) {
+  using namespace report;
+  const ReportSubject& subject = report.subject;
+  const CallTree tree(subject.profile, subject.totals, subject.weight, {.function = true});
+  RW_ASSIGN(const std::vector<bool> found, find_function(tree, function));
+  const Label& label = label_found(tree, found);
+  const std::vector<LineCost> costs =
+      line_costs(subject.profile, subject.totals.samples, subject.weight, label.name);
+  if (std::all_of(costs.begin(), costs.end(), [](const LineCost& cost) { return cost.line == 0; }))
+    return Error{subject.name + " has no source lines for " + std::string(label.name),
+                 "Build with -g or install the debug file, and record again. Leave out --no-inline.\n"
+                 "For text, use perf script -F +srcline --full-source-path."};
+  if (!report.options.json) {
+    write_heading(report);
+    report.out.write(report.terminal.paint(report.terminal.wrap(printable(label.name)), Ink::bold));
+    for_each_file(costs, source_folder,
+                  [&](auto of_file, auto source) { write_file_table(report, of_file, source); });
+    return {};
+  }
+  JsonWriter json(report.out);
+  write_subject_fields(subject, json.begin_object());
+  write_label_fields(label, json.key("function").begin_object());
+  json.end_object().key("lines").begin_array();
+  for_each_file(costs, source_folder,
+                [&](auto of_file, auto source) { write_file_json(of_file, source, json); });
+  json.end_array().end_object();
+  return {};
+}
+
+}  // namespace rootward
