@@ -34,6 +34,8 @@ constexpr StackEndText kStackEndTexts[] = {
     {"trace-gap", "the trace has a gap, and the calls before it are unknown",
      "Trace fewer functions, or use a larger buffer."},
     {"source", "the program that wrote the input marked the stack as cut", "Record with rootward."},
+    {"corrupt-chain", "the kernel's call chain was damaged, most likely by being too long for its record",
+     "Keep --max-stack at 8,000 or below, or record with rootward's default --call-graph auto."},
 };
 static_assert(std::size(kStackEndTexts) == kStackEndCount);
 

@@ -28,9 +28,10 @@ enum class StackEnd : u8 {
   call_unseen,
   trace_gap,
   source,
+  corrupt,
 };
 
-constexpr std::size_t kStackEndCount = static_cast<std::size_t>(StackEnd::source) + 1;
+constexpr std::size_t kStackEndCount = static_cast<std::size_t>(StackEnd::corrupt) + 1;
 
 constexpr bool is_truncated(StackEnd end) { return end > StackEnd::unverified; }
 

@@ -1,8 +1,10 @@
 // Turns a source's events into samples with walked, interned stacks.
 #pragma once
 
-#include "model/events.h"
-#include "symbols/symbolizer.h"
+#include <functional>
+
+#include "capture/process_control.h"
+#include "pipeline/frame_namer.h"
 
 namespace rootward {
 
@@ -32,6 +34,20 @@ class Resolver final : public EventSink {
     u64 mapping_end = 0;
   };
   Code code_at(i32 pid, u64 address);
+
+  // Names that the source has itself, asked once for each distinct frame before the symbolizer is.
+  // `address` is the process's. `mapping` is null for the kernel, and where nothing is mapped.
+  using Namer = std::function<std::optional<FrameDescription>(i32 pid, const MappingEvent* mapping,
+                                                              u64 address, bool is_return)>;
+  void name_with(Namer namer);
+
+  // Lets runtimes and the walker tell the BPF program what to copy.
+  void control_capture_with(ProcessControl& control);
+
+  // From now on frames are not named here: take_pending_frames() hands them to
+  // the caller's own FrameNamer, which may run on another thread.
+  void defer_naming();
+  std::vector<PendingFrame> take_pending_frames();
 
   // Adds the notes about missing binaries and names to the profile.
   void finish();

@@ -24,6 +24,16 @@ class Host {
   // Whether `address` lies in an executable mapping.
   virtual bool is_code(u64 address) = 0;
 
+  // Whether `address` lies in executable memory with no file behind it.
+  virtual bool is_anonymous_code(u64 address) = 0;
+
+  // Where the unwind tables' entry that covers `address` starts, in the process; 0 if there is none.
+  virtual u64 function_start(u64 address) = 0;
+
+  // During a walk: steps `cursor` over one native frame by the walker's own rules, appending
+  // nothing. Returns nothing on success, else how the walk would end there.
+  virtual std::optional<StackEnd> step_native(Cursor& cursor, const Memory& memory) = 0;
+
   // Always makes a new frame, so the runtime caches the id.
   virtual FrameId add_frame(FrameDescription description) = 0;
 

@@ -1,0 +1,88 @@
+#include "capture/live_process.h"
+
+#include <dirent.h>
+#include <fmt/core.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+
+#include <ctime>
+
+#include "base/text.h"
+#include "binary/mapped_file.h"
+
+namespace rootward {
+namespace {
+
+// Two hexadecimal numbers around `separator`.
+std::pair<u64, u64> hex_pair(std::string_view word, char separator) {
+  const std::size_t middle = word.find(separator);
+  return {parse_unsigned(word.substr(0, middle), 16).value_or(0),
+          parse_unsigned(word.substr(middle + 1), 16).value_or(0)};
+}
+
+}  // namespace
+
+u64 monotonic_now() {
+  timespec now{};
+  ::clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1'000'000'000ULL + now.tv_nsec;
+}
+
+std::size_t read_process_memory(i32 pid, u64 address, std::span<u8> into) {
+  const iovec local{into.data(), into.size()};
+  const iovec remote{reinterpret_cast<void*>(address), into.size()};
+  return std::max<ssize_t>(0, ::process_vm_readv(pid, &local, 1, &remote, 1, 0));
+}
+
+std::vector<MapsLine> read_process_maps(i32 pid) {
+  std::vector<MapsLine> lines;
+  const Result<std::string> text = read_file(fmt::format("/proc/{}/maps", pid));
+  if (!text) return lines;
+  for (std::string_view line : split(*text, '\n')) {
+    const auto [start, end] = hex_pair(take_word(line), '-');
+    const bool is_executable = take_word(line).find('x') != std::string_view::npos;
+    const u64 offset = parse_unsigned(take_word(line), 16).value_or(0);
+    const auto [device_major, device_minor] = hex_pair(take_word(line), ':');
+    const u64 inode = parse_unsigned(take_word(line)).value_or(0);
+    const FileIdentity file{std::string(trim(line)), "", makedev(device_major, device_minor), inode};
+    lines.push_back({{0, pid, start, end - start, offset, file}, is_executable});
+  }
+  return lines;
+}
+
+std::vector<i32> numbered_entries(const std::string& folder) {
+  std::vector<i32> numbers;
+  DIR* entries = ::opendir(folder.c_str());
+  if (entries == nullptr) return numbers;
+  while (const dirent* entry = ::readdir(entries))
+    if (const auto number = parse_unsigned(entry->d_name)) numbers.push_back(static_cast<i32>(*number));
+  ::closedir(entries);
+  return numbers;
+}
+
+std::vector<i32> threads_of(i32 pid) { return numbered_entries(fmt::format("/proc/{}/task", pid)); }
+
+std::string process_status(const std::string& pid, std::string_view field) {
+  const Result<std::string> status = read_file("/proc/" + pid + "/status");
+  if (!status) return {};
+  for (const std::string_view line : split(*status, '\n'))
+    if (line.starts_with(field) && line.substr(field.size()).starts_with(':'))
+      return std::string(trim(line.substr(field.size() + 1)));
+  return {};
+}
+
+std::shared_ptr<UniqueFd> open_mapped_file(const MappingEvent& mapping) {
+  const std::string& path = mapping.file.path;
+  if (!path.starts_with('/') || is_anonymous(path)) return nullptr;
+  // The first reaches a deleted file too, but needs privileges; the last works after the process has gone.
+  for (const std::string& candidate :
+       {fmt::format("/proc/{}/map_files/{:x}-{:x}", mapping.pid, mapping.start,
+                    mapping.start + mapping.length),
+        path.ends_with(" (deleted)") ? fmt::format("/proc/{}/exe", mapping.pid)
+                                     : fmt::format("/proc/{}/root{}", mapping.pid, path),
+        path})
+    if (UniqueFd fd = open_regular_file(candidate)) return std::make_shared<UniqueFd>(std::move(fd));
+  return nullptr;
+}
+
+}  // namespace rootward

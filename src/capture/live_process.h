@@ -1,0 +1,32 @@
+// Looking at a running process, without stopping or changing it.
+#pragma once
+
+#include "model/events.h"
+
+namespace rootward {
+
+// The clock of every live record, in nanoseconds.
+u64 monotonic_now();
+
+// Returns how many bytes it got; if none, errno says why.
+std::size_t read_process_memory(i32 pid, u64 address, std::span<u8> into);
+
+struct MapsLine {
+  MappingEvent mapping;
+  bool is_executable = false;
+};
+
+// /proc/PID/maps. Empty if it cannot be read.
+std::vector<MapsLine> read_process_maps(i32 pid);
+
+// The numbers among a folder's entries: the pids in /proc, or the tids in /proc/PID/task.
+std::vector<i32> numbered_entries(const std::string& folder);
+std::vector<i32> threads_of(i32 pid);
+
+// The value of a line of /proc/PID/status, such as "Tgid"; empty if there is none.
+std::string process_status(const std::string& pid, std::string_view field);
+
+// Opens the mapped file as the process sees it, or else whatever is at its path. Null if it cannot.
+std::shared_ptr<UniqueFd> open_mapped_file(const MappingEvent& mapping);
+
+}  // namespace rootward

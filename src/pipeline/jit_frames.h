@@ -1,0 +1,23 @@
+// Names for the code that a process compiled while it ran.
+#pragma once
+
+#include "pipeline/machine.h"
+
+namespace rootward {
+
+// One for each process, until it execs or exits.
+class JitFrames {
+ public:
+  JitFrames(Machine& /*machine*/, i32 /*pid*/) {}
+
+  // Sees every executable mapping, in a forked child too.
+  void on_mapping(const MappingEvent& /*mapping*/) {}
+
+  // Called before each sample's walk. True if a name given earlier may not hold at `time`.
+  bool advance_to(u64 /*time*/) { return false; }
+
+  // For an address in executable memory with no ELF file behind it.
+  std::optional<FrameId> frame_at(u64 /*address*/, bool /*is_return*/) { return std::nullopt; }
+};
+
+}  // namespace rootward

@@ -1,0 +1,50 @@
+#include "pipeline/machine.h"
+
+namespace rootward {
+
+UnwindTable* Image::table() {
+  if (!loaded_table && binary->elf() != nullptr) loaded_table = std::make_unique<UnwindTable>(*binary);
+  return loaded_table.get();
+}
+
+Machine::Machine(const BinarySearch& search, Profile& profile)
+    : search(search), profile(profile), binaries_(search), next_frame_(profile.frames.frame_count()) {}
+
+Image& Machine::image_of(const MappingEvent& mapping) {
+  const std::shared_ptr<Binary> binary = binaries_.get(mapping);
+  return images_.try_emplace(binary.get(), Image{binary}).first->second;
+}
+
+FrameId Machine::add_frame(PendingFrame frame) {
+  pending_frames.push_back(std::move(frame));
+  return next_frame_++;
+}
+
+FrameId Machine::kernel_frame(u64 address, bool is_return) {
+  const auto [frame, is_new] = kernel_frames_.insert(code_key(address, is_return));
+  if (is_new) {
+    const std::optional<FrameId> named = frame_named_by_source(kKernelPid, nullptr, address, is_return);
+    *frame = named ? *named : add_frame(KernelFrame{address, is_return});
+  }
+  return *frame;
+}
+
+FrameId Machine::unknown_frame(i32 pid, const MappingEvent* mapping, u64 address, bool is_return) {
+  // A source's names hold for one process only.
+  const u64 owner = source_namer ? static_cast<u64>(pid) * 0x9e3779b97f4a7c15ULL : 0;
+  const auto [frame, is_new] = unknown_frames_.insert(code_key(address, mapping == nullptr) ^ owner);
+  if (!is_new) return *frame;
+  if (const auto named = frame_named_by_source(pid, mapping, address, is_return)) return *frame = *named;
+  if (mapping == nullptr) return *frame = add_frame(FrameDescription{.address = address});
+  return *frame =
+             add_frame(FrameDescription{.kind = FrameKind::jit, .module_path = "//anon", .address = address});
+}
+
+std::optional<FrameId> Machine::frame_named_by_source(i32 pid, const MappingEvent* mapping, u64 address,
+                                                      bool is_return) {
+  std::optional<FrameDescription> named =
+      source_namer ? source_namer(pid, mapping, address, is_return) : std::nullopt;
+  return named ? std::optional(add_frame(std::move(*named))) : std::nullopt;
+}
+
+}  // namespace rootward

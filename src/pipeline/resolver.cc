@@ -1,0 +1,242 @@
+#include "pipeline/resolver.h"
+
+#include <deque>
+
+#include "pipeline/chain_interner.h"
+#include "unwind/stack_joiner.h"
+
+namespace rootward {
+namespace {
+
+// Samples go on arriving for a moment after a thread's exit record.
+constexpr u64 kKeepAfterExit = 200'000'000;
+
+struct ProcessEntry {
+  std::unique_ptr<Process> process;
+  u32 threads = 0;
+};
+
+struct ThreadEntry {
+  i32 pid = 0;
+  ProcessEntry* owner = nullptr;
+  std::string comm;
+  std::optional<ThreadId> id;
+  u64 exit_time = 0;
+  bool in_exec = false;  // Its user registers may still be those of the program before.
+  StackInterner stacks;
+  ChainInterner chains;
+  StackJoiner joiner;
+};
+
+}  // namespace
+
+struct Resolver::State {
+  State(const SymbolOptions& symbols, Profile& target, SampleSink& receiver)
+      : profile(target), sink(receiver), machine(symbols.search, target), namer(symbols) {}
+
+  ProcessEntry& process_entry(i32 pid) {
+    ProcessEntry& entry = processes[pid];
+    if (!entry.process) entry.process = std::make_unique<Process>(machine, pid);
+    return entry;
+  }
+
+  Process& process(i32 pid) { return *process_entry(pid).process; }
+
+  Process& restart_process(i32 pid) {
+    // The old one must take its settings out of the kernel before the new one puts its own in.
+    processes[pid].process.reset();
+    return process(pid);
+  }
+
+  ThreadEntry& thread(i32 pid, i32 tid) {
+    if (const auto known = threads.find(tid); known != threads.end()) {
+      if (known->second.pid == pid) return known->second;
+      remove_thread(tid);
+    }
+    ThreadEntry& entry = threads[tid];
+    entry.pid = pid;
+    entry.owner = &process_entry(pid);
+    ++entry.owner->threads;
+    if (tid >= 0) entry.comm = tid == 0 ? "swapper" : ":" + std::to_string(tid);
+    return entry;
+  }
+
+  void remove_thread(i32 tid) {
+    const auto entry = threads.find(tid);
+    if (entry == threads.end()) return;
+    if (--entry->second.owner->threads == 0) processes.erase(entry->second.pid);
+    threads.erase(entry);
+  }
+
+  void remove_threads_exited_before(u64 time) {
+    for (; !exits.empty() && exits.front().first + kKeepAfterExit < time; exits.pop_front()) {
+      const auto [exit_time, tid] = exits.front();
+      if (const auto entry = threads.find(tid);
+          entry != threads.end() && entry->second.exit_time == exit_time)
+        remove_thread(tid);
+    }
+  }
+
+  void fork(const TaskEvent& task) {
+    const auto parent = threads.find(task.parent_tid);
+    const std::string comm = parent != threads.end() ? parent->second.comm : "";
+    ThreadEntry& child = thread(task.pid, task.tid);
+    if (!comm.empty()) rename(child, comm);
+    child.exit_time = 0;
+    if (task.pid == task.parent_pid || task.pid != task.tid) return;
+    Process& forked = restart_process(task.pid);
+    if (const auto source = processes.find(task.parent_pid); source != processes.end())
+      forked.inherit_from(*source->second.process);
+  }
+
+  static void rename(ThreadEntry& entry, const std::string& comm) {
+    entry.comm = comm;
+    entry.id.reset();
+  }
+
+  ThreadId id_of(ThreadEntry& entry, i32 tid) {
+    if (!entry.id) entry.id = profile.threads.intern(entry.pid, tid, entry.comm);
+    return *entry.id;
+  }
+
+  void unwind_user_side(const RawSample& raw, ThreadEntry& entry, Sample& sample) {
+    const Capture& capture = *raw.capture;
+    if (capture.arch == Arch::other || !capture.registers.has(abi_of(capture.arch).sp)) {
+      sample.end = StackEnd::unsupported;
+      return;
+    }
+    Process& code = *entry.owner->process;
+    const bool is_dump = capture.beyond_copy == StackEnd::dump_end;
+    walk_stack(code, capture, walk, is_dump);
+    if (raw.chain_end == StackEnd::kernel_only && walk.end != StackEnd::root) return;
+    if (is_dump && entry.joiner.join(code, capture, sample.time, walk)) sample.flags |= Sample::joined;
+    if (capture.open_ended) code.tune_open_stack_bound(capture, walk);
+    sample.stack = entry.stacks.intern(profile.stacks, walk.frames);
+    sample.end = raw.chain_end == StackEnd::max_stack ? StackEnd::max_stack : walk.end;
+  }
+
+  void resolve_user_side(const RawSample& raw, ThreadEntry& entry, Sample& sample) {
+    sample.stack = kEmptyStack;
+    sample.end = raw.chain_end;
+    if (raw.capture == nullptr && raw.user_chain.empty()) return;
+    Process& code = *entry.owner->process;
+    if (entry.in_exec) {
+      const u64 pc = raw.capture != nullptr ? raw.capture->registers.pc : raw.user_chain.front();
+      entry.in_exec = !raw.kernel_chain.empty() && !code.is_code(pc);
+      if (entry.in_exec) {
+        sample.end = StackEnd::kernel_only;
+        return;
+      }
+    }
+    code.prepare(sample.time, raw.tid);
+    if (raw.capture != nullptr) return unwind_user_side(raw, entry, sample);
+    const auto [stack, reaches_root] = entry.chains.intern(code, profile.stacks, raw.user_chain);
+    sample.stack = stack;
+    if (reaches_root && (sample.end == StackEnd::chain_end || sample.end == StackEnd::max_stack))
+      sample.end = StackEnd::root;
+  }
+
+  // Keeps the frames nearest the leaf, as the kernel does.
+  void trim(Sample& sample, u32 most_frames) {
+    walk.frames.clear();
+    for (StackId node = sample.stack; walk.frames.size() < most_frames; node = profile.stacks.parent(node))
+      walk.frames.push_back(profile.stacks.frame(node));
+    sample.stack = trimmed.intern(profile.stacks, walk.frames);
+    sample.end = StackEnd::max_stack;
+  }
+
+  void name_pending_frames() {
+    if (naming_is_deferred || machine.pending_frames.empty()) return;
+    namer.name(machine.pending_frames, profile.frames);
+    machine.pending_frames.clear();
+  }
+
+  Profile& profile;
+  SampleSink& sink;
+  Machine machine;
+  FrameNamer namer;
+  bool naming_is_deferred = false;
+  std::unordered_map<i32, ProcessEntry> processes;
+  std::unordered_map<i32, ThreadEntry> threads;
+  std::deque<std::pair<u64, i32>> exits;  // Time and tid.
+  Walk walk;
+  StackInterner trimmed;
+};
+
+Resolver::Resolver(const SymbolOptions& symbols, Profile& profile, SampleSink& sink)
+    : state_(std::make_unique<State>(symbols, profile, sink)) {}
+
+Resolver::~Resolver() = default;
+
+void Resolver::on_mapping(const MappingEvent& mapping) {
+  if (mapping.pid == kKernelPid) return state_->namer.symbolizer().add_kernel_mapping(mapping);
+  state_->process(mapping.pid).map(mapping);
+}
+
+void Resolver::on_task(const TaskEvent& task) {
+  state_->remove_threads_exited_before(task.time);
+  if (task.kind == TaskEvent::fork) return state_->fork(task);
+  ThreadEntry& entry = state_->thread(task.pid, task.tid);
+  if (task.kind == TaskEvent::exit) {
+    entry.exit_time = std::max<u64>(task.time, 1);
+    state_->exits.emplace_back(entry.exit_time, task.tid);
+    return;
+  }
+  State::rename(entry, task.comm);
+  if (task.kind == TaskEvent::exec) {
+    // Another thread that execs takes over the id of the main thread, which has just exited.
+    entry.exit_time = 0;
+    entry.in_exec = true;
+    state_->restart_process(task.pid);
+  }
+}
+
+void Resolver::on_sample(const RawSample& raw) { state_->sink.add(resolve(raw)); }
+
+Sample Resolver::resolve(const RawSample& raw) {
+  State& state = *state_;
+  ThreadEntry& entry = state.thread(raw.pid, raw.tid);
+  Sample sample = raw.sample;
+  sample.thread = state.id_of(entry, raw.tid);
+  state.resolve_user_side(raw, entry, sample);
+  for (std::size_t i = raw.kernel_chain.size(); i-- > 0;)
+    sample.stack =
+        state.profile.stacks.intern(sample.stack, state.machine.kernel_frame(raw.kernel_chain[i], i > 0));
+  if (raw.max_frames != 0 && state.profile.stacks.depth(sample.stack) > raw.max_frames)
+    state.trim(sample, raw.max_frames);
+  state.name_pending_frames();
+  return sample;
+}
+
+FrameId Resolver::frame_at(i32 pid, u64 address, bool is_return) {
+  const FrameId frame = pid == kKernelPid ? state_->machine.kernel_frame(address, is_return)
+                                          : state_->process(pid).chain_frame(address, is_return);
+  state_->name_pending_frames();
+  return frame;
+}
+
+FrameId Resolver::add_frame(FrameDescription description) {
+  const FrameId frame = state_->machine.add_frame(std::move(description));
+  state_->name_pending_frames();
+  return frame;
+}
+
+ThreadId Resolver::thread(i32 pid, i32 tid) { return state_->id_of(state_->thread(pid, tid), tid); }
+
+Resolver::Code Resolver::code_at(i32 pid, u64 address) { return state_->process(pid).code_at(address); }
+
+void Resolver::name_with(Namer namer) { state_->machine.source_namer = std::move(namer); }
+
+void Resolver::control_capture_with(ProcessControl& control) { state_->machine.control = &control; }
+
+void Resolver::defer_naming() { state_->naming_is_deferred = true; }
+
+std::vector<PendingFrame> Resolver::take_pending_frames() {
+  return std::exchange(state_->machine.pending_frames, {});
+}
+
+void Resolver::finish() {
+  for (std::string& note : state_->namer.symbolizer().take_notes()) state_->profile.note(std::move(note));
+}
+
+}  // namespace rootward

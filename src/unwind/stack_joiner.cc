@@ -1,0 +1,93 @@
+#include "unwind/stack_joiner.h"
+
+#include <algorithm>
+
+namespace rootward {
+namespace {
+
+// How far from the sample a witness may be, in nanoseconds, with and without the other.
+constexpr u64 kPairedWitnessReach = 100'000'000;
+constexpr u64 kLoneWitnessReach = 20'000'000;
+
+// The oldest waypoints of a cut walk, which a witness must share. The newer
+// ones change too quickly to be of use.
+std::span<const Waypoint> overlap_of(const Walk& cut) {
+  const std::size_t count = cut.waypoints.size();
+  return std::span(cut.waypoints).last(std::min(count, std::clamp<std::size_t>(count / 4, 1, 32)));
+}
+
+// The frames of `whole` from the last waypoint of `cut` on, if it passes the whole overlap; else none.
+std::span<const FrameId> older_frames_in(const Walk& whole, const Walk& cut) {
+  const std::span<const Waypoint> overlap = overlap_of(cut);
+  if (overlap.empty()) return {};
+  const auto same = [](const Waypoint& a, const Waypoint& b) { return a.sp == b.sp && a.pc == b.pc; };
+  const auto found =
+      std::search(whole.waypoints.begin(), whole.waypoints.end(), overlap.begin(), overlap.end(), same);
+  if (found == whole.waypoints.end()) return {};
+  return std::span(whole.frames).subspan(found[static_cast<i64>(overlap.size()) - 1].frames_before);
+}
+
+// Whether the return addresses of the overlap are still in their places in `later`.
+bool overlap_survives(const Walk& cut, const Memory& dump, const Memory& later) {
+  const std::span<const Waypoint> overlap = overlap_of(cut);
+  return !overlap.empty() && std::all_of(overlap.begin(), overlap.end(), [&](const Waypoint& waypoint) {
+    u64 word = 0;
+    for (u64 slot = waypoint.sp - sizeof word; dump.read(slot, word); slot -= sizeof word)
+      if (word == waypoint.pc) return later.read(slot, word) && word == waypoint.pc;
+    return false;
+  });
+}
+
+}  // namespace
+
+bool StackJoiner::walk_later_copy(CodeMap& code, const Capture& capture, const Walk& cut) {
+  if (capture.segments.size() != 1) return false;
+  const Segment& dump = capture.segments.front();
+  const Memory later({&capture.later, 1});
+  if (!overlap_survives(cut, Memory(capture.segments), later)) return false;
+  const u64 dump_end = dump.address + dump.bytes.size();
+  const Segment segments[] = {dump, {dump_end, later.bytes_at(dump_end)}};
+  Capture combined = capture;
+  combined.segments = segments;
+  walk_stack(code, combined, scratch_, true);
+  return scratch_.end == StackEnd::root;
+}
+
+bool StackJoiner::join(CodeMap& code, const Capture& capture, u64 time, Walk& walk) {
+  if (ahead_.time != 0 && ahead_.time <= time) {
+    if (ahead_.time > earlier_.time) std::swap(earlier_, ahead_);
+    ahead_.time = 0;
+  }
+  if (walk.end == StackEnd::root) {
+    earlier_.walk = walk;
+    earlier_.time = time;
+  }
+  if (walk.end != StackEnd::dump_end) return false;
+
+  const u64 age = time - earlier_.time;
+  const u64 delay = capture.later_time - time;
+  const auto older = earlier_.time != 0 && age <= kPairedWitnessReach ? older_frames_in(earlier_.walk, walk)
+                                                                      : std::span<const FrameId>{};
+  const bool has_later =
+      capture.later_time != 0 && delay <= kPairedWitnessReach && walk_later_copy(code, capture, walk);
+  if (!has_later) {
+    if (older.empty() || age > kLoneWitnessReach) return false;
+    walk.frames.resize(walk.waypoints.back().frames_before);
+    walk.frames.insert(walk.frames.end(), older.begin(), older.end());
+  } else {
+    const auto later_older =
+        std::span(scratch_.frames)
+            .subspan(std::min<std::size_t>(walk.waypoints.back().frames_before, scratch_.frames.size()));
+    const bool is_safe = !older.empty()
+                             ? std::equal(older.begin(), older.end(), later_older.begin(), later_older.end())
+                             : delay <= kLoneWitnessReach;
+    if (is_safe) walk.frames = scratch_.frames;
+    std::swap(ahead_.walk, scratch_);
+    ahead_.time = capture.later_time;
+    if (!is_safe) return false;
+  }
+  walk.end = StackEnd::root;
+  return true;
+}
+
+}  // namespace rootward

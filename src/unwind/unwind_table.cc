@@ -1,0 +1,131 @@
+#include "unwind/unwind_table.h"
+
+#include <elf.h>
+
+#include "unwind/cfi_program.h"
+#include "unwind/x86_64_idioms.h"
+#include "unwind/x86_64_inference.h"
+
+namespace rootward {
+namespace {
+
+CfiTable load_eh_frame(const ElfFile& elf) {
+  const ElfFile::Section segment = elf.segment(PT_GNU_EH_FRAME);
+  const CfiSection header{segment.address, segment.bytes};
+  ElfFile::Section frames = elf.section(".eh_frame");
+  if (const auto address = CfiTable::frames_address(header); frames.bytes.empty() && address)
+    frames = {*address, elf.bytes_at(*address)};
+  return CfiTable::eh_frame({frames.address, frames.bytes}, header);
+}
+
+// A call that never returns may be the last instruction of its function.
+u64 instruction_at(u64 address, bool is_return) { return is_return ? address - 1 : address; }
+
+}  // namespace
+
+class UnwindTable::View final : public x86_64::CodeView {
+ public:
+  explicit View(UnwindTable& table) : table_(table) {}
+
+  Bytes bytes_at(u64 address) override { return table_.elf_.bytes_at(address); }
+
+  std::optional<Rule> table_rule(u64 address) override {
+    const std::optional<FrameRule> row = table_.find_row(address, false);
+    return row ? std::optional(compile_rule(table_.arch_, *row)) : std::nullopt;
+  }
+
+ private:
+  UnwindTable& table_;
+};
+
+UnwindTable::UnwindTable(const Binary& binary)
+    : binary_(binary), elf_(*binary.elf()), arch_(elf_.arch()), eh_frame_(load_eh_frame(elf_)) {}
+
+Rule UnwindTable::rule(u64 address, bool is_return) {
+  if (const Rule* known = rules_.find(code_key(address, is_return))) return *known;
+  const Rule compiled = compile(address, is_return);
+  return rules_[code_key(address, is_return)] = elf_.changed() ? Rule{.kind = Rule::no_binary} : compiled;
+}
+
+const FrameRule* UnwindTable::frame_rule(u64 address, bool is_return) {
+  const auto [row, is_new] = rows_.insert(code_key(address, is_return));
+  if (is_new)
+    if (std::optional<FrameRule> found = find_row(address, is_return))
+      *row = std::make_shared<const FrameRule>(std::move(*found));
+  return row->get();
+}
+
+u64 UnwindTable::function_start(u64 address) {
+  const std::optional<Fde> fde = find_fde(address);
+  if (fde) return fde->start;
+  return is_startup_code(address) ? elf_.entry() : 0;
+}
+
+bool UnwindTable::is_never_called(u64 address) {
+  return is_context_start(address) ||
+         (arch_ == Arch::x86_64 && x86_64::is_signal_trampoline(elf_.bytes_at(address)));
+}
+
+bool UnwindTable::may_be_return_address(u64 address) {
+  constexpr u64 kLongestCall = 8;
+  const Bytes code = elf_.bytes_at(address - kLongestCall);
+  if (arch_ != Arch::x86_64 || code.size() < kLongestCall) return true;
+  return x86_64::ends_with_call(code.first(kLongestCall)) || is_never_called(address);
+}
+
+std::optional<Fde> UnwindTable::find_fde(u64 address) {
+  if (std::optional<Fde> fde = eh_frame_.find(address)) return fde;
+  if (!debug_frame_) {
+    Bytes frames = elf_.section(".debug_frame").bytes;
+    if (frames.empty() && binary_.debug_elf() != nullptr)
+      frames = binary_.debug_elf()->section(".debug_frame").bytes;
+    debug_frame_ = CfiTable::debug_frame(frames);
+  }
+  return debug_frame_->find(address);
+}
+
+std::optional<FrameRule> UnwindTable::find_row(u64 address, bool is_return) {
+  const u64 instruction = instruction_at(address, is_return);
+  const std::optional<Fde> fde = find_fde(instruction);
+  if (arch_ == Arch::x86_64 && !(fde && fde->is_signal_frame) &&
+      x86_64::is_signal_trampoline(elf_.bytes_at(address)))
+    return x86_64::signal_frame_rule();
+  return fde ? cfi_row(*fde, instruction) : std::nullopt;
+}
+
+Rule UnwindTable::compile(u64 address, bool is_return) {
+  // __start_context has ordinary tables, though nothing called it.
+  if (is_return && is_context_start(address)) return {.kind = Rule::root, .flags = Rule::never_called};
+  if (const std::optional<FrameRule> row = find_row(address, is_return)) {
+    const bool in_context_start = is_context_start(function_start(instruction_at(address, is_return)));
+    return in_context_start ? Rule{.kind = Rule::root} : compile_rule(arch_, *row);
+  }
+  if (find_fde(instruction_at(address, is_return))) return {.kind = Rule::no_rule};
+  return rule_without_tables(address, is_return);
+}
+
+Rule UnwindTable::rule_without_tables(u64 address, bool is_return) {
+  if (arch_ != Arch::x86_64) return {.kind = Rule::no_rule};
+  const u64 instruction = instruction_at(address, is_return);
+  if (is_startup_code(instruction)) return {.kind = Rule::root};
+  // lld writes no tables for the PLT.
+  const ElfFile::Section plt = elf_.section(".plt");
+  if (const auto pushed = x86_64::bytes_pushed_in_plt(plt.bytes, address - plt.address))
+    return {8 + *pushed, -8, 0, Rule::from_sp, Rule::inferred};
+  View view(*this);
+  if (const std::optional<Rule> inferred = x86_64::infer_rule(view, address, is_return)) return *inferred;
+  const std::optional<ElfSymbol> function = binary_.function_at(instruction);
+  const bool has_no_frame = function && !x86_64::sets_frame_pointer(elf_.bytes_at(function->address));
+  return {.kind = has_no_frame ? Rule::no_rule : Rule::frame_pointer};
+}
+
+bool UnwindTable::is_startup_code(u64 address) const {
+  return arch_ == Arch::x86_64 &&
+         address - elf_.entry() < x86_64::startup_code_length(elf_.bytes_at(elf_.entry()));
+}
+
+bool UnwindTable::is_context_start(u64 address) const {
+  return arch_ == Arch::x86_64 && x86_64::is_context_start(elf_.bytes_at(address));
+}
+
+}  // namespace rootward

@@ -1,0 +1,242 @@
+// A walk is first tried with compact rules, which follow only the stack and
+// frame pointers. If a frame turns out to need another register, as
+// hand-written assembly may, the walk starts again and tracks them all.
+#include "unwind/walker.h"
+
+namespace rootward {
+namespace {
+
+// The stack pointer rises from callee to caller, except on a switch of stacks.
+constexpr int kMostStackSwitches = 64;
+
+// Pointer authentication signs a return address in the bits above the address.
+constexpr u64 kUnsignedAddressMask = (u64{1} << 48) - 1;
+
+// Steps a cursor over native frames.
+class NativeStepper {
+ public:
+  NativeStepper(CodeMap& code, const Capture& capture, const Memory& memory, Cursor& cursor, bool track_all)
+      : code_(code),
+        capture_(capture),
+        memory_(memory),
+        abi_(abi_of(capture.arch)),
+        cursor_(cursor),
+        track_all_(track_all) {}
+
+  bool lacked_register() const { return lacked_register_; }
+
+  void move_to(u64 pc, u64 sp, std::optional<u64> fp) {
+    registers().forget_all();
+    registers().pc = pc;
+    registers().set(abi_.sp, sp);
+    if (fp) registers().set(abi_.fp, *fp);
+    cursor_.exact = false;
+  }
+
+  std::optional<StackEnd> step(const Rule& rule) {
+    switch (rule.kind) {
+      case Rule::root: return StackEnd::root;
+      case Rule::no_rule: return StackEnd::no_rule;
+      case Rule::no_binary: return StackEnd::no_binary;
+      case Rule::not_code: return StackEnd::bad_address;
+      case Rule::general: return step_by_row();
+      case Rule::frame_pointer: return step_by_frame_pointer();
+      case Rule::from_sp:
+      case Rule::from_fp: break;
+    }
+    if ((rule.flags & Rule::root_in_child) != 0 && cursor_.exact && registers()[x86_64::rax] == 0)
+      return StackEnd::root;
+    return track_all_ && (rule.flags & Rule::inferred) == 0 ? step_by_row() : step_by_rule(rule);
+  }
+
+ private:
+  Registers& registers() { return cursor_.registers; }
+
+  std::optional<StackEnd> step_by_rule(const Rule& rule) {
+    const u64 sp = registers()[abi_.sp];
+    const unsigned base = rule.kind == Rule::from_sp ? abi_.sp : abi_.fp;
+    const bool in_link_register = rule.return_offset == 0;
+    if (!registers().has(base) || (in_link_register && !registers().has(abi_.return_address)))
+      return lack_register();
+    const u64 cfa = registers()[base] + rule.cfa_offset;
+    if (cfa < sp || (cfa == sp && !in_link_register)) return StackEnd::no_progress;
+    u64 pc = registers()[abi_.return_address];
+    if (!in_link_register && !memory_.read(cfa + rule.return_offset, pc)) return capture_.beyond_copy;
+    if ((rule.flags & Rule::signed_return) != 0) pc &= kUnsignedAddressMask;
+    if ((rule.flags & Rule::inferred) != 0 && !code_.may_be_return_address(pc)) return StackEnd::no_rule;
+
+    std::optional<u64> fp;
+    if (registers().has(abi_.fp) && (rule.flags & Rule::fp_lost) == 0) fp = registers()[abi_.fp];
+    if (const u64 slot = cfa + rule.fp_offset; rule.fp_offset != 0) {
+      // A slot below the stack pointer has been popped back into the register.
+      if (u64 saved = 0; memory_.read(slot, saved))
+        fp = saved;
+      else if (slot >= sp)
+        fp.reset();
+    }
+    move_to(pc, cfa, fp);
+    return std::nullopt;
+  }
+
+  std::optional<StackEnd> step_by_frame_pointer() {
+    const u64 fp = registers()[abi_.fp];
+    if (!registers().has(abi_.fp)) return lack_register();
+    // A register that holds no frame pointer rarely points a little way up the stack.
+    constexpr u64 kLargestFrame = 1 << 20;
+    if (fp % sizeof(u64) != 0 || fp - registers()[abi_.sp] > kLargestFrame) return StackEnd::no_rule;
+    return step_by_rule({16, -8, -16, Rule::from_fp, Rule::inferred});
+  }
+
+  std::optional<StackEnd> step_by_row() {
+    const FrameRule* row = code_.frame_rule(registers().pc, !cursor_.exact);
+    if (row == nullptr) return StackEnd::no_rule;
+    const u64 sp = registers()[abi_.sp];
+    const u64 pc = registers().pc;
+    switch (apply_rule(capture_.arch, *row, memory_, registers())) {
+      case Unwound::ok: break;
+      case Unwound::unknown_register: return lack_register();
+      case Unwound::unreadable: return capture_.beyond_copy;
+      case Unwound::malformed: return StackEnd::no_rule;
+    }
+    if (row->return_is_signed) registers().pc &= kUnsignedAddressMask;
+    cursor_.exact = row->is_signal_frame;
+    if (registers()[abi_.sp] > sp) return std::nullopt;
+    if (registers().pc == pc || ++stack_switches_ > kMostStackSwitches) return StackEnd::no_progress;
+    return std::nullopt;
+  }
+
+  StackEnd lack_register() {
+    lacked_register_ = true;
+    return StackEnd::no_rule;
+  }
+
+  CodeMap& code_;
+  const Capture& capture_;
+  const Memory& memory_;
+  const Abi abi_;
+  Cursor& cursor_;
+  const bool track_all_;
+  int stack_switches_ = 0;
+  bool lacked_register_ = false;
+};
+
+class Walker {
+ public:
+  Walker(CodeMap& code, const Capture& capture, Walk& walk, bool keep_waypoints, bool track_all)
+      : code_(code),
+        capture_(capture),
+        walk_(walk),
+        memory_(capture.segments),
+        abi_(abi_of(capture.arch)),
+        keep_waypoints_(keep_waypoints),
+        track_all_(track_all),
+        cursor_{capture.registers},
+        native_(code, capture, memory_, cursor_, track_all) {
+    // No frame is smaller than a return address, and a runtime's frames are in the payload.
+    for (const Segment& segment : capture.segments) steps_left_ += segment.bytes.size() / sizeof(u64);
+    steps_left_ += capture.payload.size();
+  }
+
+  // False if the walk must start again, tracking all registers.
+  bool run() {
+    walk_.frames.clear();
+    walk_.waypoints.clear();
+    code_.begin_walk(capture_);
+    std::optional<StackEnd> end;
+    while (!end) end = step();
+    walk_.end = *end;
+    walk_.last_sp = registers()[abi_.sp];
+    return track_all_ || !native_.lacked_register();
+  }
+
+ private:
+  Registers& registers() { return cursor_.registers; }
+
+  // Steps over one frame or more. Nothing if the walk goes on.
+  std::optional<StackEnd> step() {
+    if (!cursor_.exact && !track_all_) run_over_plain_frames();
+    if (steps_left_-- == 0) return StackEnd::no_progress;
+    const u64 pc = registers().pc;
+    const bool is_return = !cursor_.exact;
+    Site site = code_.site(pc, is_return);
+    if (site.rule.kind == Rule::not_code && !walk_.frames.empty()) return StackEnd::bad_address;
+    if (is_return) add_waypoint(registers()[abi_.sp], pc);
+    if (site.frame == Site::kAskEachTime) {
+      if (Stepper* stepper = code_.stepper_for(pc)) {
+        const Step step = stepper->step(cursor_, memory_, walk_.frames);
+        if (step.kind == Step::ended)
+          return step.end == StackEnd::unreadable ? capture_.beyond_copy : step.end;
+        if (step.kind == Step::moved) return std::nullopt;
+      }
+      site.frame = code_.native_frame(pc, is_return);
+    }
+    walk_.frames.push_back(site.frame);
+    return native_.step(site.rule);
+  }
+
+  // The hot loop. It leaves anything unusual, failures included, to step().
+  void run_over_plain_frames() {
+    if (!registers().has(abi_.fp)) return;
+    const u64 first_sp = registers()[abi_.sp];
+    u64 pc = registers().pc;
+    u64 sp = first_sp;
+    u64 fp = registers()[abi_.fp];
+    const Bytes stack = memory_.bytes_at(sp);
+    if (stack.size() < sizeof(u64)) return;
+    const u64 last_slot = stack.size() - sizeof(u64);
+    for (;;) {
+      const auto [rule, frame] = code_.site(pc, true);
+      if (rule.kind > Rule::from_fp || rule.flags != 0 || rule.return_offset == 0 ||
+          frame == Site::kAskEachTime)
+        break;
+      const u64 cfa = (rule.kind == Rule::from_sp ? sp : fp) + rule.cfa_offset;
+      const u64 return_slot = cfa + rule.return_offset - first_sp;
+      const u64 fp_slot = rule.fp_offset == 0 ? return_slot : cfa + rule.fp_offset - first_sp;
+      if (cfa <= sp || return_slot > last_slot || fp_slot > last_slot) break;
+      add_waypoint(sp, pc);
+      walk_.frames.push_back(frame);
+      const u64 saved_fp = load<u64>(stack.data() + fp_slot);
+      fp = rule.fp_offset == 0 ? fp : saved_fp;
+      pc = load<u64>(stack.data() + return_slot);
+      sp = cfa;
+    }
+    if (sp != first_sp) native_.move_to(pc, sp, fp);
+  }
+
+  void add_waypoint(u64 sp, u64 pc) {
+    if (keep_waypoints_) walk_.waypoints.push_back({sp, pc, static_cast<u32>(walk_.frames.size())});
+  }
+
+  CodeMap& code_;
+  const Capture& capture_;
+  Walk& walk_;
+  const Memory memory_;
+  const Abi abi_;
+  const bool keep_waypoints_;
+  const bool track_all_;
+  Cursor cursor_;
+  NativeStepper native_;
+  u64 steps_left_ = 16;
+};
+
+}  // namespace
+
+Site CodeMap::resolve_and_keep(u64 address, bool is_return) {
+  const Site site = resolve(address, is_return);
+  // Code may be mapped there later, and a new mapping clears nothing unless it overlaps an old one.
+  if (site.rule.kind != Rule::not_code) sites_[code_key(address, is_return)] = site;
+  return site;
+}
+
+std::optional<StackEnd> step_over_native_frame(CodeMap& code, const Capture& capture, const Memory& memory,
+                                               Cursor& cursor) {
+  const Rule rule = code.site(cursor.registers.pc, !cursor.exact).rule;
+  return NativeStepper(code, capture, memory, cursor, false).step(rule);
+}
+
+void walk_stack(CodeMap& code, const Capture& capture, Walk& walk, bool keep_waypoints) {
+  if (!Walker(code, capture, walk, keep_waypoints, false).run())
+    Walker(code, capture, walk, keep_waypoints, true).run();
+}
+
+}  // namespace rootward

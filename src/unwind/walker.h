@@ -1,0 +1,69 @@
+// Walks a copied stack from the sampled instruction to the root.
+#pragma once
+
+#include "unwind/stepper.h"
+#include "unwind/unwind_table.h"
+
+namespace rootward {
+
+// All that a walk needs to know about one code address, found with one lookup.
+struct Site {
+  static constexpr FrameId kAskEachTime = ~FrameId{0};
+
+  Rule rule;
+  FrameId frame = kAskEachTime;
+};
+
+// A process's code, as the walker sees it. Addresses are the process's own.
+class CodeMap {
+ public:
+  virtual ~CodeMap() = default;
+
+  Site site(u64 address, bool is_return) {
+    if (const Site* known = sites_.find(code_key(address, is_return))) [[likely]]
+      return *known;
+    return resolve_and_keep(address, is_return);
+  }
+
+  // A site with no frame of its own may belong to a runtime.
+  virtual Stepper* stepper_for(u64 address) = 0;
+  virtual FrameId native_frame(u64 address, bool is_return) = 0;
+  virtual const FrameRule* frame_rule(u64 address, bool is_return) = 0;
+  virtual bool may_be_return_address(u64 address) = 0;
+
+  // Tells the steppers that a walk starts.
+  virtual void begin_walk(const Capture& capture) = 0;
+
+ protected:
+  virtual Site resolve(u64 address, bool is_return) = 0;
+  void forget_sites() { sites_.clear(); }
+
+ private:
+  Site resolve_and_keep(u64 address, bool is_return);
+
+  FlatMap<Site> sites_;
+};
+
+// A caller that the walk arrived at. Two walks that pass the same waypoints
+// are on the same path.
+struct Waypoint {
+  u64 sp = 0;
+  u64 pc = 0;
+  u32 frames_before = 0;  // How many frames lie between it and the leaf.
+};
+
+struct Walk {
+  std::vector<FrameId> frames;  // Leaf first. Whatever was recovered, even on failure.
+  StackEnd end = StackEnd::root;
+  u64 last_sp = 0;
+  std::vector<Waypoint> waypoints;  // Only if asked for.
+};
+
+// For a runtime that looks ahead. Nothing on success, else how a walk would end there.
+std::optional<StackEnd> step_over_native_frame(CodeMap& code, const Capture& capture, const Memory& memory,
+                                               Cursor& cursor);
+
+// Replaces the content of `walk`, whose buffers are reused.
+void walk_stack(CodeMap& code, const Capture& capture, Walk& walk, bool keep_waypoints = false);
+
+}  // namespace rootward

@@ -1,0 +1,199 @@
+#include "unwind/x86_64_inference.h"
+
+#include <Zydis/Register.h>
+
+#include <utility>
+
+#include "base/flat_map.h"
+#include "unwind/x86_64_instruction.h"
+
+namespace rootward::x86_64 {
+namespace {
+
+constexpr int kMostInstructions = 4000;
+
+// A value in terms of the stack and frame pointers at the sampled instruction.
+struct Value {
+  enum Base : u8 { unknown, sp, fp };
+
+  Base base = unknown;
+  i64 offset = 0;
+  bool loaded = false;  // It is what memory held at base + offset.
+
+  bool is_address() const { return base != unknown && !loaded; }
+  Value plus(i64 delta) const { return is_address() ? Value{base, offset + delta} : Value{}; }
+  bool operator==(const Value&) const = default;
+};
+
+// The machine along one path through the code.
+struct Path {
+  u64 address = 0;
+  Value sp{Value::sp};
+  Value fp{Value::fp};
+  Value saved_fp{};  // The first value of rbp that this path pushed, and where.
+  Value saved_fp_at{};
+  Value sp_at_doubtful_call{};
+
+  Value of(ZydisRegister name) const {
+    return name == ZYDIS_REGISTER_RSP ? sp : name == ZYDIS_REGISTER_RBP ? fp : Value{};
+  }
+
+  Value load(const Value& from) const {
+    if (!from.is_address()) return {};
+    return from == saved_fp_at ? saved_fp : Value{from.base, from.offset, true};
+  }
+
+  Value address_of(const ZydisDecodedOperand& operand) const {
+    return operand.mem.index == ZYDIS_REGISTER_NONE ? of(operand.mem.base).plus(operand.mem.disp.value)
+                                                    : Value{};
+  }
+
+  void assign(ZydisRegister name, const Value& value) {
+    const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+    if (whole == ZYDIS_REGISTER_RSP) sp = whole == name ? value : Value{};
+    if (whole == ZYDIS_REGISTER_RBP) fp = whole == name ? value : Value{};
+  }
+
+  void pop_into(ZydisRegister name) {
+    const Value popped = load(sp);
+    sp = sp.plus(8);
+    assign(name, popped);
+  }
+
+  // What a mov, lea, add or sub puts into its destination register.
+  Value result_of(const Instruction& instruction) const {
+    const ZydisDecodedOperand& source = instruction.operands[1];
+    const bool is_constant = source.type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+    const Value old = of(instruction.operands[0].reg.value);
+    switch (instruction.mnemonic) {
+      case ZYDIS_MNEMONIC_ADD: return is_constant ? old.plus(source.imm.value.s) : Value{};
+      case ZYDIS_MNEMONIC_SUB: return is_constant ? old.plus(-source.imm.value.s) : Value{};
+      case ZYDIS_MNEMONIC_LEA: return address_of(source);
+      case ZYDIS_MNEMONIC_MOV:
+        if (source.type == ZYDIS_OPERAND_TYPE_MEMORY) return load(address_of(source));
+        return source.type == ZYDIS_OPERAND_TYPE_REGISTER ? of(source.reg.value) : Value{};
+      default: return {};
+    }
+  }
+
+  void execute(const Instruction& instruction) {
+    const ZydisDecodedOperand& first = instruction.operands[0];
+    const bool has_register = instruction.operand_count > 0 && first.type == ZYDIS_OPERAND_TYPE_REGISTER;
+    const ZydisRegister first_register = has_register ? first.reg.value : ZYDIS_REGISTER_NONE;
+    switch (instruction.mnemonic) {
+      case ZYDIS_MNEMONIC_CALL: return;
+      case ZYDIS_MNEMONIC_PUSH:
+      case ZYDIS_MNEMONIC_PUSHFQ:
+        sp = sp.plus(-8);
+        if (first_register == ZYDIS_REGISTER_RBP && !saved_fp_at.is_address()) {
+          saved_fp = fp;
+          saved_fp_at = sp;
+        }
+        return;
+      case ZYDIS_MNEMONIC_POP: return pop_into(first_register);
+      case ZYDIS_MNEMONIC_POPFQ: return pop_into(ZYDIS_REGISTER_NONE);
+      case ZYDIS_MNEMONIC_LEAVE: sp = fp; return pop_into(ZYDIS_REGISTER_RBP);
+      default: break;
+    }
+    const Value result = has_register && instruction.operand_count > 1 ? result_of(instruction) : Value{};
+    for (u8 i = 0; i < instruction.operand_count; ++i) {
+      const ZydisDecodedOperand& operand = instruction.operands[i];
+      if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER &&
+          (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0)
+        assign(operand.reg.value, i == 0 ? result : Value{});
+    }
+  }
+
+  // The rule, given that the return address is now on top of the stack.
+  std::optional<Rule> leave() const {
+    // Back at the depth of a call that may not return, the path has run on through the next function.
+    if (!sp.is_address() || sp.offset < 0 || sp == sp_at_doubtful_call || !std::in_range<i32>(sp.offset + 8))
+      return std::nullopt;
+    Rule rule{static_cast<i32>(sp.offset + 8), -8, 0, sp.base == Value::sp ? Rule::from_sp : Rule::from_fp,
+              Rule::inferred};
+    const i64 fp_offset = fp.offset - rule.cfa_offset;
+    if (fp.loaded && fp.base == sp.base && fp_offset < 0 && std::in_range<i16>(fp_offset))
+      rule.fp_offset = static_cast<i16>(fp_offset);
+    else if (fp != Value{Value::fp})
+      rule.flags |= Rule::fp_lost;
+    return rule;
+  }
+};
+
+class Explorer {
+ public:
+  explicit Explorer(CodeView& code) : code_(code) {}
+
+  std::optional<Rule> explore(u64 address, bool after_call) {
+    Path start{address};
+    if (after_call) note_call(start);
+    paths_.push_back(start);
+    while (!paths_.empty()) {
+      const Path path = paths_.back();
+      paths_.pop_back();
+      if (std::optional<Rule> rule = follow(path)) {
+        if (branches_to_root_) rule->flags |= Rule::root_in_child;
+        return rule;
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  // A call that never returns is followed by padding, or by the next function.
+  void note_call(Path& path) {
+    Instruction next;
+    if (path.address % 16 == 0 || !next.decode(code_.bytes_at(path.address)) ||
+        next.mnemonic == ZYDIS_MNEMONIC_NOP || next.mnemonic == ZYDIS_MNEMONIC_ENDBR64 ||
+        next.mnemonic == ZYDIS_MNEMONIC_PUSH || next.mnemonic == ZYDIS_MNEMONIC_SUB)
+      path.sp_at_doubtful_call = path.sp;
+  }
+
+  std::optional<Rule> follow(Path path) {
+    Instruction instruction;
+    while (++instructions_ <= kMostInstructions && visited_.insert(path.address).second &&
+           !code_.table_rule(path.address) && instruction.decode(code_.bytes_at(path.address))) {
+      path.address += instruction.length;
+      const ZydisDecodedOperand& operand = instruction.operands[0];
+      if (instruction.mnemonic == ZYDIS_MNEMONIC_RET) return path.leave();
+      if (instruction.mnemonic == ZYDIS_MNEMONIC_JMP) {
+        // Through the GOT, or to a function with tables: a tail call. Through a register it may be a switch.
+        if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.base == ZYDIS_REGISTER_RIP)
+          return path.leave();
+        if (operand.type != ZYDIS_OPERAND_TYPE_IMMEDIATE) break;
+        path.address += operand.imm.value.u;
+        if (const auto rule = code_.table_rule(path.address);
+            rule && rule->kind == Rule::from_sp && rule->cfa_offset == 8)
+          return path.leave();
+        continue;
+      }
+      if (instruction.ends_path()) break;
+      if (instruction.meta.category == ZYDIS_CATEGORY_COND_BR && operand.type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+        branch(path, path.address + operand.imm.value.u);
+      path.execute(instruction);
+      if (instruction.mnemonic == ZYDIS_MNEMONIC_CALL) note_call(path);
+    }
+    return std::nullopt;
+  }
+
+  void branch(Path path, u64 target) {
+    const std::optional<Rule> rule = code_.table_rule(target);
+    if (rule && rule->kind == Rule::root) branches_to_root_ = true;
+    path.address = target;
+    paths_.push_back(path);
+  }
+
+  CodeView& code_;
+  std::vector<Path> paths_;
+  FlatMap<bool> visited_;
+  int instructions_ = 0;
+  bool branches_to_root_ = false;
+};
+
+}  // namespace
+
+std::optional<Rule> infer_rule(CodeView& code, u64 address, bool after_call) {
+  return Explorer(code).explore(address, after_call);
+}
+
+}  // namespace rootward::x86_64
