@@ -1,5 +1,7 @@
 #include "pipeline/read_profile.h"
 
+#include <sys/stat.h>
+
 #include "base/input_stream.h"
 #include "formats/branch_text/reader.h"
 #include "formats/pprof/pprof.h"
@@ -7,6 +9,7 @@
 #include "formats/text/folded_reader.h"
 #include "formats/text/script_reader.h"
 #include "formats/unknown_format.h"
+#include "pipeline/read_perf_data.h"
 
 namespace rootward {
 namespace {
@@ -43,10 +46,14 @@ Result<> read_pprof_or_text(InputStream& input, Profile& profile, SampleSink& si
 
 Result<> read_profile(const std::string& path, const ReadOptions& options, Profile& profile,
                       SampleSink& sink) {
+  if (struct stat status{}; stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode))
+    return read_perf_directory(path, options, profile, sink);
   RW_ASSIGN(InputStream input, InputStream::open(path));
   input.on_progress = options.on_progress;
-  RW_TRY(is_recording(input.peek(16)) ? read_recording(input, profile, sink)
-                                      : read_pprof_or_text(input, profile, sink));
+  const Bytes start = input.peek(16);
+  RW_TRY(is_recording(start)   ? read_recording(input, profile, sink)
+         : is_perf_data(start) ? read_perf_data(input, options, profile, sink)
+                               : read_pprof_or_text(input, profile, sink));
   if (input.failure()) profile.note("Only a part was read: " + input.failure()->message + ".");
   return {};
 }

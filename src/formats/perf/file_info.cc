@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/byte_reader.h"
 #include "base/text.h"
 
 namespace rootward::perf {
@@ -11,8 +10,6 @@ namespace {
 
 constexpr u16 kMiscBuildIdSize = 1 << 15;
 constexpr std::size_t kMostEvents = 1 << 15;
-
-std::string_view counted_text(ByteReader& in) { return padded_text(in.take(in.read<u32>())); }
 
 // The value of a "KEY: VALUE" line in a tracepoint's format.
 std::string_view format_field(std::string_view format, std::string_view key) {
@@ -44,10 +41,13 @@ void FileInfo::add_event_id(std::size_t event, u64 id) {
 void FileInfo::add_feature(u32 feature, std::string content) {
   if (feature >= kFeatureCount) return;
   const Bytes bytes = as_bytes(features_[feature] = std::move(content));
-  if (feature == kTracingDataFeature) read_tracepoint_names(bytes);
   if (feature == kBuildIdFeature) read_build_ids(bytes);
-  if (feature == kEventDescriptionFeature) read_event_descriptions(bytes);
-  if (feature == kSimpleperfMetaFeature) read_simpleperf_event_names(bytes);
+}
+
+void FileInfo::name_events() {
+  read_event_descriptions(feature(kEventDescriptionFeature));
+  read_simpleperf_event_names(feature(kSimpleperfMetaFeature));
+  read_tracepoint_names(feature(kTracingDataFeature));
 }
 
 void FileInfo::add_build_id(Bytes record) {
@@ -157,7 +157,7 @@ void FileInfo::read_event_descriptions(Bytes content) {
     ByteReader ids(in.take(u64{id_count} * 8), swapped);
     if (!in.ok()) return;
     const std::size_t event = event_with_id(ids.read<u64>()).value_or(position);
-    if (event < attributes_.size()) attributes_[event].name = name;
+    if (event < attributes_.size() && attributes_[event].name.empty()) attributes_[event].name = name;
   }
 }
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "base/byte_reader.h"
 #include "formats/perf/records.h"
 
 namespace rootward::perf {
@@ -38,8 +39,15 @@ enum Feature : u32 {
 // Which program wrote the file.
 enum class Dialect : u8 { perf, simpleperf, hiperf, rootward };
 
-// The version string of the files that we write.
+// How the kernel's own mapping is named. perf appends the symbol that it starts at.
+constexpr std::string_view kKernelImage = "[kernel.kallsyms]";
+
+// The files that we write have this version string, and keep a FrameKind this far up in a KSYMBOL's flags.
 constexpr std::string_view kOurVersion = "rootward";
+constexpr unsigned kKsymbolKindShift = 8;
+
+// A string as features hold it: its padded size, then its bytes.
+inline std::string_view counted_text(ByteReader& in) { return padded_text(in.take(in.read<u32>())); }
 
 class FileInfo {
  public:
@@ -50,6 +58,9 @@ class FileInfo {
   void add_build_id(Bytes record);
   void name_event(u64 id, std::string_view name);
   void name_tracepoint(u64 config, std::string_view name);
+
+  // Names the events that have no name yet, from the features.
+  void name_events();
 
   // Elements never move, though a pipe may add more.
   const std::deque<Attribute>& attributes() const { return attributes_; }

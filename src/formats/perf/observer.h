@@ -37,6 +37,10 @@ class Observer {
   virtual void on_kernel_record(const Attribute& /*attribute*/, u32 /*type*/, u64 /*time*/,
                                 Bytes /*record*/) {}
 
+  // After on_kernel_record(), and with the build id filled in.
+  virtual void on_mapping(const MappingEvent& /*mapping*/) {}
+  virtual void on_task(const TaskEvent& /*task*/) {}
+
   // May change `raw`, the sample that is about to be passed on. False drops it.
   virtual bool on_sample(const Attribute& /*attribute*/, const SampleRecord& /*record*/, RawSample& /*raw*/) {
     return true;

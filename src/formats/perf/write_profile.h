@@ -11,7 +11,8 @@ struct WriteSummary {
   std::vector<std::string> notes;  // Sentences for the user, about those and about how to read the file.
 };
 
-// `path` is the one that `out` was created with, or "-". The caller commits `out`.
+// `path` is the one that `out` was created with, or "-"; a pipe gets perf's pipe mode. The caller commits
+// `out`.
 Result<WriteSummary> write_perf_data(const Profile& profile, std::span<const Sample> samples, OutputFile& out,
                                      const std::string& path);
 
