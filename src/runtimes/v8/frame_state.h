@@ -1,0 +1,39 @@
+// Whether a piece of V8's x86-64 code has a frame at a given instruction.
+//
+// V8's code has no unwind tables. Most of it keeps a frame pointer, but not in
+// prologues and epilogues, nor in the bytecode handlers, inline caches and
+// call adaptors where much of the time goes. There the frame pointer is the
+// caller's, and following it would silently drop that caller.
+#pragma once
+
+#include <functional>
+
+#include "base/bytes.h"
+
+namespace rootward::v8 {
+
+struct FrameState {
+  enum Kind : u8 {
+    framed,       // rbp points at this code's frame.
+    on_stack,     // rbp is the caller's, and the return address is at rsp + where.
+    in_register,  // rbp is the caller's, and the return address is in the register with DWARF number `where`.
+    lost,         // rbp is the caller's, and we cannot tell where the return address is.
+  };
+
+  Kind kind = framed;
+  bool certain = true;  // False if it rests on an indirect jump, which may be a switch and not a tail call.
+  u32 where = 0;
+};
+
+// The code at an address: at least a whole instruction, or nothing.
+using CodeReader = std::function<Bytes(u64 address)>;
+
+enum class CodeKind : u8 {
+  builtin,   // May call without a frame.
+  compiled,  // From JavaScript, WebAssembly or a regular expression.
+};
+
+// Follows the code forward until it builds a frame, leaves one or returns.
+FrameState frame_state_at(const CodeReader& read, u64 address, CodeKind kind);
+
+}  // namespace rootward::v8
