@@ -16,6 +16,10 @@ void print_line(std::string_view prefix, std::string_view text) {
   [[maybe_unused]] const int failure = write_all(STDERR_FILENO, std::string(prefix) + printable(text) + "\n");
 }
 
+std::string counted(u64 count, std::string_view noun) {
+  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
 }  // namespace
 
 void print_error(const Error& error) {
@@ -31,7 +35,7 @@ void print_notes(const Profile& profile) {
 
 void print_summary(const Profile& profile, const StackQuality& quality) {
   std::string counts =
-      fmt::format("{} samples, {} lost", with_commas(quality.samples()), with_commas(profile.lost));
+      fmt::format("{}, {} lost", counted(quality.samples(), "sample"), with_commas(profile.lost));
   if (quality.kernel_only() > 0)
     counts += fmt::format(", {} kernel-only", with_commas(quality.kernel_only()));
   for (auto [name, count] :
@@ -40,8 +44,7 @@ void print_summary(const Profile& profile, const StackQuality& quality) {
     if (count > 0) counts += fmt::format(", {} {}", with_commas(count), name);
   }
   if (quality.samples() > 0)
-    counts +=
-        fmt::format("; {}; deepest stack {} frames", quality.shares(), with_commas(quality.max_depth()));
+    counts += fmt::format("; {}; deepest stack {}", quality.shares(), counted(quality.max_depth(), "frame"));
   print_message(counts);
   for (const StackEnd reason : quality.reasons()) {
     const auto& [name, cause, remedy] = describe(reason);

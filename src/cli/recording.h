@@ -16,8 +16,8 @@ class RecordingArguments {
   // Whether a command, -p, -t, -a, -C or -G was given.
   bool has_target() const;
 
-  const std::vector<u64>& pids() const;
-  const std::vector<u64>& tids() const;
+  std::vector<u64> pids() const;
+  std::vector<u64> tids() const;
   const std::vector<std::string>& events() const;
 
   // Records into `path` and prints the summary. Gives the launched program's exit status, or 0.

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Copies the current thread's registers and the used part of its stack. A program calls, in order:
+// rw_begin, rw_find_stack, rw_send_kernel_frames, rw_send_user_side, rw_finish.
+#pragma once
+
+#include "capture/bpf/cpython.bpf.h"
+#include "capture/bpf/go.bpf.h"
+#include "capture/bpf/hotspot.bpf.h"
+#include "capture/bpf/identity.bpf.h"
+
+// The kernel keeps other mappings at least this far below the main thread's stack.
+#define RW_MAIN_STACK_GAP (128ULL << 20)
+
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, 4096);
+  __type(key, __u32);
+  __type(value, struct rw_process);
+} rw_processes SEC(".maps");
+
+// What is remembered about a thread. Threads that collide in the table only cost each other a lookup.
+struct rw_thread {
+  __u64 owner;
+  __u64 area_start;  // The mapping that held its stack pointer.
+  __u64 area_end;
+  __u32 runtime_cost;
+  __u32 credit;  // Towards its next sample, while its rate is lowered.
+};
+
+#define RW_THREAD_SLOTS 16384
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(max_entries, RW_THREAD_SLOTS);
+  __type(key, __u32);
+  __type(value, struct rw_thread);
+} rw_threads SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, __u64);
+} rw_lost SEC(".maps");
+
+static __always_inline void rw_count_lost(__u64 samples) {
+  const __u32 zero = 0;
+  __u64* lost = bpf_map_lookup_elem(&rw_lost, &zero);
+  if (lost) __sync_fetch_and_add(lost, samples);
+}
+
+static __always_inline struct rw_thread* rw_thread_of(const struct rw_capture* capture) {
+  const __u32 slot = capture->sample.piece.global_tid % RW_THREAD_SLOTS;
+  return bpf_map_lookup_elem(&rw_threads, &slot);
+}
+
+// Fills in all of the sample but event, value and kernel_pc.
+static __always_inline void rw_begin(struct rw_capture* capture) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct rw_sample* sample = &capture->sample;
+  __builtin_memset(capture, 0, sizeof *capture);
+  sample->piece.time = bpf_ktime_get_ns();
+  sample->piece.global_tid = task->pid;
+  sample->pid = rw_visible_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
+  sample->tid = rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid));
+  sample->cpu = bpf_get_smp_processor_id();
+  sample->weight = 1;
+  if (!task->mm || (task->flags & RW_KERNEL_THREAD_FLAGS)) return;
+  bpf_probe_read_kernel(sample->registers, RW_PT_REGS_WORDS * sizeof(__u64), (void*)bpf_task_pt_regs(task));
+  if (sample->registers[RW_PC] == 0 && sample->registers[RW_SP] == 0) return;
+  sample->tls_base = rw_tls_base(task);
+  sample->flags = sample->tid == 0 ? RW_FOREIGN : RW_HAS_USER_SIDE;
+  sample->flags |= BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) * RW_IN_EXEC;
+}
+
+// The thread's own stack, and the signal stack if a handler is running on one.
+struct rw_stack {
+  __u64 sp;
+  __u64 end;
+  __u64 signal_end;
+};
+
+static long rw_note_area(struct task_struct* task, struct vm_area_struct* area, struct rw_thread** thread) {
+  (*thread)->area_start = area->vm_start;
+  (*thread)->area_end = area->vm_end;
+  return 0;
+}
+
+// The end of the stack that holds `sp`, or 0 if nothing tells. `area_end` is set where it is known.
+static __always_inline __u64 rw_native_stack_end(struct rw_capture* capture, __u64 sp, __u64* area_end) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  const __u64 main_end = BPF_CORE_READ(task, mm, start_stack);
+  if (main_end + RW_PAGE - sp < RW_MAIN_STACK_GAP) return main_end + sizeof(__u64);
+
+  // bpf_find_vma is slow in an interrupt, and fails while the address space is locked.
+  struct rw_thread* thread = rw_thread_of(capture);
+  if (!thread) return 0;
+  const __u64 tls = capture->sample.tls_base;
+  const __u64 owner = main_end ^ tls ^ ((__u64)capture->sample.piece.global_tid << 42);
+  if (thread->owner != owner || sp < thread->area_start || sp >= thread->area_end) {
+    thread->owner = owner;
+    thread->area_start = thread->area_end = 0;
+    bpf_find_vma(task, sp, rw_note_area, &thread, 0);
+  }
+  *area_end = thread->area_end;
+  if (main_end - sp < *area_end - sp && *area_end) return main_end + sizeof(__u64);
+  // A C library puts a thread's control block at the top of its stack. The main thread's is on the heap.
+  if (task->pid == task->tgid || tls <= sp) return 0;
+  return tls < (*area_end ? *area_end : sp + rw_config.stack_budget) ? tls : 0;
+}
+
+static __always_inline void rw_find_stack(struct rw_capture* capture, struct rw_stack* stack) {
+  *stack = (struct rw_stack){capture->sample.registers[RW_SP], 0, 0};
+  if (!(capture->sample.flags & RW_HAS_USER_SIDE)) return;
+  struct task_struct* task = bpf_get_current_task_btf();
+  if (stack->sp - task->sas_ss_sp < task->sas_ss_size) {
+    stack->signal_end = task->sas_ss_sp + task->sas_ss_size;
+    stack->sp = rw_interrupted_sp(stack->signal_end);
+    if (stack->sp == 0) return;
+  }
+  const struct rw_process* process = bpf_map_lookup_elem(&rw_processes, &capture->sample.pid);
+  if (process && process->go[0]) stack->end = rw_go_stack_end(capture, process->go, stack->sp);
+  __u64 area_end = 0;
+  if (!stack->end) stack->end = rw_native_stack_end(capture, stack->sp, &area_end);
+  if (stack->end) return;
+  // A fiber's stack, somewhere in what may be a large heap.
+  capture->sample.flags |= RW_OPEN_ENDED;
+  stack->end = stack->sp + (process ? process->open_stack_bound : rw_config.first_open_stack_bound);
+  if (area_end && area_end < stack->end) stack->end = area_end;
+}
+
+static __always_inline void rw_send_kernel_frames(struct rw_capture* capture, void* context) {
+  if (!rw_config.with_kernel_frames) return;
+  struct rw_bytes* frames = rw_begin_bytes(capture, RW_KERNEL, RW_MOST_KERNEL_FRAMES * sizeof(__u64));
+  if (!frames) return;
+  const long size = bpf_get_stack(context, frames + 1, RW_MOST_KERNEL_FRAMES * sizeof(__u64), 0);
+  rw_end_bytes(capture, frames, size > 0 ? size : 0);
+}
+
+// Global, so that the verifier checks the runtimes' hooks once and not on every path to here.
+__noinline int rw_send_user_side(struct rw_capture* capture, const struct rw_stack* stack) {
+  if (!capture || !stack || !(capture->sample.flags & RW_HAS_USER_SIDE)) return 0;
+  if (stack->signal_end)
+    rw_copy_range(capture, capture->sample.registers[RW_SP] - RW_RED_ZONE, stack->signal_end);
+  rw_copy_range(capture, stack->sp - RW_RED_ZONE, stack->end);
+  const struct rw_process* process = bpf_map_lookup_elem(&rw_processes, &capture->sample.pid);
+  if (!process) return 0;
+  // A plan's first word is never 0.
+  if (process->hotspot[0]) rw_hotspot_collect(capture, process->hotspot, stack->sp);
+  if (process->cpython[0]) rw_cpython_collect(capture, process->cpython, stack->sp);
+  if (process->go[0]) rw_go_collect(capture, process->go, stack->sp);
+  return 0;
+}
+
+static __always_inline void rw_finish(struct rw_capture* capture) {
+  if (capture->failed ||
+      bpf_ringbuf_output(&rw_ring, &capture->sample, sizeof capture->sample, rw_wakeup_flag()) != 0)
+    rw_count_lost(capture->sample.weight);
+}

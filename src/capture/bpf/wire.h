@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What the BPF programs and the recorder say to each other. Both include this.
+//
+// A sample travels as several pieces, each one record of the ring, and a final
+// RW_SAMPLE that counts them. If any piece does not fit, the final one is not
+// sent, so a sample arrives whole or is counted as lost.
+#pragma once
+
+#include <linux/types.h>
+
+enum rw_piece_type {
+  RW_SAMPLE,               // struct rw_sample.
+  RW_MEMORY,               // struct rw_memory, then blocks: each a struct rw_block and its bytes.
+  RW_KERNEL,               // struct rw_bytes, then return addresses, leaf first.
+  RW_PAYLOAD,              // struct rw_bytes, then bytes for a runtime.
+  RW_DETAIL,               // struct rw_bytes, then bytes for the source that owns the program.
+  RW_FIRST_OWN_TYPE = 16,  // A source may send records of its own, which start with a type from here on.
+};
+
+// The thread and the time tell which sample a piece belongs to.
+struct rw_piece {
+  __u32 type;
+  __u32 global_tid;
+  __u64 time;
+};
+
+struct rw_bytes {
+  struct rw_piece piece;
+  __u64 size;  // The record may be longer.
+};
+
+struct rw_memory {
+  struct rw_piece piece;
+  __u64 address;
+};
+
+struct rw_block {
+  __u32 size;
+  __u32 is_valid;
+};
+
+enum rw_sample_flag {
+  RW_HAS_USER_SIDE = 1,
+  RW_IN_EXEC = 2,
+  RW_OVER_BUDGET = 4,
+  RW_OPEN_ENDED = 8,
+  RW_FOREIGN = 16,  // From outside the recorder's pid namespace.
+};
+
+#define RW_REGISTER_WORDS 34
+#define RW_MOST_KERNEL_FRAMES 127
+
+struct rw_sample {
+  struct rw_piece piece;
+  __u32 pid;  // In the recorder's pid namespace, like tid.
+  __u32 tid;
+  __u32 cpu;
+  __u32 flags;
+  __u32 pieces;
+  __u32 weight;  // How many ticks it stands for.
+  __u64 event;   // These two mean what the source says.
+  __u64 value;
+  __u64 kernel_pc;  // 0 if the thread was in user space.
+  __u64 tls_base;
+  __u64 registers[RW_REGISTER_WORDS];  // The start of the kernel's struct pt_regs.
+};
+
+// Fixed when a program is loaded.
+struct rw_config {
+  __u64 stack_budget;
+  __u64 first_open_stack_bound;
+  __u64 wakeup_bytes;
+  __u64 pid_namespace;  // Its inode number.
+  __u64 with_kernel_frames;
+};
+
+#define RW_PLAN_WORDS 16
+
+// The same layout as ProcessSettings.
+struct rw_process {
+  __u64 open_stack_bound;
+  __u64 hotspot[RW_PLAN_WORDS];
+  __u64 cpython[RW_PLAN_WORDS];
+  __u64 go[RW_PLAN_WORDS];
+};
+
+// The sampler's own settings.
+struct rw_sampler_config {
+  __u64 copy_allowance;  // Nanoseconds a tick that copying may take; 0 for no limit.
+};

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What stack capture needs to know about x86-64.
+#pragma once
+
+#include "capture/bpf/kernel.bpf.h"
+
+// Words of struct pt_regs, whose layout is a part of the kernel's ABI.
+enum {
+  RW_R15,
+  RW_R14,
+  RW_R13,
+  RW_R12,
+  RW_FP,
+  RW_RBX,
+  RW_R11,
+  RW_R10,
+  RW_R9,
+  RW_R8,
+  RW_RAX,
+  RW_RCX,
+  RW_RDX,
+  RW_RSI,
+  RW_RDI,
+  RW_SYSCALL_NUMBER,
+  RW_PC,
+  RW_CS,
+  RW_FLAGS,
+  RW_SP,
+  RW_SS,
+  RW_PT_REGS_WORDS
+};
+
+#define RW_RED_ZONE 128
+
+static __always_inline __u64 rw_tls_base(struct task_struct* task) { return task->thread.fsbase; }
+
+struct rw_signal_search {
+  __u64 top;
+  __u64 interrupted_sp;
+};
+
+// The kernel puts the floating-point state, of a size that varies, at the top
+// of a signal stack, and right below it a ucontext that points to it.
+static long rw_try_signal_frame(__u32 index, struct rw_signal_search* search) {
+  const __u64 fp_state = (search->top & ~63ULL) - 512 - (__u64)index * 64;
+  const __u64 context = fp_state - 448;
+  __u64 pointer = 0;
+  bpf_probe_read_user(&pointer, sizeof pointer, (void*)(context + 224));
+  if (pointer != fp_state) return 0;
+  bpf_probe_read_user(&search->interrupted_sp, sizeof(__u64), (void*)(context + 160));
+  return 1;
+}
+
+// The stack pointer of the code that a handler on the signal stack ending at `top` interrupted, or 0.
+static __always_inline __u64 rw_interrupted_sp(__u64 top) {
+  struct rw_signal_search search = {top, 0};
+  bpf_loop(256, rw_try_signal_frame, &search, 0);
+  return search.interrupted_sp;
+}

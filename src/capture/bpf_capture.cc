@@ -1,0 +1,215 @@
+#include "capture/bpf_capture.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/capability.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+#include "base/byte_reader.h"
+
+namespace rootward {
+namespace {
+
+static_assert(sizeof(ProcessSettings) == sizeof(rw_process));
+
+// The words of the kernel's struct pt_regs, as DWARF numbers.
+constexpr unsigned kNotGeneral = Registers::kCount;
+constexpr unsigned kPtRegs[] = {x86_64::r15, x86_64::r14, x86_64::r13, x86_64::r12, x86_64::rbp,
+                                x86_64::rbx, x86_64::r11, x86_64::r10, x86_64::r9,  x86_64::r8,
+                                x86_64::rax, x86_64::rcx, x86_64::rdx, x86_64::rsi, x86_64::rdi,
+                                kNotGeneral, kNotGeneral, kNotGeneral, kNotGeneral, x86_64::rsp};
+constexpr std::size_t kPcWord = 16;
+constexpr std::size_t kCodeSegmentWord = 17;
+constexpr u16 k32BitCodeSegment = 0x23;
+
+Capture capture_of(const rw_sample& header) {
+  Capture capture;
+  for (std::size_t word = 0; word < std::size(kPtRegs); ++word)
+    if (kPtRegs[word] != kNotGeneral) capture.registers.set(kPtRegs[word], header.registers[word]);
+  capture.registers.pc = header.registers[kPcWord];
+  if (static_cast<u16>(header.registers[kCodeSegmentWord]) == k32BitCodeSegment) capture.arch = Arch::other;
+  capture.tls_base = header.tls_base;
+  capture.beyond_copy = (header.flags & RW_OVER_BUDGET) != 0 ? StackEnd::budget : StackEnd::unreadable;
+  capture.open_ended = (header.flags & RW_OPEN_ENDED) != 0;
+  return capture;
+}
+
+void read_memory_piece(Bytes record, CopiedSample& sample) {
+  u64 address = load<rw_memory>(record.data()).address;
+  sample.reserve_memory(record.size());
+  for (ByteReader in(record.subspan(sizeof(rw_memory))); !in.at_end();) {
+    const auto size = in.read<u32>();
+    const bool is_valid = in.read<u32>() != 0;
+    const Bytes content = in.take(size);
+    if (is_valid) sample.add_memory(address, content);
+    address += size;
+  }
+}
+
+template <class Element>
+void append_piece(Bytes record, std::vector<Element>& to) {
+  const std::size_t count =
+      std::min<u64>(load<rw_bytes>(record.data()).size, record.size() - sizeof(rw_bytes)) / sizeof(Element);
+  const auto* first = reinterpret_cast<const Element*>(record.data() + sizeof(rw_bytes));
+  to.insert(to.end(), first, first + count);
+}
+
+std::size_t page_size() { return ::sysconf(_SC_PAGESIZE); }
+
+}  // namespace
+
+bool ProcessSettingsMap::set(i32 pid, const ProcessSettings& settings) {
+  return map && bpf_map_update_elem(map.get(), &pid, &settings, BPF_ANY) == 0;
+}
+
+void ProcessSettingsMap::forget(i32 pid) { bpf_map_delete_elem(map.get(), &pid); }
+
+std::optional<Error> bpf_obstacle(const KernelSettings& kernel) {
+  if (!kernel.is_at_least(5, 19))
+    return Error{fmt::format("Linux {} is too old for the BPF program, which needs 5.19", kernel.release),
+                 "Use a newer kernel."};
+  if (!kernel.has_capability(CAP_SYS_ADMIN) &&
+      !(kernel.has_capability(CAP_BPF) && kernel.has_capability(CAP_PERFMON)))
+    return Error{"the BPF program needs root, or CAP_BPF with CAP_PERFMON", "Run under sudo."};
+  if (::access("/sys/kernel/btf/vmlinux", R_OK) != 0)
+    return Error{"the BPF program needs /sys/kernel/btf/vmlinux",
+                 "Mount /sys, or use a kernel built with CONFIG_DEBUG_INFO_BTF."};
+  return std::nullopt;
+}
+
+Result<std::unique_ptr<BpfCapture>> BpfCapture::load(std::string_view image, const CaptureOptions& options,
+                                                     ProcessSettingsMap& processes,
+                                                     const std::function<Result<>(BpfObject&)>& prepare) {
+  const KernelSettings kernel = KernelSettings::read();
+  if (std::optional<Error> obstacle = bpf_obstacle(kernel)) return *obstacle;
+  struct stat pid_namespace {};
+  if (::stat("/proc/self/ns/pid", &pid_namespace) != 0)
+    return system_error("cannot tell our pid namespace", errno, "Mount /proc.");
+  const u64 ring_bytes = std::bit_ceil(std::max(
+      {options.ring_bytes, 4 * options.stack_budget, std::clamp<u64>(kernel.cpus * 2, 16, 256) << 20}));
+  const rw_config config{options.stack_budget, kFirstOpenStackBound, ring_bytes / 16, pid_namespace.st_ino,
+                         options.with_kernel_frames ? 1U : 0U};
+
+  RW_ASSIGN(BpfObject object, BpfObject::open(image));
+  RW_TRY(object.set_constants(".rodata.capture", config));
+  object.set_map_size("rw_ring", ring_bytes);
+  if (processes.map) object.share_map("rw_processes", processes.map.get());
+  RW_TRY(prepare(object));
+  if (const int code = object.load(); code != 0)
+    return system_error(
+        "the kernel refused the BPF program (" + BpfObject::complaint() + ")", code,
+        code == EPERM ? "Allow the bpf system call in the seccomp profile or security policy." : "");
+  if (!processes.map) processes.map.reset(::fcntl(object.map("rw_processes"), F_DUPFD_CLOEXEC, 0));
+
+  std::unique_ptr<BpfCapture> capture(new BpfCapture(std::move(object)));
+  capture->kernel_frame_limit_ =
+      options.with_kernel_frames ? std::min<u64>(kernel.max_stack, RW_MOST_KERNEL_FRAMES) : 0;
+  RW_TRY(capture->map_ring(ring_bytes));
+  return capture;
+}
+
+// libbpf's own reader returns only when the ring is empty, which under a flood of probes is never.
+Result<> BpfCapture::map_ring(u64 size) {
+  ring_bytes_ = size;
+  void* consumer = ::mmap(nullptr, page_size(), PROT_READ | PROT_WRITE, MAP_SHARED, wakeup_descriptor(), 0);
+  if (consumer != MAP_FAILED) consumer_position_ = static_cast<u64*>(consumer);
+  void* producer = ::mmap(nullptr, page_size() + 2 * size, PROT_READ, MAP_SHARED, wakeup_descriptor(),
+                          static_cast<off_t>(page_size()));
+  if (producer != MAP_FAILED) producer_page_ = static_cast<const u8*>(producer);
+  if (consumer == MAP_FAILED || producer == MAP_FAILED)
+    return system_error("cannot map the BPF ring", errno, "Lower --stack-budget.");
+  return {};
+}
+
+BpfCapture::~BpfCapture() {
+  if (consumer_position_ != nullptr) ::munmap(consumer_position_, page_size());
+  if (producer_page_ != nullptr) ::munmap(const_cast<u8*>(producer_page_), page_size() + 2 * ring_bytes_);
+}
+
+int BpfCapture::wakeup_descriptor() const { return object_.map("rw_ring"); }
+
+void BpfCapture::drain(const OnSample& on_sample, const OnOwnRecord& on_own_record) {
+  const u8* data = producer_page_ + page_size();
+  const u64 end = __atomic_load_n(reinterpret_cast<const u64*>(producer_page_), __ATOMIC_ACQUIRE);
+  for (u64 position = *consumer_position_; position < end;) {
+    const u8* header = data + (position & (ring_bytes_ - 1));
+    const u32 word = __atomic_load_n(reinterpret_cast<const u32*>(header), __ATOMIC_ACQUIRE);
+    if ((word & BPF_RINGBUF_BUSY_BIT) != 0) break;
+    const Bytes record(header + BPF_RINGBUF_HDR_SZ, word & ~u32{BPF_RINGBUF_DISCARD_BIT});
+    if ((word & BPF_RINGBUF_DISCARD_BIT) == 0) {
+      if (rootward::load<u32>(record.data()) < RW_FIRST_OWN_TYPE)
+        read_piece(record, on_sample);
+      else
+        on_own_record(record);
+    }
+    position += (BPF_RINGBUF_HDR_SZ + record.size() + 7) & ~u64{7};
+    __atomic_store_n(consumer_position_, position, __ATOMIC_RELEASE);
+  }
+}
+
+void BpfCapture::read_piece(Bytes record, const OnSample& on_sample) {
+  const auto piece = rootward::load<rw_piece>(record.data());
+  // Every CPU's idle task has the id 0.
+  const u32 key = piece.global_tid != 0 ? piece.global_tid : static_cast<u32>(piece.time) | 1U << 31;
+  Assembly& assembly = assemblies_[key];
+  if (!assembly.sample || assembly.time != piece.time)
+    assembly = {piece.time, 0, std::make_unique<CopiedSample>()};
+  if (piece.type == RW_SAMPLE) {
+    Assembly done = std::move(assembly);
+    assemblies_.erase(key);
+    const auto header = rootward::load<rw_sample>(record.data());
+    if (done.pieces != header.pieces) {
+      incomplete_ += header.weight;
+      return;
+    }
+    complete(header, *done.sample);
+    return on_sample(header, std::move(done.sample));
+  }
+  ++assembly.pieces;
+  if (piece.type == RW_MEMORY) read_memory_piece(record, *assembly.sample);
+  if (piece.type == RW_KERNEL) append_piece(record, assembly.sample->kernel_chain);
+  if (piece.type == RW_PAYLOAD) append_piece(record, assembly.sample->payload);
+  if (piece.type == RW_DETAIL) append_piece(record, assembly.sample->detail);
+  // The pieces of lost samples stay behind.
+  if (assemblies_.size() > 64)
+    std::erase_if(assemblies_,
+                  [&](const auto& entry) { return entry.second.time + 100'000'000 < piece.time; });
+}
+
+void BpfCapture::complete(const rw_sample& header, CopiedSample& sample) const {
+  RawSample& raw = sample.raw;
+  raw.pid = static_cast<i32>(header.pid);
+  raw.tid = static_cast<i32>(header.tid);
+  raw.sample.time = header.piece.time;
+  raw.sample.cpu = header.cpu;
+  raw.sample.count = header.weight;
+  const bool has_user_side = (header.flags & RW_HAS_USER_SIDE) != 0;
+  if (has_user_side) sample.capture = capture_of(header);
+  if (!has_user_side || (header.flags & RW_IN_EXEC) != 0) raw.chain_end = StackEnd::kernel_only;
+  if ((header.flags & RW_FOREIGN) != 0) {
+    raw.pid = raw.tid = -1;
+    raw.chain_end = StackEnd::no_binary;
+  }
+  // Kernel frames that fill the kernel's limit leave a gap above the user's.
+  if (header.kernel_pc != 0 && sample.kernel_chain.size() >= kernel_frame_limit_ &&
+      raw.chain_end == StackEnd::chain_end)
+    raw.chain_end = StackEnd::max_stack;
+  if (header.kernel_pc != 0 && sample.kernel_chain.empty()) sample.kernel_chain = {header.kernel_pc};
+  sample.seal();
+}
+
+u64 BpfCapture::lost() const {
+  const u32 key = 0;
+  u64 lost = 0;
+  bpf_map_lookup_elem(object_.map("rw_lost"), &key, &lost);
+  return lost + incomplete_;
+}
+
+}  // namespace rootward

@@ -1,0 +1,77 @@
+// The recorder's side of bpf/capture.bpf.h: loads a program that copies stacks, and reads its ring.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "capture/bpf/wire.h"
+#include "capture/bpf_object.h"
+#include "capture/copied_sample.h"
+#include "capture/kernel_settings.h"
+#include "capture/process_control.h"
+
+namespace rootward {
+
+constexpr u64 kDefaultStackBudget = 8 << 20;
+constexpr u64 kLargestStackBudget = 256 << 20;
+
+// The settings of processes, which all programs of a recording share.
+class ProcessSettingsMap final : public ProcessControl {
+ public:
+  bool set(i32 pid, const ProcessSettings& settings) override;
+  void forget(i32 pid) override;
+
+  UniqueFd map;  // That of the first program to be loaded.
+};
+
+struct CaptureOptions {
+  u64 stack_budget = kDefaultStackBudget;
+  u64 ring_bytes = 0;  // At least this; it also grows with the budget and the number of CPUs.
+  bool with_kernel_frames = true;
+};
+
+class BpfCapture {
+ public:
+  // `header` has the event and value that the program sent; the sample's own are for the receiver to set.
+  using OnSample = std::function<void(const rw_sample& header, std::unique_ptr<CopiedSample> sample)>;
+  using OnOwnRecord = std::function<void(Bytes record)>;
+
+  // `prepare` sets the program's own constants. The error says why BPF cannot be used, and what would help.
+  static Result<std::unique_ptr<BpfCapture>> load(std::string_view image, const CaptureOptions& options,
+                                                  ProcessSettingsMap& processes,
+                                                  const std::function<Result<>(BpfObject&)>& prepare);
+  ~BpfCapture();
+
+  const BpfObject& object() const { return object_; }
+  int wakeup_descriptor() const;
+
+  // Reads what the ring holds now, and no more, however fast it is filled.
+  void drain(const OnSample& on_sample, const OnOwnRecord& on_own_record = {});
+
+  u64 lost() const;
+
+ private:
+  struct Assembly {
+    u64 time = 0;
+    u32 pieces = 0;
+    std::unique_ptr<CopiedSample> sample;
+  };
+
+  explicit BpfCapture(BpfObject object) : object_(std::move(object)) {}
+  Result<> map_ring(u64 size);
+  void read_piece(Bytes record, const OnSample& on_sample);
+  void complete(const rw_sample& header, CopiedSample& sample) const;
+
+  BpfObject object_;
+  u64 ring_bytes_ = 0;
+  u64* consumer_position_ = nullptr;
+  const u8* producer_page_ = nullptr;  // The data follows, mapped twice so that no record wraps.
+  u64 kernel_frame_limit_ = 0;
+  std::unordered_map<u32, Assembly> assemblies_;  // By thread.
+  u64 incomplete_ = 0;
+};
+
+// Why this user or kernel cannot load such a program, if that can be told without trying.
+std::optional<Error> bpf_obstacle(const KernelSettings& kernel);
+
+}  // namespace rootward

@@ -1,0 +1,88 @@
+#include "capture/bpf_object.h"
+
+#include <bpf/libbpf.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/text.h"
+
+namespace rootward {
+namespace {
+
+std::string& libbpf_warnings() {
+  static std::string warnings;
+  return warnings;
+}
+
+int keep_libbpf_warning(libbpf_print_level level, const char* format, va_list arguments) {
+  char* text = nullptr;
+  if (level != LIBBPF_WARN || ::vasprintf(&text, format, arguments) < 0) return 0;
+  libbpf_warnings() += text;
+  std::free(text);
+  return 0;
+}
+
+}  // namespace
+
+void BpfObject::Close::operator()(bpf_object* object) const { bpf_object__close(object); }
+
+Result<BpfObject> BpfObject::open(std::string_view image) {
+  libbpf_set_print(keep_libbpf_warning);
+  libbpf_warnings().clear();
+  bpf_object_open_opts options{};
+  options.sz = sizeof options;
+  options.object_name = "rootward";
+  BpfObject opened;
+  opened.object_.reset(bpf_object__open_mem(image.data(), image.size(), &options));
+  if (!opened.object_)
+    return system_error("cannot open the built-in BPF program (" + complaint() + ")", errno);
+  return opened;
+}
+
+Result<> BpfObject::set_constant_bytes(const char* section, const void* value, std::size_t size) {
+  bpf_map* constants = bpf_object__find_map_by_name(get(), section);
+  if (constants != nullptr && bpf_map__set_initial_value(constants, value, size) == 0) return {};
+  return Error{std::string("the built-in BPF program has no ") + section + " of the expected size",
+               "Build rootward again."};
+}
+
+void BpfObject::set_map_size(const char* name, u32 entries) {
+  if (bpf_map* found = bpf_object__find_map_by_name(get(), name)) bpf_map__set_max_entries(found, entries);
+}
+
+void BpfObject::share_map(const char* name, int descriptor) {
+  if (bpf_map* found = bpf_object__find_map_by_name(get(), name)) bpf_map__reuse_fd(found, descriptor);
+}
+
+void BpfObject::leave_out_program(const char* name) {
+  if (bpf_program* found = bpf_object__find_program_by_name(get(), name))
+    bpf_program__set_autoload(found, false);
+}
+
+int BpfObject::load() { return -bpf_object__load(get()); }
+
+std::string BpfObject::complaint() {
+  // ROOTWARD_BPF_LOG names a file for the whole of the verifier's log.
+  if (const char* path = ::secure_getenv("ROOTWARD_BPF_LOG"))
+    if (std::FILE* log = std::fopen(path, "we")) {
+      std::fputs(libbpf_warnings().c_str(), log);
+      std::fclose(log);
+    }
+  const std::vector<std::string_view> lines = split(libbpf_warnings(), '\n');
+  for (std::size_t i = lines.size(); i-- > 1;)
+    if (lines[i].starts_with("processed ")) return std::string(lines[i - 1]);
+  return lines.empty() ? "" : std::string(lines.front());
+}
+
+int BpfObject::map(const char* name) const {
+  return std::max(-1, bpf_object__find_map_fd_by_name(get(), name));
+}
+
+int BpfObject::program(const char* name) const {
+  const bpf_program* found = bpf_object__find_program_by_name(get(), name);
+  return found == nullptr ? -1 : std::max(-1, bpf_program__fd(found));
+}
+
+}  // namespace rootward

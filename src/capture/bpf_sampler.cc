@@ -1,0 +1,47 @@
+#include "capture/bpf_sampler.h"
+
+namespace rootward {
+
+std::string_view sampler_bpf_object();
+
+Result<std::unique_ptr<BpfCapture>> load_sampler_program(const CaptureOptions& options, u64 copy_allowance,
+                                                         ProcessSettingsMap& processes) {
+  return BpfCapture::load(sampler_bpf_object(), options, processes, [&](BpfObject& object) {
+    return object.set_constants(".rodata.own", rw_sampler_config{copy_allowance});
+  });
+}
+
+Result<> BpfSampler::open(const Place& place) {
+  return events_.open(place, capture_->object().program("on_sample"));
+}
+
+Result<> BpfSampler::start() {
+  events_.enable();
+  return {};
+}
+
+void BpfSampler::drain(RecordQueue& queue) {
+  capture_->drain([&](const rw_sample& header, std::unique_ptr<CopiedSample> sample) {
+    const SampledEvent* event = events_.find(header.event);
+    if (event != nullptr && events_.is_duplicate(header.event, sample->raw.tid)) return;
+    if (event == nullptr || !queue.has_room()) {
+      dropped_ += header.weight;
+      return;
+    }
+    skipped_ticks_ += header.weight - 1;
+    SampledEvents::weigh(*event, header.value, sample->raw);
+    queue.add(std::move(sample));
+  });
+}
+
+void BpfSampler::report(Mishaps& mishaps) const {
+  mishaps.lost += capture_->lost() + dropped_;
+  if (skipped_ticks_ == 0) return;
+  mishaps.counters["skipped_ticks"] += skipped_ticks_;
+  mishaps.notes.emplace_back(
+      "The rate was lowered for the deepest stacks, to keep copying within its share of the program's time "
+      "(--copy-share). "
+      "Their samples weigh more, so totals are right.");
+}
+
+}  // namespace rootward

@@ -1,0 +1,33 @@
+// Samples through the BPF program, which copies the whole used stack.
+#pragma once
+
+#include "capture/bpf_capture.h"
+#include "capture/sampled_events.h"
+
+namespace rootward {
+
+// `copy_allowance` is the nanoseconds that copying may take at each tick, or 0 for no limit.
+Result<std::unique_ptr<BpfCapture>> load_sampler_program(const CaptureOptions& options, u64 copy_allowance,
+                                                         ProcessSettingsMap& processes);
+
+class BpfSampler final : public Source {
+ public:
+  // `rings` receive the kernel's notices of throttling.
+  BpfSampler(std::unique_ptr<BpfCapture> capture, std::vector<SampledEvent> events, const PerfRings& rings)
+      : capture_(std::move(capture)), events_(std::move(events), rings) {}
+
+  Result<> open(const Place& place) override;
+  Result<> start() override;
+  void stop() override { events_.disable(); }
+  std::vector<int> wakeup_descriptors() const override { return {capture_->wakeup_descriptor()}; }
+  void drain(RecordQueue& queue) override;
+  void report(Mishaps& mishaps) const override;
+
+ private:
+  std::unique_ptr<BpfCapture> capture_;
+  SampledEvents events_;
+  u64 dropped_ = 0;
+  u64 skipped_ticks_ = 0;
+};
+
+}  // namespace rootward

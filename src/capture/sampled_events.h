@@ -1,0 +1,52 @@
+// The open perf events of a sampler: every event, on every thread and CPU.
+#pragma once
+
+#include "capture/event_spec.h"
+#include "capture/perf_event.h"
+
+namespace rootward {
+
+struct SampledEvent {
+  EventSpec spec;  // With its whole attribute.
+  EventId id = 0;  // In the profile.
+};
+
+class SampledEvents {
+ public:
+  SampledEvents(std::vector<SampledEvent> events, const PerfRings& rings)
+      : events_(std::move(events)), rings_(rings) {}
+
+  // With `program`, a BPF program's descriptor, that runs instead of the kernel's sampling.
+  Result<> open(const Place& place, int program = -1);
+  void enable();
+  void disable();
+
+  // The event that the kernel's `id` stands for, or null.
+  const SampledEvent* find(u64 id);
+
+  // A thread born during an attach can have an event both inherited and opened
+  // on it. The first of the two to be heard from is the one that counts.
+  bool is_duplicate(u64 id, i32 tid);
+
+  // Fills in the sample's event and value. `period` is that of an event with a frequency.
+  static void weigh(const SampledEvent& event, u64 period, RawSample& raw);
+
+  // Samples that the kernel could not put into a ring, where it can say (Linux 6.0 and later).
+  std::optional<u64> lost() const;
+
+ private:
+  struct Opened {
+    u32 event = 0;
+    u32 cpu = 0;
+  };
+
+  std::vector<SampledEvent> events_;
+  const PerfRings& rings_;
+  std::vector<UniqueFd> descriptors_;
+  FlatMap<Opened> by_id_;
+  FlatMap<u64> first_heard_;
+  bool starts_at_exec_ = false;
+  bool may_overlap_ = false;
+};
+
+}  // namespace rootward

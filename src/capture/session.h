@@ -1,0 +1,66 @@
+// One live recording: its target, its sources, and the loop that drains them.
+#pragma once
+
+#include "capture/child.h"
+#include "capture/side_band.h"
+
+namespace rootward {
+
+// What to watch. Beside any of the others, the command only sets how long the recording lasts.
+struct Target {
+  bool is_whole_cpus() const { return all_cpus || !cpus.empty() || !cgroup.empty(); }
+  bool is_command() const { return pids.empty() && tids.empty() && !is_whole_cpus(); }
+
+  Launch launch;
+  std::vector<i32> pids;
+  std::vector<i32> tids;
+  bool all_cpus = false;
+  std::vector<int> cpus;
+  std::string cgroup;
+  u64 duration = 0;  // In nanoseconds; 0 for no limit.
+};
+
+class Session {
+ public:
+  // Forks the command, which waits. Until the session is destroyed, the signals
+  // that would end us end the recording instead. No other thread may be running.
+  static Result<std::unique_ptr<Session>> create(const Target& target);
+  ~Session();
+
+  const Target& target() const;
+
+  // The launched command's pid, or -1.
+  i32 child_pid() const;
+
+  // The folder of Target::cgroup, or -1.
+  int cgroup_descriptor() const;
+
+  // The CPUs on which events will be opened.
+  const std::vector<int>& cpus() const;
+  SideBand& side_band();
+
+  void add(std::unique_ptr<Source> source);
+
+  // Opens every source on the target and starts it, then lets the command go.
+  Result<> start();
+
+  // Drains into queue() until the target ends, the time is up, a signal comes or stop() is called.
+  void run();
+
+  // From any thread, like the next two.
+  void stop();
+  RecordQueue& queue();
+  Mishaps mishaps() const;
+
+  // After run(): ends a command that is still running. Gives the status that we are to exit with.
+  int finish();
+
+ private:
+  struct State;
+
+  Session();
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rootward

@@ -1,0 +1,47 @@
+// The kernel's records of mappings, forks, execs and exits.
+#pragma once
+
+#include "capture/perf_event.h"
+#include "formats/perf/attribute.h"
+
+namespace rootward {
+
+// They have rings of their own, so that a flood of samples cannot push them out.
+class SideBand final : public Source {
+ public:
+  static Result<std::unique_ptr<SideBand>> create();
+
+  // It is on from here, so that nothing is missed before add_running_process().
+  Result<> open(const Place& place) override;
+  std::vector<int> wakeup_descriptors() const override { return rings_.descriptors(); }
+  void drain(RecordQueue& queue) override;
+  void report(Mishaps& mishaps) const override;
+
+  // Tells what a process looked like before we came.
+  void add_running_process(i32 pid, RecordQueue& queue);
+
+  // For events that write no samples, but may be throttled.
+  const PerfRings& rings() const { return rings_; }
+
+  // Sees each mapping as soon as it is drained.
+  std::function<void(const MappingEvent&)> on_mapping;
+
+  // The time of the newest mapping of a file.
+  u64 last_mapping_time() const { return last_mapping_time_; }
+
+ private:
+  explicit SideBand(PerfRings rings);
+  void add_mapping(MappingEvent mapping, RecordQueue& queue);
+
+  PerfRings rings_;
+  perf_event_attr attribute_;
+  perf::Attribute layout_;
+  std::vector<UniqueFd> events_;
+  std::map<std::string, std::weak_ptr<UniqueFd>> open_files_;
+  u64 last_mapping_time_ = 0;
+  u64 lost_records_ = 0;
+  u64 stray_samples_ = 0;
+  u64 throttles_ = 0;
+};
+
+}  // namespace rootward

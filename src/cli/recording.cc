@@ -1,0 +1,149 @@
+#include "cli/recording.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "capture/event_spec.h"
+#include "capture/sampling.h"
+#include "cli/console.h"
+#include "cli/target_arguments.h"
+#include "pipeline/live_run.h"
+
+namespace rootward {
+namespace {
+
+Result<> parse_call_graph(const std::string& text, SamplingOptions& options) {
+  const std::string mode = text.substr(0, text.find(','));
+  const std::pair<const char*, CallGraph> modes[] = {{"auto", CallGraph::automatic},
+                                                     {"fp", CallGraph::frame_pointers},
+                                                     {"dwarf", CallGraph::dump},
+                                                     {"lbr", CallGraph::lbr}};
+  for (const auto& [name, call_graph] : modes) {
+    if (mode != name) continue;
+    options.call_graph = call_graph;
+    if (mode == text) return {};
+    const u64 number = parse_size(text.substr(mode.size() + 1)).value_or(0);
+    if (call_graph == CallGraph::frame_pointers && number > 0) {
+      options.max_stack = number;
+      return {};
+    }
+    if (call_graph != CallGraph::dump) break;
+    if (number == 0 || number > 64 << 10)
+      return Error{"the kernel's dump holds 8 to 65,528 bytes",
+                   "Leave out --call-graph to copy whole stacks."};
+    options.dump_bytes = std::min<u64>((number + 7) / 8 * 8, kLargestDump);
+    return {};
+  }
+  return Error{"'" + text + "' is not one of auto, fp, dwarf[,SIZE] and lbr"};
+}
+
+Result<> check_sampling(const SamplingOptions& options) {
+  if (options.frequency && options.period)
+    return usage_error("-F and -c both set the rate", "Give one of them.");
+  if (options.frequency == 0U || options.period == 0U)
+    return usage_error("the rate must be above 0", "Try -F 999.");
+  if (options.max_stack == 0U)
+    return usage_error("--max-stack must be above 0", "Leave it out for stacks of any depth.");
+  if (options.raise_limit && options.call_graph != CallGraph::frame_pointers)
+    return usage_error("--raise-limit is for --call-graph fp",
+                       "Leave it out: the other modes have no limit to raise.");
+  return {};
+}
+
+}  // namespace
+
+struct RecordingArguments::State {
+  Result<int> run(const LiveOptions& live) const {
+    RW_ASSIGN(const std::unique_ptr<LiveRun> run, LiveRun::create(live));
+    RW_TRY(add_sampler(sampling, run->session(), run->processes(), run->profile()));
+    announce_open_ended(live.target);
+    RW_ASSIGN(const int status, run->run());
+    const StackQuality& quality = run->quality();
+    if (sampling.call_graph == CallGraph::frame_pointers && quality.ended(StackEnd::max_stack) > 0)
+      run->profile().note(advice_on_cut_chains(sampling));
+    if (quality.samples() == 0)
+      run->profile().note(
+          "Nothing ran for long enough to be sampled. Record for longer, or raise the rate with -F.");
+    print_summary(run->profile(), quality);
+    if (live.path != "-")
+      print_message(fmt::format("wrote {} ({})", live.path, format_size(run->bytes_written())));
+    return status;
+  }
+
+  TargetArguments target;
+  SamplingOptions sampling;
+  bool perf_g = false;
+};
+
+RecordingArguments::RecordingArguments() : state_(std::make_unique<State>()) {}
+RecordingArguments::~RecordingArguments() = default;
+
+void RecordingArguments::declare(Arguments& arguments, bool dashes_optional) {
+  SamplingOptions& sampling = state_->sampling;
+  const auto parse_events = [&sampling](const std::string& list) -> Result<> {
+    for (std::string& event : split_events(list)) sampling.events.push_back(std::move(event));
+    return {};
+  };
+  const auto parse_frequency = [&sampling](const std::string& text) -> Result<> {
+    sampling.frequency = text == "max" ? KernelSettings::read().max_sample_rate : parse_unsigned(text);
+    if (!sampling.frequency) return Error{"'" + text + "' is not a whole number"};
+    return {};
+  };
+  const auto parse_budget = [&sampling](const std::string& text) -> Result<> {
+    sampling.stack_budget = parse_size(text).value_or(0);
+    if (sampling.stack_budget < 4096 || sampling.stack_budget > kLargestStackBudget)
+      return Error{"'" + text + "' is not a size from 4K to 256M"};
+    return {};
+  };
+  const auto parse_share = [&sampling](const std::string& text) -> Result<> {
+    sampling.copy_share = parse_unsigned(text.substr(0, text.find('%'))).value_or(0);
+    if (sampling.copy_share == 0 || sampling.copy_share > 100)
+      return Error{"'" + text + "' is not a percentage from 1 to 100"};
+    return {};
+  };
+  state_->target.declare(arguments, dashes_optional);
+  arguments.group("Sampling");
+  arguments.option("-e,--event", "EVENT,...", parse_events,
+                   "What to sample (cycles, or cpu-clock without a PMU)");
+  arguments.option("-F,--freq", "HZ", parse_frequency, "Samples a second (999)");
+  arguments.number("-c,--count", "N", sampling.period, "One sample every N events");
+  arguments.option(
+      "--call-graph", "MODE",
+      [&sampling](const std::string& text) { return parse_call_graph(text, sampling); },
+      "auto (whole stacks), or the kernel's fp, dwarf[,SIZE] or lbr");
+  arguments.flag("-g", state_->perf_g, "Accepted as in perf; stacks are always recorded");
+  arguments.number("--max-stack", "N", sampling.max_stack, "Keep at most N frames, and mark the stack");
+  arguments.flag("--raise-limit", sampling.raise_limit,
+                 "With fp: raise kernel.perf_event_max_stack for this run");
+  arguments.option("--stack-budget", "SIZE", parse_budget,
+                   "The most bytes of stack to copy for a sample (8M)");
+  arguments.option("--copy-share", "PERCENT", parse_share,
+                   "Sample deep stacks less often past this share of time (5)");
+}
+
+bool RecordingArguments::has_target() const { return state_->target.is_given(); }
+
+std::vector<u64> RecordingArguments::pids() const {
+  const std::vector<i32>& ids = state_->target.unchecked().pids;
+  return {ids.begin(), ids.end()};
+}
+
+std::vector<u64> RecordingArguments::tids() const {
+  const std::vector<i32>& ids = state_->target.unchecked().tids;
+  return {ids.begin(), ids.end()};
+}
+
+const std::vector<std::string>& RecordingArguments::events() const { return state_->sampling.events; }
+
+Result<int> RecordingArguments::record(const std::string& path) const {
+  RW_ASSIGN(const Target target, state_->target.target("record"));
+  RW_TRY(check_sampling(state_->sampling));
+  RW_ASSIGN(const std::unique_ptr<RaisedLimit> raised, raise_limit_for(state_->sampling));
+  Result<int> status = state_->run(
+      {.target = target, .path = path, .wants_bpf = state_->sampling.call_graph == CallGraph::automatic});
+  if (raised)
+    if (const Result<> restored = raised->restore(); !restored) print_error(restored.error());
+  return status;
+}
+
+}  // namespace rootward

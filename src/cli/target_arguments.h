@@ -1,0 +1,27 @@
+// The options that say what to watch, for every command that records.
+#pragma once
+
+#include "capture/session.h"
+#include "cli/command.h"
+
+namespace rootward {
+
+class TargetArguments {
+ public:
+  // -p, -t, -a, -C, -G, --for, --user and the command to launch.
+  void declare(Arguments& arguments, bool dashes_optional);
+
+  bool is_given() const { return !target_.is_command() || !target_.launch.command.empty(); }
+  const Target& unchecked() const { return target_; }
+
+  // Fails if nothing was given, or things that do not go together. `command` is such as "record".
+  Result<Target> target(const std::string& command) const;
+
+ private:
+  Target target_;
+};
+
+// Says that a recording with no end of its own has begun.
+void announce_open_ended(const Target& target);
+
+}  // namespace rootward

@@ -1,0 +1,65 @@
+// Runs a live session: its records go through the resolver, and its samples into a recording.
+//
+// Three threads take part. The caller's drains the kernel's rings and waits for
+// nothing else. A second walks stacks. A third names frames and writes.
+#pragma once
+
+#include "capture/bpf_capture.h"
+#include "capture/session.h"
+#include "model/stack_quality.h"
+#include "pipeline/live_writer.h"
+#include "pipeline/resolver.h"
+#include "runtimes/launch_environment.h"
+
+namespace rootward {
+
+struct LiveOptions {
+  Target target;
+  std::string path;            // Of the recording; empty for none.
+  bool names_at_once = false;  // For a source that shows stacks as they come. Walking then waits for names.
+  bool wants_bpf = true;
+  SymbolOptions symbols{};
+};
+
+class LiveRun final : public SampleSink {
+ public:
+  static Result<std::unique_ptr<LiveRun>> create(const LiveOptions& options);
+  ~LiveRun() override;
+
+  // Sources are added to the session before run().
+  Session& session() { return *session_; }
+  ProcessSettingsMap& processes() { return processes_; }
+
+  // While run() runs, these are for the walking thread alone: that is, for LiveRecord::deliver and the hooks.
+  Profile& profile() { return profile_; }
+  Resolver& resolver() { return resolver_; }
+  void add(const Sample& sample) override;
+
+  // On the walking thread: after each batch of records, and once after the last.
+  std::function<void()> after_batch;
+  std::function<void()> after_last_record;
+
+  // Gives the status to exit with.
+  Result<int> run();
+
+  const StackQuality& quality() const { return quality_; }
+  u64 bytes_written() const { return writer_ ? writer_->size() : 0; }
+
+ private:
+  explicit LiveRun(const LiveOptions& options);
+  void walk();
+  void flush(bool is_last);
+  void take_mishaps();
+
+  LiveOptions options_;
+  Profile profile_;
+  ProcessSettingsMap processes_;
+  std::optional<LaunchEnvironment> environment_;
+  Resolver resolver_;
+  std::unique_ptr<Session> session_;
+  std::unique_ptr<LiveWriter> writer_;
+  recording::BatchEncoder encoder_;
+  StackQuality quality_;
+};
+
+}  // namespace rootward
