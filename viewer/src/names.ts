@@ -4,13 +4,16 @@ import type { Recursion, Tree } from "./data/tree";
 
 const PIECES = /operator\s*(?:\(\)|<=>|[<>]{1,2}=?|->\*?)|->|[<>()]|(?:(?!operator)[^<>()-])+|./gs;
 
+const JVM_DESCRIPTOR = /\([^() ]*\)\[*(?:[BCDFIJSVZ]|L\S*)$/;
+
 /** Without template arguments and parameters. */
 function withoutArguments(name: string): string {
   if (!/[<(]/.test(name)) return name;
   let kept = "";
   let depth = 0;
   let keepsGroup = false;
-  for (const piece of name.replaceAll("(anonymous namespace)::", "").match(PIECES) ?? []) {
+  const tidied = name.replaceAll("(anonymous namespace)::", "").replace(JVM_DESCRIPTOR, "");
+  for (const piece of tidied.match(PIECES) ?? []) {
     const opens = piece === "<" || piece === "(";
     // Go's pkg.(*T).f, Java's T.<init>, Python's <module> and Rust's <T as U>::f are all name.
     if (opens && depth === 0) keepsGroup = /(^|[^:]:|[. ])$/.test(kept) && !kept.includes("operator");

@@ -1,4 +1,5 @@
 // The colours of one theme: those of the profile's styles, and those of the style sheet.
+// A number is 0xRRGGBB, and a string is CSS.
 import type { Amount } from "./data/functions";
 import { type Profile, type Style, isInlined, subjectOf } from "./data/profile";
 import { extendHash } from "./data/tree";
@@ -14,6 +15,8 @@ function mix(from: number, to: number, share: number): number {
 }
 
 const css = (colour: number): string => `#${colour.toString(16).padStart(6, "0")}`;
+
+const fromCss = (colour: string): number => parseInt(colour.slice(1), 16);
 
 /** From -1 to 1, and always the same for a text. */
 function jitter(text: string): number {
@@ -39,13 +42,13 @@ export class Palette {
   readonly muted = this.variable("--muted");
   readonly line = this.variable("--line");
   readonly accent = this.variable("--accent");
-  readonly match = this.variable("--match");
-  readonly dimmed = this.variable("--dimmed");
+  readonly match = fromCss(this.variable("--match"));
+  readonly dimmed = fromCss(this.variable("--dimmed"));
   readonly activity = this.variable("--activity");
   readonly hatching = stripes(this.variable("--hatch"));
   readonly font = this.variable("--font");
-  private readonly symbols = new Map<number, string>();
-  private readonly changes: string[];
+  private readonly symbols = new Map<number, number>();
+  private readonly changes: number[];
 
   constructor(
     private readonly profile: Profile,
@@ -53,17 +56,29 @@ export class Palette {
   ) {
     this.changes = Array.from({ length: 2 * CHANGE_STEPS + 1 }, (_, i) => {
       const change = i / CHANGE_STEPS - 1;
-      return css(mix(this.named("unchanged"), this.named(change > 0 ? "grew" : "shrank"), Math.abs(change)));
+      return mix(this.named("unchanged"), this.named(change > 0 ? "grew" : "shrank"), Math.abs(change));
     });
   }
 
-  /** As in the legend. */
+  /** A CSS background with the range of shades that the style's boxes have. */
+  ofLegend(name: string, inlined: boolean): string {
+    if (name !== "native") return this.ofStyle(name, inlined);
+    const shades = [-1, 0, 1].map((amount) =>
+      css(this.faded(this.warmed(this.named(name), amount), inlined)),
+    );
+    return `linear-gradient(135deg, ${shades.join()})`;
+  }
+
   ofStyle(name: string, inlined = false): string {
     return css(this.faded(this.named(name), inlined));
   }
 
+  ofKind(symbol: number): number {
+    return this.faded(this.base(this.profile.subjects[subjectOf(symbol)].style), isInlined(symbol));
+  }
+
   /** Its kind's colour, varied a little so that neighbours stand apart. */
-  ofSymbol(symbol: number): string {
+  ofSymbol(symbol: number): number {
     let colour = this.symbols.get(symbol);
     if (colour === undefined) {
       const { name, module, style, role } = this.profile.subjects[subjectOf(symbol)];
@@ -74,13 +89,13 @@ export class Palette {
         const paleness = style.name === "native" ? 0.07 : 0.12 + 0.08 * family;
         shade = mix(shade, this.dark ? 0 : 0xffffff, paleness + 0.05 * jitter(name));
       }
-      colour = css(this.faded(shade, isInlined(symbol)));
+      colour = this.faded(shade, isInlined(symbol));
       this.symbols.set(symbol, colour);
     }
     return colour;
   }
 
-  ofChange(amount: Amount): string {
+  ofChange(amount: Amount): number {
     const change = changeOf(amount) / (Math.max(amount.part, beforeOf(amount)) || 1);
     return this.changes[Math.round((change + 1) * CHANGE_STEPS)];
   }
@@ -101,7 +116,7 @@ export class Palette {
   /** Towards yellow (1) or red (-1). Most boxes are native, and need the widest range. */
   private warmed(colour: number, amount: number): number {
     const [yellow, red] = this.dark ? [0x86682c, 0x9a4a38] : [0xf3d277, 0xf8a184];
-    return mix(colour, amount > 0 ? yellow : red, Math.abs(amount));
+    return mix(colour, amount > 0 ? yellow : red, 0.8 * Math.abs(amount));
   }
 
   private faded(colour: number, inlined: boolean): number {

@@ -6,6 +6,7 @@ export type Change = "step" | "amend" | "preview";
 
 // Browsers refuse a flood of changes to the history.
 const AMEND_DELAY_MS = 200;
+const IDLE_DELAY_MS = 40;
 
 /** A function that gives what `compute` gives, but calls it only when one of the `inputs` has changed. */
 export function derived<T>(inputs: () => readonly unknown[], compute: () => T): () => T {
@@ -20,6 +21,8 @@ export function derived<T>(inputs: () => readonly unknown[], compute: () => T): 
 export class Store {
   state: State;
   private readonly watchers: (() => void)[] = [];
+  private readonly idleWatchers: (() => void)[] = [];
+  private idleTimer = 0;
   private amended: State | null = null;
   private amendTimer = 0;
 
@@ -50,20 +53,19 @@ export class Store {
     this.watchers.push(derived(inputs, render));
   }
 
-  /** The same, once the graph is on the screen and the changes pause. */
+  /** The same, once the graph is on the screen and at rest. */
   watchIdly(inputs: () => readonly unknown[], render: () => void): void {
-    const check = derived(inputs, render);
-    let timer = 0;
-    this.watchers.push(() =>
-      requestAnimationFrame(() => {
-        clearTimeout(timer);
-        timer = setTimeout(check, 40);
-      }),
-    );
+    this.idleWatchers.push(derived(inputs, render));
+  }
+
+  postponeIdleWork(): void {
+    clearTimeout(this.idleTimer);
+    this.idleTimer = setTimeout(() => this.idleWatchers.forEach((watcher) => watcher()), IDLE_DELAY_MS);
   }
 
   notify(): void {
     for (const watcher of this.watchers) watcher();
+    requestAnimationFrame(() => this.postponeIdleWork());
   }
 
   private saveAmended(): void {

@@ -94,9 +94,10 @@ class Picture {
   std::string amount(double weight) const {
     const auto& [event, by_value] = graph_.events[0];
     if (by_value && event.unit != Unit::count) return format_amount(weight, event.unit);
-    constexpr const char* kNouns[] = {"samples", "hits", "waits", "calls"};
-    return fmt::format("{} {}", format_amount(weight, Unit::count),
-                       by_value ? "events" : kNouns[static_cast<std::size_t>(event.kind)]);
+    constexpr const char* kNouns[] = {"sample", "hit", "wait", "call"};
+    return fmt::format("{} {}{}", format_amount(weight, Unit::count),
+                       by_value ? "event" : kNouns[static_cast<std::size_t>(event.kind)],
+                       weight == 1 ? "" : "s");
   }
 
   std::string figures(const Box& box) const {

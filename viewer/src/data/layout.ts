@@ -59,7 +59,19 @@ export class Layout {
 
   /** The first rank from `low` up to `high`, in one row, whose node has its `point` (0 to 1) past `x`. */
   firstPast(x: number, point: number, low: number, high: number): number {
-    return bisect(low, high, (rank) => this.x[this.order[rank]] + point * this.width[this.order[rank]] > x);
+    const { order, width } = this;
+    // Steps that double find a near answer, the usual one, without touching far memory.
+    for (let step = 1; low < high; step *= 2) {
+      const probe = low + Math.min(step - 1, (high - low) >> 1);
+      const node = order[probe];
+      if (this.x[node] + point * width[node] > x) high = probe;
+      else low = probe + 1;
+    }
+    return low;
+  }
+
+  widthOfRanks(from: number, to: number): number {
+    return this.widthBefore[to] - this.widthBefore[from];
   }
 
   /** -1 if there is none. */
@@ -80,8 +92,7 @@ export class Layout {
   /** How much of the width of `node` reaches a row. It never grows with the row. */
   reach(node: number, row: number): number {
     if (row <= this.depth[node]) return this.width[node];
-    const [from, to] = this.ranksUnder(node, row);
-    return this.widthBefore[to] - this.widthBefore[from];
+    return this.widthOfRanks(...this.ranksUnder(node, row));
   }
 
   /** The first row that no more than `share` of the width of `node` reaches. */

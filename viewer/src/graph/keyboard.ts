@@ -55,7 +55,9 @@ export function handleKeys(view: GraphView, shortcuts: Partial<Record<string, ()
     const target = event.target instanceof Element ? event.target : document.body;
     if (event.ctrlKey || event.metaKey || event.altKey || target.closest("input, select, dialog")) return;
     if (target.closest("button") && (event.key === "Enter" || event.key === " ")) return;
-    const action = shortcuts[event.key] ?? actionOf(view, event.key);
+    // In the table, the keys that move scroll it.
+    const isForTable = event.key !== "Escape" && target.closest("aside");
+    const action = shortcuts[event.key] ?? (isForTable ? undefined : actionOf(view, event.key));
     if (!action) return;
     event.preventDefault();
     if (event.key.startsWith("Arrow")) view.scroller.element.focus();

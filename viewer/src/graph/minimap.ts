@@ -1,6 +1,7 @@
 // The whole depth of the graph in small, with the rows in sight framed. Dragging scrolls.
 import { h, onDrag } from "../ui/dom";
 import { Surface } from "../ui/surface";
+import { Bitmap } from "./bitmap";
 import type { Scene, Stretch } from "./scene";
 
 const TALLEST_ROW = 6;
@@ -9,6 +10,7 @@ export class Minimap {
   readonly element: HTMLElement;
   private readonly surface: Surface;
   private readonly frame = h("div.minimap-frame");
+  private readonly bitmap = new Bitmap();
   private rowHeight = 1;
   private flame = false;
 
@@ -32,25 +34,23 @@ export class Minimap {
 
   paint(scene: Scene, stretch: Stretch, rows: number): void {
     const { width, height } = this.surface;
-    const context = this.surface.clear(scene.palette.background);
     this.flame = scene.app.state.flame;
     this.rowHeight = Math.min(height / rows, TALLEST_ROW);
     const lines = Math.min(rows, Math.floor(height / 2));
-    const edge = (line: number): number => this.surface.snap((line * rows * this.rowHeight) / lines);
+    this.bitmap.reset(width, lines);
     for (let line = 0; line < lines; line++) {
-      const top = this.flame ? height - edge(line + 1) : edge(line);
-      const paintRow = (row: number, onlyMatches: boolean): void =>
-        scene.visitRow(row, stretch, width, 3, (node, left, right, matches) => {
-          if (onlyMatches && !matches) return;
-          context.fillStyle = scene.colour(node, matches);
-          context.fillRect(left, top, Math.max(right - left, Number(matches)), edge(line + 1) - edge(line));
-        });
+      const fill = scene.fill(this.bitmap, line, 0);
       const first = Math.floor((line * rows) / lines);
-      paintRow(first, false);
+      scene.visitRow(first, stretch, width, 1, fill);
       // A line may stand for hundreds of rows, and a match in any of them must show.
       const matched = scene.search?.firstRowFrom(first + 1) ?? rows;
-      if (matched < Math.floor(((line + 1) * rows) / lines)) paintRow(matched, true);
+      if (matched >= Math.floor(((line + 1) * rows) / lines)) continue;
+      scene.visitRow(matched, stretch, width, 1, (node, left, right, matches, isRun) => {
+        if (matches) fill(node, left, right, matches, isRun);
+      });
     }
+    const context = this.surface.clear(scene.palette.background);
+    this.bitmap.draw(context, this.flame ? height : 0, width, (this.flame ? -rows : rows) * this.rowHeight);
   }
 
   showWindow(firstRow: number, rows: number): void {

@@ -14,12 +14,14 @@ function trunkEnd(layout: Layout, node: number): number {
 
 /**
  * The first row to show of the subtree of `node`. That is where it begins to branch,
- * unless few stacks end in sight of there and many more do further on.
+ * unless few stacks end in sight of there and many more do further on. Bottom-up,
+ * the hot part is at the top.
  */
-export function openingRow(layout: Layout, node: number, visibleRows: number): number {
+export function openingRow(layout: Layout, node: number, visibleRows: number, bottomUp: boolean): number {
   const rows = Math.max(1, Math.floor(visibleRows));
   const lastStart = layout.rowsReachedBy(node, 0.02) - rows;
   const top = Math.max(0, layout.depth[node] - CONTEXT_ROWS);
+  if (bottomUp) return top;
   const branching = trunkEnd(layout, node) - CONTEXT_ROWS;
   const first = Math.max(0, Math.min(branching - top > rows / 2 ? branching : top, lastStart));
 

@@ -3,6 +3,7 @@ import { subjectOf } from "../data/profile";
 import type { Recursion } from "../data/tree";
 import { formatCount } from "../format";
 import type { Surface } from "../ui/surface";
+import { Bitmap } from "./bitmap";
 import type { Labels } from "./labels";
 import type { Scene, Stretch } from "./scene";
 
@@ -10,7 +11,7 @@ export const ROW_HEIGHT = matchMedia("(pointer: coarse)").matches ? 24 : 19;
 export const LABEL_SIZE = "11.5px";
 
 const BOX_HEIGHT = ROW_HEIGHT - 1;
-const NARROWEST_BOX = 2;
+const NARROWEST_BOX = 3;
 const NARROWEST_LABEL = 24;
 const PADDING = 4;
 const ARROW_ROOM = 11;
@@ -33,9 +34,19 @@ export function badgeWidth(labels: Labels, recursion: Recursion): number {
   return Math.round(labels.widthOf(badgeText(recursion))) + ARROW_ROOM + 3 * PADDING;
 }
 
+/** One that is wide enough to be more than a colour. */
+interface Box {
+  node: number;
+  left: number;
+  top: number;
+  width: number;
+  matches: boolean;
+}
+
+const bitmap = new Bitmap();
+
 export class Painter {
   private readonly context: CanvasRenderingContext2D;
-  private readonly outlines: [left: number, top: number, width: number, colour: string, line: number][] = [];
 
   constructor(
     private readonly surface: Surface,
@@ -50,46 +61,71 @@ export class Painter {
 
   paint(viewport: Viewport): void {
     const { scene, surface, context } = this;
-    const zoomedRow = scene.layout.depth[scene.app.zoomed()];
-    for (let row = Math.floor(viewport.row); row < viewport.row + surface.height / ROW_HEIGHT; row++) {
-      const offset = Math.round((row - viewport.row) * ROW_HEIGHT);
-      const top = scene.app.state.flame ? surface.height - offset - BOX_HEIGHT : offset;
-      scene.visitRow(row, viewport, surface.width, NARROWEST_BOX, (node, left, right, matches, isRun) => {
-        context.fillStyle = scene.colour(node, matches);
-        if (isRun) this.paintRun(left, right, top, matches);
-        else this.paintBox(node, surface.snap(left), surface.snap(right), top, matches);
+    const { flame } = scene.app.state;
+    const first = Math.floor(viewport.row);
+    const lines = Math.ceil(surface.height / ROW_HEIGHT) + 1;
+    const shift = Math.round((viewport.row - first) * ROW_HEIGHT);
+    const tops = Array.from({ length: lines }, (_, line) => line * ROW_HEIGHT - shift).map((offset) =>
+      flame ? surface.height - offset - BOX_HEIGHT : offset,
+    );
+
+    const boxes = this.fillBitmap(viewport, tops);
+    bitmap.draw(
+      context,
+      flame ? surface.height + shift : -shift,
+      surface.width,
+      (flame ? -lines : lines) * ROW_HEIGHT,
+    );
+    context.fillStyle = scene.palette.background;
+    for (const top of tops) context.fillRect(0, flame ? top - 1 : top + BOX_HEIGHT, surface.width, 1);
+    for (const box of boxes) this.hatch(box);
+    for (const box of boxes) if (box.width >= NARROWEST_LABEL) this.paintLabel(box);
+    const callers = scene.layout.depth[scene.app.zoomed()] - first;
+    for (const top of tops.slice(0, Math.max(0, callers))) this.veil(top);
+    for (const box of boxes) this.outline(box);
+  }
+
+  private fillBitmap(viewport: Viewport, tops: number[]): Box[] {
+    const pixels = this.surface.canvas.width;
+    const ratio = pixels / this.surface.width;
+    const gap = Math.max(1, Math.floor(ratio));
+    const boxes: Box[] = [];
+    bitmap.reset(pixels, tops.length);
+    tops.forEach((top, line) => {
+      const fill = this.scene.fill(bitmap, line, gap);
+      const row = Math.floor(viewport.row) + line;
+      this.scene.visitRow(row, viewport, pixels, NARROWEST_BOX * ratio, (node, from, to, matches, isRun) => {
+        fill(node, from, to, matches, isRun);
+        if (isRun) return;
+        const left = Math.round(from) / ratio;
+        boxes.push({ node, left, top, width: (Math.round(to) - gap) / ratio - left, matches });
       });
-      if (row < zoomedRow) this.veil(top);
-    }
-    for (const [left, top, width, colour, line] of this.outlines) {
-      context.strokeStyle = colour;
-      context.lineWidth = line;
-      context.strokeRect(left + line / 2, top + line / 2, width - line, BOX_HEIGHT - line);
-    }
+    });
+    return boxes;
   }
 
-  /** Keeps its true width, so that the browser draws what is thinner than a pixel fainter. */
-  private paintRun(left: number, right: number, top: number, matches: boolean): void {
-    this.context.fillRect(left, top, matches ? Math.max(right - left, 1) : (right - left) * 0.75, BOX_HEIGHT);
-  }
-
-  private paintBox(node: number, left: number, right: number, top: number, matches: boolean): void {
+  /** The joined part of a box or, in a difference, a box that is gone. */
+  private hatch({ node, left, top, width }: Box): void {
     const { layout, palette, app } = this.scene;
-    const width = right - left - (right - left > 4 ? 1 : 0.5);
-    this.context.fillRect(left, top, width, BOX_HEIGHT);
-
     const part = layout.total.part[node] / layout.total.all[node];
-    const hatched = app.profile.isDiff ? Number(part === 0) : part;
-    if (hatched > 0) this.hatch(left + width * (1 - hatched), top, width * hatched);
-    if (width >= NARROWEST_LABEL) this.paintLabel(node, left, top, width, matches);
-
-    const isSelected = node !== 0 && subjectOf(layout.tree.symbol[node]) === app.state.selected;
-    if (node === this.marks.cursor) this.outlines.push([left, top, width, palette.accent, 2]);
-    else if (node === this.marks.hovered) this.outlines.push([left, top, width, palette.text, 1]);
-    else if (isSelected) this.outlines.push([left, top, width, palette.accent, 1]);
+    const hatched = width * (app.profile.isDiff ? Number(part === 0) : part);
+    if (hatched < 1) return;
+    this.context.fillStyle = palette.hatching;
+    this.context.fillRect(left + width - hatched, top, hatched, BOX_HEIGHT);
   }
 
-  private paintLabel(node: number, left: number, top: number, width: number, matches: boolean): void {
+  private outline({ node, left, top, width }: Box): void {
+    const { layout, palette, app } = this.scene;
+    const isSelected = node !== 0 && subjectOf(layout.tree.symbol[node]) === app.state.selected;
+    const { cursor, hovered } = this.marks;
+    if (node !== cursor && node !== hovered && !isSelected) return;
+    const line = node === cursor ? 2 : 1;
+    this.context.strokeStyle = node === hovered && node !== cursor ? palette.text : palette.accent;
+    this.context.lineWidth = line;
+    this.context.strokeRect(left + line / 2, top + line / 2, width - line, BOX_HEIGHT - line);
+  }
+
+  private paintLabel({ node, left, top, width, matches }: Box): void {
     const { palette, layout, search } = this.scene;
     const ink = search && !matches ? palette.muted : palette.text;
     const recursion = layout.tree.recursions.get(node);
@@ -125,11 +161,6 @@ export class Painter {
     context.fill();
     if (width === full) context.fillText(badgeText(recursion), x + 6, top + ROW_HEIGHT / 2);
     return width;
-  }
-
-  private hatch(left: number, top: number, width: number): void {
-    this.context.fillStyle = this.scene.palette.hatching;
-    this.context.fillRect(left, top, width, BOX_HEIGHT);
   }
 
   /** Fades a caller of the zoomed node, which is wider than it is drawn. */

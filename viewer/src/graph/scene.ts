@@ -6,6 +6,7 @@ import { subjectOf } from "../data/profile";
 import type { MatchedBoxes } from "../data/search";
 import { symbolsOfRow } from "../names";
 import type { Palette } from "../palette";
+import type { Bitmap } from "./bitmap";
 
 /** The stretch of the layout that fills the width, in units of weight. */
 export interface Stretch {
@@ -35,33 +36,45 @@ export class Scene {
 
   /** Takes time in proportion to the pixels, however many nodes the row has. */
   visitRow(row: number, stretch: Stretch, pixels: number, narrowest: number, visit: BoxVisitor): void {
-    const { layout } = this;
+    const { layout, search } = this;
+    const { order, x, width } = layout;
     const scale = pixels / stretch.width;
     const end = layout.rowStart(row + 1);
-    const leftOf = (rank: number): number => (layout.x[layout.order[rank]] - stretch.x) * scale;
-    const widthOf = (rank: number): number => layout.width[layout.order[rank]] * scale;
     let rank = layout.firstPast(stretch.x + 0.01 / scale, 1, layout.rowStart(row), end);
-    while (rank < end && leftOf(rank) < pixels - 0.01) {
-      const left = leftOf(rank);
-      let next = rank + 1;
-      if (widthOf(rank) < narrowest)
-        next = layout.firstPast(stretch.x + (left + narrowest) / scale, 1, next, end);
-      const right = Math.min(leftOf(next - 1) + widthOf(next - 1), pixels);
-      const matches = this.search?.anyInRanks(rank, next) ?? false;
-      visit(layout.order[rank], Math.max(left, 0), right, matches, widthOf(rank) < narrowest);
+    while (rank < end) {
+      const node = order[rank];
+      const left = (x[node] - stretch.x) * scale;
+      if (left > pixels - 0.01) return;
+      const isRun = width[node] * scale < narrowest;
+      const next = isRun ? layout.firstPast(x[node] + narrowest / scale, 1, rank + 1, end) : rank + 1;
+      const right = isRun ? left + layout.widthOfRanks(rank, next) * scale : left + width[node] * scale;
+      visit(node, Math.max(left, 0), Math.min(right, pixels), search?.anyInRanks(rank, next) ?? false, isRun);
       rank = next;
     }
   }
 
-  colour(node: number, matches: boolean): string {
+  /** As 0xRRGGBB. A run has its kind's plain colour: shades would be noise there. */
+  colour(node: number, matches: boolean, isRun: boolean): number {
     const { palette, layout } = this;
     const { profile } = this.app;
     if (this.search && !matches) return palette.dimmed;
-    const symbol = layout.tree.recursions.has(node) ? this.symbols(node)[0] : layout.tree.symbol[node];
+    const symbol =
+      !isRun && layout.tree.recursions.has(node) ? this.symbols(node)[0] : layout.tree.symbol[node];
     if (profile.isDiff && profile.subjects[subjectOf(symbol)].role !== "truncated") {
       return palette.ofChange(amountAt(layout.total, node));
     }
-    return matches ? palette.match : palette.ofSymbol(symbol);
+    return matches ? palette.match : isRun ? palette.ofKind(symbol) : palette.ofSymbol(symbol);
+  }
+
+  /** Paints a line, with `gap` pixels after each box. What is thinner than a pixel is fainter. */
+  fill(bitmap: Bitmap, line: number, gap: number): BoxVisitor {
+    return (node, left, right, matches, isRun) => {
+      const colour = this.colour(node, matches, isRun);
+      const from = Math.round(left);
+      const to = Math.max(Math.round(right) - (isRun ? 0 : gap), from + 1);
+      const opacity = isRun && !matches ? Math.min(0.3 + 0.5 * (right - left), 0.75) : 1;
+      bitmap.fill(line, from, to, colour, opacity);
+    };
   }
 
   symbols(node: number): number[] {

@@ -174,7 +174,8 @@ export class GraphView {
       marks.cursor = (marks.cursor > 0 && layout.find(shown.layout.keyOf(marks.cursor))) || -1;
       this.onCursor();
     }
-    const wanted = this.app.state.row ?? openingRow(layout, zoomed, this.visibleRows);
+    const wanted =
+      this.app.state.row ?? openingRow(layout, zoomed, this.visibleRows, this.app.state.bottomUp);
     // The state has whole rows, and scrolling is smooth.
     const row = this.clamped(this.app.state.row === Math.round(this.firstRow) ? this.firstRow : wanted);
     const target = { x: layout.x[zoomed], width: layout.width[zoomed] || 1, row };
@@ -205,6 +206,8 @@ export class GraphView {
     const first = Math.round(this.firstRow) + 1;
     this.position.hidden = rows <= this.visibleRows;
     this.position.textContent = `Rows ${formatCount(first)}–${formatCount(last)} of ${formatCount(rows)}`;
-    if (view !== this.camera.target) this.requestDraw();
+    if (view === this.camera.target) return;
+    this.requestDraw();
+    this.app.postponeIdleWork();
   }
 }

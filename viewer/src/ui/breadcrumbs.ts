@@ -29,6 +29,7 @@ export function breadcrumbs(view: GraphView): HTMLElement {
       }
       element.replaceChildren(crumb(0), ...crumbs);
       element.lastElementChild?.setAttribute("aria-current", "location");
+      if (app.zoomed() === 0) element.append(h("span.hint", "Click a box to zoom in"));
     },
   );
   return element;

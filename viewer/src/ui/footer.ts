@@ -25,7 +25,10 @@ function kindEntries(app: App): Entry[] {
   return [...styles.values()].flatMap(({ name, label }) =>
     [false, true]
       .filter((inlined) => name !== "thread" && kinds.has(`${name} ${inlined}`))
-      .map((inlined): Entry => [inlined ? `${label}, inlined` : label, app.palette().ofStyle(name, inlined)]),
+      .map((inlined): Entry => [
+        inlined ? `${label}, inlined` : label,
+        app.palette().ofLegend(name, inlined),
+      ]),
   );
 }
 

@@ -25,7 +25,7 @@ export function amountCell(app: App, amount: Amount): HTMLElement {
       h("span.extra", formatBare(amount.all, app.measure())),
       h("span", formatShare(amount.all, app.total().all)),
     );
-    cell.style.setProperty("--share", `${(100 * amount.all) / app.total().all}%`);
+    cell.style.setProperty("--heat", `${(70 * (amount.all / app.total().all) ** 0.7).toFixed(0)}%`);
   }
   return cell;
 }
@@ -52,7 +52,7 @@ export function tableBody<Row>(rows: Row[], first: number, render: (row: Row) =>
     "tr.more",
     h(
       "td",
-      { colspan: "3" },
+
       button(() => showMore(200), label),
     ),
   );
