@@ -1,4 +1,4 @@
-// step_java PID TID LIBJVM ADDRESS BURSTS STEPS
+// step_java PID TID LIBJVM ADDRESS STEPS
 //
 // Single-steps a JVM's thread in bursts, and walks its stack at each instruction of
 // generated code. Samples fall on few of the instructions between two methods; this
@@ -12,13 +12,14 @@
 
 #include <map>
 
+#include "../unit/hotspot/bare_host.h"
 #include "base/text.h"
 #include "runtimes/hotspot/target.h"
 
 namespace rootward {
 namespace {
 
-class SteppedJvm final : public Host {
+class SteppedJvm final : public hotspot::BareHost {
  public:
   explicit SteppedJvm(i32 pid) : pid_(pid) {}
 
@@ -28,29 +29,13 @@ class SteppedJvm final : public Host {
     return std::max<ssize_t>(process_vm_readv(pid_, &local, 1, &remote, 1, 0), 0);
   }
 
-  FrameId add_frame(FrameDescription description) override {
-    std::string& text = names.emplace_back();
-    for (const FrameDescription::Line& line : description.lines) text += ';' + line.function;
-    return static_cast<FrameId>(names.size() - 1);
-  }
-
-  i32 pid() const override { return pid_; }
-  bool is_live() const override { return true; }
   bool is_code(u64 address) override { return !hotspot::Target(*this).exactly(address, 1).empty(); }
-  FrameId native_frame(u64 /*address*/, bool /*is_return*/) override { return 0; }
-  bool set_plan(PlanKind /*kind*/, const CapturePlan& /*plan*/) override { return false; }
-  void forget_claims() override {}
-  void note(std::string text) override { fmt::print(stderr, "{}\n", text); }
-
-  std::vector<std::string> names;
 
  private:
   i32 pid_;
 };
 
-// Empty in native code.
 std::string walk_thread(i32 tid, const user_regs_struct& now, SteppedJvm& jvm, Runtime& runtime) {
-  if (!runtime.claims(now.rip)) return "";
   Cursor cursor;
   cursor.registers.pc = now.rip;
   unsigned number = 0;
@@ -66,7 +51,8 @@ std::string walk_thread(i32 tid, const user_regs_struct& now, SteppedJvm& jvm, R
   while (reached_c && runtime.claims(cursor.registers.pc))
     reached_c = runtime.step(cursor, Memory({&segment, 1}), frames).kind == Step::moved;
   std::string text = reached_c ? "whole" : fmt::format("lost at {:#x}", now.rip);
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) text += jvm.names[*frame];
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame)
+    for (const FrameDescription::Line& line : jvm.frames[*frame].lines) text += ';' + line.function;
   return text;
 }
 
@@ -101,13 +87,17 @@ int step_java(char** arguments) {
   const Result<std::shared_ptr<Binary>> libjvm = open_binary(arguments[3]);
   const std::unique_ptr<Runtime> runtime = libjvm ? detect_hotspot({*libjvm, number(4, 16)}, jvm) : nullptr;
   std::map<std::string, u64> counts;
-  for (u64 burst = 0; runtime != nullptr && burst < number(5); ++burst) {
+  constexpr int kBurst = 2000;
+  for (u64 walks = 0; runtime != nullptr && walks < number(5);) {
     if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return 1;
     ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
     std::optional<long> signal = wait_for_stop(tid);
     user_regs_struct now = registers_after(tid, 0);
-    for (u64 step = 0; signal && step < number(6); ++step) {
-      ++counts[walk_thread(tid, now, jvm, *runtime)];
+    for (int step = 0; signal && step < kBurst; ++step) {
+      if (runtime->claims(now.rip)) {
+        ++counts[walk_thread(tid, now, jvm, *runtime)];
+        ++walks;
+      }
       ptrace(PTRACE_SINGLESTEP, tid, nullptr, *signal);
       signal = wait_for_stop(tid);
       now = registers_after(tid, now.rip);
@@ -115,7 +105,7 @@ int step_java(char** arguments) {
     ptrace(PTRACE_DETACH, tid, nullptr, signal.value_or(0));
     usleep(1000);
   }
-  counts.erase("");
+
   for (const auto& [stack, count] : counts) fmt::print("{} {}\n", stack, count);
   return 0;
 }
@@ -123,4 +113,4 @@ int step_java(char** arguments) {
 }  // namespace
 }  // namespace rootward
 
-int main(int count, char** arguments) { return count == 7 ? rootward::step_java(arguments) : 2; }
+int main(int count, char** arguments) { return count == 6 ? rootward::step_java(arguments) : 2; }

@@ -106,7 +106,11 @@ Walker::Site Walker::classify(u64 pc) {
       return {blob, names_.compiled(*blob, record, time_), Site::safepoint};
   }
   if (ends_with_call(target_.exactly(pc - kLongestCall, kLongestCall))) return {blob, 0, Site::undescribed};
-  return {};
+  // A virtual thread that has waited gets its frames back from the heap a few at a time.
+  const NamedCode routine = cache_.routine_at(*blob, pc);
+  if (routine.name != "Cont thaw return barrier" && routine.name != "cont_returnBarrier") return {};
+  host_.note("Some virtual threads had their older frames on the Java heap, where a sample does not reach.");
+  return {blob, 0, Site::return_barrier};
 }
 
 const FramelessCode* Walker::frameless_at(u64 pc) {
@@ -131,6 +135,7 @@ std::optional<Walker::Position> Walker::step_returned(const Position& at) {
       frames_->push_back(site.frame);
       return at.fp >= at.sp ? above(at.fp + 16) : std::nullopt;
     }
+    case Site::return_barrier:
     case Site::none: break;
   }
   return std::nullopt;

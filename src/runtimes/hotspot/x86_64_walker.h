@@ -33,7 +33,7 @@ class Walker {
 
   // What a return address says about its frame.
   struct Site {
-    enum Kind : u8 { none, safepoint, deoptimized, interpreted, call_stub, undescribed };
+    enum Kind : u8 { none, safepoint, deoptimized, interpreted, call_stub, undescribed, return_barrier };
 
     const Blob* blob = nullptr;
     FrameId frame = 0;  // Of a safepoint or the call stub.

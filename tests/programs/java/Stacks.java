@@ -147,9 +147,19 @@ public class Stacks {
     }
   }
 
+  static int afterWaiting(int depth, int work) {
+    if (depth > 0) return afterWaiting(depth - 1, work) + 1;
+    Thread.yield();
+    run("inlining", work);
+    return 0;
+  }
+
   static void runOnVirtualThread(int work) throws Exception {
     Method start = Thread.class.getMethod("startVirtualThread", Runnable.class);
-    Runnable task = () -> run("inlining", work);
+    Runnable task = () -> {
+      run("inlining", work);
+      afterWaiting(100, work);
+    };
     ((Thread) start.invoke(null, task)).join();
   }
 
@@ -157,7 +167,6 @@ public class Stacks {
     int work = Integer.parseInt(arguments[0]);
     for (int index = 1; index < arguments.length; index++) {
       if (arguments[index].equals("virtual")) runOnVirtualThread(work);
-      else if (arguments[index].equals("wait")) System.in.read();
       else if (arguments[index].equals("ready")) System.out.println("ready");
       else run(arguments[index], work);
     }

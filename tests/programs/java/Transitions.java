@@ -1,9 +1,12 @@
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.security.MessageDigest;
 import java.util.Arrays;
 
 /**
- * Transitions ROUNDS: spends its time between methods, in prologues, epilogues, adapters, dispatch
+ * Runs until it is killed, and spends its time between methods, in prologues, epilogues, adapters, dispatch
  * stubs, intrinsics and the unwinding of exceptions. Below main(), every stack is first, second, third.
+ * Prints "ready" and the id of its thread.
  */
 public class Transitions {
   interface Step {
@@ -57,8 +60,9 @@ public class Transitions {
 
   public static void main(String[] arguments) throws Exception {
     digest = MessageDigest.getInstance("SHA-256");
-    long sum = 0;
-    for (long round = Long.parseLong(arguments[0]); round > 0; round--) sum += first(round);
-    System.out.println(sum);
+    for (long round = 0; round < 2000; round++) first(round);
+    System.out.println("ready");
+    System.out.println(Files.readSymbolicLink(Path.of("/proc/thread-self")).getFileName());
+    for (long round = 0; ; round++) first(round);
   }
 }

@@ -3,11 +3,11 @@
 
 #include <map>
 
-#include "runtimes/hotspot/target.h"
+#include "hotspot/bare_host.h"
 
 namespace rootward::hotspot {
 
-class FakeJvm final : public Host {
+class FakeJvm final : public BareHost {
  public:
   void map(u64 address, std::string bytes) { regions_[address] = std::move(bytes); }
   void exit() { regions_.clear(); }
@@ -30,21 +30,6 @@ class FakeJvm final : public Host {
     if (address - start >= region.size()) return 0;
     return region.copy(reinterpret_cast<char*>(into.data()), into.size(), address - start);
   }
-
-  FrameId add_frame(FrameDescription description) override {
-    frames.push_back(std::move(description));
-    return static_cast<FrameId>(frames.size() - 1);
-  }
-
-  i32 pid() const override { return 1; }
-  bool is_live() const override { return true; }
-  bool is_code(u64 /*address*/) override { return false; }
-  FrameId native_frame(u64 /*address*/, bool /*is_return*/) override { return 0; }
-  bool set_plan(PlanKind /*kind*/, const CapturePlan& /*plan*/) override { return false; }
-  void forget_claims() override {}
-  void note(std::string /*text*/) override {}
-
-  std::vector<FrameDescription> frames;
 
  private:
   std::map<u64, std::string> regions_;

@@ -1,0 +1,30 @@
+"""The JDKs that tests and benchmarks use, and real code for javac to compile."""
+
+import zipfile
+from pathlib import Path
+
+import toolbox
+
+VERSIONS = (17, 21, 25)
+
+
+def java_home(version: int) -> Path:
+    if version != 17:
+        return (toolbox.conda(f"jdk{version}") / "javac").resolve().parents[1]
+    for compiler in Path("/usr/lib/jvm").glob("java-17-openjdk-*/bin/javac"):
+        return compiler.parents[1]
+    raise toolbox.Unavailable("openjdk-17-jdk-headless is not installed")
+
+
+def javac_command(version: int, packages: str, output: Path) -> list[str | Path]:
+    """Compiles the files that match `packages` in Apache BCEL, as JDK 21's sources have it."""
+    library = "java.xml/com/sun/org/apache/bcel/internal"
+
+    def unpack(folder: Path) -> None:
+        with zipfile.ZipFile(java_home(21) / "lib" / "src.zip") as sources:
+            sources.extractall(folder, [name for name in sources.namelist() if name.startswith(library)])
+
+    folder = toolbox.cached("java-sources", unpack)
+    return [java_home(version) / "bin" / "javac", "-nowarn", "-implicit:none",
+            "--patch-module", f"java.xml={folder}/java.xml",
+            "-d", output, *sorted((folder / library).glob(f"{packages}/*.java"))]

@@ -1,0 +1,159 @@
+"""Stacks through HotSpot, against what the JVM says of itself and what the programs are known to do."""
+
+import contextlib
+import functools
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import (BUILD, PROGRAMS, folded, info, installed, needs_root, parse_folded, rootward, run, weight,
+                     whole_share)
+from java_tools import VERSIONS, java_home, javac_command
+
+pytestmark = needs_root
+each_version = pytest.mark.parametrize("version", VERSIONS)
+
+UNKNOWN = "[unknown Java method]"
+SCENES = ("inlining", "handles", "jni", "deoptimisation", "osr")
+# This changes only what getStackTrace leaves out.
+SHOW_ALL = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+ShowHiddenFrames")
+
+
+@pytest.fixture(scope="module")
+def java(tmp_path_factory, compiled):
+    """java(21, "-Xint", "Stacks", ...) is a command that runs one of tests/programs/java."""
+    home = functools.partial(installed, java_home)
+    classes = tmp_path_factory.mktemp("classes")
+    run(home(17) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "-d", classes, *PROGRAMS.glob("java/*.java"))
+    headers = [f"-I{home(17) / folder}" for folder in ("include", "include/linux")]
+    library = compiled("java/callback.c", "-shared", "-fPIC", *headers)
+    return lambda version, *words: [home(version) / "bin/java", "-cp", classes, f"-Dlibrary={library}", *words]
+
+
+@contextlib.contextmanager
+def running(command):
+    with subprocess.Popen(map(str, command), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as jvm:
+        try:
+            assert jvm.stdout.readline() == "ready\n"
+            yield jvm
+        finally:
+            jvm.kill()
+
+
+def methods(stack):
+    """The Java methods of a stack from `export --annotate`."""
+    return tuple(frame[:-4] for frame in stack if frame.endswith(("_[j]", "_[i]")) and "." in frame)
+
+
+def is_whole(stack):
+    return not stack[1].startswith("[truncated")
+
+
+def share(stacks, holds):
+    return weight(stacks, holds) / weight(stacks)
+
+
+def only(stacks, holds):
+    return {stack: count for stack, count in stacks.items() if holds(stack)}
+
+
+def through(method, path):
+    return only(folded(path, "--annotate"), lambda stack: method in methods(stack))
+
+
+def printed_stacks(output):
+    return {tuple(frame.rpartition(":")[0] for frame in line.split()) for line in output.splitlines()}
+
+
+def down_to_spin(stack):
+    found = methods(stack)
+    return found[:found.index("Stacks.spin") + 1]
+
+
+def check_against_the_jvm(command, scenes):
+    expected = printed_stacks(rootward("record", "--", *command, *scenes).stdout)
+    stacks = through("Stacks.spin", "rootward.data")
+    whole = only(stacks, is_whole)
+    assert {down_to_spin(stack) for stack in whole} == expected and len(expected) == len(scenes)
+    assert weight(whole) >= 0.95 * weight(stacks)
+    return whole
+
+
+@each_version
+def test_stacks_are_those_of_get_stack_trace(java, version):
+    stacks = check_against_the_jvm(java(version, *SHOW_ALL, "Stacks", 2_000_000), SCENES)
+    assert any("Stacks.middle_[i]" in stack for stack in stacks), "nothing was inlined"
+    assert all("JavaMain" in stack for stack in stacks)
+    for stack in only(stacks, lambda stack: "Stacks.fromC" in methods(stack)):
+        turns = [frame[:-4] if frame.endswith("_[j]") else frame for frame in stack
+                 if "intoC" in frame or "fromC" in frame]
+        assert turns == ["Stacks.intoC", "Java_Stacks_intoC", "Stacks.fromC"] * 4
+
+
+@each_version
+@pytest.mark.parametrize("flag, work", [("-Xint", 100_000), ("-XX:TieredStopAtLevel=1", 1_000_000)])
+def test_one_tier_alone(java, version, flag, work):
+    check_against_the_jvm(java(version, flag, "Stacks", work), ("inlining", "jni", "deoptimisation"))
+
+
+@each_version
+def test_a_recursion_has_every_frame(java, record, version):
+    bottom = through("Stacks.spin", record("--", *java(version, "Stacks", 15_000_000, "recursion")))
+    assert weight(bottom) > 50
+    assert share(bottom, lambda stack: is_whole(stack) and methods(stack).count("Stacks.down") == 1500) >= 0.99
+
+
+@each_version
+def test_attaching(java, record, version):
+    with running(java(version, "Stacks", 2_000_000_000, "ready", "osr", "inlining")) as jvm:
+        stacks = through("Stacks.main", record("-p", jvm.pid, "--for", "0.5s"))
+    assert share(stacks, is_whole) >= 0.99
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_a_virtual_thread_is_whole_or_marked(java, version):
+    done = rootward("record", "--", *java(version, "Stacks", 3_000_000, "virtual"))
+    stacks = through("Stacks.spin", "rootward.data")
+    waited = only(stacks, lambda stack: "Stacks.afterWaiting" in methods(stack))
+    assert any(is_whole(stack) and "java.lang.VirtualThread.run" in methods(stack) for stack in stacks)
+    assert waited and not any(map(is_whole, waited))
+    assert "virtual threads" in done.stderr
+
+
+def test_a_class_never_lends_its_name_to_the_next(java, record):
+    stacks = folded(record("--", *java(17, "-Xint", "-XX:+UseSerialGC", "Unloading", 16, 2_000_000)), "--annotate")
+    calls = {methods(stack)[-2:] for stack in stacks if methods(stack)[-1:] != () and "applyAsInt" in stack[-1]}
+    assert calls == {("Unloading.callFirst", "Unloading$Tick.applyAsInt"),
+                     ("Unloading.callSecond", "Unloading$Tock.applyAsInt")}
+
+
+@pytest.mark.parametrize("version, flags", [
+    (17, ["-XX:CompileCommand=exclude,*.second"]),
+    (21, ["-XX:-TieredCompilation", "-XX:-Inline"]),
+    (25, ["-XX:CompileCommand=exclude,*.third"]),
+])
+def test_every_instruction_between_methods(java, version, flags):
+    with running(java(version, "-XX:CompileCommand=quiet", *flags, "Transitions")) as jvm:
+        first_thread = int(jvm.stdout.readline())
+        mapping = next(line for line in Path(f"/proc/{jvm.pid}/maps").read_text().splitlines() if "libjvm" in line)
+        steps = run(BUILD / "tools/step_java", jvm.pid, first_thread, mapping.split()[-1], mapping.split("-")[0],
+                    15_000).stdout
+    stacks = parse_folded(steps)
+    whole = only(stacks, lambda stack: stack[0] == "whole")
+    assert weight(whole) >= 0.999 * weight(stacks) > 0
+    for stack in whole:
+        own = [frame.rpartition(".")[2] for frame in stack if frame.startswith("Transitions")]
+        assert own == ["main", "first", "second", "third"][:len(own)] and UNKNOWN not in stack
+
+
+@pytest.mark.slow
+@each_version
+def test_javac(record, version, tmp_path):
+    path = record("--", *installed(lambda version: javac_command(version, "util", tmp_path), version))
+    stacks = folded(path, "--annotate")
+    assert whole_share(info(path)) >= 0.95
+    for thread, root in [("C1 CompilerThre", "CompileBroker::compiler_thread_loop"),
+                         ("javac", "com.sun.tools.javac.comp.Attr.attribClass_[j]")]:
+        assert any(stack[0] == thread and is_whole(stack) and root in stack for stack in stacks)
+    in_main = only(stacks, lambda stack: stack[0] == "javac" and is_whole(stack) and methods(stack))
+    assert share(in_main, lambda stack: f"{UNKNOWN}_[j]" not in stack) >= 0.95

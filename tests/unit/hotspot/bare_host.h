@@ -1,0 +1,31 @@
+// A Host with no native code and no BPF program, whose memory a test supplies.
+#pragma once
+
+#include "runtimes/runtime.h"
+
+namespace rootward::hotspot {
+
+class BareHost : public Host {
+ public:
+  FrameId add_frame(FrameDescription description) override {
+    frames.push_back(std::move(description));
+    return static_cast<FrameId>(frames.size() - 1);
+  }
+
+  i32 pid() const override { return 1; }
+  bool is_live() const override { return true; }
+  bool is_code(u64 /*address*/) override { return false; }
+  bool is_anonymous_code(u64 /*address*/) override { return false; }
+  u64 function_start(u64 /*address*/) override { return 0; }
+  std::optional<StackEnd> step_native(Cursor& /*cursor*/, const Memory& /*memory*/) override {
+    return StackEnd::no_rule;
+  }
+  FrameId native_frame(u64 /*address*/, bool /*is_return*/) override { return 0; }
+  bool set_plan(PlanKind /*kind*/, const CapturePlan& /*plan*/) override { return false; }
+  void forget_claims() override {}
+  void note(std::string /*text*/) override {}
+
+  std::vector<FrameDescription> frames;
+};
+
+}  // namespace rootward::hotspot
