@@ -65,7 +65,7 @@ def run() -> None:
     row("Its size", f"{megabytes(page):.1f} MB", f"speedscope's input: {megabytes(export):.1f} MB",
         "under 5 MB", megabytes(page) < 5)
 
-    speedscope = toolbox.npm("speedscope@1.22.2") / "dist" / "release" / "index.html"
+    speedscope = toolbox.npm("speedscope@1.25.0") / "dist" / "release" / "index.html"
     times = timings(page, speedscope, export)
     row("First drawn", f"{times['first_ms']:.0f} ms", f"speedscope: {times['speedscope_first_ms']:.0f} ms",
         "before speedscope", times["first_ms"] < times["speedscope_first_ms"])

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/reading.h"
+#include "cli/recording.h"
 
 namespace rootward {
 namespace {
@@ -11,27 +12,48 @@ namespace {
 class FlameCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.positionals("FILE", files_, 1, "A recording or any other supported input (rootward.data)");
+    declare_input(arguments, files_);
     arguments.text("-o,--output", "OUT", output_, "The page (flame.html), or a picture if it ends in .svg");
     arguments.text("--title", "TEXT", title_, "The heading (the recorded command)");
     arguments.choice("--weight", {"count", "value"}, weight_,
                      "Widths by samples, or by the event's own quantity");
     arguments.flag("--expand-recursion", expand_recursion_, "Draw every frame of a recursion");
-    reader_.declare(arguments);
+    reader_.declare(arguments, /*can_record=*/true);
+    recording_.declare(arguments, /*dashes_optional=*/false);
   }
 
   Result<int> run() override {
-    FlameInput input(input_path(files_));
-    RW_ASSIGN(OutputFile out, OutputFile::create(output_, {input.name}));
-    RW_TRY(reader_.read(input.name, input.profile, input));
-    print_summary(input.profile, input.quality());
+    const bool records = files_.empty() && recording_.has_target();
+    if (!records) RW_TRY(filter_by_recording_options());
+    const std::string path = input_path(files_);
+    // Before recording, so that no run is wasted on an output that cannot be written.
+    RW_ASSIGN(OutputFile out, OutputFile::create(output_, {path}));
+    int status = 0;
+    if (records) {
+      RW_ASSIGN(status, recording_.record(path));
+    }
+    FlameInput input(input_name(path));
+    RW_TRY(reader_.read(path, input.profile, input));
+    if (!records) print_summary(input.profile, input.quality());
     write_flame(input, options(), out);
     RW_TRY(out.commit());
     if (output_ != "-") print_message("wrote " + output_ + " (" + format_size(out.size()) + ")");
-    return 0;
+    return status;
   }
 
  private:
+  // Beside a file, --pid, --tid and --event choose among its samples.
+  Result<> filter_by_recording_options() {
+    if (recording_.has_target() && recording_.pids().empty() && recording_.tids().empty())
+      return usage_error("give either a file or something to record, not both",
+                         "To record a command, put it after '--': rootward flame -- make -j8");
+    if (recording_.events().size() > 1)
+      return usage_error("--event chooses one event of a file", "Leave it out: the page offers them all.");
+    reader_.select(recording_.pids(), recording_.tids(),
+                   recording_.events().empty() ? "" : recording_.events().front());
+    return {};
+  }
+
   FlameOptions options() const {
     FlameOptions options{flame_format_for(output_), title_, {}, expand_recursion_};
     if (!weight_.empty()) options.by_value = weight_ == "value";
@@ -44,6 +66,7 @@ class FlameCommand final : public Command {
   std::string weight_;
   bool expand_recursion_ = false;
   ProfileReader reader_;
+  RecordingArguments recording_;
 };
 
 const Registration<FlameCommand> kFlameRegistration(

@@ -181,7 +181,7 @@ std::string default_title(const Graph& graph) {
     return std::string(base_name(first.name)) + " \u2192 " + std::string(base_name(graph.inputs[1]->name));
   const auto command = first.profile.properties.find("command");
   if (command != first.profile.properties.end() && !command->second.empty()) return command->second;
-  return first.name == "-" ? "Flame graph" : std::string(base_name(first.name));
+  return std::string(base_name(first.name));
 }
 
 }  // namespace
