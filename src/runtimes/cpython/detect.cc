@@ -1,7 +1,193 @@
-#include "runtimes/runtime.h"
+// Each native frame of _PyEval_EvalFrameDefault runs one or more Python frames,
+// which take its place in the stack. The interpreter links a small structure in
+// that native frame into the thread's list of frames, so its address says which
+// native frame they belong to, and nothing has to be counted or guessed.
+#include <elf.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <random>
+
+#include "binary/symbol_table.h"
+#include "runtimes/as_capture_plan.h"
+#include "runtimes/cpython/frames.h"
+#include "runtimes/cpython/layout.h"
+#include "runtimes/cpython/x86_64.h"
+
+namespace rootward::cpython {
+namespace {
+
+constexpr std::string_view kLoopSymbol = "_PyEval_EvalFrameDefault";
+
+// The interpreter runs some Python code before it turns its trampolines on.
+constexpr u32 kStartUpSamples = 30;
+constexpr u64 kStartUpNanoseconds = 200'000'000;
+
+class PythonRuntime final : public Runtime {
+ public:
+  PythonRuntime(MappedBinary mapped, const ElfSymbol& loop, u32 minor, const cpython_plan& plan, Host& host)
+      : mapped_(std::move(mapped)),
+        loop_(loop),
+        minor_(minor),
+        host_(host),
+        has_plan_(host.set_plan(PlanKind::cpython, as_capture_plan(plan))),
+        python_(plan, host) {}
+
+  bool claims(u64 address) override {
+    if (in_interpreter(address)) return in_loop(address);
+    return has_trampolines_ && host_.is_anonymous_code(address) && trampoline_depth(host_, address);
+  }
+
+  void begin(const Capture& capture, u64 time, i32 /*tid*/) override {
+    python_.read(capture);
+    time_ = time;
+    is_newest_loop_ = true;
+  }
+
+  Step step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) override {
+    const u64 pc = cursor.registers.pc;
+    if (in_interpreter(pc)) return step_loop(cursor, memory, frames);
+    const std::optional<u64> depth = cursor.exact ? trampoline_depth(host_, pc) : std::nullopt;
+    if (!depth || !leave_trampoline(cursor, memory, *depth)) return {Step::native};
+    frames.push_back(host_.native_frame(pc, false));
+    return {Step::moved};
+  }
+
+ private:
+  bool in_interpreter(u64 address) const {
+    return !mapped_.binary->elf()->bytes_at(address - mapped_.bias).empty();
+  }
+
+  bool in_loop(u64 address) {
+    if (address - mapped_.bias - loop_.address < loop_.size) return true;
+    if (!cold_parts_) {
+      const Bytes code = mapped_.binary->elf()->bytes_at(loop_.address);
+      cold_parts_.emplace();
+      for (const u64 target : jumps_out_of(code.first(std::min<u64>(code.size(), loop_.size)), loop_.address))
+        if (const u64 start = host_.function_start(target + mapped_.bias)) (*cold_parts_)[start] = true;
+    }
+    return cold_parts_->find(host_.function_start(address)) != nullptr;
+  }
+
+  bool leave_trampoline(Cursor& cursor, const Memory& memory, u64 depth) {
+    const std::optional<Cursor> caller = pop_trampoline(cursor, memory, depth);
+    if (!caller || !in_interpreter(caller->registers.pc)) return false;
+    cursor = *caller;
+    if (!std::exchange(has_trampolines_, true)) host_.forget_claims();
+    return true;
+  }
+
+  Step step_loop(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) {
+    const Cursor loop = cursor;
+    const bool is_newest = std::exchange(is_newest_loop_, false);
+    const auto append_native = [&] { frames.push_back(host_.native_frame(loop.registers.pc, !loop.exact)); };
+    if (const std::optional<StackEnd> end = host_.step_native(cursor, memory)) {
+      append_native();
+      return {Step::ended, *end};
+    }
+    const u64 top = cursor.registers[x86_64::rsp];
+    const u64 caller = cursor.registers.pc;
+    const bool has_trampoline = !in_interpreter(caller) && host_.is_anonymous_code(caller) &&
+                                leave_trampoline(cursor, memory, kTrampolineFrame);
+
+    const std::optional<Frames::Loop> found = python_.peek();
+    if (found && found->anchor >= loop.registers[x86_64::rsp] && found->anchor < top) {
+      python_.take();
+      if (found->frames.empty()) append_native();
+      frames.insert(frames.end(), found->frames.begin(), found->frames.end());
+      return {Step::moved};
+    }
+    if (has_trampoline) {
+      frames.push_back(host_.native_frame(caller, true));
+      return {Step::moved};
+    }
+    if (!found && python_.end() == StackEnd::budget) {
+      frames.insert(frames.end(), python_.unfinished().begin(), python_.unfinished().end());
+      return {Step::ended, StackEnd::budget};
+    }
+    append_native();
+    if (!has_plan_) {
+      if (is_newest) note_missing_frames();
+      return {Step::moved};
+    }
+    // A loop that is just starting or returning runs no frames.
+    const bool is_unlinked = is_newest && (found ? found->anchor >= top : python_.end() == StackEnd::root);
+    return is_unlinked ? Step{Step::moved} : Step{Step::ended, StackEnd::runtime};
+  }
+
+  void note_missing_frames() {
+    if (has_noted_ || has_trampolines_) return;
+    if (bare_samples_++ == 0) first_bare_time_ = time_;
+    const bool may_have_trampolines = minor_ >= 12;
+    if (may_have_trampolines &&
+        (bare_samples_ < kStartUpSamples || time_ - first_bare_time_ < kStartUpNanoseconds))
+      return;
+    has_noted_ = true;
+    host_.note(
+        fmt::format("Stacks of Python 3.{} show the interpreter, but no Python functions. To see them, "
+                    "record with rootward as root{}.",
+                    minor_, may_have_trampolines ? ", or start Python with -X perf" : ""));
+  }
+
+  MappedBinary mapped_;
+  ElfSymbol loop_;
+  u32 minor_;
+  Host& host_;
+  bool has_plan_;
+  Frames python_;
+  std::optional<FlatMap<bool>> cold_parts_;  // Where they start.
+  bool has_trampolines_ = false;
+
+  bool has_noted_ = false;
+  u32 bare_samples_ = 0;
+  u64 first_bare_time_ = 0;
+
+  // The walk in progress.
+  u64 time_ = 0;
+  bool is_newest_loop_ = true;
+};
+
+Bytes content_of(const Binary& binary, std::string_view symbol) {
+  const std::optional<ElfSymbol> found = binary.find_symbol(symbol);
+  return found ? binary.elf()->bytes_at(found->address) : Bytes{};
+}
+
+Result<cpython_plan> plan_for(const Binary& binary, u32 version) {
+  const ElfFile& elf = *binary.elf();
+  if (elf.arch() != Arch::x86_64) return Error{"a build for another processor"};
+  RW_ASSIGN(cpython_plan plan, layout_of(version, content_of(binary, "_PyRuntime")));
+  // Up to 3.12, Py_TRACE_REFS adds two words to every object.
+  if (minor_of(version) <= 12 && SymbolTable(elf, SHT_DYNSYM).find("_Py_ForgetReference"))
+    return Error{"a build that traces references"};
+  locate_thread_keys(elf, plan);
+  plan.salt = std::random_device()();
+  return plan;
+}
+
+}  // namespace
+}  // namespace rootward::cpython
 
 namespace rootward {
 
-std::unique_ptr<Runtime> detect_cpython(const MappedBinary& /*mapped*/, Host& /*host*/) { return nullptr; }
+std::unique_ptr<Runtime> detect_cpython(const MappedBinary& mapped, Host& host) {
+  const Binary& binary = *mapped.binary;
+  const SymbolTable exported(*binary.elf(), SHT_DYNSYM);
+  // A program that has the interpreter linked in need not export it.
+  if (!exported.find("PyEval_EvalFrameEx") && binary.elf()->find_section(".PyRuntime") == nullptr)
+    return nullptr;
+
+  const Bytes version_bytes = cpython::content_of(binary, "Py_Version");
+  const u32 version = version_bytes.size() >= sizeof(u32) ? load<u32>(version_bytes.data()) : 0;
+  const std::optional<ElfSymbol> loop = binary.find_symbol(cpython::kLoopSymbol);
+  const Result<cpython_plan> plan = cpython::plan_for(binary, version);
+  if (!plan || !loop) {
+    host.note(fmt::format(
+        "The Python in {} is {}, so its stacks have only native frames. "
+        "Rootward reads the default builds of CPython 3.11 to 3.14 on x86-64.",
+        base_name(binary.identity().path), plan ? "a build without symbols" : plan.error().message));
+    return nullptr;
+  }
+  return std::make_unique<cpython::PythonRuntime>(mapped, *loop, cpython::minor_of(version), *plan, host);
+}
 
 }  // namespace rootward

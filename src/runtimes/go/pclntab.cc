@@ -17,6 +17,7 @@ constexpr std::size_t kHeaderSize = 72;
 enum Field : u32 { kName = 4, kSizes = 16, kFiles = 20, kLines = 24, kTableCount = 28, kUnit = 32 };
 constexpr u8 kTopFrameFlag = 1;
 constexpr u8 kWritesSpFlag = 2;
+constexpr u8 kAssemblyFlag = 4;
 constexpr u32 kInlineIndexTable = 2;
 constexpr u32 kInlineTreeData = 3;
 
@@ -76,6 +77,7 @@ std::optional<Function> Pclntab::function(u32 index) const {
   return Function{.entry = entry_of(index),
                   .end = entry_of(index + 1),
                   .name = text_at(names_, word_at(record, kName)),
+                  .is_assembly = (flags & kAssemblyFlag) != 0,
                   .is_outermost = (flags & kTopFrameFlag) != 0,
                   .writes_sp = (flags & kWritesSpFlag) != 0,
                   .record = record};

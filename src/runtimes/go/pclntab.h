@@ -12,6 +12,7 @@ struct Function {
   u64 entry = 0;  // As linked, like every address here.
   u64 end = 0;
   std::string_view name;
+  bool is_assembly = false;
   bool is_outermost = false;
   bool writes_sp = false;  // Assembly that moves the stack pointer in ways that the table does not describe.
   Bytes record;            // To the end of the table.

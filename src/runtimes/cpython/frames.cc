@@ -1,0 +1,109 @@
+#include "runtimes/cpython/frames.h"
+
+#include <algorithm>
+
+namespace rootward::cpython {
+namespace {
+
+// A program can make code objects without end.
+constexpr std::size_t kMostCodeBytes = 64 << 20;
+
+// From 3.13 on, a specialised call of a class pushes a frame of this static code, which tracebacks hide.
+bool is_init_shim(const Code& code) { return code.name == "__init__" && code.file == "__init__"; }
+
+}  // namespace
+
+void Frames::read(const Capture& capture) {
+  if (code_bytes_ > kMostCodeBytes) forget_codes();
+  frames_.clear();
+  loops_.clear();
+  next_loop_ = 0;
+  end_ = StackEnd::runtime;
+  const Memory copies(capture.segments);
+  const std::size_t count = capture.payload.size() / sizeof(cpython_record);
+  for (std::size_t index = 0; index < count; ++index) {
+    const auto record = load<cpython_record>(capture.payload.data() + index * sizeof(cpython_record));
+    if ((index == 0) != (record.position == CPYTHON_START)) return;  // It is another runtime's payload.
+    switch (record.position) {
+      case CPYTHON_START: break;
+      case CPYTHON_LOOP: loops_.push_back({record.address, frames_.size()}); break;
+      case CPYTHON_END: end_ = StackEnd::root; return;
+      case CPYTHON_FULL: end_ = StackEnd::budget; return;
+      case CPYTHON_BROKEN: return;
+      default: add(record, copies);
+    }
+  }
+}
+
+void Frames::forget_codes() {
+  codes_.clear();
+  code_bytes_ = 0;
+  code_index_.clear();
+  at_offset_.clear();
+  at_line_.clear();
+}
+
+std::optional<Frames::Loop> Frames::peek() const {
+  if (next_loop_ >= loops_.size()) return std::nullopt;
+  const std::size_t first = next_loop_ == 0 ? 0 : loops_[next_loop_ - 1].frame_count;
+  const LoopEnd& loop = loops_[next_loop_];
+  return Loop{loop.anchor, std::span(frames_).subspan(first, loop.frame_count - first)};
+}
+
+std::span<const FrameId> Frames::unfinished() const {
+  return std::span(frames_).subspan(loops_.empty() ? 0 : loops_.back().frame_count);
+}
+
+void Frames::add(const cpython_record& record, const Memory& copies) {
+  const u64 key = cpython_mix(cpython_mix(0, record.address), record.stamp);
+  const u32* index = code_index_.find(key);
+  if (index == nullptr) {
+    std::optional<Code> code = load_code(record, copies);
+    if (!code) return frames_.push_back(unknown_frame());
+    code_bytes_ += sizeof(Code) + code->name.size() + code->file.size() + code->line_table.size();
+    index = &(code_index_[key] = static_cast<u32>(codes_.size()));
+    codes_.push_back(std::move(*code));
+  }
+  if (!is_init_shim(codes_[*index])) frames_.push_back(frame_in(*index, record.position));
+}
+
+// The copies may lack what was paged out or too long, or may have come with a
+// sample that was lost. The process then serves, if the object is still there.
+std::optional<Code> Frames::load_code(const cpython_record& record, const Memory& copies) const {
+  const ReadMemory from_copies = [&copies](u64 address, std::span<u8> into) {
+    for (std::size_t done = 0; done < into.size();) {
+      const Bytes bytes = copies.bytes_at(address + done);
+      if (bytes.empty()) return false;
+      const std::size_t size = std::min(bytes.size(), into.size() - done);
+      std::memcpy(into.data() + done, bytes.data(), size);
+      done += size;
+    }
+    return true;
+  };
+  const ReadMemory from_process = [this](u64 address, std::span<u8> into) {
+    return host_.read_live(address, into) == into.size();
+  };
+  std::optional<Code> copied = read_code(plan_, from_copies, record.address);
+  if (copied && !copied->line_table.empty()) return copied;
+  std::optional<Code> live = read_code(plan_, from_process, record.address);
+  return live && has_stamp(plan_, from_process, record.address, record.stamp) ? live : copied;
+}
+
+FrameId Frames::frame_in(u32 code, i32 offset) {
+  const auto [frame, is_new] = at_offset_.insert(pair_key(code, offset));
+  if (!is_new) return *frame;
+  const Code& found = codes_[code];
+  const u32 line = line_of(as_bytes(found.line_table), found.first_line, offset);
+  const auto [shared, is_new_line] = at_line_.insert(pair_key(code, line));
+  if (is_new_line)
+    *shared = host_.add_frame(
+        {.lines = {{found.name, found.file, line}}, .kind = FrameKind::python, .module_path = found.file});
+  return *frame = *shared;
+}
+
+FrameId Frames::unknown_frame() {
+  if (!unknown_) unknown_ = host_.add_frame({.lines = {{"[unknown]"}}, .kind = FrameKind::python});
+  return *unknown_;
+}
+
+}  // namespace rootward::cpython

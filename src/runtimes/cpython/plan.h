@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What the CPython runtime and capture/bpf/cpython.bpf.h tell each other. Also compiled as C.
+#pragma once
+
+#include <linux/types.h>
+
+// Offsets in the C library's and the interpreter's structures.
+struct cpython_plan {
+  __u32 thread_keys;  // From the TLS base to the pointer to the values of the pthread keys.
+  __u32 key_words;    // A value is the last word of its entry.
+
+  __u32 thread_id;
+  __u32 thread_frame;  // Of the current _PyCFrame if there are any, or else of the current frame.
+  __u32 has_cframes;
+  __u32 cframe_frame;
+  __u32 cframe_previous;  // 0 if entry frames on the C stack make it needless.
+
+  __u32 frame_code;
+  __u32 frame_previous;
+  __u32 frame_instruction;
+  __u32 frame_entry;  // Of a byte that is at least `entry_value` in the oldest frame of an evaluation loop.
+  __u32 entry_value;
+
+  __u32 code_first_line;
+  __u32 code_version;  // 0 if code objects have no serial number.
+  __u32 code_file;
+  __u32 code_name;
+  __u32 code_lines;
+  __u32 code_instructions;
+
+  __u32 ascii_text;
+  __u32 wide_text;
+
+  __u32 salt;  // New for each process image, so that its code objects are copied afresh.
+};
+
+enum {
+  CPYTHON_OBJECT_LENGTH = 16,  // Of code, bytes and str alike.
+  CPYTHON_CODE_WORDS = 20,     // Every field of a code object that matters lies within these.
+  CPYTHON_NAME_WORDS = 8,
+};
+
+// The payload is a list of these, newest frame first.
+struct cpython_record {
+  __u64 address;
+  __u32 stamp;
+  __s32 position;  // In a frame: its instruction's offset, from 0 up. Otherwise one of the kinds below.
+};
+
+// A frame has its code object's address and stamp. The other kinds are:
+enum {
+  CPYTHON_START = -100,
+  CPYTHON_LOOP,    // An evaluation loop's frames end here. The address lies in its native frame.
+  CPYTHON_END,     // The thread has no older frames.
+  CPYTHON_FULL,    // It has more than the byte budget allows.
+  CPYTHON_BROKEN,  // The next could not be read.
+};
+
+static inline __u64 cpython_mix(__u64 hash, __u64 value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+  return hash ^ hash >> 32;
+}
+
+static inline __u64 cpython_code_word(const __u64* code, __u32 offset) {
+  __u64 index = offset / 8;
+  return index < CPYTHON_CODE_WORDS ? code[index] : 0;
+}
+
+// Tells apart the code objects that have had one address. Where they have no
+// serial number, `name` is the start of the name, padded with zeros.
+static inline __u32 cpython_stamp(const struct cpython_plan* plan, const __u64* code, const __u64* name) {
+  __u64 hash = cpython_mix(0, code[CPYTHON_OBJECT_LENGTH / 8]);
+  hash = cpython_mix(hash, cpython_code_word(code, plan->code_first_line));
+  hash = cpython_mix(hash, cpython_code_word(code, plan->code_file));
+  hash = cpython_mix(hash, cpython_code_word(code, plan->code_name));
+  hash = cpython_mix(hash, cpython_code_word(code, plan->code_lines));
+  if (plan->code_version != 0) return (__u32)cpython_mix(hash, cpython_code_word(code, plan->code_version));
+  for (int word = 0; word < CPYTHON_NAME_WORDS; ++word) hash = cpython_mix(hash, name[word]);
+  return (__u32)hash;
+}

@@ -1,0 +1,65 @@
+#include "runtimes/cpython/x86_64.h"
+
+#include <Zydis/Decoder.h>
+
+namespace rootward::cpython {
+
+void locate_thread_keys(const ElfFile& elf, cpython_plan& plan) {
+  const bool is_musl = as_text(elf.section(".dynstr").bytes).find("libc.musl") != std::string_view::npos ||
+                       as_text(elf.section(".interp").bytes).find("ld-musl") != std::string_view::npos;
+  plan.thread_keys = is_musl ? 0x80 : 0x510;
+  plan.key_words = is_musl ? 1 : 2;
+}
+
+std::vector<u64> jumps_out_of(Bytes code, u64 address) {
+  ZydisDecoder decoder;
+  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+  std::vector<u64> targets;
+  ZydisDecodedInstruction instruction;
+  for (std::size_t at = 0; at < code.size();) {
+    const Bytes rest = code.subspan(at);
+    if (!ZYAN_SUCCESS(
+            ZydisDecoderDecodeInstruction(&decoder, nullptr, rest.data(), rest.size(), &instruction)))
+      break;
+    at += instruction.length;
+    if (instruction.length != 6 || rest[0] != 0x0f || (rest[1] & 0xf0) != 0x80) continue;
+    const u64 target = at + load<i32>(rest.data() + 2);
+    if (target >= code.size()) targets.push_back(address + target);
+  }
+  return targets;
+}
+
+std::optional<u64> trampoline_depth(Host& host, u64 address) {
+  // A trampoline from each of its instructions on, with or without a frame pointer.
+  static constexpr std::pair<std::string_view, u64> kTails[] = {
+      {"\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3", 0},
+      {"\xff\xd1\x48\x83\xc4\x08\xc3", kTrampolineFrame},
+      {"\x48\x83\xc4\x08\xc3", kTrampolineFrame},
+      {"\x55\x48\x89\xe5\xff\xd1\x5d\xc3", 0},
+      {"\x48\x89\xe5\xff\xd1\x5d\xc3", kTrampolineFrame},
+      {"\xff\xd1\x5d\xc3", kTrampolineFrame},
+      {"\x5d\xc3", kTrampolineFrame},
+      {"\xc3", 0},
+  };
+  constexpr std::string_view kEndbr = "\xf3\x0f\x1e\xfa";
+  std::array<u8, 16> buffer{};
+  std::string_view code = as_text(Bytes(buffer).first(host.read_live(address, buffer)));
+  if (code.starts_with(kEndbr)) code.remove_prefix(kEndbr.size());
+  for (const auto& [tail, depth] : kTails)
+    if (code.starts_with(tail)) return depth;
+  return std::nullopt;
+}
+
+std::optional<Cursor> pop_trampoline(Cursor cursor, const Memory& memory, u64 depth) {
+  Registers& registers = cursor.registers;
+  const u64 sp = registers[x86_64::rsp];
+  if (!memory.read(sp + depth, registers.pc)) return std::nullopt;
+  u64 saved = 0;
+  if (depth != 0 && registers[x86_64::rbp] == sp && memory.read(sp, saved)) registers.set(x86_64::rbp, saved);
+  registers.set(x86_64::rsp, sp + depth + 8);
+  cursor.exact = false;
+  return cursor;
+}
+
+}  // namespace rootward::cpython
