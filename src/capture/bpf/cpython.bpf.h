@@ -1,6 +1,205 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Lists the thread's Python frames, which live in the heap. The first time that
+// it meets a code object it copies that too, with its name, file and line
+// table: by the time the recorder looks, the object or the process may be gone.
 #pragma once
 
 #include "capture/bpf/pieces.bpf.h"
+#include "capture/bpf/user_word.bpf.h"
+#include "runtimes/cpython/plan.h"
 
-static __always_inline void rw_cpython_collect(struct rw_capture* capture, const __u64* plan, __u64 sp) {}
+#define RW_PYTHON_KEYS 32
+#define RW_PYTHON_BATCH 256
+#define RW_PYTHON_RECENT 128
+#define RW_PYTHON_SENT_SLOTS 32768
+#define RW_PYTHON_FRAME_BYTES 80
+#define RW_PYTHON_LARGEST_OBJECT (64 << 10)
+
+// A frame counts as this much of the byte budget, which is about what it takes of the heap.
+#define RW_PYTHON_FRAME_CHARGE 128
+
+// Estimates in nanoseconds.
+#define RW_PYTHON_FRAME_COST 100
+
+// A walk's state. It is in a map because the verifier then follows a loop's body only once.
+struct rw_python_walk {
+  struct cpython_plan plan;
+  __u32 pid;
+  __u32 pieces;
+  __u32 failed;
+  __u32 count;  // Of records in the batch.
+  __u64 tls_base;
+  __u64 thread;
+  __u64 frame;
+  __u64 cframe;
+  __u64 keys[2 * RW_PYTHON_KEYS];
+  __u8 frame_bytes[128 + sizeof(__u64)];
+  __u64 code[CPYTHON_CODE_WORDS];
+  __u64 name[CPYTHON_NAME_WORDS];
+  // The code objects that a sample has already met, which recursion meets again.
+  struct rw_python_recent {
+    __u64 address;
+    __u64 time;
+    __u64 stamp;
+  } recent[RW_PYTHON_RECENT];
+  struct rw_bytes batch;
+  struct cpython_record records[RW_PYTHON_BATCH + 2];
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct rw_python_walk);
+} rw_python_walks SEC(".maps");
+
+// Hashes of the code objects that have been copied. Two that collide are only copied again.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(max_entries, RW_PYTHON_SENT_SLOTS);
+  __type(key, __u32);
+  __type(value, __u64);
+} rw_python_sent SEC(".maps");
+
+static __always_inline struct rw_python_walk* rw_python_walk(void) {
+  const __u32 zero = 0;
+  return bpf_map_lookup_elem(&rw_python_walks, &zero);
+}
+
+static __always_inline void rw_python_append(struct rw_python_walk* walk, __u64 address, __u32 stamp,
+                                             __s32 position) {
+  __u64 index = walk->count++;
+  barrier_var(index);
+  if (index < RW_PYTHON_BATCH + 2) walk->records[index] = (struct cpython_record){address, stamp, position};
+}
+
+static __always_inline void rw_python_flush(struct rw_python_walk* walk) {
+  __u64 size = (__u64)walk->count * sizeof(struct cpython_record);
+  barrier_var(size);
+  if (size > sizeof walk->records) return;
+  walk->batch.size = size;
+  walk->failed |= bpf_ringbuf_output(&rw_ring, &walk->batch, sizeof walk->batch + size, BPF_RB_NO_WAKEUP);
+  walk->pieces++;
+  walk->count = 0;
+}
+
+// Adds the start of an object to the sample's memory.
+__noinline int rw_python_copy(__u64 address, __u64 size) {
+  struct rw_python_walk* walk = rw_python_walk();
+  if (!walk) return 0;
+  if (size > RW_PYTHON_LARGEST_OBJECT) size = RW_PYTHON_LARGEST_OBJECT;
+  walk->failed |= 1 ^ rw_send_memory(walk->batch.piece.global_tid, walk->batch.piece.time,
+                                     address & ~(RW_SMALL_BLOCK - 1),
+                                     (address + size + RW_SMALL_BLOCK - 1) & ~(RW_SMALL_BLOCK - 1));
+  walk->pieces++;
+  return 0;
+}
+
+static __always_inline void rw_python_copy_field(struct rw_python_walk* walk, __u32 offset, __u64 unit) {
+  const __u64 object = cpython_code_word(walk->code, offset);
+  rw_python_copy(object, walk->plan.wide_text + unit * rw_user_word(object + CPYTHON_OBJECT_LENGTH));
+}
+
+// The stamp of a code object, which it copies unless it has done so before.
+__noinline __u32 rw_python_meet(__u64 address) {
+  struct rw_python_walk* walk = rw_python_walk();
+  if (!walk) return 0;
+  const struct cpython_plan* plan = &walk->plan;
+  bpf_probe_read_user(walk->code, sizeof walk->code, (void*)address);
+  if (!plan->code_version) {
+    __builtin_memset(walk->name, 0, sizeof walk->name);
+    bpf_probe_read_user_str(walk->name, sizeof walk->name,
+                            (void*)(cpython_code_word(walk->code, plan->code_name) + plan->ascii_text));
+  }
+  const __u32 stamp = cpython_stamp(plan, walk->code, walk->name);
+
+  const __u64 hash = cpython_mix(cpython_mix((__u64)walk->pid << 32 | plan->salt, stamp), address);
+  const __u32 slot = hash % RW_PYTHON_SENT_SLOTS;
+  __u64* sent = bpf_map_lookup_elem(&rw_python_sent, &slot);
+  if (!sent || *sent == hash) return stamp;
+  *sent = hash;
+  rw_python_copy(address, sizeof walk->code);
+  rw_python_copy_field(walk, plan->code_name, 4);  // A character takes up to four bytes.
+  rw_python_copy_field(walk, plan->code_file, 4);
+  rw_python_copy_field(walk, plan->code_lines, 1);
+  return stamp;
+}
+
+static __always_inline __u64 rw_python_frame_word(const struct rw_python_walk* walk, __u32 offset) {
+  return *(const __u64*)(walk->frame_bytes + (offset & 120));
+}
+
+// Global, like the others here, so that the verifier checks it once. Returns 1 when the walk is over.
+__noinline int rw_python_step(void) {
+  struct rw_python_walk* walk = rw_python_walk();
+  if (!walk || !walk->frame || walk->failed) return 1;
+  const struct cpython_plan* plan = &walk->plan;
+  const __u64 frame = walk->frame;
+  if (bpf_probe_read_user(walk->frame_bytes, RW_PYTHON_FRAME_BYTES, (void*)frame) != 0) return 1;
+  walk->frame = rw_python_frame_word(walk, plan->frame_previous);
+  const int is_entry = walk->frame_bytes[plan->frame_entry & 127] >= plan->entry_value;
+
+  if (is_entry && !plan->cframe_previous) {
+    rw_python_append(walk, frame, 0, CPYTHON_LOOP);  // It is on the C stack, and runs no code of the user's.
+  } else {
+    const __u64 code = rw_python_frame_word(walk, plan->frame_code) & ~7ULL;  // 3.14 tags references.
+    struct rw_python_recent* recent = &walk->recent[cpython_mix(0, code) % RW_PYTHON_RECENT];
+    if (recent->address != code || recent->time != walk->batch.piece.time)
+      *recent = (struct rw_python_recent){code, walk->batch.piece.time, rw_python_meet(code)};
+    const __u64 instruction = rw_python_frame_word(walk, plan->frame_instruction);
+    const __s32 offset = instruction - code - plan->code_instructions;
+    rw_python_append(walk, code, recent->stamp, offset < 0 ? 0 : offset);
+    if (is_entry) {
+      rw_python_append(walk, walk->cframe, 0, CPYTHON_LOOP);
+      walk->cframe = rw_user_word(walk->cframe + plan->cframe_previous);
+    }
+  }
+  if (walk->count >= RW_PYTHON_BATCH) rw_python_flush(walk);
+  return 0;
+}
+
+static long rw_python_next_frame(__u32 index, void* unused) { return rw_python_step() != 0; }
+
+// The interpreter keeps each thread's state under a pthread key, whether or not
+// the thread holds the GIL. The state is known by its thread id, which is the TLS base.
+static long rw_python_try_key(__u32 index, void* unused) {
+  struct rw_python_walk* walk = rw_python_walk();
+  if (!walk) return 1;
+  __u64 word = (index + 1) * walk->plan.key_words - 1;
+  barrier_var(word);
+  const __u64 value = walk->keys[word % (2 * RW_PYTHON_KEYS)];
+  if (!value || rw_user_word(value + walk->plan.thread_id) != walk->tls_base) return 0;
+  walk->thread = value;
+  return 1;
+}
+
+static __always_inline void rw_cpython_collect(struct rw_capture* capture, const __u64* words, __u64 sp) {
+  struct rw_python_walk* walk = rw_python_walk();
+  if (!walk) return;
+  const struct cpython_plan* plan = &walk->plan;
+  walk->plan = *(const struct cpython_plan*)words;
+  walk->batch.piece = capture->sample.piece;
+  walk->batch.piece.type = RW_PAYLOAD;
+  walk->pid = capture->sample.pid;
+  walk->tls_base = capture->sample.tls_base;
+  walk->thread = walk->pieces = walk->failed = walk->count = 0;
+  bpf_probe_read_user(walk->keys, sizeof walk->keys, (void*)rw_user_word(walk->tls_base + plan->thread_keys));
+  bpf_loop(RW_PYTHON_KEYS, rw_python_try_key, 0, 0);
+  if (!walk->thread) return;
+
+  walk->frame = walk->cframe = rw_user_word(walk->thread + plan->thread_frame);
+  if (plan->has_cframes) walk->frame = rw_user_word(walk->cframe + plan->cframe_frame);
+  rw_python_append(walk, 0, 0, CPYTHON_START);
+  const __u64 allowed = rw_config.stack_budget / RW_PYTHON_FRAME_CHARGE;
+  const __u64 most = allowed < (1 << 23) ? allowed : 1 << 23;  // The limit of bpf_loop.
+  const __u64 steps = bpf_loop(most, rw_python_next_frame, 0, 0);
+  rw_python_append(walk, 0, 0, !walk->frame ? CPYTHON_END : steps == most ? CPYTHON_FULL : CPYTHON_BROKEN);
+  rw_python_flush(walk);
+
+  capture->sample.pieces += walk->pieces;
+  capture->runtime_cost += steps * RW_PYTHON_FRAME_COST;
+  // A uprobe's program can be preempted by another run, which takes over the state. Both samples are then
+  // lost.
+  walk->failed |= walk->batch.piece.time != capture->sample.piece.time;
+  capture->failed |= walk->failed;
+}

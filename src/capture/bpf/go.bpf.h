@@ -1,11 +1,68 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
+// A Go thread moves between a goroutine's stack and a system stack, both of
+// which may lie in the heap. This tells where they end, and copies the other one.
 #pragma once
 
 #include "capture/bpf/pieces.bpf.h"
+#include "capture/bpf/user_word.bpf.h"
+#include "runtimes/go/plan.h"
 
-static __always_inline void rw_go_collect(struct rw_capture* capture, const __u64* plan, __u64 sp) {}
+// Before Go 1.21, the runtime takes a thread that C started to have this much stack above it.
+#define RW_GO_GUESSED_STACK 1024
+#define RW_GO_FOREIGN_STACK (32 << 10)
+
+// The runtime's description of the thread, which starts with its system stack's g.
+static __always_inline __u64 rw_go_m(const struct rw_capture* capture, const struct go_plan* plan) {
+  const __u64 offset = plan->tls_offset_at ? rw_user_word(plan->tls_offset_at) : plan->tls_offset;
+  return rw_user_word(rw_user_word(capture->sample.tls_base + offset) + GO_G_M);
+}
+
+// The end of the stack of `g` if it holds `sp`, or else 0.
+__noinline __u64 rw_go_end_of(__u64 g, __u64 sp) {
+  __u64 bounds[2];
+  bpf_probe_read_user(bounds, sizeof bounds, (void*)g);
+  return sp >= bounds[0] && sp <= bounds[1] ? bounds[1] : 0;
+}
 
 // The end of the Go stack that holds `sp`, or 0 if it is none.
-static __always_inline __u64 rw_go_stack_end(struct rw_capture* capture, const __u64* plan, __u64 sp) {
-  return 0;
+static __always_inline __u64 rw_go_stack_end(struct rw_capture* capture, const __u64* words, __u64 sp) {
+  const struct go_plan* plan = (const struct go_plan*)words;
+  const __u64 m = rw_go_m(capture, plan);
+  if (!m) return 0;
+  const __u64 goroutine = rw_user_word(m + plan->m_goroutine);
+  const __u64 end = goroutine ? rw_go_end_of(goroutine, sp) : 0;
+  // With cgo the system stack is the C library's, and the runtime only estimates its bounds.
+  return end || plan->has_cgo ? end : rw_go_end_of(rw_user_word(m), sp);
+}
+
+static __always_inline void rw_go_collect(struct rw_capture* capture, const __u64* words, __u64 sp) {
+  const struct go_plan* plan = (const struct go_plan*)words;
+  const __u64 m = rw_go_m(capture, plan);
+  if (!m) return;
+  struct rw_bytes* bytes = rw_begin_bytes(capture, RW_PAYLOAD, sizeof(struct go_thread));
+  if (!bytes) return;
+  struct go_thread* thread = (struct go_thread*)(bytes + 1);
+  const __u64 goroutine = rw_user_word(m + plan->m_goroutine);
+  *thread = (struct go_thread){.goroutine = goroutine, .mark = GO_THREAD_MARK};
+  if (plan->has_cgo) thread->system_sp = rw_user_word(rw_user_word(m) + GO_G_SAVED_SP);
+
+  __u64 start = 0;
+  __u64 end = 0;
+  if (goroutine) {
+    bpf_probe_read_user(&thread->goroutine_sp, 2 * sizeof(__u64), (void*)(goroutine + GO_G_SAVED_SP));
+    if (!rw_go_end_of(goroutine, sp)) {
+      // A call of the vDSO leaves the goroutine without saving its state.
+      start = rw_user_word(m + plan->m_vdso_sp) - 2 * sizeof(__u64);
+      if (!rw_go_end_of(goroutine, start)) start = thread->goroutine_sp;
+      end = rw_go_end_of(goroutine, start);
+    } else if (plan->has_cgo) {
+      // C may have called this goroutine back.
+      start = thread->system_sp;
+      end = rw_go_end_of(rw_user_word(m), start);
+      if (end - start >= RW_GO_GUESSED_STACK && end - start < RW_GO_FOREIGN_STACK)
+        end = start + RW_GO_FOREIGN_STACK;
+    }
+  }
+  rw_end_bytes(capture, bytes, sizeof *thread);
+  rw_copy_range(capture, start, end);
 }
