@@ -41,14 +41,24 @@ void split_inlined_methods(std::vector<FrameDescription::Line>& lines) {
 }  // namespace
 
 bool ScriptStacks::add_frame(std::string_view line) {
-  const auto [id, is_new] = frame_texts_.insert(line);
-  if (is_new) {
-    const auto frame = parse_script_frame(line);
-    lines_.push_back(frame ? Line{frame->address, true, frame->inlined} : Line{});
-    has_modules_ = has_modules_ || (frame && !frame->module.empty());
+  u32 id = chain_.empty() ? kNone : lines_[chain_.back().frame_line].next;
+  if (id == kNone || frame_texts_[id] != line) {
+    id = number_of(line);
+    if (!lines_[id].is_frame) return false;
+    if (!chain_.empty()) lines_[chain_.back().frame_line].next = id;
   }
-  if (lines_[id].is_frame) chain_.push_back({id, kNone, lines_[id].inlined});
-  return lines_[id].is_frame;
+  chain_.push_back({id, kNone, lines_[id].inlined});
+  return true;
+}
+
+u32 ScriptStacks::number_of(std::string_view line) {
+  const auto [id, is_new] = frame_texts_.insert(line);
+  if (!is_new) return id;
+  const auto frame = parse_script_frame(line);
+  lines_.push_back(frame ? Line{.address = frame->address, .is_frame = true, .inlined = frame->inlined}
+                         : Line{});
+  has_modules_ = has_modules_ || (frame && !frame->module.empty());
+  return id;
 }
 
 bool ScriptStacks::add_source(std::string_view line) {
@@ -82,24 +92,31 @@ void ScriptStacks::finish(Sample& sample) {
     sample.end = end == StackEnd::unverified && frames_.size() == kPerfMaxStack ? StackEnd::max_stack : end;
     if (is_marker) frames_.pop_back();
   }
-  sample.stack = interner_.intern(profile_.stacks, frames_);
+  sample.stack = interners_[sample.thread % interners_.size()].intern(profile_.stacks, frames_);
 }
 
-FrameId ScriptStacks::frame_for(std::span<const Entry> innermost_first) {
+FrameId& ScriptStacks::known_frame(std::span<const Entry> innermost_first) {
+  if (innermost_first.size() == 1 && innermost_first[0].source_line == kNone)
+    return lines_[innermost_first[0].frame_line].frame;
   StackId run = kEmptyStack;
   for (const Entry& entry : innermost_first) {
     run = runs_.intern(run, entry.frame_line);
     if (entry.source_line != kNone) run = runs_.intern(run, ~entry.source_line);
   }
-  if (run >= frame_of_run_.size()) frame_of_run_.resize(runs_.size(), kNone);
-  if (frame_of_run_[run] != kNone) return frame_of_run_[run];
+  frame_of_run_.resize(runs_.size(), kNone);
+  return frame_of_run_[run];
+}
+
+FrameId ScriptStacks::frame_for(std::span<const Entry> innermost_first) {
+  FrameId& frame = known_frame(innermost_first);
+  if (frame != kNone) return frame;
   const FrameDescription description = describe(innermost_first);
   const std::string& name = description.lines.front().function;
   const auto marked = end_marked_by(name);
-  frame_of_run_[run] = profile_.frames.add_frame(description);
+  frame = profile_.frames.add_frame(description);
   ends_.resize(profile_.frames.frame_count());
   ends_.back() = {marked.value_or(end_at_function(name)), marked.has_value()};
-  return frame_of_run_[run];
+  return frame;
 }
 
 FrameDescription ScriptStacks::describe(std::span<const Entry> innermost_first) const {

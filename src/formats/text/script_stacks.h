@@ -1,6 +1,8 @@
 // Builds stacks from the frame lines of `perf script` text. Each distinct line is parsed once.
 #pragma once
 
+#include <array>
+
 #include "formats/text/script_line.h"
 #include "formats/text/text_index.h"
 
@@ -27,6 +29,8 @@ class ScriptStacks {
 
   struct Line {
     u64 address = 0;
+    u32 next = kNone;       // The line that followed it last time, and most likely will again.
+    FrameId frame = kNone;  // When it is a frame by itself.
     bool is_frame = false;
     bool inlined = false;
   };
@@ -38,6 +42,8 @@ class ScriptStacks {
   };
 
   FrameId frame_for(std::span<const Entry> innermost_first);
+  FrameId& known_frame(std::span<const Entry> innermost_first);
+  u32 number_of(std::string_view line);
   FrameDescription describe(std::span<const Entry> innermost_first) const;
 
   Profile& profile_;
@@ -54,7 +60,7 @@ class ScriptStacks {
   // By frame: what it says of a stack that ends there, and whether it is only a marker.
   std::vector<std::pair<StackEnd, bool>> ends_;
   std::vector<FrameId> frames_;
-  StackInterner interner_;
+  std::array<StackInterner, 16> interners_;  // By thread, since threads take turns in the text.
 };
 
 }  // namespace rootward::text
