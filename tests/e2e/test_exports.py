@@ -1,0 +1,105 @@
+"""Each export, read by the program that it is for."""
+
+import base64
+import html
+import json
+import os
+import re
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from harness import conda, folded, info, npm, rootward, run
+from texts import sample, saved
+
+DEBIAN_GO = Path("/usr/lib/go-1.19/bin/go")
+ODD_NAME = 'f<"a\\b">(größe)'
+DEPTH = 9000
+COSTS = {"_start": (0, 6), "main": (0, 6), "inner": (3, 3), "outer": (0, 3), ODD_NAME: (2, 2), "sys": (1, 1),
+         "[truncated: budget]": (0, 1), "down": (1, 1)}
+
+
+@pytest.fixture
+def profile():
+    inlined = sample("_start;main;outer").replace("\n", "\n\t            122f inner+0x10 (inlined)\n", 1)
+    return saved(inlined * 3 + sample(f"_start;main;{ODD_NAME}", time=2) * 2 +
+                 sample("_start;main;sys@[kernel.kallsyms]", time=3) +
+                 sample("[truncated: budget]" + ";down" * DEPTH, time=4))
+
+
+def export(path, kind, *arguments):
+    rootward("export", path, "--format", kind, "-o", f"out.{kind}", *arguments)
+    return Path(f"out.{kind}").resolve()
+
+
+@pytest.mark.parametrize("kind", ["folded", "pprof", "script"])
+def test_what_we_write_we_read_back(profile, kind):
+    copy = export(profile, kind, "--annotate")
+    assert folded(copy, "--annotate") == folded(profile, "--annotate")
+    assert {key: info(copy)[key] for key in ("samples", "whole", "truncated", "max_depth")} == {
+        "samples": 7, "whole": 6, "truncated": {"budget": 1}, "max_depth": DEPTH}
+    if kind != "folded":
+        assert folded(copy, "--weight", "value", "--tid", 10) == folded(profile, "--weight", "value")
+
+
+@pytest.mark.skipif(not DEBIAN_GO.exists(), reason="needs Debian's golang-1.19-go")
+def test_pprof(profile):
+    path = export(profile, "pprof")
+    top = run(DEBIAN_GO, "tool", "pprof", "-top", "-sample_index=samples", path).stdout
+    rows = re.findall(r"^ +(\d+) +\S+ +\S+ +(\d+) +\S+% +(.*)$", top, re.MULTILINE)
+    assert {name.removesuffix(" (inline)"): (int(own), int(total)) for own, total, name in rows} == COSTS
+    assert "inner (inline)" in top
+    assert "of 7ms total" in run(DEBIAN_GO, "tool", "pprof", "-top", path).stdout
+    rewritten = run(DEBIAN_GO, "tool", "pprof", "-proto", path, text=False).stdout
+    assert folded(saved(rewritten, "again.pb.gz")) == folded(profile)
+
+
+@pytest.mark.slow
+def test_speedscope(profile):
+    page = npm("speedscope@1.25.0") / "dist" / "release" / "index.html"
+    content = base64.b64encode(export(profile, "speedscope").read_bytes()).decode()
+    loader = saved(f"speedscope.loadFileFromBase64('out.speedscope.json', '{content}')", "load.js").resolve()
+    shown = run("chromium", "--headless", "--no-sandbox", "--user-data-dir=browser", "--enable-unsafe-swiftshader",
+                "--disable-background-networking", "--virtual-time-budget=60000", "--dump-dom",
+                f"file://{page}#localProfilePath={loader}&view=sandwich").stdout
+    rows = re.findall(r"<td[^>]*>(\d+) \(.*?<td[^>]*>(\d+) \(.*?</span>(.*?)</td>", shown)
+    assert {html.unescape(name): (int(own), int(total)) for total, own, name in rows} == COSTS
+
+
+@pytest.mark.slow
+def test_firefox(profile):
+    command = [conda("node24") / "node", npm("@firefox-devtools/profiler-cli@0.10.0") / "dist" / "profiler-cli.js"]
+    # The path of its socket must be short.
+    with tempfile.TemporaryDirectory() as sessions:
+
+        def ask(*arguments, **options):
+            return run(*command, *arguments, env={**os.environ, "PROFILER_CLI_SESSION_DIR": sessions}, **options)
+
+        try:
+            # It gives its own server only half a second to start, and the server starts all the same.
+            ask("load", export(profile, "firefox"), status=None)
+            deadline = time.monotonic() + 120
+            while (answer := ask("thread", "functions", "--thread", "t-0", "--json", status=None)).returncode != 0:
+                assert time.monotonic() < deadline, answer.stderr
+                time.sleep(0.5)
+        finally:
+            ask("stop", status=None)
+    rows = json.loads(answer.stdout)["functions"]
+    assert {row["name"]: (row["selfSamples"], row["totalSamples"]) for row in rows} == COSTS
+
+
+def test_timelines_keep_threads_order_and_values():
+    path = saved(sample("main;b", time=2) + sample("main;a", time=1) + sample("run", comm="gui", tid=11, time=1.5))
+    document = json.loads(export(path, "speedscope", "--weight", "value").read_text())
+    names = [frame["name"] for frame in document["shared"]["frames"]]
+    assert [(track["name"], track["unit"], [names[stack[-1]] for stack in track["samples"]], track["weights"])
+            for track in document["profiles"]] == [
+        ("app 10", "nanoseconds", ["a", "b"], [1e6, 1e6]), ("gui 11", "nanoseconds", ["run"], [1e6])]
+    threads = json.loads(export(path, "firefox").read_text())["threads"]
+    assert [(thread["name"], thread["samples"]["time"]) for thread in threads] == [("app", [0, 1000]), ("gui", [500])]
+
+
+def test_pprof_keeps_the_total_of_fractional_weights():
+    assert Counter(folded(export(saved("a;b 0.4\na;c 0.4\na;d 1.2\n"), "pprof"))).total() == 2
