@@ -30,8 +30,8 @@ class ExportCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
     declare_input(arguments, paths_);
-    arguments.choice("--format", {"folded", "pprof", "speedscope", "firefox", "chrome", "script"}, format_,
-                     "The format to write");
+    arguments.choice("--format", {"folded", "pprof", "speedscope", "firefox", "chrome", "perf", "script"},
+                     format_, "The format to write");
     arguments.text("-o,--output", "OUT", output_, "Where to write (default: standard output)");
     declare_weight(arguments, weight_, "Weigh by samples, or by the event's own quantity");
     arguments.flag("--annotate", annotate_, "Mark kernel, JIT and inlined frames in folded stacks");
@@ -64,6 +64,11 @@ class ExportCommand final : public Command {
 
  private:
   Result<> write_all_events(Profile& profile, std::span<const Sample> samples, OutputFile& out) const {
+    if (format_ == "perf") {
+      RW_ASSIGN(const perf::WriteSummary summary, perf::write_perf_data(profile, samples, out, output_));
+      for (const std::string& note : summary.notes) profile.note(note);
+      return {};
+    }
     write_script(profile, samples, out);
     if (std::any_of(samples.begin(), samples.end(), [](const Sample& sample) { return sample.count != 1; }))
       profile.note(

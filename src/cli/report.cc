@@ -11,8 +11,6 @@
 namespace rootward {
 namespace {
 
-constexpr double kDefaultTreePercent = 1;
-
 Result<> add_sort_keys(const std::string& keys, ReportOptions& options) {
   for (const std::string_view key : split(keys, ',')) {
     if (key == "self" || key == "total")
@@ -81,7 +79,7 @@ class ReportCommand final : public Command {
   Result<> write(const ReportSubject& subject) {
     RW_ASSIGN(OutputFile out, OutputFile::create("-"));
     const bool is_tree = tree_ || bottom_up_;
-    table_.apply(options_, out, is_tree ? kDefaultTreePercent : 0);
+    table_.apply(options_, out, is_tree);
     if (!options_.grouping.has_tasks() && !options_.grouping.module) options_.grouping.function = true;
     const Report report{subject, options_, Terminal::of(out), out};
     const std::string function = callers_ + callees_;

@@ -21,16 +21,19 @@ void TableArguments::declare(Arguments& arguments) {
     return Error{"'" + std::string(text) + "' is not a number from 0 to 100"};
   };
   arguments.flag("--json", json_, "Write JSON");
-  arguments.number("--limit", "N", limit_, "At most N rows; 0 for all (default: 30 on a terminal)");
+  arguments.number("--limit", "N", limit_,
+                   "At most N rows; 0 for all (default: all, or a screenful on a terminal)");
   arguments.option("--percent-limit", "PERCENT", parse_percent, "Leave out rows that weigh less");
   declare_weight(arguments, weight, "Weigh by samples, or by the event's own quantity");
 }
 
-void TableArguments::apply(ReportOptions& options, const OutputFile& out, double default_percent) const {
-  const u64 limit = limit_.value_or(out.is_terminal() && !json_ ? 30 : 0);
+void TableArguments::apply(ReportOptions& options, const OutputFile& out, bool is_tree) const {
+  const bool is_screen = out.is_terminal() && !json_;
+  const u64 limit = limit_.value_or(!is_screen || percent_ ? 0 : is_tree ? 100 : 30);
   options.json = json_;
   options.most_rows = limit == 0 ? SIZE_MAX : limit;
-  options.least_percent = percent_.value_or(json_ ? 0 : default_percent);
+  options.least_percent = percent_.value_or(is_tree && !json_ ? 1 : 0);
+  options.elides_chains = limit_ ? limit != 0 : is_screen;
 }
 
 }  // namespace rootward

@@ -15,7 +15,7 @@ class TableArguments {
   void declare(Arguments& arguments);
 
   // A terminal gets a screenful of rows by default, and a file or a pipe all of them.
-  void apply(ReportOptions& options, const OutputFile& out, double default_percent = 0) const;
+  void apply(ReportOptions& options, const OutputFile& out, bool is_tree = false) const;
 
   std::optional<Weight> weight;
 

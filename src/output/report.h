@@ -12,6 +12,7 @@ struct ReportOptions {
   bool json = false;
   std::size_t most_rows = SIZE_MAX;
   double least_percent = 0;
+  bool elides_chains = false;  // Whether a tree leaves out the middle of long runs without forks.
 };
 
 // One event of one input.

@@ -31,6 +31,8 @@ class Table {
 
   void add(std::vector<Cell> row);
 
+  std::size_t size() const { return rows_.size(); }
+
   // A column of text that is empty in every row is left out.
   void write(OutputFile& out) const;
 

@@ -225,6 +225,6 @@ def test_merge_adds_up_inputs_of_any_format():
 
 def test_a_failed_merge_leaves_every_file_as_it_was():
     path = saved(THREADS)
-    rootward("merge", path, "-o", path, status=1)
+    rootward("merge", path, "-o", path, status=2)
     rootward("merge", path, "missing", "-o", "out.data", status=1)
     assert os.listdir() == [path.name] and path.read_text() == THREADS

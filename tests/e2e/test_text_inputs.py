@@ -145,17 +145,17 @@ def test_text_without_samples_says_why():
 @pytest.mark.parametrize("options", [["-g"], ["--call-graph", "dwarf,4096"], []], ids=["fp", "dwarf", "flat"])
 def test_any_choice_of_fields_gives_the_same_stacks(compiled, options):
     shutil.copy(compiled("inlined_loop.c", "-g", "-fno-omit-frame-pointer", "-static"), "my app")
-    run("perf", "record", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F", 200, "--sample-cpu", "-d",
+    run("perf", "record", "-o", "perf.data", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F", 200, "--sample-cpu", "-d",
         "--intr-regs=ax", *options, "./my app")
 
     def stacks(fields):
-        path = saved(run("perf", "script", "-F", ",".join(["ip", "sym", *fields])).stdout)
+        path = saved(run("perf", "script", "-i", "perf.data", "-F", ",".join(["ip", "sym", *fields])).stdout)
         assert not info(path)["counters"], fields
         has_comm = "comm" in fields or "tid" in fields or "pid" in fields
         return Counter(stack[has_comm:] for stack, n in folded(path).items() for _ in range(int(n)))
 
     expected = stacks(["comm", "tid", "time", "event"])
-    assert sum(expected.values()) == run("perf", "script", "-G", "-F", "time").stdout.count("\n")
+    assert sum(expected.values()) == run("perf", "script", "-i", "perf.data", "-G", "-F", "time").stdout.count("\n")
     assert ("outer", "middle", "inner") in {stack[-3:] for stack in expected} or "dwarf,4096" not in options
     fields = "comm pid tid cpu time period event dso symoff srcline addr misc iregs".split()
     choose = random.Random(len(options))

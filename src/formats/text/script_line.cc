@@ -116,6 +116,14 @@ bool starts_trailer(std::string_view word) {
          is_branch_entry(word);
 }
 
+std::string_view before_trailer(std::string_view line) {
+  for (std::string_view rest = line; !rest.empty();) {
+    const std::size_t length = line.size() - rest.size();
+    if (starts_trailer(next_word(rest).text)) return line.substr(0, length);
+  }
+  return line;
+}
+
 // Where " (MODULE)" starts, at the end of `text`.
 std::size_t module_start(std::string_view text) {
   if (!text.ends_with(')')) return text.npos;
@@ -204,9 +212,10 @@ std::optional<ScriptFrame> parse_script_frame(std::string_view line) {
 }
 
 std::optional<ScriptSource> parse_script_source(std::string_view line) {
-  if (line.size() < 5 || !line.starts_with("  ") || line[2] == ' ' || line.find(": ") != line.npos)
-    return std::nullopt;
-  line.remove_prefix(2);
+  if (line.size() < 5 || !line.starts_with("  ") || line[2] == ' ') return std::nullopt;
+  // After a sample of one line, the fields that follow its frame come here.
+  line = before_trailer(line.substr(2));
+  if (line.find(": ") != line.npos) return std::nullopt;
   ScriptSource source{.inlined = remove_suffix(line, " (inlined)")};
   if (line.ends_with(')')) line = line.substr(0, line.rfind(" (discriminator"));
   // Without line tables perf prints "MODULE[ADDRESS]".
@@ -222,22 +231,17 @@ std::optional<ScriptSource> parse_script_source(std::string_view line) {
 }
 
 std::string_view frame_in_tail(std::string_view tail) {
-  // The data address and weights come before the frame and look much like it.
+  // The data address and weights come before the frame and look much like it; a physical address follows it.
+  tail = before_trailer(tail);
   const char* start = nullptr;
-  const char* end = nullptr;
-  const char* module_end = nullptr;
-  std::string_view rest = tail;
-  for (Word word; !(word = next_word(rest)).text.empty() && !starts_trailer(word.text);) {
-    const bool follows_frame = module_end != nullptr && trim(rest).empty();
-    if (word.is_address() && !follows_frame) {
-      start = word.text.begin();
-      module_end = nullptr;
-    }
-    if (start == nullptr || (word.is_address() && follows_frame)) continue;
-    end = word.text.end();
-    if (word.text.ends_with(')')) module_end = end;
+  bool follows_module = false;
+  for (std::string_view rest = tail; !rest.empty();) {
+    const Word word = next_word(rest);
+    if (word.is_address() && follows_module && trim(rest).empty()) return {start, word.text.begin()};
+    if (word.is_address()) start = word.text.begin();
+    follows_module = start != nullptr && word.text.ends_with(')');
   }
-  if (start != nullptr) return {start, end};
+  if (start != nullptr) return {start, tail.end()};
   // Text that has lost its padding.
   tail = trim(tail);
   return tail.ends_with(')') && parse_script_frame(tail) ? tail : std::string_view();

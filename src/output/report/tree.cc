@@ -69,7 +69,7 @@ class TreeDrawer {
     }
   }
 
-  void draw() {
+  Table draw() && {
     for (std::size_t first = 0, last = 0; first < rows_.size(); first = ++last) {
       while (last + 1 < rows_.size() && rows_[last + 1].depth > rows_[last].depth &&
              !has_later_sibling_[last + 1])
@@ -78,7 +78,7 @@ class TreeDrawer {
       if (rows_[first].depth > 0) forks_.push_back({rows_[first].depth, has_later_sibling_[first]});
       draw_chain(fold_cycles(rows_.subspan(first, last + 1 - first)));
     }
-    table_.write(report_.out);
+    return std::move(table_);
   }
 
  private:
@@ -122,7 +122,7 @@ class TreeDrawer {
   }
 
   void draw_chain(std::span<const DrawnRow> chain) {
-    const bool is_long = report_.options.most_rows != SIZE_MAX && chain.size() > 3 * kChainEnds;
+    const bool is_long = report_.options.elides_chains && chain.size() > 3 * kChainEnds;
     const std::size_t gap_start = is_long ? kChainEnds : chain.size();
     const std::size_t gap_end = is_long ? chain.size() - kChainEnds : chain.size();
     for (std::size_t i = 0; i < gap_start; ++i) draw_row(chain[i], i == 0);
@@ -195,6 +195,22 @@ void write_tree_json(const Report& report, const CallTree& tree, std::span<const
   json.end_array().end_object();
 }
 
+// Raises the least share of a row until the tree is short enough, and gives that share.
+double write_tree_table(const Report& report, const CallTree& tree, std::vector<OutlineRow> rows,
+                        Direction direction, double whole) {
+  constexpr double kSteps[] = {0.01, 0.1, 0.5, 1, 2, 3, 5, 10, 20, 50};
+  for (double percent = report.options.least_percent;;) {
+    const Table table = TreeDrawer(report, tree, rows, direction).draw();
+    const double* next = std::upper_bound(std::begin(kSteps), std::end(kSteps), percent);
+    if (table.size() <= report.options.most_rows || next == std::end(kSteps)) {
+      table.write(report.out);
+      return percent;
+    }
+    percent = *next;
+    std::erase_if(rows, [&](const OutlineRow& row) { return row.cost.total < whole * percent / 100; });
+  }
+}
+
 bool names_any_thread(const Profile& profile) {
   for (ThreadId id = 0; id < profile.threads.size(); ++id)
     if (!profile.threads[id].comm.empty()) return true;
@@ -227,12 +243,12 @@ Result<> write_tree(const Report& report, const std::string& function, Direction
     return {};
   }
   write_heading(report);
-  if (!rows.empty()) TreeDrawer(report, tree, rows, direction).draw();
+  const double percent = write_tree_table(report, tree, rows, direction, whole);
   std::string legend = direction == Direction::callees ? "Callees are below their callers."
                                                        : "Callers are below their callees.";
-  if (options.least_weight > 0)
-    legend += fmt::format(" Rows under {}%{} are left out; see --percent-limit.",
-                          report.options.least_percent, function.empty() ? "" : " of the first");
+  if (percent > 0)
+    legend += fmt::format(" Rows under {}%{} are left out; see --percent-limit.", percent,
+                          function.empty() ? "" : " of the first");
   report.out.write(report.terminal.paint(report.terminal.wrap(legend, 0), Ink::dim));
   return {};
 }
