@@ -16,8 +16,8 @@ def java_home(version: int) -> Path:
     raise toolbox.Unavailable("openjdk-17-jdk-headless is not installed")
 
 
-def javac_command(version: int, packages: str, output: Path) -> list[str | Path]:
-    """Compiles the files that match `packages` in Apache BCEL, as JDK 21's sources have it."""
+def javac_command(version: int, classes: str, output: Path) -> list[str | Path]:
+    """Compiles the classes that match a pattern in Apache BCEL, as JDK 21's sources have it."""
     library = "java.xml/com/sun/org/apache/bcel/internal"
 
     def unpack(folder: Path) -> None:
@@ -27,4 +27,4 @@ def javac_command(version: int, packages: str, output: Path) -> list[str | Path]
     folder = toolbox.cached("java-sources", unpack)
     return [java_home(version) / "bin" / "javac", "-nowarn", "-implicit:none",
             "--patch-module", f"java.xml={folder}/java.xml",
-            "-d", output, *sorted((folder / library).glob(f"{packages}/*.java"))]
+            "-d", output, *sorted((folder / library).glob(f"{classes}.java"))]

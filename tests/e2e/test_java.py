@@ -138,10 +138,11 @@ def test_every_instruction_between_methods(java, version, flags):
         mapping = next(line for line in Path(f"/proc/{jvm.pid}/maps").read_text().splitlines() if "libjvm" in line)
         steps = run(BUILD / "tools/step_java", jvm.pid, first_thread, mapping.split()[-1], mapping.split("-")[0],
                     15_000).stdout
-    stacks = parse_folded(steps)
-    whole = only(stacks, lambda stack: stack[0] == "whole")
-    assert weight(whole) >= 0.999 * weight(stacks) > 0
-    for stack in whole:
+    # While a frame is being deoptimised, it is in pieces.
+    stacks = only(parse_folded(steps), lambda stack: stack[-1] not in ("DeoptimizationBlob", "UncommonTrapBlob"))
+    assert weight(stacks) > 10_000
+    for stack in stacks:
+        assert stack[0] == "whole", stack
         own = [frame.rpartition(".")[2] for frame in stack if frame.startswith("Transitions")]
         assert own == ["main", "first", "second", "third"][:len(own)] and UNKNOWN not in stack
 
@@ -149,7 +150,7 @@ def test_every_instruction_between_methods(java, version, flags):
 @pytest.mark.slow
 @each_version
 def test_javac(record, version, tmp_path):
-    path = record("--", *installed(lambda version: javac_command(version, "util", tmp_path), version))
+    path = record("--", *installed(lambda version: javac_command(version, "util/BCELFactory", tmp_path), version))
     stacks = folded(path, "--annotate")
     assert whole_share(info(path)) >= 0.95
     for thread, root in [("C1 CompilerThre", "CompileBroker::compiler_thread_loop"),

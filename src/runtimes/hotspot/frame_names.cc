@@ -2,6 +2,11 @@
 
 namespace rootward::hotspot {
 
+FrameId FrameNames::entered(u64 address, u64 time) {
+  const Method* method = methods_.find(address, time);
+  return method != nullptr ? add({methods_.line(*method, 0)}, FrameKind::java) : unknown_method();
+}
+
 bool FrameNames::is_bytecode_of(u64 method, u64 pointer, u64 time) {
   const Method* found = methods_.find(method, time);
   return found != nullptr && found->has_bytecode(pointer);
@@ -11,12 +16,12 @@ FrameId FrameNames::name_interpreted(u64 address, u64 bytecode, u64 time) {
   const Method* method = methods_.find(address, time);
   if (method == nullptr) return unknown_method();
   // The pointer is from the sample's instant, so it tells whether we read the right method.
-  const bool at_entry = bytecode == 0 || bytecode == method->bytecodes;
-  if (!at_entry && !method->has_bytecode(bytecode)) return unknown_method();
+  const bool is_native = method->bytecode_size == 0 && (bytecode == 0 || bytecode == method->bytecodes);
+  if (!is_native && !method->has_bytecode(bytecode)) return unknown_method();
   Interpreted& known = interpreted_[bytecode != 0 ? bytecode : address];
   if (known.method != method)
     known = {method,
-             add({methods_.line(*method, at_entry ? 0 : bytecode - method->bytecodes)}, FrameKind::java)};
+             add({methods_.line(*method, is_native ? 0 : bytecode - method->bytecodes)}, FrameKind::java)};
   return known.frame;
 }
 

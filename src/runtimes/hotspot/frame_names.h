@@ -13,14 +13,16 @@ class FrameNames {
   FrameNames(const Layout& layout, Host& host)
       : layout_(layout), host_(host), methods_(layout, Target(host)) {}
 
-  // An interpreted frame, from its Method* and the pointer to its bytecode. A
-  // frame that has not run any bytecode has a null pointer.
+  // An interpreted frame, from its Method* and the pointer to its bytecode, which a native method lacks.
   FrameId interpreted(u64 method, u64 bytecode, u64 time) {
     const Interpreted* known = interpreted_.find(bytecode != 0 ? bytecode : method);
     if (known != nullptr && known->method->address == method && known->method->holds_at(time)) [[likely]]
       return known->frame;
     return name_interpreted(method, bytecode, time);
   }
+
+  // An interpreted frame that is still being built.
+  FrameId entered(u64 address, u64 time);
 
   bool is_bytecode_of(u64 method, u64 pointer, u64 time);
 

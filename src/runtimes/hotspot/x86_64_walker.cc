@@ -171,12 +171,13 @@ std::optional<Walker::Position> Walker::step_interpreted(const Position& at, con
       !read(at.fp - kSenderSpSlot, sender_sp) || sender_sp - at.fp > kLargestLocals)
     return std::nullopt;
   // The slot is written at calls, and is the last of a new frame to be pushed.
+  const bool has_slot = at.sp <= at.fp - kBytecodeSlot;
   if (interrupted != nullptr && interrupted->has(kBytecodeRegister) &&
       names_.is_bytecode_of(method, (*interrupted)[kBytecodeRegister], time_))
     bytecode = (*interrupted)[kBytecodeRegister];
-  else if (at.sp <= at.fp - kBytecodeSlot && !read(at.fp - kBytecodeSlot, bytecode))
+  else if (has_slot && !read(at.fp - kBytecodeSlot, bytecode))
     return std::nullopt;
-  frames_->push_back(names_.interpreted(method, bytecode, time_));
+  frames_->push_back(has_slot ? names_.interpreted(method, bytecode, time_) : names_.entered(method, time_));
 
   // The callee's locals extend the caller's frame, which ended at `sender_sp`.
   std::optional<Position> caller = above(at.fp + 16);
@@ -242,7 +243,7 @@ std::optional<Walker::Position> Walker::step_frameless(const Blob& blob, const F
     const u64 fp = lookahead_[rbp];
     if (part.kind == FramelessCode::prologue) {
       if (stop->kind != Instruction::jump || stop->address != part.code.end) continue;
-      frames_->push_back(names_.interpreted(lookahead_.read(fp - kMethodSlot), 0, time_));
+      frames_->push_back(names_.entered(lookahead_.read(fp - kMethodSlot), time_));
       const Position caller{lookahead_.read(fp + 8), lookahead_.read(fp - kSenderSpSlot),
                             lookahead_.read(fp)};
       return returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
@@ -263,11 +264,12 @@ std::optional<Walker::Position> Walker::step_stub(const Blob& blob, const Regist
   lookahead_.start(blob.serial, blob.code, registers, *memory_, Lookahead::Order::depth_first);
   while (const std::optional<Lookahead::Stop> stop = lookahead_.next())
     if (const std::optional<Position> caller = leaving_stub(blob, *stop)) return caller;
-  // Those that deoptimise or find an exception's handler do not return to their caller.
+  // Those that deoptimise do not return to their caller.
   return above_checked(blob, registers[rsp]);
 }
 
 std::optional<Walker::Position> Walker::leaving_stub(const Blob& blob, const Lookahead::Stop& stop) {
+  if (blob.name.find("handle_exception") != std::string::npos) return leaving_for_handler(stop);
   if (stop.kind == Instruction::call || stop.kind == Instruction::poll) return std::nullopt;
   if (stop.kind == Instruction::jump_register && blob.kind == Blob::stub) {
     // On the way to an exception's handler, the return address has just been popped.
@@ -279,6 +281,20 @@ std::optional<Walker::Position> Walker::leaving_stub(const Blob& blob, const Loo
   const bool returns_to_c = blob.kind == Blob::stub && stop.kind == Instruction::ret &&
                             !is_generated(caller.pc) && host_.is_code(caller.pc);
   return returns_to_c || returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
+}
+
+// C1's stub holds the throwing pc as its return address, and then replaces it with the handler's.
+std::optional<Walker::Position> Walker::leaving_for_handler(const Lookahead::Stop& stop) {
+  const u64 fp = lookahead_[rbp];
+  Position caller{lookahead_.read(fp + 8), fp + 16, lookahead_.read(fp)};
+  if (stop.kind == Instruction::call)
+    return returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
+  if (stop.kind != Instruction::ret && stop.kind != Instruction::jump_register) return std::nullopt;
+  caller = stop.kind == Instruction::ret ? returning() : Position{stop.address, lookahead_[rsp], fp};
+  const Blob* handler = cache_.find(caller.pc, time_);
+  if (handler == nullptr || handler->kind != Blob::compiled) return std::nullopt;
+  frames_->push_back(names_.compiled(*handler, nullptr, time_));
+  return above(caller.sp + handler->frame_size);
 }
 
 Walker::Position Walker::returning() const {

@@ -61,6 +61,7 @@ class Walker {
   Position returning() const;
   Position calling_interpreter() const;
   std::optional<Position> leaving_stub(const Blob& blob, const Lookahead::Stop& stop);
+  std::optional<Position> leaving_for_handler(const Lookahead::Stop& stop);
 
   std::optional<Position> above(u64 frame_end);
   std::optional<Position> above_checked(const Blob& blob, u64 sp);
