@@ -1,6 +1,7 @@
 #include "capture/bpf_capture.h"
 
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/capability.h>
@@ -72,7 +73,9 @@ bool ProcessSettingsMap::set(i32 pid, const ProcessSettings& settings) {
 void ProcessSettingsMap::forget(i32 pid) { bpf_map_delete_elem(map.get(), &pid); }
 
 std::optional<Error> bpf_obstacle(const KernelSettings& kernel) {
-  if (!kernel.is_at_least(5, 19))
+  // Some distributions carry newer BPF in older kernels.
+  if (!kernel.is_at_least(5, 19) &&
+      libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_dynptr_data, nullptr) != 1)
     return Error{fmt::format("Linux {} is too old for the BPF program, which needs 5.19", kernel.release),
                  "Use a newer kernel."};
   if (!kernel.has_capability(CAP_SYS_ADMIN) &&

@@ -17,6 +17,9 @@ constexpr u64 kKernelSampleFields =
 // leaves room for the header, those fields, the period, the chain's length and two markers.
 constexpr u64 kDeepestKernelChain = (perf::kLargestRecord - perf::kRecordHeaderSize) / 8 - 6 - 3;
 
+// A record larger than its ring is never written.
+constexpr u64 kSmallestSampleRing = 128 << 10;
+
 class KernelSampler final : public Source {
  public:
   // `chains_lack_user_side`: the kernel's settings leave it out of samples in the kernel.

@@ -170,13 +170,13 @@ class SamplerBuilder {
   Result<> add_kernel_sampler() {
     for (auto& [spec, id] : events_) RW_TRY(ask_for_stacks(spec));
     const bool with_dumps = events_.front().spec.attribute.sample_stack_user != 0;
-    // A record larger than its ring is never written.
-    constexpr u64 kSmallestRing = 128 << 10;
+
     const u64 share = kernel_.lockable_bytes().value_or(512 << 20) / session_.cpus().size();
-    const u64 bytes = std::clamp<u64>(std::bit_floor(share), kSmallestRing, with_dumps ? 16 << 20 : 4 << 20);
+    const u64 bytes =
+        std::clamp<u64>(std::bit_floor(share), kSmallestSampleRing, with_dumps ? 16 << 20 : 4 << 20);
     // A dump wakes us at once: the rest of its stack is read before it can change.
     RW_ASSIGN(PerfRings rings,
-              PerfRings::create(session_.cpus(), bytes, kSmallestRing, with_dumps ? 1 : bytes));
+              PerfRings::create(session_.cpus(), bytes, kSmallestSampleRing, with_dumps ? 1 : bytes));
     profile_.properties["capture"] = with_dumps                              ? "dump"
                                      : options_.call_graph == CallGraph::lbr ? "lbr"
                                                                              : "fp";
