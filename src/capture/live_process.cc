@@ -5,8 +5,6 @@
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 
-#include <ctime>
-
 #include "base/text.h"
 #include "binary/mapped_file.h"
 
@@ -21,12 +19,6 @@ std::pair<u64, u64> hex_pair(std::string_view word, char separator) {
 }
 
 }  // namespace
-
-u64 monotonic_now() {
-  timespec now{};
-  ::clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1'000'000'000ULL + now.tv_nsec;
-}
 
 std::size_t read_process_memory(i32 pid, u64 address, std::span<u8> into) {
   const iovec local{into.data(), into.size()};

@@ -1,12 +1,10 @@
 // Looking at a running process, without stopping or changing it.
 #pragma once
 
+#include "base/clock.h"
 #include "model/events.h"
 
 namespace rootward {
-
-// The clock of every live record, in nanoseconds.
-u64 monotonic_now();
 
 // Returns how many bytes it got; if none, errno says why.
 std::size_t read_process_memory(i32 pid, u64 address, std::span<u8> into);

@@ -217,6 +217,12 @@ u64 Process::function_start(u64 address) {
   return start == 0 ? 0 : start + *place.mapping->bias;
 }
 
+std::optional<u64> Process::linked_address(const Binary& binary, u64 address) {
+  const Place place = locate(address);
+  if (place.table == nullptr || place.mapping->image->binary.get() != &binary) return std::nullopt;
+  return place.linked;
+}
+
 std::optional<StackEnd> Process::step_native(Cursor& cursor, const Memory& memory) {
   return step_over_native_frame(*this, *capture_, memory, cursor);
 }

@@ -46,6 +46,7 @@ class Process final : public CodeMap, public Host {
   bool is_code(u64 address) override { return space_.find(address) != nullptr; }
   bool is_anonymous_code(u64 address) override;
   u64 function_start(u64 address) override;
+  std::optional<u64> linked_address(const Binary& binary, u64 address) override;
   std::optional<StackEnd> step_native(Cursor& cursor, const Memory& memory) override;
   FrameId add_frame(FrameDescription description) override {
     return machine_.add_frame(std::move(description));

@@ -30,6 +30,11 @@ class Host {
   // Where the unwind tables' entry that covers `address` starts, in the process; 0 if there is none.
   virtual u64 function_start(u64 address) = 0;
 
+  // Where `address` was linked, if it lies in any mapping of `binary`.
+  virtual std::optional<u64> linked_address(const Binary& /*binary*/, u64 /*address*/) {
+    return std::nullopt;
+  }
+
   // During a walk: steps `cursor` over one native frame by the walker's own rules, appending
   // nothing. Returns nothing on success, else how the walk would end there.
   virtual std::optional<StackEnd> step_native(Cursor& cursor, const Memory& memory) = 0;
