@@ -32,6 +32,7 @@ struct rw_python_walk {
   __u64 thread;
   __u64 frame;
   __u64 cframe;
+  __u64 milestone;  // A frame that was passed, to tell a circle by.
   __u64 keys[2 * RW_PYTHON_KEYS];
   __u8 frame_bytes[128 + sizeof(__u64)];
   __u64 code[CPYTHON_CODE_WORDS];
@@ -130,11 +131,13 @@ static __always_inline __u64 rw_python_frame_word(const struct rw_python_walk* w
 }
 
 // Global, like the others here, so that the verifier checks it once. Returns 1 when the walk is over.
-__noinline int rw_python_step(void) {
+__noinline int rw_python_step(__u32 index) {
   struct rw_python_walk* walk = rw_python_walk();
   if (!walk || !walk->frame || walk->failed) return 1;
   const struct cpython_plan* plan = &walk->plan;
   const __u64 frame = walk->frame;
+  if (index != 0 && frame == walk->milestone) return 1;
+  if ((index & (index - 1)) == 0) walk->milestone = frame;
   if (bpf_probe_read_user(walk->frame_bytes, RW_PYTHON_FRAME_BYTES, (void*)frame) != 0) return 1;
   walk->frame = rw_python_frame_word(walk, plan->frame_previous);
   const int is_entry = walk->frame_bytes[plan->frame_entry & 127] >= plan->entry_value;
@@ -158,7 +161,7 @@ __noinline int rw_python_step(void) {
   return 0;
 }
 
-static long rw_python_next_frame(__u32 index, void* unused) { return rw_python_step() != 0; }
+static long rw_python_next_frame(__u32 index, void* unused) { return rw_python_step(index) != 0; }
 
 // The interpreter keeps each thread's state under a pthread key, whether or not
 // the thread holds the GIL. The state is known by its thread id, which is the TLS base.
@@ -189,7 +192,7 @@ static __always_inline void rw_cpython_collect(struct rw_capture* capture, const
 
   walk->frame = walk->cframe = rw_user_word(walk->thread + plan->thread_frame);
   if (plan->has_cframes) walk->frame = rw_user_word(walk->cframe + plan->cframe_frame);
-  rw_python_append(walk, 0, 0, CPYTHON_START);
+  rw_python_append(walk, walk->frame, 0, CPYTHON_START);
   const __u64 allowed = rw_config.stack_budget / RW_PYTHON_FRAME_CHARGE;
   const __u64 most = allowed < (1 << 23) ? allowed : 1 << 23;  // The limit of bpf_loop.
   const __u64 steps = bpf_loop(most, rw_python_next_frame, 0, 0);

@@ -19,6 +19,8 @@ namespace {
 
 constexpr std::string_view kLoopSymbol = "_PyEval_EvalFrameDefault";
 
+constexpr u64 kPrologueBytes = 256;
+
 // The interpreter runs some Python code before it turns its trampolines on.
 constexpr u32 kStartUpSamples = 30;
 constexpr u64 kStartUpNanoseconds = 200'000'000;
@@ -91,7 +93,8 @@ class PythonRuntime final : public Runtime {
                                 leave_trampoline(cursor, memory, kTrampolineFrame);
 
     const std::optional<Frames::Loop> found = python_.peek();
-    if (found && found->anchor >= loop.registers[x86_64::rsp] && found->anchor < top) {
+    if (found && found->anchor >= loop.registers[x86_64::rsp] && found->anchor < top &&
+        !is_half_linked(loop)) {
       python_.take();
       if (found->frames.empty()) append_native();
       frames.insert(frames.end(), found->frames.begin(), found->frames.end());
@@ -113,6 +116,17 @@ class PythonRuntime final : public Runtime {
     // A loop that is just starting or returning runs no frames.
     const bool is_unlinked = is_newest && (found ? found->anchor >= top : python_.end() == StackEnd::root);
     return is_unlinked ? Step{Step::moved} : Step{Step::ended, StackEnd::runtime};
+  }
+
+  // Up to 3.12, a loop that is starting points the thread at its structure before
+  // it fills that in. What an earlier loop left there may look like a list of
+  // frames, but it does not start with the frame that this one was given.
+  bool is_half_linked(const Cursor& loop) const {
+    if (minor_ > 12 || !loop.exact || loop.registers.pc - mapped_.bias - loop_.address > kPrologueBytes)
+      return false;
+    for (unsigned number = 0; number < Registers::kCount; ++number)
+      if (loop.registers.has(number) && loop.registers[number] == python_.newest()) return false;
+    return true;
   }
 
   void note_missing_frames() {

@@ -25,7 +25,7 @@ void Frames::read(const Capture& capture) {
     const auto record = load<cpython_record>(capture.payload.data() + index * sizeof(cpython_record));
     if ((index == 0) != (record.position == CPYTHON_START)) return;  // It is another runtime's payload.
     switch (record.position) {
-      case CPYTHON_START: break;
+      case CPYTHON_START: newest_ = record.address; break;
       case CPYTHON_LOOP: loops_.push_back({record.address, frames_.size()}); break;
       case CPYTHON_END: end_ = StackEnd::root; return;
       case CPYTHON_FULL: end_ = StackEnd::budget; return;

@@ -19,6 +19,9 @@ class Frames {
   // Starts on another sample.
   void read(const Capture& capture);
 
+  // Where the newest frame lay in the process.
+  u64 newest() const { return newest_; }
+
   // The newest loop that has not been taken, if the payload has all its frames.
   std::optional<Loop> peek() const;
   void take() { ++next_loop_; }
@@ -54,6 +57,7 @@ class Frames {
   // The sample in hand.
   std::vector<FrameId> frames_;
   std::vector<LoopEnd> loops_;
+  u64 newest_ = 0;
   std::size_t next_loop_ = 0;
   StackEnd end_ = StackEnd::runtime;
 };

@@ -49,11 +49,11 @@ struct cpython_record {
 
 // A frame has its code object's address and stamp. The other kinds are:
 enum {
-  CPYTHON_START = -100,
-  CPYTHON_LOOP,    // An evaluation loop's frames end here. The address lies in its native frame.
-  CPYTHON_END,     // The thread has no older frames.
-  CPYTHON_FULL,    // It has more than the byte budget allows.
-  CPYTHON_BROKEN,  // The next could not be read.
+  CPYTHON_START = -100,  // The address is that of the newest frame.
+  CPYTHON_LOOP,          // An evaluation loop's frames end here. The address lies in its native frame.
+  CPYTHON_END,           // The thread has no older frames.
+  CPYTHON_FULL,          // It has more than the byte budget allows.
+  CPYTHON_BROKEN,        // The next could not be read.
 };
 
 static inline __u64 cpython_mix(__u64 hash, __u64 value) {

@@ -35,6 +35,8 @@ enum class Role : u8 {
 
 Role role_of(const Function& function) {
   static constexpr std::pair<std::string_view, Role> kRoles[] = {
+      {"_rt0_amd64_linux", Role::outermost},
+      {"_rt0_amd64", Role::outermost},
       {"runtime.asyncPreempt", Role::injected},
       {"runtime.sigpanic", Role::injected},
       {"runtime.sigpanic0", Role::injected},

@@ -88,11 +88,11 @@ func main() {
 		case "deep":
 			recurse(1500, bottom)
 		case "deeper":
-			recurse(100000, bottom)
+			recurse(100000, func() { repeat(200, spin) })
 		case "inlining":
 			inlining()
 		case "wait":
-			os.Stdout.WriteString("ready\n")
+			println("ready")
 			recurse(1500, func() { repeat(60000, spin) })
 		default:
 			repeat(200, repeated[place])

@@ -2,8 +2,6 @@
 package main
 
 import (
-	"encoding/json"
-	"os"
 	"runtime"
 	"syscall"
 )
@@ -36,12 +34,11 @@ func spin() {
 func bottom() {
 	addresses := make([]uintptr, 200000)
 	frames := runtime.CallersFrames(addresses[:runtime.Callers(2, addresses)])
-	var callers [][]any
 	for more := true; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
-		callers = append(callers, []any{frame.Function, frame.File, frame.Line})
+		print(frame.Function, "\t", frame.File, "\t", frame.Line, ";")
 	}
-	json.NewEncoder(os.Stdout).Encode(callers)
+	println()
 	repeat(100, spin)
 }
