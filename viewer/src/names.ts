@@ -30,7 +30,8 @@ const SCOPE_END = /::|\/|\.(?=\D)(?!(?:isra|part|constprop|cold|llvm|so)\b)/g;
 
 /** The offsets at which the parts of a name begin, all but the first. */
 function partStarts(plain: string): number[] {
-  const qualified = plain.includes("+0x") ? "" : (QUALIFIED_NAME.exec(plain)?.[0] ?? "");
+  if (plain.includes("+0x")) return [plain.lastIndexOf("+0x") + 1];
+  const qualified = QUALIFIED_NAME.exec(plain)?.[0] ?? "";
   return [...qualified.matchAll(SCOPE_END)].map((end) => end.index + end[0].length);
 }
 
@@ -41,10 +42,12 @@ export function shortForms(name: string): [string, string, string, string] {
   return [name, plain, plain.slice(starts.at(-2) ?? 0), plain.slice(starts.at(-1) ?? 0) || plain];
 }
 
-/** The longest short form of up to `length` characters, or else the name's last two parts. */
+/** About `length` characters at most, unless the last part alone has more. */
 export function brief(name: string, length: number): string {
-  const [, plain, twoParts] = shortForms(name);
-  return plain.length <= length ? plain : twoParts;
+  const [, plain, twoParts, last] = shortForms(name);
+  if (plain.length <= length) return plain;
+  const room = length - last.length;
+  return twoParts.length <= length ? twoParts : room < 6 ? last : `${twoParts.slice(0, room - 1)}…${last}`;
 }
 
 /** The class or namespace, or else the first word: what related functions have in common. */

@@ -95,8 +95,10 @@ export class Palette {
     return colour;
   }
 
-  ofChange(amount: Amount): number {
-    const change = changeOf(amount) / (Math.max(amount.part, beforeOf(amount)) || 1);
+  /** A box of a few `pixels` is paler: its change is mostly the noise of sampling. */
+  ofChange(amount: Amount, pixels: number): number {
+    const emphasis = Math.min(1, 0.3 + 0.05 * pixels);
+    const change = (emphasis * changeOf(amount)) / (Math.max(amount.part, beforeOf(amount)) || 1);
     return this.changes[Math.round((change + 1) * CHANGE_STEPS)];
   }
 

@@ -126,6 +126,11 @@ export function dataTests() {
     }
   });
 
+  it("does not let a small recursion swallow its large caller", () => {
+    const paths = foldedPaths("eval;add", "eval;add", `eval;${repeated("sort;eval", 4)}`);
+    assert.deepEqual(paths, { "eval;add": 2, "eval;sort*4;eval": 1 });
+  });
+
   it("keeps the leaf of every stack when it folds", () => {
     forTangles(({ stacks, profile, folded }) => {
       const leaves = Object.entries(ownWeights(profile, folded())).flatMap(([path, weight]) =>
@@ -160,7 +165,7 @@ export function dataTests() {
       ["java/util/HashMap.<init>", "HashMap.<init>", "<init>"],
       ["encoding/json.(*decodeState).value", "(*decodeState).value", "value"],
       ["run (app/main.py:12)", "run (app/main.py:12)", "run (app/main.py:12)"],
-      ["libc.so.6+0x2724a", "libc.so.6+0x2724a", "libc.so.6+0x2724a"],
+      ["libc.so.6+0x2724a", "libc.so.6+0x2724a", "0x2724a"],
       ["Lio/netty/Loop;.run(I)Ljava/lang/Object;", "Loop;.run", "run"],
       ["walk.isra.0", "walk.isra.0", "walk.isra.0"],
     ];

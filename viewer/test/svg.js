@@ -47,6 +47,13 @@ export function svgTests() {
     assert.equal(boxes("flame", input, "--expand-recursion").length, 20_002);
   });
 
+  it("does not let one rare stack set its height", () => {
+    const input = textFile("main;hot 999\nmain;a;b;c 1\n");
+    assert.match(readFileSync(draw(".svg", "flame", input), "utf8"), /left out at the top: 2</);
+    assert.equal(boxes("flame", input).length, 4);
+    assert.equal(boxes("flame", input, "--expand-recursion").length, 6);
+  });
+
   it("colours a difference, with what vanished", () => {
     const [all, added, gone] = boxes("diff", textFile("gone 10\n"), textFile("added 30\n"));
     assert.equal(gone.title, "gone (10 samples → 0 samples)");

@@ -32,7 +32,7 @@ constexpr std::string_view kPageHead = R"(<!DOCTYPE html>
 // Deflate is what browsers can undo by themselves.
 std::string compress_for_browser(std::string_view bytes) {
   const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor(
-      libdeflate_alloc_compressor(4), libdeflate_free_compressor);
+      libdeflate_alloc_compressor(2), libdeflate_free_compressor);
   std::string packed(libdeflate_zlib_compress_bound(compressor.get(), bytes.size()), '\0');
   packed.resize(
       libdeflate_zlib_compress(compressor.get(), bytes.data(), bytes.size(), packed.data(), packed.size()));

@@ -39,14 +39,28 @@ std::vector<u32> occurrences(const std::vector<StackId>& previous) {
   return count;
 }
 
+// For each node, the weight that calls its subject again less the weight that does not.
+std::vector<double> recurring_surplus(const Rows& calls, const std::vector<StackId>& previous) {
+  std::vector<double> total(previous.size()), surplus(previous.size());
+  for (StackId node = calls.tree.size(); node-- > 1;) {
+    total[node] += calls.boxes[node].weight;
+    total[calls.tree.parent(node)] += total[node];
+    surplus[node] -= total[node];
+    surplus[previous[node]] += 2 * total[node];
+  }
+  return surplus;
+}
+
 // For each node, the first node of its recursion, or itself.
-std::vector<StackId> recursion_heads(const StackTable& tree, const std::vector<StackId>& previous) {
+std::vector<StackId> recursion_heads(const Rows& calls, const std::vector<StackId>& previous) {
+  const StackTable& tree = calls.tree;
+  const std::vector<double> surplus = recurring_surplus(calls, previous);
   const std::vector<u32> count = occurrences(previous);
   std::vector<StackId> head(tree.size());
   std::iota(head.begin(), head.end(), 0);
   for (StackId node = 1; node < tree.size(); ++node) {
     const StackId start = previous[node];
-    if (start == 0) continue;
+    if (start == 0 || (head[start] == start && surplus[start] < 0)) continue;
     const u32 length = tree.depth(node) - tree.depth(start);
     if (length > 1 && head[tree.parent(node)] <= start) head[node] = head[tree.parent(node)];
     if (head[node] != node || length > kLongestLap) continue;
@@ -79,7 +93,7 @@ Box& box_at(Rows& rows, StackId node) {
 // Both take and give weights without the callees'.
 Rows fold_recursion(const Rows& calls, std::size_t subject_count) {
   const std::vector<StackId> previous = previous_occurrences(calls, subject_count);
-  const std::vector<StackId> head = recursion_heads(calls.tree, previous);
+  const std::vector<StackId> head = recursion_heads(calls, previous);
   const std::vector<u32> laps = recursion_laps(previous, head);
   Rows rows{.boxes = {calls.boxes[0]}};
   std::vector<StackId> row(head.size());

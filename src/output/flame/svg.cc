@@ -18,6 +18,7 @@ constexpr double kPictureWidth = 1200;
 constexpr double kMargin = 12;
 constexpr double kGraphWidth = kPictureWidth - 2 * kMargin;
 constexpr double kNarrowestBox = 0.25;
+constexpr double kNarrowestRow = 6;   // Without a floor, one rare stack would set the height.
 constexpr double kGlyphWidth = 6.65;  // Of an 11-pixel monospaced font, whichever it is.
 constexpr u32 kRowHeight = 17;
 constexpr u32 kHeaderHeight = 64;
@@ -53,11 +54,15 @@ class Picture {
 
   void draw() {
     const std::vector<PlacedBox> placed = place_boxes();
-    u32 depth = 0;
-    for (const PlacedBox& box : placed) depth = std::max(depth, rows_.tree.depth(box.node));
-    const u32 base = kHeaderHeight + depth * kRowHeight;
-    draw_header(base + kRowHeight + kLegendHeight);
-    for (const PlacedBox& box : placed) draw_box(box, base - rows_.tree.depth(box.node) * kRowHeight);
+    const std::vector<double> widths = row_widths(placed);
+    const double least = graph_.expand_recursion ? 0 : kNarrowestRow;
+    const auto shown = static_cast<u32>(
+        std::count_if(widths.begin() + 1, widths.end(), [&](double width) { return width >= least; }));
+    const u32 base = kHeaderHeight + shown * kRowHeight;
+    draw_header(base + kRowHeight + kLegendHeight, widths.size() - 1 - shown);
+    for (const PlacedBox& box : placed)
+      if (const u32 depth = rows_.tree.depth(box.node); depth <= shown)
+        draw_box(box, base - depth * kRowHeight);
     if (placed.empty()) draw_text(kMargin, base + 12, "This profile has no samples.");
     draw_legend(base + kRowHeight + 12);
     out_.write("</svg>\n");
@@ -91,6 +96,16 @@ class Picture {
     return placed;
   }
 
+  std::vector<double> row_widths(const std::vector<PlacedBox>& placed) const {
+    std::vector<double> widths(1);
+    for (const PlacedBox& box : placed) {
+      const u32 depth = rows_.tree.depth(box.node);
+      if (depth == widths.size()) widths.push_back(0);
+      widths[depth] += box.width;
+    }
+    return widths;
+  }
+
   std::string amount(double weight) const {
     const auto& [event, by_value] = graph_.events[0];
     if (by_value && event.unit != Unit::count) return format_amount(weight, event.unit);
@@ -114,7 +129,9 @@ class Picture {
            (input.profile.lost == 0 ? "" : "; " + with_commas(input.profile.lost) + " lost");
   }
 
-  void draw_header(u32 height) {
+  void draw_header(u32 height, std::size_t omitted_rows) {
+    const std::string omission =
+        omitted_rows == 0 ? "" : "; rows of slivers left out at the top: " + with_commas(omitted_rows);
     out_.write(fmt::format(
         R"(<?xml version="1.0" encoding="UTF-8"?>
 <svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" fill="#1c1f24"
@@ -125,7 +142,7 @@ class Picture {
 <text x="{3}" y="46" font-family="sans-serif" font-size="12" fill="#5b626e">{5}</text>
 )",
         kPictureWidth, height, escape_markup(graph_.title), kMargin,
-        escape_markup(fit_text(graph_.title, 110)), escape_markup(subtitle())));
+        escape_markup(fit_text(graph_.title, 110)), escape_markup(subtitle() + omission)));
   }
 
   std::string_view name_of_subject(u32 subject) const {
@@ -150,16 +167,19 @@ class Picture {
     return "";
   }
 
-  u32 colour(StackId node) {
+  u32 colour(StackId node, double width) {
     const Box& box = rows_.boxes[node];
     const Style style = graph_.subjects[rows_.subject(node)].style;
     if (graph_.is_diff()) {
       const double change = (2 * box.after - box.weight) / std::max(box.after, box.weight - box.after);
       return mix_colours(look_of(Style::unchanged).light,
-                         look_of(change > 0 ? Style::grew : Style::shrank).light, std::abs(change));
+                         look_of(change > 0 ? Style::grew : Style::shrank).light,
+                         std::abs(change) * std::min(1.0, 0.3 + 0.05 * width));
     }
     if (style != Style::thread) legend_.emplace(style, rows_.inlined(node));
-    return kind_colour(style, rows_.inlined(node));
+    // Shades set neighbours apart.
+    const std::size_t shade = std::hash<std::string_view>{}(name_of_subject(rows_.subject(node))) % 24;
+    return mix_colours(kind_colour(style, rows_.inlined(node)), kWhite, static_cast<double>(shade) / 100);
   }
 
   void draw_box(const PlacedBox& box, u32 y) {
@@ -168,7 +188,8 @@ class Picture {
     const std::string tip =
         text + " (" + figures(rows_.boxes[box.node]) + ")" + (is_cut ? explanation(box.node) : "");
     out_.write("<g><title>" + escape_markup(tip) + "</title>");
-    draw_rectangle(box.x, y, box.width - std::min(1.0, box.width / 4), kRowHeight - 1, colour(box.node));
+    draw_rectangle(box.x, y, box.width - std::min(1.0, box.width / 4), kRowHeight - 1,
+                   colour(box.node, box.width));
     if (const double glyphs = (box.width - 7) / kGlyphWidth; glyphs >= 3)
       draw_text(box.x + 3, y + 12, fit_text(text, static_cast<std::size_t>(glyphs)));
     out_.write("</g>\n");

@@ -33,14 +33,15 @@ export function processName(lane: Lane): string {
   return lane.tracks.find(({ thread }) => thread.tid === thread.pid)?.thread.comm ?? lane.comm;
 }
 
-/** The weight in each of `count` equal slices of the time up to `span`. A wait is spread over its length. */
+/** The weight in each of `count` equal slices of the time up to `span`. Time is spread over its length. */
 export function histogram(tracks: Track[], measure: Measure, span: number, count: number): Float64Array {
   const bins = new Float64Array(count);
   const binsPerTick = count / span;
   for (const track of tracks) {
+    const isClock = track.event.kind === "sampled" && measure.unit === "nanoseconds";
     weightsOf(track, measure).forEach((weight, i) => {
       const start = track.time[i] * binsPerTick;
-      const length = measure.byValue ? track.duration[i] * binsPerTick : 0;
+      const length = binsPerTick * (isClock ? weight / 1000 : measure.byValue ? track.duration[i] : 0);
       if (length === 0) bins[Math.floor(start)] += weight;
       for (let bin = Math.floor(start); length > 0 && bin < Math.min(start + length, count); bin++) {
         bins[bin] += (weight * (Math.min(start + length, bin + 1) - Math.max(start, bin))) / length;

@@ -3,11 +3,22 @@
 // A lap is the path from a call of a function down to the next call of it. A lap is
 // recursive if every function on it occurs often on that stack: the longer the lap,
 // the more often. So an interpreter's dispatch loop, which recurs with a different
-// function in each lap, hides nothing. Recursive laps that touch make one recursion,
-// in whatever order its functions call each other. What they call stands under its
-// row, and so does the own weight of each function but the first.
+// function in each lap, hides nothing. A recursion begins only at a call of which at
+// least half the weight recurs, so that a small one does not swallow its large caller.
+//
+// Recursive laps that touch make one recursion, in whatever order its functions call
+// each other. What they call stands under its row, and so does the own weight of each
+// function but the first.
 import { subjectOf } from "./profile";
-import { GrowingTree, type Recursion, type Tree, addWeight, depths, previousOccurrences } from "./tree";
+import {
+  GrowingTree,
+  type Recursion,
+  type Tree,
+  accumulate,
+  addWeight,
+  depths,
+  previousOccurrences,
+} from "./tree";
 
 const FEWEST_LAPS = 3;
 const ALWAYS_ENOUGH_LAPS = 16;
@@ -31,13 +42,26 @@ function occurrences(previous: Int32Array): Int32Array {
   return count;
 }
 
-function findHeads({ size, parent }: Tree, depth: Int32Array, previous: Int32Array): Int32Array {
+/** For each node, the weight that calls its function again less the weight that does not. */
+function recurringSurplus(calls: Tree, previous: Int32Array): Float64Array {
+  const total = accumulate(calls, calls.self).all;
+  const surplus = new Float64Array(calls.size);
+  for (let node = 1; node < calls.size; node++) {
+    surplus[node] -= total[node];
+    surplus[previous[node]] += 2 * total[node];
+  }
+  return surplus;
+}
+
+function findHeads(calls: Tree, depth: Int32Array, previous: Int32Array): Int32Array {
+  const { size, parent } = calls;
+  const surplus = recurringSurplus(calls, previous);
   const count = occurrences(previous);
   const head = new Int32Array(size);
   for (let node = 1; node < size; node++) {
     head[node] = node;
     const start = previous[node];
-    if (start === 0) continue;
+    if (start === 0 || (head[start] === start && surplus[start] < 0)) continue;
     const length = depth[node] - depth[start];
     // A lap inside a known recursion needs no second look, which keeps this linear.
     if (length > 1 && head[parent[node]] <= start) head[node] = head[parent[node]];

@@ -3,6 +3,7 @@ import type { Profile } from "../data/profile";
 import { rowName, shortForms } from "../names";
 
 const LONGEST_LABEL = 600;
+const [WHOLE, PLAIN, TWO_PARTS, LAST_PART] = [0, 1, 2, 3];
 
 export class Labels {
   private readonly forms = new Map<number, string[]>();
@@ -19,13 +20,16 @@ export class Labels {
 
   /** The longest form of the row's name that fits, or else the start of the shortest. */
   fit(symbols: number[], room: number): string {
-    let text = "";
-    for (let level = 0; level < 4; level++) {
-      text = rowName(symbols, (subject) => this.form(subject, level));
+    const named = (level: number): string => rowName(symbols, (subject) => this.form(subject, level));
+    for (const level of [WHOLE, PLAIN, TWO_PARTS]) {
+      const text = named(level);
       if (this.fitting(text, room) === text.length) return text;
     }
-    const length = this.fitting(text, room - this.widthOf("…"));
-    return length < 2 ? "" : `${text.slice(0, length).replace(/[\ud800-\udbff]$/, "")}…`;
+    const last = named(LAST_PART);
+    if (this.fitting(last, room) < last.length) return this.cut(last, room, 2);
+    // "run" says less than "PassMana…run".
+    const scope = symbols.length === 1 ? named(TWO_PARTS).slice(0, -last.length) : "";
+    return this.cut(scope, room - this.widthOf(last), 5) + last;
   }
 
   widthOf(text: string): number {
@@ -38,6 +42,12 @@ export class Labels {
     const forms = this.forms.get(subject) ?? shortForms(this.profile.subjects[subject].name);
     this.forms.set(subject, forms);
     return forms[level];
+  }
+
+  /** The start of `text` and an ellipsis, or nothing if fewer than `least` characters fit. */
+  private cut(text: string, room: number, least: number): string {
+    const length = this.fitting(text, room - this.widthOf("…"));
+    return length < least ? "" : `${text.slice(0, length).replace(/[\ud800-\udbff]$/, "")}…`;
   }
 
   /** How many characters fit. */

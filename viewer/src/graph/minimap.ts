@@ -5,13 +5,36 @@ import { Bitmap } from "./bitmap";
 import type { Scene, Stretch } from "./scene";
 
 const TALLEST_ROW = 6;
+const LINE_HEIGHT = 2;
+
+/** Places rows in the minimap, measured from the root's end. */
+class DepthScale {
+  private readonly knee: number;
+
+  /** Where a few stacks are far deeper than the usual one, deeper rows get less and less room. */
+  constructor(
+    private readonly rows: number,
+    usualDepth: number,
+    readonly length: number,
+  ) {
+    this.knee = rows > 4 * usualDepth && length < rows * TALLEST_ROW ? usualDepth : 1000 * rows;
+  }
+
+  offsetOf(row: number): number {
+    return (this.length * Math.log1p(row / this.knee)) / Math.log1p(this.rows / this.knee);
+  }
+
+  rowAt(offset: number): number {
+    return this.knee * Math.expm1((offset / this.length) * Math.log1p(this.rows / this.knee));
+  }
+}
 
 export class Minimap {
   readonly element: HTMLElement;
   private readonly surface: Surface;
   private readonly frame = h("div.minimap-frame");
   private readonly bitmap = new Bitmap();
-  private rowHeight = 1;
+  private scale = new DepthScale(1, 1, 1);
   private flame = false;
 
   /** `centre` is asked to bring a row to the middle. */
@@ -24,7 +47,7 @@ export class Minimap {
       this.frame,
     );
     onDrag(this.element, () => ({
-      move: (_, y) => centre((this.flame ? this.surface.height - y : y) / this.rowHeight),
+      move: (_, y) => centre(this.scale.rowAt(this.flame ? this.surface.height - y : y)),
     }));
   }
 
@@ -35,27 +58,28 @@ export class Minimap {
   paint(scene: Scene, stretch: Stretch, rows: number): void {
     const { width, height } = this.surface;
     this.flame = scene.app.state.flame;
-    this.rowHeight = Math.min(height / rows, TALLEST_ROW);
-    const lines = Math.min(rows, Math.floor(height / 2));
+    const usualDepth = scene.layout.rowsReachedBy(scene.app.zoomed(), 0.25);
+    const scale = (this.scale = new DepthScale(rows, usualDepth, Math.min(height, rows * TALLEST_ROW)));
+    const lines = Math.floor(scale.length / LINE_HEIGHT);
+    const rowOf = (line: number): number => Math.floor(scale.rowAt((line * scale.length) / lines) + 0.01);
     this.bitmap.reset(width, lines);
     for (let line = 0; line < lines; line++) {
       const fill = scene.fill(this.bitmap, line, 0);
-      const first = Math.floor((line * rows) / lines);
-      scene.visitRow(first, stretch, width, 1, fill);
+      scene.visitRow(rowOf(line), stretch, width, 1, fill);
       // A line may stand for hundreds of rows, and a match in any of them must show.
-      const matched = scene.search?.firstRowFrom(first + 1) ?? rows;
-      if (matched >= Math.floor(((line + 1) * rows) / lines)) continue;
+      const matched = scene.search?.firstRowFrom(rowOf(line) + 1) ?? rows;
+      if (matched >= rowOf(line + 1)) continue;
       scene.visitRow(matched, stretch, width, 1, (node, left, right, matches, isRun) => {
         if (matches) fill(node, left, right, matches, isRun);
       });
     }
     const context = this.surface.clear(scene.palette.background);
-    this.bitmap.draw(context, this.flame ? height : 0, width, (this.flame ? -rows : rows) * this.rowHeight);
+    this.bitmap.draw(context, this.flame ? height : 0, width, this.flame ? -scale.length : scale.length);
   }
 
   showWindow(firstRow: number, rows: number): void {
-    const height = Math.max(rows * this.rowHeight, 6);
-    const offset = Math.min(firstRow * this.rowHeight, this.surface.height - height);
+    const height = Math.max(this.scale.offsetOf(firstRow + rows) - this.scale.offsetOf(firstRow), 6);
+    const offset = Math.min(this.scale.offsetOf(firstRow), this.surface.height - height);
     this.frame.style.height = `${height}px`;
     this.frame.style.top = `${this.flame ? this.surface.height - offset - height : offset}px`;
   }

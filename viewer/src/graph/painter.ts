@@ -135,32 +135,43 @@ export class Painter {
     if (text) this.context.fillText(text, left + indent + PADDING, top + ROW_HEIGHT / 2);
   }
 
-  /** Gives the width that it took. In a narrow box there is only the arrow. */
+  /** Gives the width that it took. A narrow box has no arrow, and a narrower one only a bar. */
   private paintBadge(recursion: Recursion, left: number, top: number, room: number, ink: string): number {
     const { context } = this;
     const full = badgeWidth(this.labels, recursion);
-    const width = full <= room ? full : ARROW_ROOM + 2 * PADDING;
+    const arrowRoom = full <= room ? ARROW_ROOM : 0;
+    const width = full - ARROW_ROOM + arrowRoom;
     const middle = top + BOX_HEIGHT / 2;
     context.fillStyle = ink;
+    if (width > room) {
+      context.fillRect(left + 2, middle - 6, 2, 12);
+      return 3;
+    }
+    context.globalAlpha = 0.82;
     context.beginPath();
     context.roundRect(left + 2, middle - 7, width - 3, 14, 7);
     context.fill();
+    context.globalAlpha = 1;
     context.fillStyle = this.scene.palette.background;
-    const x = left + 10.5;
+    context.fillText(badgeText(recursion), left + arrowRoom + 6, top + ROW_HEIGHT / 2);
+    if (arrowRoom > 0) this.paintArrow(left + 10.5, middle, recursion.expanded);
+    return width;
+  }
+
+  /** It points right, or towards the expanded rows. */
+  private paintArrow(x: number, y: number, expanded: boolean): void {
+    const { context } = this;
     const down = this.scene.app.state.flame ? -1 : 1;
     context.beginPath();
-    if (recursion.expanded) {
-      context.moveTo(x - 3.5, middle - 2 * down);
-      context.lineTo(x + 3.5, middle - 2 * down);
-      context.lineTo(x, middle + 3 * down);
-    } else {
-      context.moveTo(x - 2, middle - 3.5);
-      context.lineTo(x - 2, middle + 3.5);
-      context.lineTo(x + 3, middle);
+    for (const [along, across] of [
+      [-2, -3.5],
+      [-2, 3.5],
+      [3, 0],
+    ]) {
+      if (expanded) context.lineTo(x + across, y + along * down);
+      else context.lineTo(x + along, y + across);
     }
     context.fill();
-    if (width === full) context.fillText(badgeText(recursion), x + 6, top + ROW_HEIGHT / 2);
-    return width;
   }
 
   /** Fades a caller of the zoomed node, which is wider than it is drawn. */

@@ -1,7 +1,7 @@
 // Hovering shows a box's figures, and a click zooms to it or expands its recursion.
 import { h } from "../ui/dom";
 import { describeNode } from "./tooltip";
-import type { GraphView } from "./view";
+import type { GraphView, Hit } from "./view";
 
 const TOOLTIP_GAP = 14;
 
@@ -10,20 +10,22 @@ export function handlePointer(view: GraphView): void {
   const tooltip = h("div.tooltip", { role: "tooltip", hidden: "" });
   view.element.append(tooltip);
 
-  const hover = (node: number): void => {
-    tooltip.hidden = node < 0;
-    canvas.style.cursor = node < 0 ? "" : "pointer";
-    if (node === view.marks.hovered) return;
-    view.marks.hovered = node;
-    if (node >= 0) tooltip.replaceChildren(...describeNode(view.app, node));
+  let shown: Hit | null = null;
+  const hover = (hit: Hit | null): void => {
+    if (hit?.node === shown?.node && hit?.toggles === shown?.toggles) return;
+    shown = hit;
+    tooltip.hidden = !hit;
+    canvas.style.cursor = hit ? "pointer" : "";
+    if (hit) tooltip.replaceChildren(...describeNode(view.app, hit));
+    view.marks.hovered = hit?.node ?? -1;
     view.requestDraw();
   };
-  view.onMove = () => hover(-1);
+  view.onMove = () => hover(null);
 
   canvas.addEventListener("pointerleave", view.onMove);
   canvas.addEventListener("pointermove", (event) => {
     if (event.pointerType === "touch") return;
-    hover(view.hit(event.offsetX, event.offsetY)?.node ?? -1);
+    hover(view.hit(event.offsetX, event.offsetY));
     const left = Math.min(event.clientX + TOOLTIP_GAP, innerWidth - tooltip.offsetWidth - 8);
     const below = event.clientY + TOOLTIP_GAP;
     const top = below + tooltip.offsetHeight < innerHeight ? below : event.clientY - tooltip.offsetHeight - 8;

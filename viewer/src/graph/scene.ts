@@ -54,14 +54,14 @@ export class Scene {
   }
 
   /** As 0xRRGGBB. A run has its kind's plain colour: shades would be noise there. */
-  colour(node: number, matches: boolean, isRun: boolean): number {
+  private colour(node: number, pixels: number, matches: boolean, isRun: boolean): number {
     const { palette, layout } = this;
     const { profile } = this.app;
     if (this.search && !matches) return palette.dimmed;
     const symbol =
       !isRun && layout.tree.recursions.has(node) ? this.symbols(node)[0] : layout.tree.symbol[node];
     if (profile.isDiff && profile.subjects[subjectOf(symbol)].role !== "truncated") {
-      return palette.ofChange(amountAt(layout.total, node));
+      return palette.ofChange(amountAt(layout.total, node), matches ? Infinity : pixels);
     }
     return matches ? palette.match : isRun ? palette.ofKind(symbol) : palette.ofSymbol(symbol);
   }
@@ -69,7 +69,7 @@ export class Scene {
   /** Paints a line, with `gap` pixels after each box. What is thinner than a pixel is fainter. */
   fill(bitmap: Bitmap, line: number, gap: number): BoxVisitor {
     return (node, left, right, matches, isRun) => {
-      const colour = this.colour(node, matches, isRun);
+      const colour = this.colour(node, gap > 0 ? (right - left) / gap : Infinity, matches, isRun);
       const from = Math.round(left);
       const to = Math.max(Math.round(right) - (isRun ? 0 : gap), from + 1);
       const opacity = isRun && !matches ? Math.min(0.3 + 0.5 * (right - left), 0.75) : 1;

@@ -7,11 +7,12 @@ import { counted, formatCount, formatShare } from "../format";
 import { brief, membersOf, rowName, symbolsOfRow } from "../names";
 import { amountText, figures, origin, truncationAdvice } from "../ui/describe";
 import { type Child, h, present } from "../ui/dom";
+import type { Hit } from "./view";
 
 const LONGEST_NAME = 400;
 const MOST_MEMBERS = 8;
 
-function recursionNote(app: App, recursion: Recursion): HTMLElement {
+function recursionNote(app: App, recursion: Recursion, toggles: boolean): HTMLElement {
   const members = membersOf(app.profile, recursion);
   const names = members.map((symbol) => brief(app.profile.subjects[subjectOf(symbol)].name, 70));
   const more = members.length - MOST_MEMBERS;
@@ -24,7 +25,7 @@ function recursionNote(app: App, recursion: Recursion): HTMLElement {
         ...names.slice(0, MOST_MEMBERS).map((name) => h("li", name)),
         more > 0 && h("li", `and ${more} more`),
       ),
-    h("p.muted", recursion.expanded ? "Click the count to fold it." : "Click to expand it."),
+    toggles && h("p.muted", recursion.expanded ? "Click to fold it." : "Click to expand it."),
   );
 }
 
@@ -33,7 +34,7 @@ export function nodeName(app: App, node: number, shorten = (name: string): strin
   return rowName(symbols, (subject) => shorten(app.profile.subjects[subject].name));
 }
 
-export function describeNode(app: App, node: number): Child[] {
+export function describeNode(app: App, { node, toggles }: Hit): Child[] {
   const { tree, total, depth } = app.layout();
   const symbol = symbolsOfRow(app.profile, tree, node)[0];
   const recursion = tree.recursions.get(node);
@@ -53,7 +54,7 @@ export function describeNode(app: App, node: number): Child[] {
       joined > 0 && ["Joined", `${formatShare(joined, total.all[node])} of these stacks`],
       ["Row", formatCount(depth[node] + 1)],
     ]),
-    recursion && recursionNote(app, recursion),
+    recursion && recursionNote(app, recursion, toggles),
     truncationAdvice(app, subjectOf(symbol)),
   ]);
 }

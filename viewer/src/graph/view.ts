@@ -80,7 +80,7 @@ export class GraphView {
     if (!recursion) return { node, toggles: false };
     const left = Math.max(0, ((layout.x[node] - view.x) / view.width) * width);
     const isWide = (layout.width[node] / view.width) * width >= badgeWidth(this.labels, recursion);
-    // A sliver shows no count, so a click on it zooms as on any other.
+    // A narrow box shows no arrow, so a click on it zooms as on any other.
     const toggles = isWide && (!recursion.expanded || x - left <= badgeWidth(this.labels, recursion));
     return { node, toggles };
   }

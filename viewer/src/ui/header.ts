@@ -20,7 +20,7 @@ function facts(app: App): HTMLElement {
       const { range } = app.state;
       const parts = present([
         app.view().id !== app.measure().noun && app.view().id,
-        !isDiff && span > 0 && `in ${formatDuration(1000 * (range ? range[1] - range[0] : span))}`,
+        !isDiff && span > 0 && `over ${formatDuration(1000 * (range ? range[1] - range[0] : span))}`,
         !isDiff && `up to ${counted(maxDepth, "frames")} deep`,
       ]);
       element.replaceChildren(h("b", total), ...parts.map((part) => ` · ${part}`));

@@ -29,6 +29,8 @@ export class Surface {
     // An opaque canvas is black until it is first drawn on.
     canvas.style.opacity = "";
     context.setTransform(this.ratio, 0, 0, this.ratio, 0, 0);
+    // No ligatures, which would turn "0x10" into a product.
+    context.textRendering = "optimizeSpeed";
     context.fillStyle = colour;
     context.fillRect(0, 0, this.width + 1, this.height + 1);
     return context;

@@ -37,7 +37,7 @@ export function viewControls(app: App): HTMLElement {
     either("The root at the top or at the bottom", "flame", "Icicle", "Flame"),
     check("Fold recursion", "fold", "Draw each recursion as one row"),
     places.symbol.some(isInlined) && check("Inlined", "inlined", "Give inlined calls rows of their own"),
-    subjects.some(({ role }, id) => id > 0 && role === "thread") &&
+    subjects.slice(1).filter(({ role }) => role === "thread").length > 1 &&
       check("By thread", "threads", "Keep differently named threads apart"),
   );
 }
