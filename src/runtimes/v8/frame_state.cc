@@ -17,15 +17,16 @@ using x86_64::Instruction;
 constexpr FrameState kFramed = {FrameState::framed};
 constexpr FrameState kLost = {FrameState::lost};
 constexpr unsigned kGeneralRegisters = 16;
+constexpr unsigned kNoRegister = kGeneralRegisters;
 
 // The DWARF number of the general register that an operand is, or is part of.
-std::optional<unsigned> register_number(const ZydisDecodedOperand& operand) {
+unsigned register_number(const ZydisDecodedOperand& operand) {
   constexpr unsigned kFirstEight[] = {x86_64::rax, x86_64::rcx, x86_64::rdx, x86_64::rbx,
                                       x86_64::rsp, x86_64::rbp, x86_64::rsi, x86_64::rdi};
-  if (operand.type != ZYDIS_OPERAND_TYPE_REGISTER) return std::nullopt;
+  if (operand.type != ZYDIS_OPERAND_TYPE_REGISTER) return kNoRegister;
   const unsigned index =
       ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand.reg.value) - ZYDIS_REGISTER_RAX;
-  if (index >= kGeneralRegisters) return std::nullopt;
+  if (index >= kGeneralRegisters) return kNoRegister;
   return index < std::size(kFirstEight) ? kFirstEight[index] : index;
 }
 
@@ -56,7 +57,7 @@ struct Path {
   }
 
   FrameState value_of(const ZydisDecodedOperand& operand) const {
-    if (const auto number = register_number(operand)) return values[*number];
+    if (const unsigned number = register_number(operand); number != kNoRegister) return values[number];
     return is_stack_slot(operand) ? slot(operand.mem.disp.value) : kLost;
   }
 
@@ -68,12 +69,12 @@ struct Path {
   void execute(const Instruction& instruction) {
     const ZydisDecodedOperand& first = instruction.operands[0];
     const ZydisDecodedOperand& second = instruction.operands[1];
-    const auto target = instruction.operand_count > 0 ? register_number(first) : std::nullopt;
+    const unsigned target = instruction.operand_count > 0 ? register_number(first) : kNoRegister;
     const ZydisMnemonic name = instruction.mnemonic;
     if (name == ZYDIS_MNEMONIC_CALL) return;
     if (name == ZYDIS_MNEMONIC_PUSH) return pushed.push_back(value_of(first));
     if (name == ZYDIS_MNEMONIC_POP) {
-      if (target) values[*target] = slot(0);
+      if (target != kNoRegister) values[target] = slot(0);
       return drop(8);
     }
     if ((name == ZYDIS_MNEMONIC_ADD || name == ZYDIS_MNEMONIC_SUB) && target == x86_64::rsp &&
@@ -81,14 +82,16 @@ struct Path {
       return drop(name == ZYDIS_MNEMONIC_ADD ? second.imm.value.s : -second.imm.value.s);
     if (name == ZYDIS_MNEMONIC_LEA && target == x86_64::rsp && is_stack_slot(second))
       return drop(second.mem.disp.value);
-    if (name == ZYDIS_MNEMONIC_MOV && target && target != x86_64::rsp) {
-      values[*target] = value_of(second);
+    if (name == ZYDIS_MNEMONIC_MOV && target != kNoRegister && target != x86_64::rsp) {
+      values[target] = value_of(second);
       return;
     }
     for (u8 index = 0; index < instruction.operand_count; ++index) {
-      const auto number = register_number(instruction.operands[index]);
-      if (!number || (instruction.operands[index].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) == 0) continue;
-      values[*number] = kLost;
+      const unsigned number = register_number(instruction.operands[index]);
+      if (number == kNoRegister ||
+          (instruction.operands[index].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) == 0)
+        continue;
+      values[number] = kLost;
       if (number == x86_64::rsp) lose_stack();
     }
   }
