@@ -4,10 +4,8 @@
 
 #include <algorithm>
 
-#include "base/byte_reader.h"
-#include "base/flat_map.h"
 #include "binary/symbol_table.h"
-#include "runtimes/runtime.h"
+#include "runtimes/v8/builtins.h"
 #include "runtimes/v8/flags.h"
 #include "runtimes/v8/frame_state.h"
 
@@ -15,48 +13,23 @@ namespace rootward {
 namespace v8 {
 namespace {
 
-struct AddressRange {
-  u64 start = 0;
-  u64 size = 0;
-};
-
-// The builtins are the one large stretch of code without unwind tables, which
-// finds them in a stripped file too. It begins with the last function before them.
-AddressRange find_builtins(const ElfFile& elf) {
-  constexpr u64 kSmallest = 1 << 19;
-  const ElfFile::Section header = elf.segment(PT_GNU_EH_FRAME);
-  ByteReader table(header.bytes);
-  table.skip(12);
-  AddressRange widest;
-  for (std::optional<u64> before; table.remaining() >= 8; table.skip(4)) {
-    const u64 start = header.address + table.read<i32>();
-    if (before && start - *before > widest.size) widest = {*before, start - *before};
-    before = start;
-  }
-  return widest.size >= kSmallest ? widest : AddressRange{};
-}
-
 class V8Runtime final : public Runtime {
  public:
-  V8Runtime(MappedBinary mapped, Host& host)
-      : mapped_(std::move(mapped)), host_(host), builtins_(find_builtins(*mapped_.binary->elf())) {
-    builtins_.start += mapped_.bias;
-  }
+  V8Runtime(const MappedBinary& mapped, Host& host) : host_(host), builtins_(mapped, host) {}
 
   bool claims(u64 address) override {
-    return host_.is_anonymous_code(address) || (is_builtin(address) && host_.function_start(address) == 0);
+    return host_.is_anonymous_code(address) || builtins_.linked_address(address);
   }
 
   Step step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) override {
-    if (!std::exchange(has_run_, true)) note_missing_flags();
-    Registers& registers = cursor.registers;
-    const u64 pc = registers.pc;
-    frames.push_back(host_.native_frame(pc, !cursor.exact));
+    const Registers& registers = cursor.registers;
+    const Place place = place_of(registers.pc);
+    frames.push_back(host_.native_frame(place.named_at, !cursor.exact));
     if (!registers.has(x86_64::rbp)) return {Step::ended, StackEnd::no_rule};
 
-    const FrameState state = is_builtin(pc) ? builtin_state(pc)
-                             : cursor.exact ? compiled_state(registers, memory)
-                                            : FrameState{};
+    // Compiled code has a frame whenever it makes a call.
+    const FrameState state =
+        place.is_builtin || !cursor.exact ? place.state : compiled_state(registers, memory);
     if (state.kind != FrameState::framed) {
       if (leave_frameless(state, cursor, memory)) return {Step::moved};
       if (state.certain) return {Step::ended, StackEnd::runtime};
@@ -64,16 +37,26 @@ class V8Runtime final : public Runtime {
     return leave_frame(cursor, memory);
   }
 
- private:
-  bool is_builtin(u64 address) const { return address - builtins_.start < builtins_.size; }
-  bool is_generated(u64 address) const { return is_builtin(address) || host_.is_anonymous_code(address); }
-  Bytes builtin_code(u64 address) const { return mapped_.binary->elf()->bytes_at(address - mapped_.bias); }
+  std::optional<ChainFrame> name_in_chain(u64 address, bool is_return) override {
+    if (!host_.is_live()) return std::nullopt;
+    return ChainFrame{host_.native_frame(place_of(address).named_at, is_return)};
+  }
 
-  FrameState builtin_state(u64 pc) {
-    const auto [state, is_new] = builtin_states_.insert(pc);
-    const auto read = [this](u64 address) { return is_builtin(address) ? builtin_code(address) : Bytes{}; };
-    if (is_new) *state = frame_state_at(read, pc, CodeKind::builtin);
-    return *state;
+ private:
+  struct Place {
+    u64 named_at = 0;  // A builtin's copy has the original's name.
+    bool is_builtin = false;
+    FrameState state{};
+  };
+
+  Place place_of(u64 address) {
+    if (const Place* known = places_.find(address)) return *known;
+    if (places_.size() == 0) note_missing_flags();
+    const auto linked = builtins_.linked_address(address);
+    if (!linked) return places_[address] = {address};
+    const auto read = [this](u64 at) { return builtins_.code_at(at); };
+    return places_[address] = {builtins_.original_address(*linked), true,
+                               frame_state_at(read, *linked, CodeKind::builtin)};
   }
 
   // Code that a thread was running a moment ago is still there, but its address may be reused later.
@@ -82,8 +65,9 @@ class V8Runtime final : public Runtime {
     const u64 pc = registers.pc;
     const Bytes code(window, host_.read_live(pc, window));
     const auto read = [&](u64 address) {
-      if (is_builtin(address)) return builtin_code(address);
-      return address - pc < code.size() ? code.subspan(address - pc) : Bytes{};
+      if (address - pc < code.size()) return code.subspan(address - pc);
+      const auto linked = builtins_.linked_address(address);
+      return linked ? builtins_.code_at(*linked) : Bytes{};
     };
     if (!code.empty()) return frame_state_at(read, pc, CodeKind::compiled);
 
@@ -108,7 +92,7 @@ class V8Runtime final : public Runtime {
     if (state.kind == FrameState::in_register && registers.has(state.where)) caller = registers[state.where];
     if (state.kind == FrameState::on_stack && memory.read(sp + state.where, caller))
       sp += state.where + sizeof(u64);
-    if (!(state.certain ? host_.is_code(caller) : is_generated(caller))) return false;
+    if (!(state.certain ? host_.is_code(caller) : claims(caller))) return false;
     move(cursor, caller, sp, registers[x86_64::rbp]);
     return true;
   }
@@ -136,11 +120,9 @@ class V8Runtime final : public Runtime {
                              kInterpreterFlag));
   }
 
-  MappedBinary mapped_;
   Host& host_;
-  AddressRange builtins_;
-  FlatMap<FrameState> builtin_states_;
-  bool has_run_ = false;
+  Builtins builtins_;
+  FlatMap<Place> places_;
 };
 
 }  // namespace

@@ -1,0 +1,51 @@
+#include "runtimes/v8/builtins.h"
+
+#include <elf.h>
+
+#include "base/byte_reader.h"
+
+namespace rootward::v8 {
+namespace {
+
+constexpr u64 kPageSize = 4096;
+
+}  // namespace
+
+// The builtins are the one large stretch of code without unwind tables, which
+// finds them in a stripped file too. It begins with the last function before them.
+Builtins::Builtins(MappedBinary mapped, Host& host) : mapped_(std::move(mapped)), host_(host) {
+  constexpr u64 kSmallest = 1 << 19;
+  const ElfFile::Section header = mapped_.binary->elf()->segment(PT_GNU_EH_FRAME);
+  ByteReader table(header.bytes);
+  table.skip(12);
+  for (std::optional<u64> before; table.remaining() >= 8; table.skip(4)) {
+    const u64 start = header.address + table.read<i32>();
+    if (before && start > *before && start - *before > std::max(size_, kSmallest)) {
+      start_ = *before;
+      size_ = start - *before;
+    }
+    before = start;
+  }
+}
+
+// Both the builtins and their copy start on a page.
+void Builtins::look_for_copy(u64 page) {
+  u8 content[kPageSize];
+  if (!examined_pages_.insert(page).second || host_.read_live(page, content) != kPageSize) return;
+  const u64 first = (start_ + kPageSize - 1) / kPageSize * kPageSize;
+  const Bytes code = code_at(first);
+  for (u64 offset = 0; offset + kPageSize <= code.size() && holds(first + offset); offset += kPageSize)
+    if (std::memcmp(content, code.data() + offset, kPageSize) == 0) copy_bias_ = page - (first + offset);
+}
+
+std::optional<u64> Builtins::linked_address(u64 address) {
+  if (host_.is_anonymous_code(address)) {
+    if (!copy_bias_) look_for_copy(address / kPageSize * kPageSize);
+    if (copy_bias_ && holds(address - *copy_bias_)) return address - *copy_bias_;
+    return std::nullopt;
+  }
+  const auto linked = host_.linked_address(*mapped_.binary, address);
+  return linked && holds(*linked) && host_.function_start(address) == 0 ? linked : std::nullopt;
+}
+
+}  // namespace rootward::v8

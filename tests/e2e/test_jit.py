@@ -1,0 +1,110 @@
+"""Node, and code that any other JIT announces in a map or a jitdump file."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import PROGRAMS, ROOTWARD, conda, folded, info, needs_root, rootward, run, weight, whole_share
+
+pytestmark = needs_root
+
+CALLS = PROGRAMS / "calls.js"
+PATH = ["first", "second", "third", "fourth"]
+TIERS = {
+    "interpreted": ["--no-opt", "--no-maglev", "--no-sparkplug"],
+    "baseline": ["--no-opt", "--no-maglev", "--always-sparkplug"],
+    "optimised": ["--no-turbo-inlining", "--no-maglev-inlining"],
+}
+
+
+@pytest.fixture(params=["node", "node24"])
+def node(request):
+    return shutil.which("node") if request.param == "node" else conda("node24") / "node"
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_every_javascript_frame_is_there_in_order(record, node, tier):
+    recording = record("-F", 1999, "--", node, *TIERS[tier], CALLS, 1500, 0.5)
+    stacks = folded(recording)
+
+    def is_right(stack):
+        ours = [name for name in stack if name in ("descend", *PATH)]
+        return ours[:1500] == ["descend"] * 1500 and ours[1500:] == PATH[:len(ours) - 1500]
+
+    at_bottom = weight(stacks, lambda stack: any(name in PATH for name in stack))
+    assert at_bottom > 50
+    assert weight(stacks, is_right) >= 0.97 * at_bottom
+    assert whole_share(info(recording)) >= 0.99
+
+
+def test_node_leaves_nothing_behind(node, tmp_path):
+    Path("below/here").mkdir(parents=True)
+    script = "new (require('worker_threads').Worker)('1', {eval: true, env: {...process.env}}); process.pid"
+    done = rootward("record", "--", "sh", "-c", '"$0" -p "$1" && cd below/here && "$0" -p "$1"', node, script)
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["rootward.data"]
+    assert [Path(f"/tmp/perf-{pid}.map").exists() for pid in done.stdout.split()] == [False, False]
+
+
+def test_files_that_the_user_asked_node_for_are_kept(tmp_path):
+    pid = rootward("record", "--", "node", "--prof", "--perf-basic-prof", "-p", "process.pid").stdout.strip()
+    os.remove(f"/tmp/perf-{pid}.map")
+    assert len(list(tmp_path.glob(f"isolate-*-{pid}-v8.log"))) == 1
+
+
+def test_an_attached_node_has_whole_stacks_and_is_told_the_flags(tmp_path):
+    with subprocess.Popen(["node", CALLS, "300", "600"], stdout=subprocess.PIPE) as child:
+        try:
+            child.stdout.readline()
+            done = rootward("record", "-p", child.pid, "--for", "0.5s")
+        finally:
+            child.kill()
+    facts = info("rootward.data")
+    assert whole_share(facts) >= 0.97 and facts["max_depth"] > 300
+    assert "--perf-basic-prof --interpreted-frames-native-stack" in " ".join(done.stderr.split())
+
+
+def callers_of_compiled_code(recording):
+    stacks = [stack for stack in folded(recording, "--no-inline") if "before" in stack or "after" in stack]
+    return {pair for stack in stacks for pair in zip(stack, stack[1:])
+            if pair[0] in ("before", "after") and pair[1] in ("old_one", "new_one")}
+
+
+BY_TIME = {("before", "old_one"), ("after", "new_one")}
+
+
+@pytest.mark.parametrize("form", ["map", "dump"])
+def test_a_reused_address_has_the_name_that_held_at_the_time(compiled, form):
+    os.remove(rootward("record", "--", compiled("tiny_jit.c"), form).stdout.strip())
+    assert callers_of_compiled_code("rootward.data") == BY_TIME
+
+
+def test_a_jitdump_names_perfs_samples_by_time(compiled):
+    run("perf", "record", "-o", "perf.data", "-gNk", "monotonic", "--no-bpf-event", compiled("tiny_jit.c", "-fno-omit-frame-pointer"), "dump")
+    assert callers_of_compiled_code("perf.data") == BY_TIME
+
+
+def test_a_map_is_found_inside_a_container(compiled):
+    # The container lasts until the recorder has opened its map.
+    script = """exec 3<"$0"; mount -t tmpfs none /tmp; /proc/self/fd/3 map; read line"""
+    command = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-c", script, compiled("tiny_jit.c")]
+    with subprocess.Popen([ROOTWARD, "record", "--", *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.communicate(b"\n")
+    assert callers_of_compiled_code("rootward.data") == BY_TIME
+
+
+def test_a_map_is_trusted_only_if_it_is_the_users_own_file(compiled, tmp_path):
+    program = compiled("tiny_jit.c", "-fno-omit-frame-pointer")
+    path = Path(run("perf", "record", "-o", "perf.data", "-gN", "--no-bpf-event", program, "map").stdout.strip())
+    try:
+        assert ("before", "old_one") in callers_of_compiled_code("perf.data")
+        os.chown(path, 12345, 12345)
+        assert callers_of_compiled_code("perf.data") == set()
+        assert "belongs to neither" in rootward("info", "perf.data", "--json").stdout
+        os.chown(path, 0, 0)
+        shutil.move(path, "moved.map")
+        path.symlink_to(tmp_path / "moved.map")
+        assert callers_of_compiled_code("perf.data") == set()
+    finally:
+        path.unlink()
