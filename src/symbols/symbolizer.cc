@@ -59,6 +59,16 @@ class BinaryNames {
   std::unordered_map<const char*, std::string> names_;
 };
 
+// "a, b, c and 7 more".
+std::string list_of_binaries(const std::vector<const Binary*>& binaries) {
+  constexpr std::size_t kMostListed = 3;
+  std::string list;
+  for (std::size_t index = 0; index < std::min(binaries.size(), kMostListed); ++index)
+    list.append(index == 0 ? "" : ", ").append(base_name(binaries[index]->identity().path));
+  if (binaries.size() > kMostListed) list += fmt::format(" and {} more", binaries.size() - kMostListed);
+  return list;
+}
+
 }  // namespace
 
 struct Symbolizer::State {
@@ -78,7 +88,8 @@ struct Symbolizer::State {
   SymbolOptions options;
   std::vector<std::string> notes;
   std::set<std::string> said;
-  std::vector<std::string> stripped;
+  std::vector<const Binary*> missing;
+  std::vector<const Binary*> stripped;
   KernelNames kernel;
   std::unordered_map<const Binary*, Known> binaries;
 };
@@ -87,11 +98,11 @@ void Symbolizer::State::note_missing_names(const Binary& binary, bool changed) {
   const std::string& path = binary.identity().path;
   if (changed)
     return note_once(path + " or its debug file was overwritten, so some of its frames have no names.");
+  if (binary.elf() == nullptr) return missing.push_back(&binary);
   note_once(binary.problem());
-  const ElfFile* elf = binary.elf();
-  if (elf != nullptr && path.starts_with('/') && elf->find_section(".symtab") == nullptr &&
+  if (path.starts_with('/') && binary.elf()->find_section(".symtab") == nullptr &&
       binary.debug_elf() == nullptr)
-    stripped.emplace_back(base_name(path));
+    stripped.push_back(&binary);
 }
 
 Symbolizer::Symbolizer(SymbolOptions options) : state_(std::make_unique<State>(std::move(options))) {}
@@ -129,17 +140,21 @@ FrameDescription Symbolizer::describe_kernel(u64 address, bool is_return) {
 }
 
 std::vector<std::string> Symbolizer::take_notes() {
-  constexpr std::size_t kMostListed = 3;
-  const std::vector<std::string> stripped = std::exchange(state_->stripped, {});
-  std::string list;
-  for (std::size_t index = 0; index < std::min(stripped.size(), kMostListed); ++index)
-    list += (index == 0 ? "" : ", ") + stripped[index];
-  if (stripped.size() > kMostListed) list += fmt::format(" and {} more", stripped.size() - kMostListed);
-  if (!list.empty())
-    state_->note_once(
-        "Some functions of " + list +
+  State& state = *state_;
+  if (!state.missing.empty())
+    state.note_once(
+        fmt::format("Frames in {} have no names: {} {}", list_of_binaries(state.missing),
+                    state.missing.front()->problem(),
+                    state.options.search.live
+                        ? "A file must last until it is opened, a moment after it is mapped."
+                        : "Give a folder with the recorded files with --symfs, or set DEBUGINFOD_URLS."));
+  if (!state.stripped.empty())
+    state.note_once(
+        "Some functions of " + list_of_binaries(state.stripped) +
         " have no symbols and show as module+0xSTART. Install debug packages, or set DEBUGINFOD_URLS.");
-  return std::exchange(state_->notes, {});
+  state.missing.clear();
+  state.stripped.clear();
+  return std::exchange(state.notes, {});
 }
 
 }  // namespace rootward
