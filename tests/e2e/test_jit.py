@@ -35,8 +35,16 @@ def test_every_javascript_frame_is_there_in_order(record, node, tier):
 
     at_bottom = weight(stacks, lambda stack: any(name in PATH for name in stack))
     assert at_bottom > 50
-    assert weight(stacks, is_right) >= 0.97 * at_bottom
+    assert weight(stacks, is_right) >= 0.98 * at_bottom
     assert whole_share(info(recording)) >= 0.99
+
+
+def test_builtins_that_v8_copied_keep_their_names(record):
+    # V8 copies its builtins where it cannot map its own file again.
+    shutil.copy(shutil.which("node"), "node")
+    recording = record("--", "sh", "-c", 'exec 3<node; rm node; exec /proc/self/fd/3 "$@"', "sh",
+                       *TIERS["baseline"], CALLS, 10, 0.5)
+    assert any(pair == ("second", "Builtins_ArrayMap") for stack in folded(recording) for pair in zip(stack, stack[1:]))
 
 
 def test_node_leaves_nothing_behind(node, tmp_path):

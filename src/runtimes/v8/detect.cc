@@ -63,9 +63,10 @@ class V8Runtime final : public Runtime {
   FrameState compiled_state(const Registers& registers, const Memory& memory) {
     u8 window[320];
     const u64 pc = registers.pc;
-    const Bytes code(window, host_.read_live(pc, window));
+    const u64 start = pc / kCodeAlignment * kCodeAlignment;
+    const Bytes code(window, host_.read_live(start, window));
     const auto read = [&](u64 address) {
-      if (address - pc < code.size()) return code.subspan(address - pc);
+      if (address - start < code.size()) return code.subspan(address - start);
       const auto linked = builtins_.linked_address(address);
       return linked ? builtins_.code_at(*linked) : Bytes{};
     };
@@ -99,7 +100,8 @@ class V8Runtime final : public Runtime {
 
   static Step leave_frame(Cursor& cursor, const Memory& memory) {
     const u64 fp = cursor.registers[x86_64::rbp];
-    if (fp < cursor.registers[x86_64::rsp]) return {Step::ended, StackEnd::no_progress};
+    // The deoptimizer takes a frame off the stack before it builds others in its place.
+    if (fp < cursor.registers[x86_64::rsp]) return {Step::ended, StackEnd::runtime};
     u64 saved[2];
     if (!memory.read(fp, saved[0]) || !memory.read(fp + 8, saved[1]))
       return {Step::ended, StackEnd::unreadable};

@@ -100,11 +100,10 @@ struct Path {
   std::optional<u64> popped = 0;  // Bytes taken off the stack as it was sampled.
   std::vector<FrameState> pushed;
   std::array<FrameState, kGeneralRegisters> values;
-  bool has_bytecode = false;
 };
 
 // What an instruction proves, if anything.
-std::optional<FrameState> verdict_of(const Instruction& instruction, Path& path, CodeKind kind) {
+std::optional<FrameState> verdict_of(const Instruction& instruction, const Path& path, CodeKind kind) {
   const auto is = [&](u8 index, unsigned number) {
     return register_number(instruction.operands[index]) == number;
   };
@@ -115,19 +114,31 @@ std::optional<FrameState> verdict_of(const Instruction& instruction, Path& path,
     case ZYDIS_MNEMONIC_MOV:
       if (is(0, x86_64::rbp) && is(1, x86_64::rsp)) return path.slot(8);
       if (is(0, x86_64::rbp) || (is(0, x86_64::rsp) && is(1, x86_64::rbp))) return kFramed;
-      path.has_bytecode |= is(0, x86_64::r12) && instruction.raw.imm[0].size == 64;
       return std::nullopt;
-    case ZYDIS_MNEMONIC_CALL:
-      if (kind == CodeKind::builtin) return std::nullopt;
-      // Baseline code starts by loading its bytecode and calling a builtin that builds its frame.
-      return path.has_bytecode ? FrameState{FrameState::on_stack, false, 0} : kFramed;
+    case ZYDIS_MNEMONIC_CALL: return kind == CodeKind::compiled ? std::optional(kFramed) : std::nullopt;
     default: return std::nullopt;
   }
+}
+
+// Baseline code loads its frame's size and its bytecode, then calls a builtin that builds the frame.
+bool is_in_baseline_prologue(const CodeReader& read, u64 address) {
+  u64 at = address / kCodeAlignment * kCodeAlignment;
+  Instruction instruction;
+  for (const unsigned loaded : {x86_64::rbx, x86_64::r12}) {
+    if (!instruction.decode(read(at)) || instruction.mnemonic != ZYDIS_MNEMONIC_MOV ||
+        register_number(instruction.operands[0]) != loaded)
+      return false;
+    at += instruction.length;
+  }
+  if (instruction.decode(read(at)) && instruction.mnemonic == ZYDIS_MNEMONIC_MOV) at += instruction.length;
+  return address <= at && instruction.decode(read(at)) && instruction.mnemonic == ZYDIS_MNEMONIC_CALL;
 }
 
 }  // namespace
 
 FrameState frame_state_at(const CodeReader& read, u64 address, CodeKind kind) {
+  if (kind == CodeKind::compiled && is_in_baseline_prologue(read, address))
+    return {FrameState::on_stack, false, 0};
   // Compiled code is asked about at each sample, and its prologues are short. A builtin's answer is kept.
   int budget = kind == CodeKind::builtin ? 1000 : 48;
   std::optional<FrameState> likely;

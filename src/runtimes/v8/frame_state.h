@@ -33,7 +33,11 @@ enum class CodeKind : u8 {
   compiled,  // From JavaScript, WebAssembly or a regular expression.
 };
 
-// Follows the code forward until it builds a frame, leaves one or returns.
+// Each piece of code starts at a multiple of this.
+constexpr u64 kCodeAlignment = 32;
+
+// Follows the code forward until it builds a frame, leaves one or returns. It
+// also reads back to the last multiple of kCodeAlignment.
 FrameState frame_state_at(const CodeReader& read, u64 address, CodeKind kind);
 
 }  // namespace rootward::v8

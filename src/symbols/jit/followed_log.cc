@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/clock.h"
+
 namespace rootward::jit {
 namespace {
 
@@ -17,10 +19,6 @@ u64 written_at(const struct stat& status, u64 now) {
 }
 
 }  // namespace
-
-u64 monotonic_now() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 void FollowedLog::read_to(u64 size, u64 time) {
   constexpr u64 kChunk = 1 << 18;

@@ -6,9 +6,6 @@
 
 namespace rootward::jit {
 
-// CLOCK_MONOTONIC, the clock of live samples and of jitdump files.
-u64 monotonic_now();
-
 class FollowedLog {
  public:
   enum class Format : u8 { perf_map, jitdump };

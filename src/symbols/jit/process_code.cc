@@ -1,5 +1,6 @@
 #include "symbols/jit/process_code.h"
 
+#include "base/clock.h"
 #include "symbols/jit/code_names.h"
 
 namespace rootward::jit {
