@@ -1,0 +1,23 @@
+# The names and numbers of the system calls, from the kernel's headers.
+execute_process(
+  COMMAND ${CMAKE_CXX_COMPILER} -E -dM -x c++ -include asm/unistd.h /dev/null
+  OUTPUT_VARIABLE unistd_macros
+  COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL "#define __NR_[a-z0-9_]+" syscall_rows "${unistd_macros}")
+list(SORT syscall_rows)
+list(TRANSFORM syscall_rows REPLACE "#define __NR_(.+)" "{\"\\1\", __NR_\\1},")
+list(JOIN syscall_rows "\n" syscall_rows)
+set(syscall_source ${PROJECT_BINARY_DIR}/embedded/syscall_numbers.cc)
+file(CONFIGURE OUTPUT ${syscall_source} @ONLY CONTENT [[
+#include <asm/unistd.h>
+
+#include "capture/trace/syscall_numbers.h"
+
+std::span<const rootward::trace::SyscallNumber> rootward::trace::syscall_numbers() {
+  static constexpr SyscallNumber kNumbers[] = {
+@syscall_rows@
+  };
+  return kNumbers;
+}
+]])
+target_sources(rootward_capture PRIVATE ${syscall_source})
