@@ -76,8 +76,9 @@ class VmTables {
 };
 
 void fill_code_cache(VmTables& vm, Layout& layout) {
-  layout.statics = {vm("CodeCache::_heaps"), vm(kCallStubReturn), vm("AbstractInterpreter::_code"),
-                    vm.address_of("_ZN12StubCodeDesc5_listE")};
+  layout.statics = {vm("CodeCache::_heaps"),          vm(kCallStubReturn),
+                    vm("AbstractInterpreter::_code"), vm.address_of("_ZN12StubCodeDesc5_listE"),
+                    vm("PerfMemory::_start"),         vm("PerfMemory::_top")};
   layout.array = {vm("GrowableArrayBase::_len"), vm("GrowableArray<int>::_data")};
   layout.heap = {vm("CodeHeap::_memory"),
                  vm("CodeHeap::_segmap"),

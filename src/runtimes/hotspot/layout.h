@@ -13,6 +13,7 @@ struct Layout {
   struct {
     u64 heaps, call_stub_return, interpreter;
     u64 stub_descriptions;  // 0 if libjvm is stripped.
+    u64 counters_start, counters_top;
   } statics{};
 
   struct {

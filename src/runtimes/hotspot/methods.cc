@@ -31,6 +31,10 @@ std::string java_name(std::string_view internal) {
 const Method* Methods::find(u64 address, u64 time) {
   Method** cached = by_address_.find(address);
   Method* method = cached != nullptr ? *cached : nullptr;
+  // An agent that redefines a class frees its methods too, and no counter tells of that.
+  constexpr u64 kLongestTrust = 500'000'000;
+  if (method != nullptr && time > method->known_until && time - method->read_for < kLongestTrust)
+    method->known_until = std::max(method->known_until, unloads_.quiet_until(method->read_for, time));
   if (method == nullptr || time > method->known_until) {
     const u64 now = std::max(present_time(), time);
     std::optional<Method> found = read(address, time);
@@ -42,6 +46,7 @@ const Method* Methods::find(u64 address, u64 time) {
     }
     if (method == nullptr) return nullptr;
     method->known_until = now;
+    method->read_for = time;
   }
   return method->holds_at(time) ? method : nullptr;
 }

@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "base/flat_map.h"
-#include "runtimes/hotspot/layout.h"
+#include "runtimes/hotspot/unload_watch.h"
 
 namespace rootward::hotspot {
 
@@ -19,6 +19,7 @@ struct Method {
   // It is the method at `address` for the samples between these times.
   u64 known_from = 0;
   u64 known_until = 0;
+  u64 read_for = 0;  // The time of the last sample for which it was read.
 
   bool holds_at(u64 time) const { return time >= known_from && time <= known_until; }
   bool has_bytecode(u64 pointer) const { return pointer - bytecodes < bytecode_size; }
@@ -30,7 +31,7 @@ std::string java_name(std::string_view internal);
 
 class Methods {
  public:
-  Methods(const Layout& layout, Target target) : layout_(layout), target_(target) {}
+  Methods(const Layout& layout, Target target) : layout_(layout), target_(target), unloads_(layout, target) {}
 
   // Null if there is none, or if its class was replaced and the sample may have
   // met either. The object lives as long as this one.
@@ -53,6 +54,7 @@ class Methods {
 
   const Layout& layout_;
   Target target_;
+  UnloadWatch unloads_;
   std::deque<Method> methods_;
   FlatMap<Method*> by_address_;
   FlatMap<Class> by_pool_;

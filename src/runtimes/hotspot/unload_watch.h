@@ -1,0 +1,25 @@
+// Whether classes have been unloaded, from the counter that jstat shows. One read
+// of it stands for reading again every method on a batch of stacks.
+#pragma once
+
+#include "runtimes/hotspot/layout.h"
+
+namespace rootward::hotspot {
+
+class UnloadWatch {
+ public:
+  UnloadWatch(const Layout& layout, Target target);
+
+  // A time, from `until` on, such that no class was unloaded between `since` and
+  // then. 0 if one may have been, as always under -XX:-UsePerfData.
+  u64 quiet_until(u64 since, u64 until);
+
+ private:
+  Target target_;
+  u64 counter_ = 0;
+  u64 count_ = 0;
+  u64 changed_at_ = 0;
+  u64 read_at_ = 0;
+};
+
+}  // namespace rootward::hotspot
