@@ -77,7 +77,10 @@ void SideBand::drain(RecordQueue& queue) {
       case PERF_RECORD_COMM:
       case PERF_RECORD_FORK:
       case PERF_RECORD_EXIT:
-        if (auto task = perf::parse_task(layout_, record)) queue.add(live_record(std::move(*task)));
+        if (auto task = perf::parse_task(layout_, record)) {
+          if (on_task) on_task(*task);
+          queue.add(live_record(std::move(*task)));
+        }
         break;
       case PERF_RECORD_LOST: lost_records_ += perf::parse_lost(layout_, record); break;
       case PERF_RECORD_THROTTLE: ++throttles_; break;

@@ -23,7 +23,8 @@ class SideBand final : public Source {
   // For events that write no samples, but may be throttled.
   const PerfRings& rings() const { return rings_; }
 
-  // Sees each mapping as soon as it is drained.
+  // These see each record as soon as it is drained.
+  std::function<void(const TaskEvent&)> on_task;
   std::function<void(const MappingEvent&)> on_mapping;
 
   // The time of the newest mapping of a file.

@@ -54,6 +54,15 @@ static __always_inline struct rw_thread* rw_thread_of(const struct rw_capture* c
   return bpf_map_lookup_elem(&rw_threads, &slot);
 }
 
+// Until the recorder has seen a fork, the child goes by its parent's settings.
+static __always_inline const struct rw_process* rw_process_of(const struct rw_capture* capture) {
+  const struct rw_process* own = bpf_map_lookup_elem(&rw_processes, &capture->sample.pid);
+  struct task_struct* task = bpf_get_current_task_btf();
+  if (own || !(task->flags & RW_FORKED_WITHOUT_EXEC) || task->pid != task->tgid) return own;
+  const __u32 parent = rw_visible_id((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid));
+  return bpf_map_lookup_elem(&rw_processes, &parent);
+}
+
 // Fills in all of the sample but event, value and kernel_pc.
 static __always_inline void rw_begin(struct rw_capture* capture) {
   struct task_struct* task = bpf_get_current_task_btf();
@@ -118,7 +127,7 @@ static __always_inline void rw_find_stack(struct rw_capture* capture, struct rw_
     stack->sp = rw_interrupted_sp(stack->signal_end);
     if (stack->sp == 0) return;
   }
-  const struct rw_process* process = bpf_map_lookup_elem(&rw_processes, &capture->sample.pid);
+  const struct rw_process* process = rw_process_of(capture);
   if (process && process->go[0]) stack->end = rw_go_stack_end(capture, process->go, stack->sp);
   __u64 area_end = 0;
   if (!stack->end) stack->end = rw_native_stack_end(capture, stack->sp, &area_end);
@@ -143,7 +152,7 @@ __noinline int rw_send_user_side(struct rw_capture* capture, const struct rw_sta
   if (stack->signal_end)
     rw_copy_range(capture, capture->sample.registers[RW_SP] - RW_RED_ZONE, stack->signal_end);
   rw_copy_range(capture, stack->sp - RW_RED_ZONE, stack->end);
-  const struct rw_process* process = bpf_map_lookup_elem(&rw_processes, &capture->sample.pid);
+  const struct rw_process* process = rw_process_of(capture);
   if (!process) return 0;
   // A plan's first word is never 0.
   if (process->hotspot[0]) rw_hotspot_collect(capture, process->hotspot, stack->sp);

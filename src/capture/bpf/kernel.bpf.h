@@ -50,6 +50,7 @@ struct task_struct {
   unsigned int in_execve : 1;
   int pid;
   int tgid;
+  struct task_struct* real_parent;
   struct task_struct* group_leader;
   struct pid* thread_pid;
   unsigned long sas_ss_sp;
@@ -61,3 +62,4 @@ struct task_struct {
 
 // PF_IO_WORKER and PF_KTHREAD: threads that never run in user space.
 #define RW_KERNEL_THREAD_FLAGS (0x10 | 0x200000)
+#define RW_FORKED_WITHOUT_EXEC 0x40

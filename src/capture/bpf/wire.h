@@ -47,7 +47,8 @@ enum rw_sample_flag {
   RW_FOREIGN = 16,  // From outside the recorder's pid namespace.
 };
 
-#define RW_REGISTER_WORDS 34
+// Those of x86-64's struct pt_regs. The sample is built on the BPF stack, which has only 512 bytes.
+#define RW_REGISTER_WORDS 21
 #define RW_MOST_KERNEL_FRAMES 127
 
 struct rw_sample {
@@ -62,7 +63,7 @@ struct rw_sample {
   __u64 value;
   __u64 kernel_pc;  // 0 if the thread was in user space.
   __u64 tls_base;
-  __u64 registers[RW_REGISTER_WORDS];  // The start of the kernel's struct pt_regs.
+  __u64 registers[RW_REGISTER_WORDS];
 };
 
 // Fixed when a program is loaded.
