@@ -87,7 +87,11 @@ export class Palette {
         const family = jitter(module + familyOf(name));
         if (style.name === "native") shade = this.warmed(shade, family);
         const paleness = style.name === "native" ? 0.07 : 0.12 + 0.08 * family;
-        shade = mix(shade, this.dark ? 0 : 0xffffff, paleness + 0.05 * jitter(name));
+        shade = mix(
+          shade,
+          this.dark ? 0 : 0xffffff,
+          (this.dark ? 0.6 : 1) * (paleness + 0.05 * jitter(name)),
+        );
       }
       colour = this.faded(shade, isInlined(symbol));
       this.symbols.set(symbol, colour);
@@ -122,6 +126,6 @@ export class Palette {
   }
 
   private faded(colour: number, inlined: boolean): number {
-    return inlined ? mix(colour, this.dark ? 0x17191d : 0xffffff, this.dark ? 0.45 : 0.55) : colour;
+    return inlined ? mix(colour, this.dark ? 0x17191d : 0xffffff, this.dark ? 0.38 : 0.55) : colour;
   }
 }

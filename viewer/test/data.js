@@ -1,7 +1,7 @@
 // The trees, against plain computations on lists of stacks.
 import assert from "node:assert/strict";
 import { it } from "node:test";
-import { foldedFile, page, seeded, tangledStacks, textFile } from "./files.js";
+import { foldedFile, page, recording, seeded, tangledStacks, textFile } from "./files.js";
 import { load, ownWeights, viewer } from "./modules.js";
 
 const repeated = (text, times) => Array(times).fill(text).join(";");
@@ -73,6 +73,21 @@ export function dataTests() {
         assert.deepEqual(byName(viewer.relatives(profile, calls, total, a, kind)), expected);
       }
     });
+  });
+
+  it("merges a call that is only sometimes inlined, and marks it by the majority", () => {
+    const inlined = (name) => ({ stack: ["main", { name, kind: "inlined" }] });
+    const called = (name) => ({ stack: ["main", name] });
+    const samples = [called("f"), inlined("f"), inlined("f"), inlined("g"), called("g"), called("g")];
+    const { profile, calls, folded } = load(page(recording(samples)));
+    for (const tree of [calls, folded(), viewer.invert(calls, null, 0)]) {
+      const symbols = [...tree.symbol.subarray(0, tree.size)];
+      const names = symbols.map((symbol) => profile.subjects[symbol >> 1].name + (symbol & 1));
+      assert.deepEqual(
+        names.filter((name) => name.length === 2),
+        ["f1", "g0"],
+      );
+    }
   });
 
   it("turns stacks round for the bottom-up view", () => {

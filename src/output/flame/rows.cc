@@ -11,6 +11,11 @@ constexpr u32 kFewestLaps = 3;
 constexpr u32 kAlwaysEnoughLaps = 16;
 constexpr u32 kLongestLap = 512;
 
+std::vector<double> subtree_totals(const StackTable& tree, std::vector<double> weights) {
+  for (StackId node = tree.size(); node-- > 1;) weights[tree.parent(node)] += weights[node];
+  return weights;
+}
+
 // For each node, its nearest ancestor of the same subject, or the root.
 std::vector<StackId> previous_occurrences(const Rows& rows, std::size_t subject_count) {
   const StackTable& tree = rows.tree;
@@ -41,10 +46,11 @@ std::vector<u32> occurrences(const std::vector<StackId>& previous) {
 
 // For each node, the weight that calls its subject again less the weight that does not.
 std::vector<double> recurring_surplus(const Rows& calls, const std::vector<StackId>& previous) {
-  std::vector<double> total(previous.size()), surplus(previous.size());
-  for (StackId node = calls.tree.size(); node-- > 1;) {
-    total[node] += calls.boxes[node].weight;
-    total[calls.tree.parent(node)] += total[node];
+  std::vector<double> self, surplus(previous.size());
+  self.reserve(previous.size());
+  for (const Box& box : calls.boxes) self.push_back(box.weight);
+  const std::vector<double> total = subtree_totals(calls.tree, std::move(self));
+  for (StackId node = 1; node < total.size(); ++node) {
     surplus[node] -= total[node];
     surplus[previous[node]] += 2 * total[node];
   }
@@ -104,6 +110,7 @@ Rows fold_recursion(const Rows& calls, std::size_t subject_count) {
     StackId own = row[node] =
         folded && head[node] != node ? above : rows.tree.intern(above, calls.tree.frame(node));
     Box& box = box_at(rows, own);
+    if (!folded || head[node] == node) box.inlined_surplus += calls.boxes[node].inlined_surplus;
     if (folded) box.laps = std::max(box.laps, laps[head[node]]);
     if (calls.subject(node) != rows.subject(own)) {
       if (listed.insert(pair_key(own, calls.subject(node))).second)
@@ -117,25 +124,28 @@ Rows fold_recursion(const Rows& calls, std::size_t subject_count) {
 }
 
 Rows merge_by_function(const Graph& graph) {
-  Rows rows{.boxes = {Box{}}};
-  std::vector<StackId> merged(graph.nodes.size()), pending;
+  const StackTable& nodes = graph.nodes;
+  std::vector<double> self(nodes.size()), after(nodes.size());
   for (const Track& track : graph.tracks) {
     if (track.event != 0) continue;
     for (const auto& [record, leaf] : track.entries) {
       const double weight =
           (graph.events[0].by_value ? record->value : record->count) * graph.inputs[track.input]->scale;
-      if (weight <= 0) continue;
-      for (StackId node = leaf; node != 0 && merged[node] == 0; node = graph.nodes.parent(node))
-        pending.push_back(node);
-      for (; !pending.empty(); pending.pop_back()) {
-        const Place& place = graph.places[graph.nodes.frame(pending.back())];
-        merged[pending.back()] =
-            rows.tree.intern(merged[graph.nodes.parent(pending.back())], place.subject * 2 + place.inlined);
-      }
-      Box& box = box_at(rows, merged[leaf]);
-      box.weight += weight;
-      if (track.input == 1) box.after += weight;
+      self[leaf] += weight;
+      if (track.input == 1) after[leaf] += weight;
     }
+  }
+  const std::vector<double> total = subtree_totals(nodes, self);
+  Rows rows{.boxes = {Box{self[0], after[0]}}};
+  std::vector<StackId> merged(nodes.size());
+  for (StackId node = 1; node < nodes.size(); ++node) {
+    if (total[node] <= 0) continue;
+    const Place& place = graph.places[nodes.frame(node)];
+    merged[node] = rows.tree.intern(merged[nodes.parent(node)], place.subject);
+    Box& box = box_at(rows, merged[node]);
+    box.weight += self[node];
+    box.after += after[node];
+    box.inlined_surplus += place.inlined ? total[node] : -total[node];
   }
   return rows;
 }

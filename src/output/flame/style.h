@@ -38,10 +38,10 @@ struct StyleLook {
 constexpr std::array<StyleLook, 14> kStyles{{
     {"native", "Native", 0xf8b878, 0x955a2e},
     {"kernel", "Kernel", 0x78a9f4, 0x2c5cab},
-    {"java", "Java", 0x84d2a4, 0x23684a},
+    {"java", "Java", 0x84d2a4, 0x2a744c},
     {"python", "Python", 0xd9aed0, 0x7c4775},
     {"javascript", "JavaScript", 0xc4e8bd, 0x4a6a50},
-    {"go", "Go", 0xa5e3e6, 0x27595b},
+    {"go", "Go", 0xa5e3e6, 0x38706c},
     {"jit", "Other JIT", 0xc9b4bd, 0x6b525f},
     {"thread", "Thread", 0xdfe2e7, 0x363b44},
     {"truncated", "Truncated", 0xf27b8b, 0xa82452},

@@ -1,5 +1,6 @@
 // The bottom-up tree. In full it could have a node for every frame of every stack,
 // so it is built only as far as it can be seen at the present zoom.
+import { subjectOf } from "./profile";
 import { GrowingTree, type Tree, addWeight, depths, extendHash } from "./tree";
 
 const MOST_NODES = 3_000_000;
@@ -22,7 +23,7 @@ function endsWith(calls: Tree, leaf: number, key: PathKey): boolean {
   let hash = 0;
   let steps = 0;
   for (let node = leaf; node !== 0 && steps < key.depth; node = calls.parent[node], steps++) {
-    hash = extendHash(hash, calls.symbol[node]);
+    hash = extendHash(hash, subjectOf(calls.symbol[node]));
   }
   return steps === key.depth && hash === key.hash;
 }
@@ -75,8 +76,8 @@ class Inverter {
     return this.tree;
   }
 
-  private nextSymbol(leaf: number): number {
-    return this.calls.symbol[this.cursor[leaf]];
+  private nextSubject(leaf: number): number {
+    return subjectOf(this.calls.symbol[this.cursor[leaf]]);
   }
 
   /** Adds the group's callers for as long as its stacks agree. */
@@ -89,10 +90,10 @@ class Inverter {
       return;
     }
     for (;;) {
-      const symbol = this.nextSymbol(this.order[start]);
+      const subject = this.nextSubject(this.order[start]);
       let i = start + 1;
-      while (i < end && this.nextSymbol(this.order[i]) === symbol) i++;
-      if (i < end || symbol === 0) break;
+      while (i < end && this.nextSubject(this.order[i]) === subject) i++;
+      if (i < end || subject === 0) break;
       group.node = this.addCaller(group.node, start, end);
     }
     this.split(group);
@@ -100,20 +101,21 @@ class Inverter {
 
   private split({ node, start, end }: Group): void {
     if (end - start > 1)
-      this.order.subarray(start, end).sort((a, b) => this.nextSymbol(a) - this.nextSymbol(b));
+      this.order.subarray(start, end).sort((a, b) => this.nextSubject(a) - this.nextSubject(b));
     for (let from = start, to = start; from < end; from = to) {
-      const symbol = this.nextSymbol(this.order[from]);
-      while (to < end && this.nextSymbol(this.order[to]) === symbol) to++;
-      if (symbol !== 0) this.pending.push({ node: this.addCaller(node, from, to), start: from, end: to });
+      const subject = this.nextSubject(this.order[from]);
+      while (to < end && this.nextSubject(this.order[to]) === subject) to++;
+      if (subject !== 0) this.pending.push({ node: this.addCaller(node, from, to), start: from, end: to });
       else for (let i = from; i < to; i++) this.finish(this.order[i], node);
     }
   }
 
   private addCaller(callee: number, start: number, end: number): number {
-    const node = this.tree.append(callee, this.nextSymbol(this.order[start]));
-    const { recursions, parent } = this.calls;
+    const node = this.tree.append(callee, 0);
+    const { recursions, parent, symbol } = this.calls;
     for (let i = start; i < end; i++) {
       const leaf = this.order[i];
+      this.tree.merge(node, symbol[this.cursor[leaf]], this.share[leaf]);
       const recursion = recursions.size > 0 ? recursions.get(this.cursor[leaf]) : undefined;
       if (recursion && recursion.laps > (this.tree.recursions.get(node)?.laps ?? 0)) {
         this.tree.recursions.set(node, recursion);

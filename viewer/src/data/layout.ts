@@ -1,6 +1,7 @@
 // Where each node of a tree stands. The nodes of a row are side by side in `order`,
 // from left to right, so whatever is at a place is found by bisection, at any depth.
 import type { PathKey } from "./invert";
+import { subjectOf } from "./profile";
 import { type Tree, type Weights, accumulate, depths, extendHash } from "./tree";
 
 /** In a difference, whose weights make the widths. */
@@ -135,7 +136,7 @@ export class Layout {
     const firstChild = new Int32Array(size);
     const nextSibling = new Int32Array(size);
     for (let node = 1; node < size; node++) {
-      this.hash[node] = extendHash(this.hash[parent[node]], symbol[node]);
+      this.hash[node] = extendHash(this.hash[parent[node]], subjectOf(symbol[node]));
       if (width[node] <= 0) continue;
       nextSibling[node] = firstChild[parent[node]];
       firstChild[parent[node]] = node;

@@ -25,6 +25,7 @@ const ALWAYS_ENOUGH_LAPS = 16;
 const LONGEST_LAP = 512;
 
 export interface Recursions {
+  total: Float64Array;
   depth: Int32Array;
   /** For each node, the first node of its recursion, or itself. */
   head: Int32Array;
@@ -43,19 +44,22 @@ function occurrences(previous: Int32Array): Int32Array {
 }
 
 /** For each node, the weight that calls its function again less the weight that does not. */
-function recurringSurplus(calls: Tree, previous: Int32Array): Float64Array {
-  const total = accumulate(calls, calls.self).all;
-  const surplus = new Float64Array(calls.size);
-  for (let node = 1; node < calls.size; node++) {
+function recurringSurplus(total: Float64Array, previous: Int32Array): Float64Array {
+  const surplus = new Float64Array(total.length);
+  for (let node = 1; node < total.length; node++) {
     surplus[node] -= total[node];
     surplus[previous[node]] += 2 * total[node];
   }
   return surplus;
 }
 
-function findHeads(calls: Tree, depth: Int32Array, previous: Int32Array): Int32Array {
-  const { size, parent } = calls;
-  const surplus = recurringSurplus(calls, previous);
+function findHeads(
+  { size, parent }: Tree,
+  total: Float64Array,
+  depth: Int32Array,
+  previous: Int32Array,
+): Int32Array {
+  const surplus = recurringSurplus(total, previous);
   const count = occurrences(previous);
   const head = new Int32Array(size);
   for (let node = 1; node < size; node++) {
@@ -77,20 +81,21 @@ function findHeads(calls: Tree, depth: Int32Array, previous: Int32Array): Int32A
 }
 
 export function findRecursions(calls: Tree, subjectCount: number): Recursions {
+  const total = accumulate(calls, calls.self).all;
   const depth = depths(calls);
   const previous = previousOccurrences(
     calls,
     calls.symbol.subarray(0, calls.size).map(subjectOf),
     subjectCount,
   );
-  const head = findHeads(calls, depth, previous);
+  const head = findHeads(calls, total, depth, previous);
   const lap = new Int32Array(calls.size);
   const laps = new Int32Array(calls.size);
   for (let node = 1; node < calls.size; node++) {
     lap[node] = head[previous[node]] === head[node] ? lap[previous[node]] + 1 : 1;
     laps[head[node]] = Math.max(laps[head[node]], lap[node]);
   }
-  return { depth, head, laps };
+  return { total, depth, head, laps };
 }
 
 function recursionAt(tree: Tree, row: number, expanded: boolean): Recursion {
@@ -103,7 +108,11 @@ function recursionAt(tree: Tree, row: number, expanded: boolean): Recursion {
 }
 
 /** Recursions that start with one of the `expanded` subjects keep their rows. */
-export function fold(calls: Tree, { depth, head, laps }: Recursions, expanded: ReadonlySet<number>): Tree {
+export function fold(
+  calls: Tree,
+  { total, depth, head, laps }: Recursions,
+  expanded: ReadonlySet<number>,
+): Tree {
   const tree = new GrowingTree(calls.size);
   const row = new Int32Array(calls.size);
   addWeight(tree.self, 0, calls.self, 0);
@@ -113,7 +122,7 @@ export function fold(calls: Tree, { depth, head, laps }: Recursions, expanded: R
     const recurs = laps[first] >= FEWEST_LAPS;
     const keepsRows = !recurs || expanded.has(subjectOf(calls.symbol[first]));
     const above = row[calls.parent[node]];
-    row[node] = keepsRows || first === node ? tree.child(above, symbol) : above;
+    row[node] = keepsRows || first === node ? tree.child(above, symbol, total[node]) : above;
     if (recurs) {
       const recursion = recursionAt(tree, row[first], keepsRows);
       if (!recursion.members.has(subjectOf(symbol))) recursion.members.set(subjectOf(symbol), symbol);
@@ -122,7 +131,12 @@ export function fold(calls: Tree, { depth, head, laps }: Recursions, expanded: R
     }
     if (calls.self.all[node] === 0) continue;
     const ownsRow = subjectOf(tree.symbol[row[node]]) === subjectOf(symbol);
-    addWeight(tree.self, ownsRow ? row[node] : tree.child(row[node], symbol), calls.self, node);
+    addWeight(
+      tree.self,
+      ownsRow ? row[node] : tree.child(row[node], symbol, calls.self.all[node]),
+      calls.self,
+      node,
+    );
   }
   return tree;
 }

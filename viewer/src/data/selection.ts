@@ -71,9 +71,10 @@ export function callTree(profile: Profile, selection: Selection, detail: Detail)
   const merged = new Int32Array(size);
   addWeight(tree.self, 0, selection.self, 0);
   for (let node = 1; node < size; node++) {
-    if (selection.total.all[node] === 0) continue;
+    const weight = selection.total.all[node];
+    if (weight === 0) continue;
     const symbol = symbolOf[place[node]];
-    merged[node] = symbol < 0 ? merged[parent[node]] : tree.child(merged[parent[node]], symbol);
+    merged[node] = symbol < 0 ? merged[parent[node]] : tree.child(merged[parent[node]], symbol, weight);
     addWeight(tree.self, merged[node], selection.self, node);
   }
   return tree;

@@ -1,5 +1,6 @@
 // Trees in typed arrays. Node 0 is the root and parents come before their
 // children, so one sweep visits a tree of any depth.
+import { isInlined, subjectOf } from "./profile";
 
 export interface Shape {
   size: number;
@@ -52,19 +53,23 @@ export function depths({ size, parent }: Shape): Int32Array {
   return depth;
 }
 
-/** The hash of a path of symbols, from that of the path before its last step. */
-export function extendHash(hash: number, symbol: number): number {
-  const mixed = Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d) + Math.imul(symbol + 1, 0x9e3779b1);
+/** The hash of a path of subjects, from that of the path before its last step. */
+export function extendHash(hash: number, subject: number): number {
+  const mixed = Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d) + Math.imul(subject + 1, 0x9e3779b1);
   return mixed ^ (mixed >>> 13);
 }
 
-/** A tree that grows up to a known capacity. */
+/**
+ * A tree that grows up to a known capacity. A JIT inlines a call in one compilation
+ * and not in the next, so both are one node, which is inlined if most of its weight is.
+ */
 export class GrowingTree implements Tree {
   size = 1;
   readonly parent: Int32Array;
   readonly symbol: Int32Array;
   readonly self: Weights;
   readonly recursions = new Map<number, Recursion>();
+  private readonly inlinedSurplus: Float32Array;
   // Most nodes are only children, and stay out of the hash table.
   private readonly firstChild: Int32Array;
   private readonly laterChildren: Int32Array;
@@ -73,6 +78,7 @@ export class GrowingTree implements Tree {
     this.parent = new Int32Array(capacity);
     this.symbol = new Int32Array(capacity);
     this.self = zeroWeights(capacity);
+    this.inlinedSurplus = new Float32Array(capacity);
     this.firstChild = new Int32Array(capacity);
     this.laterChildren = new Int32Array(2 ** Math.ceil(Math.log2(capacity * 1.25)));
   }
@@ -84,15 +90,27 @@ export class GrowingTree implements Tree {
     return this.size++;
   }
 
-  child(parent: number, symbol: number): number {
+  /** Takes note that calls of this `weight`, with their callees', were merged into the node. */
+  merge(node: number, symbol: number, weight: number): number {
+    this.inlinedSurplus[node] += isInlined(symbol) ? weight : -weight;
+    this.symbol[node] = 2 * subjectOf(symbol) + Number(this.inlinedSurplus[node] > 0);
+    return node;
+  }
+
+  child(parent: number, symbol: number, weight: number): number {
+    return this.merge(this.findOrAppend(parent, symbol), symbol, weight);
+  }
+
+  private findOrAppend(parent: number, symbol: number): number {
+    const subject = subjectOf(symbol);
     const first = this.firstChild[parent];
     if (first === 0) return (this.firstChild[parent] = this.append(parent, symbol));
-    if (this.symbol[first] === symbol) return first;
+    if (subjectOf(this.symbol[first]) === subject) return first;
     const mask = this.laterChildren.length - 1;
-    for (let slot = extendHash(parent, symbol) & mask; ; slot = (slot + 1) & mask) {
+    for (let slot = extendHash(parent, subject) & mask; ; slot = (slot + 1) & mask) {
       const node = this.laterChildren[slot];
       if (node === 0) return (this.laterChildren[slot] = this.append(parent, symbol));
-      if (this.parent[node] === parent && this.symbol[node] === symbol) return node;
+      if (this.parent[node] === parent && subjectOf(this.symbol[node]) === subject) return node;
     }
   }
 }

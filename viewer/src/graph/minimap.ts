@@ -17,7 +17,7 @@ class DepthScale {
     usualDepth: number,
     readonly length: number,
   ) {
-    this.knee = rows > 4 * usualDepth && length < rows * TALLEST_ROW ? usualDepth : 1000 * rows;
+    this.knee = rows > 4 * usualDepth && length < rows * LINE_HEIGHT ? usualDepth : 1000 * rows;
   }
 
   offsetOf(row: number): number {

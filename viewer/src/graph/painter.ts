@@ -135,18 +135,15 @@ export class Painter {
     if (text) this.context.fillText(text, left + indent + PADDING, top + ROW_HEIGHT / 2);
   }
 
-  /** Gives the width that it took. A narrow box has no arrow, and a narrower one only a bar. */
+  /** Gives the width that it took. A narrow box has no arrow, and a narrower one no count. */
   private paintBadge(recursion: Recursion, left: number, top: number, room: number, ink: string): number {
     const { context } = this;
     const full = badgeWidth(this.labels, recursion);
     const arrowRoom = full <= room ? ARROW_ROOM : 0;
     const width = full - ARROW_ROOM + arrowRoom;
     const middle = top + BOX_HEIGHT / 2;
+    if (width > room) return 0;
     context.fillStyle = ink;
-    if (width > room) {
-      context.fillRect(left + 2, middle - 6, 2, 12);
-      return 3;
-    }
     context.globalAlpha = 0.82;
     context.beginPath();
     context.roundRect(left + 2, middle - 7, width - 3, 14, 7);

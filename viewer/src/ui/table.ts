@@ -37,7 +37,7 @@ export function functionRow(app: App, { subject }: FunctionRow, amounts: Amount[
   const row = h(
     "tr.selectable",
     { "data-subject": String(subject) },
-    h("td.label", h("button", { type: "button", title: name.slice(0, 1000) }, dot, brief(name, 30))),
+    h("td.label", h("button", { type: "button", title: name.slice(0, 1000) }, dot, brief(name, 28))),
     ...amounts.map((amount) => amountCell(app, amount)),
   );
   row.addEventListener("click", () => app.update({ selected: subject }));
