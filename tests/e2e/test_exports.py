@@ -1,13 +1,12 @@
 """Each export, read by the program that it is for."""
 
 import base64
-import html
 import json
 import os
 import re
+import shutil
 import tempfile
 import time
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -19,6 +18,20 @@ ODD_NAME = 'f<"a\\b">(größe)'
 DEPTH = 9000
 COSTS = {"_start": (0, 6), "main": (0, 6), "inner": (3, 3), "outer": (0, 3), ODD_NAME: (2, 2), "sys": (1, 1),
          "[truncated: budget]": (0, 1), "down": (1, 1)}
+
+READ_TABLE = """
+const [playwright, executablePath, url] = process.argv.slice(1);
+const args = ["--enable-unsafe-swiftshader", "--disable-background-networking"];
+require(playwright).chromium.launch({executablePath, args}).then(async (browser) => {
+  const page = await browser.newPage();
+  page.setDefaultTimeout(120000);
+  await page.goto(url);
+  await page.waitForSelector("td");
+  const cells = (rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent));
+  console.log(JSON.stringify(await page.$$eval("tr:has(td)", cells)));
+  await browser.close();
+});
+"""
 
 
 @pytest.fixture
@@ -61,11 +74,10 @@ def test_speedscope(profile):
     page = npm("speedscope@1.25.0") / "dist" / "release" / "index.html"
     content = base64.b64encode(export(profile, "speedscope").read_bytes()).decode()
     loader = saved(f"speedscope.loadFileFromBase64('out.speedscope.json', '{content}')", "load.js").resolve()
-    shown = run("chromium", "--headless", "--no-sandbox", "--user-data-dir=browser", "--enable-unsafe-swiftshader",
-                "--disable-background-networking", "--virtual-time-budget=60000", "--dump-dom",
+    shown = run("node", "-e", READ_TABLE, npm("playwright-core@1.54.1"), shutil.which("chromium"),
                 f"file://{page}#localProfilePath={loader}&view=sandwich").stdout
-    rows = re.findall(r"<td[^>]*>(\d+) \(.*?<td[^>]*>(\d+) \(.*?</span>(.*?)</td>", shown)
-    assert {html.unescape(name): (int(own), int(total)) for total, own, name in rows} == COSTS
+    rows = json.loads(shown)
+    assert {name: (int(own.split()[0]), int(total.split()[0])) for total, own, name in rows} == COSTS
 
 
 @pytest.mark.slow
@@ -102,4 +114,4 @@ def test_timelines_keep_threads_order_and_values():
 
 
 def test_pprof_keeps_the_total_of_fractional_weights():
-    assert Counter(folded(export(saved("a;b 0.4\na;c 0.4\na;d 1.2\n"), "pprof"))).total() == 2
+    assert folded(export(saved("a;b 0.4\na;c 0.4\na;d 1.2\n"), "pprof")).total() == 2
