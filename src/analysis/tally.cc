@@ -3,6 +3,15 @@
 #include <algorithm>
 
 namespace rootward {
+namespace {
+
+// All that tells rows apart, but the stack.
+u64 context_of(const Sample& sample) {
+  return pair_key(sample.thread, u32{sample.event} << 16 | static_cast<u32>(sample.end) << 8 |
+                                     (sample.flags & Sample::joined));
+}
+
+}  // namespace
 
 Weight natural_weight(const Event& event) {
   const bool is_timed = event.kind == EventKind::off_cpu || event.kind == EventKind::calls;
@@ -24,24 +33,32 @@ void Tally::add(const Sample& sample) {
     last_time_ = std::max(last_time_, sample.time + sample.duration);
   }
 
-  const u8 joined = sample.flags & Sample::joined;
-  const u32 kind = u32{sample.event} << 16 | static_cast<u32>(sample.end) << 8 | joined;
-  const auto [context, is_new_context] = contexts_.insert(pair_key(sample.thread, kind));
-  if (is_new_context) *context = contexts_.size();
-  const auto [row, is_new] = rows_.insert(pair_key(*context, sample.stack));
-  if (is_new) {
-    *row = totals.samples.size();
+  u32& row = row_of(sample);
+  if (row == 0) {
     totals.samples.push_back(sample);
-    totals.samples.back().flags = joined | Sample::summed;
+    totals.samples.back().flags = (sample.flags & Sample::joined) | Sample::summed;
+    row = totals.samples.size();
   } else {
-    Sample& sum = totals.samples[*row];
+    Sample& sum = totals.samples[row - 1];
     sum.count += sample.count;
     sum.value = static_cast<i64>(static_cast<u64>(sum.value) + static_cast<u64>(sample.value));
     sum.duration += sample.duration;
   }
   if (profile_.events[sample.event].kind != EventKind::calls) return;
   totals.longest.resize(totals.samples.size());
-  totals.longest[*row] = std::max(totals.longest[*row], sample.duration);
+  totals.longest[row - 1] = std::max(totals.longest[row - 1], sample.duration);
+}
+
+u32& Tally::row_of(const Sample& sample) {
+  if (first_rows_.empty()) indexed_event_ = sample.event;
+  if (sample.event == indexed_event_) {
+    if (sample.stack >= first_rows_.size()) first_rows_.resize(profile_.stacks.size());
+    u32& row = first_rows_[sample.stack];
+    if (row == 0 || context_of(events_[sample.event].samples[row - 1]) == context_of(sample)) return row;
+  }
+  const auto [context, is_new] = contexts_.insert(context_of(sample));
+  if (is_new) *context = contexts_.size();
+  return other_rows_[pair_key(*context, sample.stack)];
 }
 
 EventId Tally::first_event() const {

@@ -46,11 +46,18 @@ class Tally final : public SampleSink {
   u64 last_time() const { return last_time_; }
 
  private:
+  u32& row_of(const Sample& sample);
+
   const Profile& profile_;
   std::vector<EventTotals> events_;
   EventTotals none_;
-  FlatMap<u32> contexts_;  // Numbers each (thread, event, end, joined).
-  FlatMap<u32> rows_;      // From (context, stack) to an index in the event's samples.
+
+  // Rows count from 1. Most stacks have one row, which an array finds with fewer cache misses than a map.
+  EventId indexed_event_ = 0;
+  std::vector<u32> first_rows_;
+  FlatMap<u32> contexts_;
+  FlatMap<u32> other_rows_;  // By the context's number and the stack.
+
   StackQuality quality_;
   u64 synthesized_ = 0;
   u64 first_time_ = 0;

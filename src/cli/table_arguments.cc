@@ -32,7 +32,7 @@ void TableArguments::apply(ReportOptions& options, const OutputFile& out, bool i
   const u64 limit = limit_.value_or(!is_screen || percent_ ? 0 : is_tree ? 100 : 30);
   options.json = json_;
   options.most_rows = limit == 0 ? SIZE_MAX : limit;
-  options.least_percent = percent_.value_or(is_tree && !json_ ? 1 : 0);
+  options.least_percent = percent_.value_or(!is_tree || json_ ? 0 : limit != 0 ? 0.1 : 0.5);
   options.elides_chains = limit_ ? limit != 0 : is_screen;
 }
 

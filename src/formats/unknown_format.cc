@@ -53,15 +53,26 @@ bool is_perf_map_line(std::string_view line) {
   return !trim(line).empty();
 }
 
+bool has_control_characters(std::string_view start) {
+  start = start.substr(0, 1024);
+  const auto controls =
+      std::count_if(start.begin(), start.end(), [](u8 c) { return c < 9 || (c > 13 && c < 27); });
+  return static_cast<std::size_t>(controls) > start.size() / 32;
+}
+
+bool has_bare_returns(std::string_view start) {
+  return trim(start).find('\r') != start.npos && start.find('\n') == start.npos;
+}
+
 Lookalike identify(std::string_view start) {
   for (const Lookalike& known : kLookalikes)
     if (start.starts_with(known.magic)) return known;
   if (start.size() > 262 && start.substr(257, 5) == "ustar") return {"", "a tar archive", kUnpackFirst};
-  if (!is_text(start)) return {"", "binary data of an unknown kind"};
+  if (has_control_characters(start)) return {"", "binary data of an unknown kind"};
+  if (has_bare_returns(start))
+    return {"", "text whose lines end in CR alone", "Convert it first: tr '\\r' '\\n'"};
   if (start.find("# Overhead") != start.npos || start.find("# Children") != start.npos)
     return {"", "the output of perf report", "Give the perf.data file itself, or the output of perf script."};
-  if (start.find('\r') != start.npos && start.find('\n') == start.npos)
-    return {"", "text whose lines end in CR alone", "Convert it first: tr '\\r' '\\n'"};
   if (is_perf_map_line(take_line(start)))
     return {"", "a perf map, which holds names and no samples", "Give the perf.data file that goes with it."};
   return {};
@@ -69,12 +80,7 @@ Lookalike identify(std::string_view start) {
 
 }  // namespace
 
-bool is_text(std::string_view start) {
-  start = start.substr(0, 1024);
-  const auto controls =
-      std::count_if(start.begin(), start.end(), [](u8 c) { return c < 9 || (c > 13 && c < 27); });
-  return static_cast<std::size_t>(controls) <= start.size() / 32;
-}
+bool is_text(std::string_view start) { return !has_control_characters(start) && !has_bare_returns(start); }
 
 Error unknown_format(const std::string& name, std::string_view start) {
   if (trim(start).empty()) return {name + " is empty", "Check that the command which wrote it succeeded."};

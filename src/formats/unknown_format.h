@@ -6,6 +6,7 @@
 
 namespace rootward {
 
+// Whether it is text in lines that the text readers can split.
 bool is_text(std::string_view start);
 
 Error unknown_format(const std::string& name, std::string_view start);

@@ -130,8 +130,9 @@ def test_one_folded_line_of_a_megabyte():
     (b"Dear reader,\nthis is a letter.\n", "text that starts with 'Dear reader,'"),
     (b"[   12.345678] usb 1-1: new device\n[   12.400000] usb 1-1: gone\n", "text that starts"),
     (b"#include <a.h>\nint main() {\n\tadd (1);\n\treturn 0;\n}\n", "text that starts"),
+    (b"a;b 1\ra;c 2\r", "end in CR alone"),
     (random.Random(1).randbytes(4096), "binary data"),
-], ids=range(8))
+], ids=range(9))
 def test_other_files_are_refused_by_name(content, what):
     assert what in rootward("info", saved(content), status=1).stderr
 

@@ -68,38 +68,44 @@ Cell name_cell(const Label& label) {
 
 Cell module_cell(const Label& label) { return {std::string(base_name(label.module)), Ink::dim}; }
 
-std::vector<Column> cost_columns(const ReportSubject& subject, bool total_first) {
-  std::vector<Column> self{{"Self"}, {amount_title(subject), Column::number, total_first ? 6 : 1}};
-  std::vector<Column> total{{"Total"}, {amount_title(subject), Column::number, total_first ? 1 : 6}};
-  if (shows_call_times(subject)) {
-    self = {{"Self", Column::number, 6}, {"Self time", Column::number, total_first ? 2 : 0}};
-    total = {{"Total", Column::number, 5}, {"Total time"}};
-  }
-  std::vector<Column> columns = total_first ? total : self;
-  for (const Column& column : total_first ? self : total) columns.push_back(column);
+std::vector<Column> cost_columns(const ReportSubject& subject, CostLayout layout) {
+  const bool has_times = shows_call_times(subject);
+  std::vector<Column> columns;
+  // Of a share and its amount, a narrow table keeps the share; for calls, the time.
+  const auto add_pair = [&](const std::string& title) {
+    const bool is_first = columns.empty();
+    columns.push_back({title, Column::number, has_times ? 5 : 0});
+    if (has_times)
+      columns.push_back({title + " time", Column::number, is_first ? 0 : 2});
+    else
+      columns.push_back({amount_title(subject), Column::number, is_first ? 1 : 6});
+  };
+  add_pair(layout == CostLayout::self_first ? "Self" : "Total");
+  if (layout != CostLayout::total_only) add_pair(layout == CostLayout::self_first ? "Total" : "Self");
   if (subject.weight == Weight::value)
-    columns.push_back(
-        {std::string(counted_things(subject.event)), Column::number, shows_call_times(subject) ? 0 : 5});
-  if (shows_call_times(subject))
-    columns.insert(columns.end(), {{"Mean", Column::number, 1}, {"Max", Column::number, 1}});
+    columns.push_back({std::string(counted_things(subject.event)), Column::number, has_times ? 0 : 5});
+  if (has_times) columns.insert(columns.end(), {{"Mean", Column::number, 1}, {"Max", Column::number, 1}});
   return columns;
 }
 
-std::vector<Cell> cost_cells(const ReportSubject& subject, bool total_first, const Cost& cost) {
-  const auto amount = [](double size, Unit unit) {
-    return size == 0 ? Cell{"-", Ink::dim} : Cell{format_amount(size, unit)};
-  };
+std::vector<Cell> cost_cells(const ReportSubject& subject, CostLayout layout, const Cost& cost) {
   std::vector<Cell> cells;
-  for (const double weight : {total_first ? cost.total : cost.self, total_first ? cost.self : cost.total}) {
+  const auto add_amount = [&](double size, Unit unit) {
+    cells.push_back(size == 0 ? Cell{"-", Ink::dim} : Cell{format_amount(size, unit)});
+  };
+  const auto add_pair = [&](bool is_self) {
+    const double weight = is_self ? cost.self : cost.total;
     cells.push_back(share_cell(weight, subject.total()));
-    cells.push_back(amount(weight, subject.unit()));
-  }
-  // Most totals are large, so colour there would say nothing.
-  if (Cell& total = cells[total_first ? 0 : 2]; total.ink != Ink::dim) total.ink = Ink::plain;
-  if (subject.weight == Weight::value) cells.push_back(amount(cost.count, Unit::count));
+    // Most totals are large, so colour there would say nothing.
+    if (!is_self && weight != 0) cells.back().ink = Ink::plain;
+    add_amount(weight, subject.unit());
+  };
+  add_pair(layout == CostLayout::self_first);
+  if (layout != CostLayout::total_only) add_pair(layout != CostLayout::self_first);
+  if (subject.weight == Weight::value) add_amount(cost.count, Unit::count);
   if (shows_call_times(subject)) {
-    cells.push_back(amount(cost.count > 0 ? cost.duration / cost.count : 0, Unit::nanoseconds));
-    cells.push_back(amount(static_cast<double>(cost.longest), Unit::nanoseconds));
+    add_amount(cost.count > 0 ? cost.duration / cost.count : 0, Unit::nanoseconds);
+    add_amount(static_cast<double>(cost.longest), Unit::nanoseconds);
   }
   return cells;
 }

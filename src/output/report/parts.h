@@ -19,9 +19,11 @@ Cell share_cell(double part, double whole);
 Cell name_cell(const Label& label);
 Cell module_cell(const Label& label);
 
+enum class CostLayout : u8 { self_first, total_first, total_only };
+
 // The columns for a Cost, which depend on the kind of event, and the cells under them.
-std::vector<Column> cost_columns(const ReportSubject& subject, bool total_first);
-std::vector<Cell> cost_cells(const ReportSubject& subject, bool total_first, const Cost& cost);
+std::vector<Column> cost_columns(const ReportSubject& subject, CostLayout layout);
+std::vector<Cell> cost_cells(const ReportSubject& subject, CostLayout layout, const Cost& cost);
 
 // Says how many rows were left out, if any.
 void write_omitted(std::size_t rows, const Terminal& terminal, OutputFile& out);

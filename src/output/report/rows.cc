@@ -44,12 +44,12 @@ void write_row_json(const Report& report, const CallTree& tree, const CostRow& r
 void write_rows_table(const Report& report, const CallTree& tree, std::span<const CostRow> rows,
                       bool by_total, const std::string& title) {
   const Grouping& grouping = tree.grouping();
-  std::vector<Column> columns = cost_columns(report.subject, by_total);
-  // A task's self is its total.
-  const std::ptrdiff_t repeated = grouping.module || grouping.function ? 0 : 2;
-  columns.erase(columns.begin(), columns.begin() + repeated);
-  if (repeated > 0) columns[0] = {"Share"};
-  if (repeated > 0) columns[1].expendable = 0;
+  // A task's self is its total, and the self in a caller's row would be taken for the caller's.
+  const bool has_self = (grouping.module || grouping.function) && title != "Caller";
+  const CostLayout layout = !has_self  ? CostLayout::total_only
+                            : by_total ? CostLayout::total_first
+                                       : CostLayout::self_first;
+  std::vector<Column> columns = cost_columns(report.subject, layout);
   if (grouping.has_tasks())
     columns.push_back({grouping.thread ? "Thread" : grouping.process ? "Process" : "Comm", Column::text});
   if (grouping.module || grouping.function)
@@ -58,8 +58,7 @@ void write_rows_table(const Report& report, const CallTree& tree, std::span<cons
   Table table(report.terminal, columns);
   for (const CostRow& row : rows) {
     const Label& label = tree.nodes().label(row.label);
-    std::vector<Cell> cells = cost_cells(report.subject, by_total, row.cost);
-    cells.erase(cells.begin(), cells.begin() + repeated);
+    std::vector<Cell> cells = cost_cells(report.subject, layout, row.cost);
     if (grouping.has_tasks()) cells.push_back({std::string(tree.nodes().label(row.task).name)});
     if (grouping.function) {
       cells.push_back(module_cell(label));

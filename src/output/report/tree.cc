@@ -56,7 +56,7 @@ class TreeDrawer {
   TreeDrawer(const Report& report, const CallTree& tree, std::span<const OutlineRow> rows,
              Direction direction)
       : report_(report),
-        direction_(direction),
+        layout_(direction == Direction::callers ? CostLayout::total_only : CostLayout::total_first),
         tree_(tree),
         rows_(rows),
         table_(report.terminal, columns()),
@@ -88,17 +88,9 @@ class TreeDrawer {
   };
 
   std::vector<Column> columns() const {
-    std::vector<Column> columns = cost_columns(report_.subject, true);
-    if (direction_ == Direction::callers)
-      columns = {{"Share"}, {amount_title(report_.subject), Column::number, 1}};
+    std::vector<Column> columns = cost_columns(report_.subject, layout_);
     columns.insert(columns.end(), {{"Module", Column::text, 7}, {"Function", Column::name}});
     return columns;
-  }
-
-  std::vector<Cell> numbers(const Cost& cost) const {
-    std::vector<Cell> cells = cost_cells(report_.subject, true, cost);
-    if (direction_ == Direction::callers) cells.resize(2);
-    return cells;
   }
 
   std::string glyph(const char* unicode, const char* ascii) const {
@@ -137,7 +129,7 @@ class TreeDrawer {
       cost.add_own(each.row.cost);
       frames += each.repeats;
     }
-    std::vector<Cell> cells = numbers(cost);
+    std::vector<Cell> cells = cost_cells(report_.subject, layout_, cost);
     cells.push_back({});
     cells.push_back(
         {fmt::format("{} {} frames (--limit 0 shows them)", glyph("…", "..."), with_commas(frames)), Ink::dim,
@@ -156,14 +148,14 @@ class TreeDrawer {
                                                : glyph("┊ ", ": ");
     }
     if (drawn.repeats > 1) name.after = glyph(" ×", " x") + with_commas(drawn.repeats);
-    std::vector<Cell> cells = numbers(drawn.row.cost);
+    std::vector<Cell> cells = cost_cells(report_.subject, layout_, drawn.row.cost);
     cells.push_back(module_cell(label));
     cells.push_back(std::move(name));
     table_.add(std::move(cells));
   }
 
   const Report& report_;
-  Direction direction_;
+  CostLayout layout_;
   const CallTree& tree_;
   std::span<const OutlineRow> rows_;
   Table table_;
@@ -198,7 +190,7 @@ void write_tree_json(const Report& report, const CallTree& tree, std::span<const
 // Raises the least share of a row until the tree is short enough, and gives that share.
 double write_tree_table(const Report& report, const CallTree& tree, std::vector<OutlineRow> rows,
                         Direction direction, double whole) {
-  constexpr double kSteps[] = {0.01, 0.1, 0.5, 1, 2, 3, 5, 10, 20, 50};
+  constexpr double kSteps[] = {0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 7, 10, 15, 20, 30, 50};
   for (double percent = report.options.least_percent;;) {
     const Table table = TreeDrawer(report, tree, rows, direction).draw();
     const double* next = std::upper_bound(std::begin(kSteps), std::end(kSteps), percent);
