@@ -36,6 +36,13 @@ class LoadedOnce {
   mutable std::atomic<const T*> loaded_ = nullptr;
 };
 
+bool has_other_mounts(i32 pid) {
+  struct stat ours;
+  struct stat theirs;
+  return ::stat(("/proc/" + std::to_string(pid) + "/ns/mnt").c_str(), &theirs) == 0 &&
+         ::stat("/proc/self/ns/mnt", &ours) == 0 && ours.st_ino != theirs.st_ino;
+}
+
 class StoredBinary final : public Binary {
  public:
   StoredBinary(std::shared_ptr<const FileFinder> finder, FileIdentity identity, i32 pid)
@@ -186,6 +193,8 @@ std::shared_ptr<Binary> BinaryStore::get(const MappingEvent& mapping) {
 
   auto fresh = std::make_shared<StoredBinary>(state_->finder, file, mapping.pid);
   if (live || opened >= 0 || !has_id) fresh->open_now(opened);
+  // A container's files can be reached only while its process lives.
+  if (live && has_other_mounts(mapping.pid)) fresh->shared_dwarf_elf();
   if (!binary || binary->elf() != nullptr || fresh->elf() != nullptr) binary = std::move(fresh);
   return binary;
 }

@@ -9,6 +9,12 @@
 
 namespace rootward {
 
+PltStubs::PltStubs(const Binary& binary) : binary_(binary), elf_(*binary.elf()) {
+  if (elf_.arch() == Arch::other) return;
+  for (const ElfFile::SectionHeader& header : elf_.section_headers())
+    if (header.name.starts_with(".plt") || header.name == ".iplt") sections_.push_back(header);
+}
+
 std::optional<PltStubs::Stub> PltStubs::x86_64_stub(u64 address) const {
   for (const u64 start : {address & ~u64{15}, address & ~u64{7}}) {
     ByteReader code(elf_.bytes_at(start));
@@ -70,12 +76,8 @@ const PltStubs::Target* PltStubs::target_of(u64 slot) {
 }
 
 std::optional<ElfSymbol> PltStubs::stub_at(u64 address) {
-  const auto sections = elf_.section_headers();
-  const bool inside = std::any_of(sections.begin(), sections.end(), [address](const auto& header) {
-    return address - header.address < header.size &&
-           (header.name.starts_with(".plt") || header.name == ".iplt");
-  });
-  if (!inside || elf_.arch() == Arch::other) return std::nullopt;
+  const auto holds = [address](const auto& header) { return address - header.address < header.size; };
+  if (std::none_of(sections_.begin(), sections_.end(), holds)) return std::nullopt;
   const auto stub = elf_.arch() == Arch::x86_64 ? x86_64_stub(address) : aarch64_stub(address);
   const Target* target = stub ? target_of(stub->slot) : nullptr;
   if (target == nullptr) return std::nullopt;

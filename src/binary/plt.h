@@ -10,7 +10,7 @@ namespace rootward {
 // For one thread at a time. The binary must have an ELF file, and outlive this.
 class PltStubs {
  public:
-  explicit PltStubs(const Binary& binary) : binary_(binary), elf_(*binary.elf()) {}
+  explicit PltStubs(const Binary& binary);
 
   // The stub that holds `address`, under the name of the function that it leads to.
   std::optional<ElfSymbol> stub_at(u64 address);
@@ -31,6 +31,7 @@ class PltStubs {
 
   const Binary& binary_;
   const ElfFile& elf_;
+  std::vector<ElfFile::SectionHeader> sections_;
   FlatMap<Target> targets_;
   std::size_t tables_read_ = 0;
 };

@@ -47,7 +47,7 @@ class BinaryNames {
 
  private:
   bool load_dwarf() {
-    if (!dwarf_ && binary_.dwarf_elf() != nullptr)
+    if (!std::exchange(looked_for_dwarf_, true) && binary_.dwarf_elf() != nullptr)
       dwarf_.emplace(*binary_.dwarf_elf(), binary_.shared_dwarf_elf());
     return dwarf_.has_value();
   }
@@ -55,6 +55,7 @@ class BinaryNames {
   const Binary& binary_;
   PltStubs stubs_;
   std::optional<go::Pclntab> go_;
+  bool looked_for_dwarf_ = false;
   std::optional<DwarfLines> dwarf_;
   std::unordered_map<const char*, std::string> names_;
 };

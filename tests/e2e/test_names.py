@@ -11,9 +11,10 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PROGRAMS, conda, run
+from harness import BUILD, PROGRAMS, conda, folded, needs_root, rootward, run
 
 LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6").resolve()
+ROUNDS = 100_000_000
 CHAIN = ["shop::checkout<long>", "operator()", "shop::(anonymous namespace)::Basket::weigh", "shop::Till::ring"]
 
 
@@ -234,6 +235,40 @@ def test_files_come_from_debuginfod(split, tmp_path, monkeypatch):
         server.kill()
         server.wait()
     assert is_named("/gone/names", id)
+
+
+def has_inline_frames(recording):
+    return any(stack[-1] == CHAIN[-1] for stack in folded(recording))
+
+
+@needs_root
+def test_a_recording_does_not_wait_for_a_silent_debuginfod(split, monkeypatch, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", str(tmp_path / "cache"))
+        monkeypatch.setenv("DEBUGINFOD_TIMEOUT", "3600")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        done = rootward("record", "--", split[0], ROUNDS)
+    assert "does not wait for debuginfod" in " ".join(done.stderr.split())
+
+
+@needs_root
+def test_a_containers_debug_files_are_found(split, record):
+    stripped, debug, _ = split
+    run("objcopy", f"--add-gnu-debuglink={debug}", stripped)
+    Path("inside").mkdir()
+    script = f"mount -t tmpfs none inside && cp names names.debug inside && exec inside/names {10 * ROUNDS}"
+    assert has_inline_frames(record("--", "unshare", "--mount", "sh", "-c", script))
+
+
+@needs_root
+@pytest.mark.parametrize("replace", ["cp", "mv"])
+def test_a_program_that_is_replaced_never_gets_the_other_ones_names(program, record, replace):
+    shutil.copy(program, "first")
+    run("objcopy", "-g", "-R", ".note.gnu.build-id", "--prefix-symbols=wrong_", program, "second")
+    stacks = folded(record("--", "sh", "-c", f"./first {ROUNDS}; {replace} second first"))
+    assert any(stack[0] == "first" for stack in stacks)
+    assert not any("wrong_" in name for stack in stacks for name in stack)
 
 
 def answers(url):

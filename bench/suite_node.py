@@ -1,0 +1,53 @@
+"""Node 20 and 24. Rootward gets no flags; the peers get the two that name JavaScript frames.
+
+The slowdown includes the cost of those flags, which Rootward sets, while `perf record -g` runs without
+them. It is measured on JSON and string work after a warm-up, in the process's own CPU seconds.
+"""
+
+from pathlib import Path
+
+import toolbox
+import workloads
+from measure import WORK
+from runtime_rows import DEPTH, depth_row, slowdown_row, whole_row
+
+PEER_FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
+
+RECURSION = f"""let sink = 0;
+function atBottom() {{ for (let i = 0; i < 1e8; i++) sink = (sink + i) % 1000003; }}
+function recurse(depth) {{ if (depth === 1) atBottom(); else recurse(depth - 1); sink++; }}
+recurse({DEPTH});
+"""
+
+FIXED_WORK = """function visit(node) {
+  return typeof node === 'object' ? Object.values(node).reduce((sum, child) => sum + visit(child), 0) : 1;
+}
+function work(rounds) {
+  let tree = 'leaf';
+  for (let level = 0; level < 8; level++) tree = { left: tree, right: tree, name: `level ${level}` };
+  while (rounds-- > 0) visit(JSON.parse(JSON.stringify(tree).replace(/level/g, 'floor')));
+}
+work(200);
+const start = process.cpuUsage();
+work(2000);
+const used = process.cpuUsage(start);
+console.log((used.user + used.system) / 1e6);
+"""
+
+
+def remove_what_the_peers_left() -> None:
+    for log in WORK.glob("isolate-*-v8.log"):
+        Path(f"/tmp/perf-{log.name.split('-')[2]}.map").unlink(missing_ok=True)
+        log.unlink()
+
+
+def run() -> None:
+    typescript = toolbox.npm("typescript@5.4") / "lib"
+    title = workloads.source("title.ts", "export const size: number = document.title.length;\n")
+    tsc = [str(typescript / "tsc.js"), "--noEmit", "--lib", "es2020,dom", title, str(typescript / "typescript.d.ts")]
+    recursion = workloads.source("recursion.js", RECURSION)
+    for name, node in (("Node 20", "node"), ("Node 24", str(toolbox.conda("node24") / "node"))):
+        depth_row(name, [node, recursion], "recurse", "atBottom", [node, *PEER_FLAGS, recursion])
+        whole_row(f"tsc on {name}", [node, *tsc], [node, *PEER_FLAGS, *tsc])
+    remove_what_the_peers_left()
+    slowdown_row("Node 20", ["node", workloads.source("fixed_work.js", FIXED_WORK)])
