@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, ROOTWARD, conda, folded, info, needs_root, rootward, run, weight, whole_share
+from containers import record_in_container
+from harness import PROGRAMS, conda, folded, info, needs_root, rootward, run, weight, whole_share
 
 pytestmark = needs_root
 
@@ -26,7 +27,7 @@ def node(request):
 
 @pytest.mark.parametrize("tier", TIERS)
 def test_every_javascript_frame_is_there_in_order(record, node, tier):
-    recording = record("-F", 1999, "--", node, *TIERS[tier], CALLS, 1500, 0.5)
+    recording = record("-F", 1999, "--", node, *TIERS[tier], CALLS, 1500, 0.3)
     stacks = folded(recording)
 
     def is_right(stack):
@@ -43,7 +44,7 @@ def test_builtins_that_v8_copied_keep_their_names(record):
     # V8 copies its builtins where it cannot map its own file again.
     shutil.copy(shutil.which("node"), "node")
     recording = record("--", "sh", "-c", 'exec 3<node; rm node; exec /proc/self/fd/3 "$@"', "sh",
-                       *TIERS["baseline"], CALLS, 10, 0.5)
+                       *TIERS["baseline"], CALLS, 10, 0.4)
     assert any(pair == ("second", "Builtins_ArrayMap") for stack in folded(recording) for pair in zip(stack, stack[1:]))
 
 
@@ -94,12 +95,9 @@ def test_a_jitdump_names_perfs_samples_by_time(compiled):
 
 
 def test_a_map_is_found_inside_a_container(compiled):
-    # The container lasts until the recorder has opened its map.
-    script = """exec 3<"$0"; mount -t tmpfs none /tmp; /proc/self/fd/3 map; read line"""
-    command = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-c", script, compiled("tiny_jit.c")]
-    with subprocess.Popen([ROOTWARD, "record", "--", *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
-        child.communicate(b"\n")
-    assert callers_of_compiled_code("rootward.data") == BY_TIME
+    script = 'exec 3<"$0"; mount -t tmpfs none /tmp; exec /proc/self/fd/3 map wait'
+    recording = record_in_container(script, compiled("tiny_jit.c"), until_open="/tmp/perf-1.map")
+    assert callers_of_compiled_code(recording) == BY_TIME
 
 
 def test_a_map_is_trusted_only_if_it_is_the_users_own_file(compiled, tmp_path):

@@ -10,11 +10,13 @@ import time
 import urllib.request
 from pathlib import Path
 
+import guest
 import pytest
+from containers import record_in_container
 from harness import BUILD, PROGRAMS, conda, folded, needs_root, rootward, run
 
 LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6").resolve()
-ROUNDS = 100_000_000
+ROUNDS = 50_000_000
 CHAIN = ["shop::checkout<long>", "operator()", "shop::(anonymous namespace)::Basket::weigh", "shop::Till::ring"]
 
 
@@ -253,12 +255,12 @@ def test_a_recording_does_not_wait_for_a_silent_debuginfod(split, monkeypatch, t
 
 
 @needs_root
-def test_a_containers_debug_files_are_found(split, record):
+def test_a_containers_debug_files_are_found(split):
     stripped, debug, _ = split
     run("objcopy", f"--add-gnu-debuglink={debug}", stripped)
     Path("inside").mkdir()
-    script = f"mount -t tmpfs none inside && cp names names.debug inside && exec inside/names {10 * ROUNDS}"
-    assert has_inline_frames(record("--", "unshare", "--mount", "sh", "-c", script))
+    script = f"mount -t tmpfs none inside && cp names names.debug inside && exec inside/names {ROUNDS} wait"
+    assert has_inline_frames(record_in_container(script, until_open="names.debug"))
 
 
 @needs_root
@@ -269,6 +271,17 @@ def test_a_program_that_is_replaced_never_gets_the_other_ones_names(program, rec
     stacks = folded(record("--", "sh", "-c", f"./first {ROUNDS}; {replace} second first"))
     assert any(stack[0] == "first" for stack in stacks)
     assert not any("wrong_" in name for stack in stacks for name in stack)
+
+
+@pytest.mark.guest
+def test_hidden_kernel_addresses_get_a_note_despite_a_saved_list(tmp_path):
+    record = "rootward record -o /out/{}.data -- dd if=/dev/zero of=/dev/null bs=1M count=100".format
+    outcome = guest.boot("6.1", tmp_path, {"shown": record("shown") + " && ls -l /run/rootward",
+                                           "hidden": "sysctl kernel.kptr_restrict=2; " + record("hidden")})
+    assert any("vfs_read" in stack for stack in folded(outcome.files / "shown.data"))
+    assert re.search(r"-rw------- .* kallsyms-", outcome["shown"].stdout)
+    assert not any("vfs_read" in stack for stack in folded(outcome.files / "hidden.data"))
+    assert "kptr_restrict" in outcome["hidden"].stderr
 
 
 def answers(url):

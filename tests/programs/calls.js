@@ -21,4 +21,5 @@ function descend(left) {
 }
 
 console.log('ready');
-while (process.cpuUsage().user < seconds * 1e6) descend(depth);
+const start = process.cpuUsage();
+while (process.cpuUsage(start).user < seconds * 1e6) descend(depth);

@@ -1,4 +1,5 @@
 // Functions whose names are hard to get right: inlined, local, cold and aliased ones.
+// names [ROUNDS [wait]]
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -46,4 +47,5 @@ int main(int count, char** arguments) {
   for (int& value : values) value = hidden(arguments[0]);
   work(values, count);
   shop::checkout<long>(count > 1 ? std::atol(arguments[1]) : 0);
+  if (count > 2) std::getchar();
 }

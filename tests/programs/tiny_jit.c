@@ -1,4 +1,4 @@
-// tiny_jit map|dump: runs two functions, one after the other, at the same address, and announces them.
+// tiny_jit map|dump [wait]: runs two functions, one after the other, at the same address, and announces them.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdint.h>
@@ -55,4 +55,5 @@ int main(int count, char** arguments) {
   usleep(50000);  // A file's time is exact only to a clock tick.
   if (!announce("new_one")) return 1;
   after();
+  if (count > 2) getchar();
 }
