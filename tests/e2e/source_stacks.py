@@ -29,9 +29,11 @@ def fields(message):
 
 def source_stacks(path):
     """Each stack as a tuple of (function, file, line), outermost first."""
-    profile = fields(gzip.decompress(rootward("export", path, "--format", "pprof", "-o", "-", text=False).stdout))
+    exported = rootward("export", path, "--format", "pprof", "-o", "-", text=False).stdout
+    profile = fields(gzip.decompress(exported))
     strings = [text.decode() for text in profile[6]]
-    functions = {entry[1][0]: (strings[sum(entry[2])], strings[sum(entry[4])]) for entry in map(fields, profile[5])}
+    functions = {entry[1][0]: (strings[sum(entry[2])], strings[sum(entry[4])])
+                 for entry in map(fields, profile[5])}
     locations = {entry[1][0]: [(*functions[line[1][0]], sum(line[2])) for line in map(fields, entry[4])]
                  for entry in map(fields, profile[4])}
     return {tuple(frame for location in varints(b"".join(sample[1])) for frame in locations[location])[::-1]

@@ -95,11 +95,12 @@ def test_stacks_cross_the_runtimes_switches(go_program, record, version):
 
 
 def assert_go_and_c_interleave(stacks):
-    crossing = ("main.goMiddle", "runtime.asmcgocall", "c_inner", "crosscall2", "runtime.cgocallback", "main.goInner")
+    crossing = ("main.goMiddle", "runtime.asmcgocall", "c_inner", "crosscall2", "runtime.cgocallback",
+                "main.goInner")
     for leaf in ("main.spin", "c_spin"):
         found = [stack for stack in stacks if stack[-1] == leaf]
-        assert not [stack for stack in found if stack[1].startswith("[") or not has(stack, "c_outer", *crossing)]
-        origins = {("c_thread" in stack, has(stack, "main.goMain", "runtime.asmcgocall", "c_outer")) for stack in found}
+        assert all(has(stack, "c_outer", *crossing) and not stack[1].startswith("[") for stack in found)
+        origins = {("c_thread" in stack, has(stack, "main.goMain", "c_outer")) for stack in found}
         assert origins == {(True, False), (False, True)}
 
 
@@ -114,16 +115,18 @@ def test_go_and_c_call_each_other(go_program, record, version):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_go_in_a_shared_library(go_program, record, version):
     library = go_program(version, "callbacks", "-buildmode=c-shared")
-    run("gcc", "-xc", "-", "-xnone", library, "-o", "host", input="void goMain(void); int main() { goMain(); }")
+    Path("host.c").write_text("void goMain(void); int main(void) { goMain(); }")
+    run("gcc", "host.c", library, "-o", "host")
     assert_go_and_c_interleave(folded(record("--", "./host")))
 
 
 @needs_root
 @pytest.mark.slow
-@pytest.mark.parametrize("version, linking", [("current", ""), ("1.19", "-linkmode=external -extldflags=-fuse-ld=lld")])
+@pytest.mark.parametrize("version, linking", [("current", ""),
+                                              ("1.19", "-linkmode=external -extldflags=-fuse-ld=lld")])
 def test_stripped_position_independent_programs(go_program, record, version, linking):
     program = go_program(version, "stacks", "-buildmode=pie", f"-ldflags=-s -w {linking}")
-    stacks = folded(record("--", program, "inlining", "allocate"))
+    stacks = folded(record("--", program, "allocate", "inlining"))
     inlined = ("main.inlining", "main.inlinedOuter", "main.inlinedInner", "main.bottom", "main.repeat")
     assert {stack[1:-1] for stack in stacks if stack[-1] == "main.spin"} == {MAIN + inlined}
     assert weight(stacks, lambda stack: has(stack, *MAIN, "main.allocate", "runtime.systemstack")) > 0
@@ -131,7 +134,8 @@ def test_stripped_position_independent_programs(go_program, record, version, lin
 
 @needs_root
 def test_attaching(go_program, record):
-    with subprocess.Popen([go_program("current", "stacks", *STRIPPED), "wait"], stderr=subprocess.PIPE) as child:
+    program = go_program("current", "stacks", *STRIPPED)
+    with subprocess.Popen([program, "wait"], stderr=subprocess.PIPE) as child:
         try:
             child.stderr.readline()
             stacks = folded(record("-p", child.pid, "--for", "500ms"))

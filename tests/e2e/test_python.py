@@ -16,14 +16,15 @@ VERSIONS = ("3.11", "3.12", "3.13", "3.14")
 
 
 def python(version):
-    return Path("/usr/bin/python3.11") if version == "3.11" else conda(f"python{version}") / f"python{version}"
+    return (Path("/usr/bin") if version == "3.11" else conda(f"python{version}")) / f"python{version}"
 
 
 def callers_of_bottom(path):
     """The Python frames above bottom(), in the samples in which it keeps busy."""
     found = set()
     for stack in source_stacks(path):
-        frames = [frame for frame in stack if frame[1].endswith(".py") and frame[2] or frame[0].startswith("[truncated")]
+        frames = [(name, file, line) for name, file, line in stack
+                  if (file.endswith(".py") and line != 0) or name.startswith("[truncated")]
         names = [name for name, _, _ in frames]
         if "busy" in names and "bottom" in names:
             found.add(tuple(frames[:names.index("bottom")]))
@@ -48,8 +49,10 @@ def test_stacks_are_those_of_traceback(version, options):
     stacks = folded("rootward.data")
     for stack in (stack for stack in stacks if "callbacks.<locals>.compare" in stack and "busy" in stack):
         between = stack[stack.index("callbacks.<locals>.key"):stack.index("callbacks.<locals>.compare")]
-        assert any("qsort" in name for name in between) and not any("EvalFrameDefault" in name for name in stack)
-    assert weight(stacks, lambda stack: "without_gil" in stack and "deflate" in stack[stack.index("without_gil"):]) > 0
+        assert any("qsort" in name for name in between)
+        assert not any("EvalFrameDefault" in name for name in stack)
+    deflating = [stack for stack in stacks if "deflate" in stack]
+    assert deflating and all("without_gil" in stack[:stack.index("deflate")] for stack in deflating)
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
@@ -90,3 +93,31 @@ def test_a_stack_without_its_python_frames_is_not_whole(record):
     for stack in stacks:
         if not stack[1].startswith("[truncated"):
             assert stack.count("_PyEval_EvalFrameDefault") <= 1
+
+
+@pytest.mark.parametrize("version", ["3.12", "3.14"])
+def test_without_bpf_the_trampolines_name_functions(version):
+    done = rootward("record", "--call-graph", "dwarf,65528", "--", python(version), SCRIPT, "generators")
+    names = ("_start", "<module>", "generators", "generators.<locals>.outer", "generators.<locals>.inner",
+             "bottom", "busy", "spin")
+    stacks = folded("rootward.data")
+    named = weight(stacks, lambda stack: tuple(name for name in stack if name in names) == names)
+    assert named > 0.9 * weight(stacks, lambda stack: "spin" in stack) > 0
+    assert "no Python functions" not in done.stderr
+
+
+def test_without_bpf_or_trampolines_one_note_says_what_is_missing():
+    done = rootward("record", "--call-graph", "dwarf,65528", "--", python("3.11"), SCRIPT, "generators")
+    assert done.stderr.count("Stacks of Python 3.11 show the interpreter, but no Python functions") == 1
+    assert weight(folded("rootward.data"), lambda stack: "_PyEval_EvalFrameDefault" in stack) > 0
+
+
+def test_an_unknown_version_gets_native_frames_and_one_note():
+    Path("future.c").write_text("const unsigned long Py_Version = 0x036300f0; volatile long count;"
+                                "void PyEval_EvalFrameEx(void) {}"
+                                "void _PyEval_EvalFrameDefault(void) { while (++count < 100000000) {} }"
+                                "int main(void) { _PyEval_EvalFrameDefault(); }")
+    run("gcc", "-rdynamic", "future.c", "-o", "future")
+    assert rootward("record", "--", "./future").stderr.count("The Python in future is version 3.99") == 1
+    stacks = folded("rootward.data")
+    assert {stack[1] for stack in stacks if "_PyEval_EvalFrameDefault" in stack} == {"_start"}
