@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/text.h"
 #include "cli/console.h"
 #include "cli/reading.h"
 #include "cli/table_arguments.h"
@@ -25,6 +26,13 @@ struct ExportSink final : SampleSink {
   bool keeps_samples;
   std::vector<Sample> samples;
 };
+
+void note_deep_stacks(Profile& profile, u64 count) {
+  if (count == 0) return;
+  profile.note("speedscope may fail to load this file, as it has stacks of over " +
+               with_commas(kSpeedscopeDepth) + " frames (" + with_commas(count) +
+               " of them). --fold-recursion shortens them, and rootward flame draws them whole.");
+}
 
 class ExportCommand final : public Command {
  public:
@@ -89,7 +97,7 @@ class ExportCommand final : public Command {
     else if (format_ == "pprof")
       write_pprof(profile, subject.totals.samples, tally.last_time() - tally.first_time(), out);
     else if (format_ == "speedscope")
-      write_speedscope(profile, sink.samples, subject.weight, title, out);
+      note_deep_stacks(profile, write_speedscope(profile, sink.samples, subject.weight, title, out));
     else if (format_ == "firefox")
       write_firefox(profile, sink.samples, subject.weight, title, out);
     else

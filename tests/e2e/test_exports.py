@@ -72,7 +72,7 @@ def test_pprof(profile):
 @pytest.mark.slow
 def test_speedscope(profile):
     page = npm("speedscope@1.25.0") / "dist" / "release" / "index.html"
-    content = base64.b64encode(export(profile, "speedscope").read_bytes()).decode()
+    content = base64.b64encode(export(profile, "speedscope", "--fold-recursion").read_bytes()).decode()
     loader = saved(f"speedscope.loadFileFromBase64('out.speedscope.json', '{content}')", "load.js").resolve()
     shown = run("node", "-e", READ_TABLE, npm("playwright-core@1.54.1"), shutil.which("chromium"),
                 f"file://{page}#localProfilePath={loader}&view=sandwich").stdout
@@ -100,6 +100,12 @@ def test_firefox(profile):
             ask("stop", status=None)
     rows = json.loads(answer.stdout)["functions"]
     assert {row["name"]: (row["selfSamples"], row["totalSamples"]) for row in rows} == COSTS
+
+
+def test_speedscope_gets_deep_stacks_whole_with_a_warning(profile):
+    done = rootward("export", profile, "--format", "speedscope")
+    assert max(map(len, json.loads(done.stdout)["profiles"][0]["samples"])) == DEPTH + 1
+    assert "--fold-recursion" in done.stderr
 
 
 def test_timelines_keep_threads_order_and_values():

@@ -41,8 +41,8 @@ void write_speedscope_track(const FunctionTree& tree, const Track& track, Unit u
 
 namespace rootward {
 
-void write_speedscope(const Profile& profile, std::span<const Sample> samples, Weight weight,
-                      const std::string& title, OutputFile& out) {
+u64 write_speedscope(const Profile& profile, std::span<const Sample> samples, Weight weight,
+                     const std::string& title, OutputFile& out) {
   FunctionTree tree({.identity = TreeOptions::by_function});
   const std::vector<exports::Track> tracks = exports::make_tracks(profile, samples, weight, tree);
   const Unit unit =
@@ -61,6 +61,10 @@ void write_speedscope(const Profile& profile, std::span<const Sample> samples, W
   json.end_array().end_object().key("profiles").begin_array();
   for (const exports::Track& track : tracks) exports::write_speedscope_track(tree, track, unit, json);
   json.end_array().end_object();
+  u64 too_deep = 0;
+  for (const exports::Track& track : tracks)
+    for (const auto& point : track.points) too_deep += tree.depth(point.node) > kSpeedscopeDepth ? 1 : 0;
+  return too_deep;
 }
 
 }  // namespace rootward
