@@ -27,7 +27,8 @@ def run() -> None:
     peak = max(cost.peak_mb for cost in costs.values())
     row("Memory for that text", f"{peak:.0f} MB", "", f"under {TARGET_PEAK_MB} MB", peak < TARGET_PEAK_MB)
 
-    feed = f"cat {' '.join([shlex.quote(str(text))] * 10)} | time -f '%U %S %M' {shlex.quote(str(ROOTWARD))} report -"
+    reader = ["time", "-f", "%U %S %M", str(ROOTWARD), "report", "-"]
+    feed = f"{shlex.join(['cat'] + [str(text)] * 10)} | {shlex.join(reader)}"
     user, system, kilobytes = map(float, measure(["sh", "-c", feed]).stderr.split()[-3:])
     row("Ten times that text, through a pipe",
         f"{(user + system) / costs['a report'].cpu:.1f}x the time, {kilobytes / 1000:.0f} MB", "", "linear")

@@ -82,18 +82,21 @@ def test_speedscope(profile):
 
 @pytest.mark.slow
 def test_firefox(profile):
-    command = [conda("node24") / "node", npm("@firefox-devtools/profiler-cli@0.10.0") / "dist" / "profiler-cli.js"]
+    command = [conda("node24") / "node",
+               npm("@firefox-devtools/profiler-cli@0.10.0") / "dist" / "profiler-cli.js"]
     # The path of its socket must be short.
     with tempfile.TemporaryDirectory() as sessions:
 
         def ask(*arguments, **options):
-            return run(*command, *arguments, env={**os.environ, "PROFILER_CLI_SESSION_DIR": sessions}, **options)
+            return run(*command, *arguments, env={**os.environ, "PROFILER_CLI_SESSION_DIR": sessions},
+                       **options)
 
         try:
             # It gives its own server only half a second to start, and the server starts all the same.
             ask("load", export(profile, "firefox"), status=None)
             deadline = time.monotonic() + 120
-            while (answer := ask("thread", "functions", "--thread", "t-0", "--json", status=None)).returncode != 0:
+            while (answer := ask("thread", "functions", "--thread", "t-0", "--json",
+                                 status=None)).returncode != 0:
                 assert time.monotonic() < deadline, answer.stderr
                 time.sleep(0.5)
         finally:
@@ -109,14 +112,16 @@ def test_speedscope_gets_deep_stacks_whole_with_a_warning(profile):
 
 
 def test_timelines_keep_threads_order_and_values():
-    path = saved(sample("main;b", time=2) + sample("main;a", time=1) + sample("run", comm="gui", tid=11, time=1.5))
+    path = saved(sample("main;b", time=2) + sample("main;a", time=1) +
+                 sample("run", comm="gui", tid=11, time=1.5))
     document = json.loads(export(path, "speedscope", "--weight", "value").read_text())
     names = [frame["name"] for frame in document["shared"]["frames"]]
     assert [(track["name"], track["unit"], [names[stack[-1]] for stack in track["samples"]], track["weights"])
             for track in document["profiles"]] == [
         ("app 10", "nanoseconds", ["a", "b"], [1e6, 1e6]), ("gui 11", "nanoseconds", ["run"], [1e6])]
     threads = json.loads(export(path, "firefox").read_text())["threads"]
-    assert [(thread["name"], thread["samples"]["time"]) for thread in threads] == [("app", [0, 1000]), ("gui", [500])]
+    assert [(thread["name"], thread["samples"]["time"]) for thread in threads] == [("app", [0, 1000]),
+                                                                                   ("gui", [500])]
 
 
 def test_pprof_keeps_the_total_of_fractional_weights():

@@ -20,7 +20,8 @@ from texts import costs, exported, report, sample, saved
 
 RECURSIVE = "main;a;b;a;leaf 4\nmain;a 1\nmain;b;leaf 2\nmain 3\n"
 THREADS = (sample("main;parse;memcpy@/lib/libc.so", time=10) + sample("main;parse", time=11) +
-           sample("run;draw", comm="gui", tid=11, time=12) + sample("main", comm="sh", pid=20, tid=20, time=14) +
+           sample("run;draw", comm="gui", tid=11, time=12) +
+           sample("main", comm="sh", pid=20, tid=20, time=14) +
            sample("main;fault", time=13, event="page-faults:u", period=1))
 
 
@@ -99,11 +100,13 @@ def test_folded_recursion_keeps_weights_leaves_and_only_real_calls():
             kept = kept[:kept.index(name) if name in kept else None] + [name]
         expected[tuple(kept)] += n
     assert folded(path, "--fold-recursion") == expected
-    assert exported(saved("m;f;f_[i];g_[i];f;f_[i];h_[i] 1\n"), "--fold-recursion", "--annotate") == ["m;f;h_[i] 1"]
+    assert exported(saved("m;f;f_[i];g_[i];f;f_[i];h_[i] 1\n"), "--fold-recursion",
+                    "--annotate") == ["m;f;h_[i] 1"]
 
 
 def test_a_tree_is_indented_only_where_it_forks():
-    path = saved("main;run;" + "even;odd;" * 10000 + "leaf 6\nmain;run;" + "down;" * 20000 + "leaf 3\nmain;io 1\n")
+    path = saved("main;run;" + "even;odd;" * 10000 + "leaf 6\nmain;run;" + "down;" * 20000 +
+                 "leaf 3\nmain;io 1\n")
     assert rootward("report", path, "--tree").stdout.splitlines()[2:-1] == [
         " Total  Samples   Self  Samples  Function",
         "100.0%       10      -        -  main",
@@ -123,24 +126,30 @@ def test_tables_fit_the_terminal(columns):
     choose = random.Random(columns)
     long_name = "std::vector<" + "std::pair<int, int>, " * 20 + "int>::push_back(int const&)"
     deep = ";".join(choose.choice(["left", "right", "漢字" * 30]) for _ in range(3000))
-    text = sample(f"_start;{deep}") + sample(f"_start;{long_name}@/lib/lib{'x' * 70}.so") + sample("_start;\033[2J")
-    text += "".join(sample(";".join(["_start"] + [f"f{i}" for i in range(depth)] + ["x"])) for depth in range(60))
+    text = sample(f"_start;{deep}") + sample(f"_start;{long_name}@/lib/lib{'x' * 70}.so")
+    text += sample("_start;\033[2J")
+    text += "".join(sample(";".join(["_start"] + [f"f{i}" for i in range(depth)] + ["x"]))
+                    for depth in range(60))
     path = saved(text)
-    for command in (["report"], ["report", "--tree"], ["report", "--bottom-up"], ["report", "--callees", "_start"],
-                    ["report", "--sort", "thread,module"], ["diff", saved(THREADS, "other.txt")], ["info"]):
+    for command in (["report"], ["report", "--tree"], ["report", "--bottom-up"],
+                    ["report", "--callees", "_start"], ["report", "--sort", "thread,module"],
+                    ["diff", saved(THREADS, "other.txt")], ["info"]):
         output = on_terminal(columns, *command, path)
         lines = re.sub("\033\\[\\d+m", "", output).splitlines()
         assert "\033[1m" in output and not any("\033" in line for line in lines)
         assert "100%" in output and len(lines) < 300
-        assert max(sum(1 + (unicodedata.east_asian_width(c) == "W") for c in line) for line in lines) <= columns
+        assert max(sum(1 + (unicodedata.east_asian_width(c) == "W") for c in line)
+                   for line in lines) <= columns
     assert "\033" not in on_terminal(columns, "report", path, NO_COLOR="1")
     assert long_name in rootward("report", path).stdout
 
 
 def test_grouping():
     path = saved(THREADS)
-    assert costs(report(path, "--sort", "dso")["groups"], "module") == {"/bin/app": (3, 4), "/lib/libc.so": (1, 1)}
-    assert costs(report(path, "--sort", "comm")["groups"], "comm") == {"app": (2, 2), "gui": (1, 1), "sh": (1, 1)}
+    assert costs(report(path, "--sort", "dso")["groups"], "module") == {"/bin/app": (3, 4),
+                                                                        "/lib/libc.so": (1, 1)}
+    assert costs(report(path, "--sort", "comm")["groups"], "comm") == {"app": (2, 2), "gui": (1, 1),
+                                                                       "sh": (1, 1)}
     assert costs(report(path, "--sort", "process")["groups"], "pid") == {10: (3, 3), 20: (1, 1)}
     rows = report(path, "--sort", "thread,function")["functions"]
     assert {(row["tid"], row["total"]) for row in rows if row["name"] == "main"} == {(10, 2), (20, 1)}
@@ -185,18 +194,22 @@ def test_lines_are_shown_with_their_source():
     saved("void walk() {\n\twork();\n\twalk();\n}\n", "src/walk.c")
 
     def stack(*lines):
-        return "app 1 1.0: cycles:\n" + "".join(f"\t{n:16x} walk (/a)\n  /build/walk.c:{n}\n" for n in lines) + "\n"
+        return "app 1 1.0: cycles:\n" + "".join(f"\t{n:16x} walk (/a)\n  /build/walk.c:{n}\n"
+                                                for n in lines) + "\n"
 
     path = saved(stack(2, 3, 3) * 3 + stack(2) + stack(3))
     rows = report(path, "--lines", "walk", "--source", "src")["lines"]
     assert costs(rows, "text") == {"    work();": (4, 4), "    walk();": (1, 4)}
-    assert re.search(r"80.0% +4 +80.0% +4 +2 +work", rootward("report", path, "--lines", "walk", "--source", "src").stdout)
+    assert re.search(r"80.0% +4 +80.0% +4 +2 +work",
+                     rootward("report", path, "--lines", "walk", "--source", "src").stdout)
     assert "not found" in rootward("report", path, "--lines", "walk").stdout
 
 
 def test_diff_compares_time_so_an_unchanged_function_is_unchanged():
-    before = saved(sample("main;same@/v1/app") * 100 + sample("main;slow") * 100 + sample("main;gone"), "before")
-    after = saved(sample("main;same@/v2/app", period=2000000) * 50 + sample("main;slow", period=2000000) * 150, "after")
+    before = saved(sample("main;same@/v1/app") * 100 + sample("main;slow") * 100 + sample("main;gone"),
+                   "before")
+    after = saved(sample("main;same@/v2/app", period=2000000) * 50 +
+                  sample("main;slow", period=2000000) * 150, "after")
 
     def changes(*arguments):
         rows = json.loads(rootward("diff", before, after, "--json", *arguments).stdout)["functions"]
@@ -205,7 +218,8 @@ def test_diff_compares_time_so_an_unchanged_function_is_unchanged():
     assert list(changes().items()) == [
         ("slow", (200e6, False)), ("gone", (-1e6, True)), ("main", (0, False)), ("same", (0, False))]
     assert changes("--shares")["same"][0] == -25
-    assert re.search(r"\+200.0 ms +\+200.0% +100.0 ms +300.0 ms .* slow", rootward("diff", before, after).stdout)
+    assert re.search(r"\+200.0 ms +\+200.0% +100.0 ms +300.0 ms .* slow",
+                     rootward("diff", before, after).stdout)
     for name, start in ("diff.html", "<!doctype"), ("diff.svg", "<svg"):
         rootward("diff", before, after, "-o", name)
         assert start in Path(name).read_text().lower()

@@ -16,15 +16,18 @@ FOLDED = "app;_start;main 2\napp;_start;main;größe 1\n"
 
 
 @pytest.mark.parametrize("header, comm, tid, event, value", [
-    ("V8 Worker 1  4321 [003]    12.500000:     250000 cycles:ppp: ", "V8 Worker 1", 4321, "cycles:ppp", 250000),
+    ("V8 Worker 1  4321 [003]    12.500000:     250000 cycles:ppp: ", "V8 Worker 1", 4321, "cycles:ppp",
+     250000),
     ("V8 Worker 1  4321 cycles: ", "V8 Worker 1", 4321, "cycles", 1),
     ("V8 Worker 1  4321     250000 cycles: ", "V8 Worker 1", 4321, "cycles", 250000),
     ("X  4321    12.500000: cpu/event=0x3c,umask=1/u: ", "X", 4321, "cpu/event=0x3c,umask=1/u", 1),
     ("1234  4320/4321     12.500000: cycles: ", "1234", 4321, "cycles", 1),
     ("sshd: root  4321 cycles: ", "sshd: root", 4321, "cycles", 1),
-    ("cc1  4321 [000] U      2024-01-02 03:04:05.000006    12.500000:          7 cycles: ", "cc1", 4321, "cycles", 7),
+    ("cc1  4321 [000] U      2024-01-02 03:04:05.000006    12.500000:          7 cycles: ", "cc1", 4321,
+     "cycles", 7),
     (":-1    -1/-1    [000]    12.500000: cycles: ", ":-1", -1, "cycles", 1),
-    ("a b  4321 [001]    12.500000: sched:sched_switch: prev_comm=a b 1.5: x", "a b", 4321, "sched:sched_switch", 1),
+    ("a b  4321 [001]    12.500000: sched:sched_switch: prev_comm=a b 1.5: x", "a b", 4321,
+     "sched:sched_switch", 1),
     (" 4320/4321     12.500000:          7 cycles:u: ", ":4321", 4321, "cycles:u", 7),
     ("app cycles: ", "app", -1, "cycles", 1),
     ("app ", "app", -1, "samples", 1),
@@ -59,14 +62,16 @@ def test_inlined_frames_are_marked_and_count_as_one():
     path = saved("app 1 1.0: cycles:\n\tffffffff81000000 sys ([kernel.kallsyms])\n"
                  "\t30 LA;::f->LB;::g (/tmp/perf-1.map)\n"
                  "\t20 inner (inlined)\n\t20 outer (/a)\n\t10 alias (inlined)\n\t8 _start (/a)\n")
-    assert exported(path, "--annotate") == ["app;_start;alias;outer;inner_[i];LA:::f_[j];LB:::g_[i];sys_[k] 1"]
+    assert exported(path, "--annotate") == [
+        "app;_start;alias;outer;inner_[i];LA:::f_[j];LB:::g_[i];sys_[k] 1"]
     assert exported(path, "--no-inline") == ["app;_start;alias;outer;LA:::f;sys 1"]
     assert info(path)["max_depth"] == 5
 
 
 def test_how_text_stacks_end():
     facts = info(saved(sample("_start;a") + sample("a;b") + sample(";".join(["a"] * 127)) +
-                       sample(";".join(["clone3"] + ["a"] * 126)) + sample("ret_from_fork@[kernel.kallsyms]")))
+                       sample(";".join(["clone3"] + ["a"] * 126)) +
+                       sample("ret_from_fork@[kernel.kallsyms]")))
     assert (facts["whole"], facts["unverified"], facts["kernel_only"]) == (2, 1, 1)
     assert facts["truncated"] == {"max-stack": 1}
 
@@ -75,7 +80,8 @@ def test_messages_among_samples_split_no_stack():
     path = saved("Warning:\nProcessed 9 events and lost 1 chunks!\n\n" +
                  "app 1 1.0: PERF_RECORD_LOST lost 7\n" +
                  " instruction trace error type 1 time 1.5 cpu 0 pid 1 tid 1 ip 0 code 8: Lost trace data\n" +
-                 sample("_start;main;leaf").replace("(/bin/app)\n", "(/bin/app)\naddr2line: DWARF error\n", 1) +
+                 sample("_start;main;leaf").replace("(/bin/app)\n", "(/bin/app)\naddr2line: DWARF error\n",
+                                                    1) +
                  sample("_start;main;leaf"))
     assert exported(path) == ["app;_start;main;leaf 2"]
     facts = info(path)
@@ -96,7 +102,8 @@ def test_text_cut_inside_a_stack_is_marked():
     lambda text: gzip.compress(text[:20].encode()) + gzip.compress(text[20:].encode()),
 ], ids=["bom-crlf", "utf16", "gzip-utf16be", "two-gzips"])
 def test_encodings_through_a_pipe(text, encode):
-    assert rootward("export", "-", "--format", "folded", input=encode(text), text=False).stdout.decode() == FOLDED
+    assert rootward("export", "-", "--format", "folded", input=encode(text),
+                    text=False).stdout.decode() == FOLDED
 
 
 def test_cut_gzip_yields_its_start():
@@ -146,8 +153,8 @@ def test_text_without_samples_says_why():
 @pytest.mark.parametrize("options", [["-g"], ["--call-graph", "dwarf,4096"], []], ids=["fp", "dwarf", "flat"])
 def test_any_choice_of_fields_gives_the_same_stacks(compiled, options):
     shutil.copy(compiled("inlined_loop.c", "-g", "-fno-omit-frame-pointer", "-static"), "my app")
-    run("perf", "record", "-o", "perf.data", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F", 200, "--sample-cpu", "-d",
-        "--intr-regs=ax", *options, "./my app")
+    run("perf", "record", "-o", "perf.data", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F", 200,
+        "--sample-cpu", "-d", "--intr-regs=ax", *options, "./my app")
 
     def stacks(fields):
         path = saved(run("perf", "script", "-i", "perf.data", "-F", ",".join(["ip", "sym", *fields])).stdout)
@@ -156,7 +163,7 @@ def test_any_choice_of_fields_gives_the_same_stacks(compiled, options):
         return Counter(stack[has_comm:] for stack, n in folded(path).items() for _ in range(int(n)))
 
     expected = stacks(["comm", "tid", "time", "event"])
-    assert sum(expected.values()) == run("perf", "script", "-i", "perf.data", "-G", "-F", "time").stdout.count("\n")
+    assert expected.total() == run("perf", "script", "-i", "perf.data", "-G", "-F", "time").stdout.count("\n")
     assert ("outer", "middle", "inner") in {stack[-3:] for stack in expected} or "dwarf,4096" not in options
     fields = "comm pid tid cpu time period event dso symoff srcline addr misc iregs".split()
     choose = random.Random(len(options))
