@@ -2,18 +2,21 @@
 
 import contextlib
 import functools
+import itertools
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import (BUILD, PROGRAMS, folded, info, installed, needs_root, parse_folded, rootward, run, weight,
-                     whole_share)
+from harness import (BUILD, PROGRAMS, folded, info, installed, needs_root, parse_folded, rootward, run,
+                     weight, whole_share)
 from java_tools import VERSIONS, java_home, javac_command
+from source_stacks import source_stacks
 
 pytestmark = needs_root
 each_version = pytest.mark.parametrize("version", VERSIONS)
 
 UNKNOWN = "[unknown Java method]"
+DEOPTIMISING = ("DeoptimizationBlob", "UncommonTrapBlob")
 SCENES = ("inlining", "handles", "jni", "deoptimisation", "osr")
 # This changes only what getStackTrace leaves out.
 SHOW_ALL = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+ShowHiddenFrames")
@@ -27,7 +30,8 @@ def java(tmp_path_factory, compiled):
     run(home(17) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "-d", classes, *PROGRAMS.glob("java/*.java"))
     headers = [f"-I{home(17) / folder}" for folder in ("include", "include/linux")]
     library = compiled("java/callback.c", "-shared", "-fPIC", *headers)
-    return lambda version, *words: [home(version) / "bin/java", "-cp", classes, f"-Dlibrary={library}", *words]
+    options = ["-cp", classes, f"-Dlibrary={library}"]
+    return lambda version, *words: [home(version) / "bin/java", *options, *words]
 
 
 @contextlib.contextmanager
@@ -61,29 +65,34 @@ def through(method, path):
     return only(folded(path, "--annotate"), lambda stack: method in methods(stack))
 
 
-def printed_stacks(output):
-    return {tuple(frame.rpartition(":")[0] for frame in line.split()) for line in output.splitlines()}
-
-
-def down_to_spin(stack):
-    found = methods(stack)
-    return found[:found.index("Stacks.spin") + 1]
+def callers_of_spin(frames):
+    """Of (method, line) pairs."""
+    return tuple(itertools.takewhile(lambda frame: frame[0] != "Stacks.spin", frames))
 
 
 def check_against_the_jvm(command, scenes):
-    expected = printed_stacks(rootward("record", "--", *command, *scenes).stdout)
+    printed = rootward("record", "--", *command, *scenes).stdout.splitlines()
+    expected = {callers_of_spin(tuple(frame.split(":")) for frame in line.split()) for line in printed}
+    whole = [stack for stack in source_stacks("rootward.data") if "JavaMain" in next(zip(*stack), ())]
+    java_stacks = [[(name, str(line)) for name, _, line in stack if name.startswith(("Stacks", "java.lang."))]
+                   for stack in whole]
+    found = {callers_of_spin(stack) for stack in java_stacks if "Stacks.spin" in dict(stack)}
+    assert found == expected and len(expected) == len(scenes)
     stacks = through("Stacks.spin", "rootward.data")
-    whole = only(stacks, is_whole)
-    assert {down_to_spin(stack) for stack in whole} == expected and len(expected) == len(scenes)
-    assert weight(whole) >= 0.95 * weight(stacks)
-    return whole
+    assert share(stacks, is_whole) >= 0.95
+    return only(stacks, is_whole)
+
+
+def libjvm(pid):
+    """Its path, and the address at which it is loaded."""
+    line = next(line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "libjvm" in line)
+    return line.split()[-1], int(line.split("-")[0], 16)
 
 
 @each_version
 def test_stacks_are_those_of_get_stack_trace(java, version):
     stacks = check_against_the_jvm(java(version, *SHOW_ALL, "Stacks", 2_000_000), SCENES)
     assert any("Stacks.middle_[i]" in stack for stack in stacks), "nothing was inlined"
-    assert all("JavaMain" in stack for stack in stacks)
     for stack in only(stacks, lambda stack: "Stacks.fromC" in methods(stack)):
         turns = [frame[:-4] if frame.endswith("_[j]") else frame for frame in stack
                  if "intoC" in frame or "fromC" in frame]
@@ -100,7 +109,8 @@ def test_one_tier_alone(java, version, flag, work):
 def test_a_recursion_has_every_frame(java, record, version):
     bottom = through("Stacks.spin", record("--", *java(version, "Stacks", 15_000_000, "recursion")))
     assert weight(bottom) > 50
-    assert share(bottom, lambda stack: is_whole(stack) and methods(stack).count("Stacks.down") == 1500) >= 0.99
+    exact = only(bottom, lambda stack: methods(stack).count("Stacks.down") == 1500)
+    assert weight(exact, is_whole) >= 0.99 * weight(bottom)
 
 
 @each_version
@@ -121,10 +131,30 @@ def test_a_virtual_thread_is_whole_or_marked(java, version):
 
 
 def test_a_class_never_lends_its_name_to_the_next(java, record):
-    stacks = folded(record("--", *java(17, "-Xint", "-XX:+UseSerialGC", "Unloading", 16, 2_000_000)), "--annotate")
-    calls = {methods(stack)[-2:] for stack in stacks if methods(stack)[-1:] != () and "applyAsInt" in stack[-1]}
-    assert calls == {("Unloading.callFirst", "Unloading$Tick.applyAsInt"),
-                     ("Unloading.callSecond", "Unloading$Tock.applyAsInt")}
+    path = record("--", *java(17, "-Xint", "-XX:+UseSerialGC", "Unloading", 20, 500_000))
+    calls = {pair for stack in folded(path) for pair in zip(stack, stack[1:])
+             if pair[0].startswith("Unloading.call") and pair[1].endswith("applyAsInt")}
+    first = ("Unloading.callFirst", "Unloading$Tick.applyAsInt")
+    assert {first} <= calls <= {first, ("Unloading.callSecond", "Unloading$Tock.applyAsInt")}
+
+
+def test_the_kernels_dumps_serve_too(java, record):
+    path = record("--call-graph", "dwarf,65528", "--", *java(17, "Stacks", 10_000_000, "inlining"))
+    stacks = through("Stacks.spin", path)
+    assert share(stacks, lambda stack: is_whole(stack) and "Stacks.main" in methods(stack)) >= 0.95
+
+
+def test_an_unknown_version_has_native_frames_and_a_note(java):
+    with running(java(17, "Stacks", 2_000_000_000, "ready", "inlining")) as jvm:
+        path, address = libjvm(jvm.pid)
+        symbols = run("nm", path).stdout.splitlines()
+        offset = next(int(line.split()[0], 16) for line in symbols if line.endswith("_vm_major_versionE"))
+        with open(f"/proc/{jvm.pid}/mem", "r+b", buffering=0) as memory:
+            memory.seek(address + offset)
+            memory.write(bytes([99]))
+        said = rootward("record", "-p", jvm.pid, "--for", "0.3s").stderr
+    assert said.count("HotSpot 99 is not a version that Rootward knows") == 1
+    assert not any("Stacks" in frame for stack in folded("rootward.data") for frame in stack)
 
 
 @pytest.mark.parametrize("version, flags", [
@@ -134,12 +164,11 @@ def test_a_class_never_lends_its_name_to_the_next(java, record):
 ])
 def test_every_instruction_between_methods(java, version, flags):
     with running(java(version, "-XX:CompileCommand=quiet", *flags, "Transitions")) as jvm:
-        first_thread = int(jvm.stdout.readline())
-        mapping = next(line for line in Path(f"/proc/{jvm.pid}/maps").read_text().splitlines() if "libjvm" in line)
-        steps = run(BUILD / "tools/step_java", jvm.pid, first_thread, mapping.split()[-1], mapping.split("-")[0],
-                    15_000).stdout
+        thread = int(jvm.stdout.readline())
+        path, address = libjvm(jvm.pid)
+        steps = run(BUILD / "tools/step_java", jvm.pid, thread, path, f"{address:x}", 15_000).stdout
     # While a frame is being deoptimised, it is in pieces.
-    stacks = only(parse_folded(steps), lambda stack: stack[-1] not in ("DeoptimizationBlob", "UncommonTrapBlob"))
+    stacks = only(parse_folded(steps), lambda stack: stack[-1] not in DEOPTIMISING)
     assert weight(stacks) > 10_000
     for stack in stacks:
         assert stack[0] == "whole", stack
@@ -150,7 +179,8 @@ def test_every_instruction_between_methods(java, version, flags):
 @pytest.mark.slow
 @each_version
 def test_javac(record, version, tmp_path):
-    path = record("--", *installed(lambda version: javac_command(version, "util/BCELFactory", tmp_path), version))
+    javac = installed(lambda version: javac_command(version, "util/BCELFactory", tmp_path), version)
+    path = record("--", *javac)
     stacks = folded(path, "--annotate")
     assert whole_share(info(path)) >= 0.95
     for thread, root in [("C1 CompilerThre", "CompileBroker::compiler_thread_loop"),

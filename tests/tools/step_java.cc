@@ -46,7 +46,7 @@ std::string walk_thread(i32 tid, const user_regs_struct& now, SteppedJvm& jvm, R
   const Segment segment{now.rsp - 128, as_bytes(stack)};
 
   std::vector<FrameId> frames;
-  runtime.begin({}, hotspot::present_time(), tid);
+  runtime.begin({}, monotonic_now(), tid);
   bool reached_c = true;
   while (reached_c && runtime.claims(cursor.registers.pc))
     reached_c = runtime.step(cursor, Memory({&segment, 1}), frames).kind == Step::moved;

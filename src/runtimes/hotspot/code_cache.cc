@@ -39,7 +39,7 @@ const Blob* CodeCache::find(u64 address, u64 time) {
   const auto next = blob_by_end_.upper_bound(address);
   Blob* blob = next != blob_by_end_.end() && next->second->code.contains(address) ? next->second : nullptr;
   if (blob == nullptr || time > blob->known_until) {
-    const u64 now = std::max(present_time(), time);
+    const u64 now = std::max(monotonic_now(), time);
     if (blob == nullptr || identity_of(read_header(blob->address)) != blob->identity) {
       // If nothing has taken its place, or the JVM has exited, the sample met the blob that we know.
       std::optional<Blob> found = read_blob(blob_address(address));
@@ -57,7 +57,7 @@ Blob* CodeCache::add(Blob blob, u64 time) {
   constexpr u64 kRecently = 200'000'000;
   auto old = blob_by_end_.upper_bound(blob.address);
   while (old != blob_by_end_.end() && old->second->address < blob.code.end) {
-    if (old->second->known_until + kRecently > time) blob.known_from = present_time();
+    if (old->second->known_until + kRecently > time) blob.known_from = monotonic_now();
     *old->second = {};
     old = blob_by_end_.erase(old);
   }

@@ -26,7 +26,7 @@ class Jvm final : public Runtime {
     // A chain comes without its time, which is about this long ago.
     constexpr u64 kUsualDelay = 10'000'000;
     const std::optional<FrameId> frame =
-        walker_ ? walker_->name(address, is_return, present_time() - kUsualDelay) : std::nullopt;
+        walker_ ? walker_->name(address, is_return, monotonic_now() - kUsualDelay) : std::nullopt;
     return frame ? std::optional(ChainFrame{*frame}) : std::nullopt;
   }
 

@@ -36,7 +36,7 @@ FrameId FrameNames::compiled(const Blob& blob, const DebugInfo::Record* record, 
   for (const Scope& scope : scopes) {
     // A method lives as long as its code, so one that has replaced another is the right one here.
     const Method* method = methods_.find(scope.method, time);
-    if (method == nullptr) method = methods_.find(scope.method, present_time());
+    if (method == nullptr) method = methods_.find(scope.method, monotonic_now());
     if (method == nullptr) return unknown_method();
     lines.push_back(methods_.line(*method, scope.bytecode_index));
   }

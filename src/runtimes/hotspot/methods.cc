@@ -36,12 +36,13 @@ const Method* Methods::find(u64 address, u64 time) {
   if (method != nullptr && time > method->known_until && time - method->read_for < kLongestTrust)
     method->known_until = std::max(method->known_until, unloads_.quiet_until(method->read_for, time));
   if (method == nullptr || time > method->known_until) {
-    const u64 now = std::max(present_time(), time);
+    const u64 now = std::max(monotonic_now(), time);
     std::optional<Method> found = read(address, time);
     // If nothing has taken its place, or the JVM has exited, the sample met the method that we know.
     if (found && (method == nullptr || found->name != method->name || found->bytecodes != method->bytecodes ||
                   found->bytecode_size != method->bytecode_size || found->line_table != method->line_table)) {
-      if (method != nullptr) found->known_from = present_time();
+      // One that we meet for the first time may have taken the place of one that we never met.
+      found->known_from = method != nullptr ? monotonic_now() : unloads_.last_unloading();
       method = by_address_[address] = &methods_.emplace_back(std::move(*found));
     }
     if (method == nullptr) return nullptr;
@@ -85,7 +86,7 @@ std::optional<Method> Methods::read(u64 address, u64 time) {
 const Methods::Class& Methods::class_of(u64 pool, u64 time) {
   Class& known = by_pool_[pool];
   if (known.read_at != 0 && time <= known.read_at) return known;
-  known.read_at = present_time();
+  known.read_at = monotonic_now();
   const std::string header = target_.exactly(pool, layout_.pool.size);
   std::string name = symbol(target_.value(field<u64>(header, layout_.pool.holder) + layout_.klass.name));
   if (name == known.internal_name) return known;

@@ -1,8 +1,8 @@
 // Reading the running JVM, whose memory is untrusted and newer than the sample.
+// What is read twice and found the same held for every sample between the two readings.
 #pragma once
 
-#include <ctime>
-
+#include "base/clock.h"
 #include "runtimes/runtime.h"
 
 namespace rootward::hotspot {
@@ -12,14 +12,6 @@ template <class T>
 T field(std::string_view structure, u64 offset) {
   if (offset > structure.size() || structure.size() - offset < sizeof(T)) return 0;
   return load<T>(structure.data() + offset);
-}
-
-// The present, on the clock of the samples. What is read twice and found the
-// same held for every sample between the two readings.
-inline u64 present_time() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return static_cast<u64>(now.tv_sec) * 1'000'000'000 + static_cast<u64>(now.tv_nsec);
 }
 
 class Target {

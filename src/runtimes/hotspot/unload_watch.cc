@@ -14,16 +14,25 @@ UnloadWatch::UnloadWatch(const Layout& layout, Target target) : target_(target) 
     if (name < counters.size() && counters.c_str() + name == kName)
       counter_ = start + entry + field<u32>(counters, entry + kEntryValue);
   }
+  read_at_ = watched_from_ = monotonic_now();
+  count_ = target.value(counter_);
+}
+
+u64 UnloadWatch::last_unloading() {
+  if (counter_ == 0) return 0;
+  read_at_ = monotonic_now();
+  // It reads as 0 once the JVM has exited.
+  if (const u64 count = target_.value(counter_); count > count_) {
+    count_ = count;
+    changed_at_ = monotonic_now();
+  }
+  return changed_at_;
 }
 
 u64 UnloadWatch::quiet_until(u64 since, u64 until) {
   if (counter_ == 0) return 0;
-  if (until > read_at_) {
-    const bool is_first = std::exchange(read_at_, present_time()) == 0;
-    const u64 count = target_.value(counter_);
-    if (std::exchange(count_, count) != count || is_first) changed_at_ = present_time();
-  }
-  return since >= changed_at_ && until <= read_at_ ? read_at_ : 0;
+  if (until > read_at_) last_unloading();
+  return since >= std::max(changed_at_, watched_from_) && until <= read_at_ ? read_at_ : 0;
 }
 
 }  // namespace rootward::hotspot

@@ -14,10 +14,14 @@ class UnloadWatch {
   // then. 0 if one may have been, as always under -XX:-UsePerfData.
   u64 quiet_until(u64 since, u64 until);
 
+  // A time by which all the unloading that we have seen up to now was counted; 0 if there was none.
+  u64 last_unloading();
+
  private:
   Target target_;
   u64 counter_ = 0;
   u64 count_ = 0;
+  u64 watched_from_ = 0;
   u64 changed_at_ = 0;
   u64 read_at_ = 0;
 };

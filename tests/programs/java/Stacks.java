@@ -170,5 +170,7 @@ public class Stacks {
       else if (arguments[index].equals("ready")) System.out.println("ready");
       else run(arguments[index], work);
     }
+    // A recorder that is behind can still read this JVM.
+    Thread.sleep(700);
   }
 }

@@ -45,5 +45,7 @@ public class Unloading {
       else callSecond(steps);
       System.gc();
     }
+    callFirst(steps * 10);
+    Thread.sleep(700);
   }
 }

@@ -145,44 +145,44 @@ TEST_F(SmallJvm, EveryInstructionOfAMethodLeadsToItsCaller) {
   const std::map<u64, u64> used_at{{0, 0},   {7, 0},   {8, 8},   {12, 24}, {13, 32},
                                    {16, 32}, {18, 32}, {19, 24}, {23, 8},  {24, 0}};
   for (const auto& [offset, used] : used_at)
-    EXPECT_EQ(walk(walker, code + offset, used, used != 0, present_time()), "app.Main.run call_stub C")
+    EXPECT_EQ(walk(walker, code + offset, used, used != 0, monotonic_now()), "app.Main.run call_stub C")
         << offset;
 }
 
 TEST_F(SmallJvm, AFrameThatDoesNotReturnToACallEndsTheWalk) {
   const u64 code = put_compiled("run", 1);
   Walker walker(layout_, jvm_);
-  EXPECT_EQ(walk(walker, code + 13, 40, true, present_time()), "app.Main.run lost");
+  EXPECT_EQ(walk(walker, code + 13, 40, true, monotonic_now()), "app.Main.run lost");
 }
 
 TEST_F(SmallJvm, CodeThatWasReplacedHasTheNameOfItsTimeOrNone) {
   const u64 code = put_compiled("before", 1);
   Walker walker(layout_, jvm_);
-  const u64 early = present_time();
+  const u64 early = monotonic_now();
   EXPECT_EQ(walk(walker, code, 0, false, early), "app.Main.before call_stub C");
-  const u64 unclear = present_time() + 1;
+  const u64 unclear = monotonic_now() + 1;
   put_compiled("after", 2);
   EXPECT_EQ(walk(walker, code, 0, false, early), "app.Main.before call_stub C");
   EXPECT_EQ(walk(walker, code, 0, false, unclear).find("app."), std::string::npos);
-  EXPECT_EQ(walk(walker, code, 0, false, present_time()), "app.Main.after call_stub C");
+  EXPECT_EQ(walk(walker, code, 0, false, monotonic_now()), "app.Main.after call_stub C");
 }
 
 TEST_F(SmallJvm, WhatIsKnownServesAfterTheJvmHasExited) {
   const u64 code = put_compiled("run", 1);
   Walker walker(layout_, jvm_);
-  walk(walker, code, 0, false, present_time());
+  walk(walker, code, 0, false, monotonic_now());
   jvm_.exit();
-  EXPECT_EQ(walk(walker, code, 0, false, present_time()), "app.Main.run call_stub C");
+  EXPECT_EQ(walk(walker, code, 0, false, monotonic_now()), "app.Main.run call_stub C");
 }
 
 TEST_F(SmallJvm, AMethodThatWasReplacedHasTheNameOfItsTimeOrNone) {
   Methods methods(layout_, Target(jvm_));
   const u64 method = words({const_method("Tick", "run")});
-  EXPECT_EQ(methods.find(method, present_time())->name, "Tick.run");
-  const u64 unclear = present_time() + 1;
+  EXPECT_EQ(methods.find(method, monotonic_now())->name, "Tick.run");
+  const u64 unclear = monotonic_now() + 1;
   jvm_.put(method, const_method("Tock", "run"));
   EXPECT_EQ(methods.find(method, unclear), nullptr);
-  EXPECT_EQ(methods.find(method, present_time())->name, "Tock.run");
+  EXPECT_EQ(methods.find(method, monotonic_now())->name, "Tock.run");
 }
 
 TEST_F(SmallJvm, DamagedMemoryGivesShortWalks) {
@@ -198,7 +198,7 @@ TEST_F(SmallJvm, DamagedMemoryGivesShortWalks) {
       if (random() % 2 == 0) break;
     }
     Walker walker(layout_, jvm_);
-    EXPECT_LT(walk(walker, code + random() % kCompiled.size(), 24, true, present_time()).size(), 1000U);
+    EXPECT_LT(walk(walker, code + random() % kCompiled.size(), 24, true, monotonic_now()).size(), 1000U);
   }
 }
 
