@@ -26,7 +26,8 @@ Branch return_of(const Branch& call) {
       Branch::ret, 0, {call.to.address + 0x800, call.to.function}, {call.return_address, call.from.function}};
 }
 
-// A random walk, up to 12 deep, over a call graph of 1,000 functions with two callees each.
+// The processor can predict nothing of a random walk, up to 12 deep, over a call graph of 1,000 functions
+// with two callees each.
 std::vector<Branch> random_walk(std::size_t events) {
   std::mt19937 random(1);
   std::vector<Branch> walk;
@@ -44,24 +45,39 @@ std::vector<Branch> random_walk(std::size_t events) {
   return walk;
 }
 
-void replay_events(benchmark::State& state) {
-  std::vector<Branch> walk = random_walk(8192);
+// A program with loops: every function calls its two callees three times each, four levels deep.
+std::vector<Branch> nested_loops() {
+  std::vector<Branch> walk;
+  std::vector<std::pair<Branch, u32>> open = {{call_from(0, 0), 0}};
+  while (open.size() > 1 || open.back().second < 6) {
+    auto& [call, made] = open.back();
+    if (open.size() <= 4 && made < 6) {
+      walk.push_back(call_from(call.to.function, call.to.function * 2 + 1 + made++ / 3));
+      open.emplace_back(walk.back(), 0);
+    } else {
+      walk.push_back(return_of(call));
+      open.pop_back();
+    }
+  }
+  return walk;
+}
+
+void replay_events(benchmark::State& state, std::vector<Branch> walk) {
   Profile profile;
   TimeSum sink;
   Replay replay{profile, sink};
   CallStack stack(replay, 0);
   u64 time = 0;
   for ([[maybe_unused]] const auto round : state) {
-    for (Branch& branch : walk) {
-      branch.time = ++time;
-      stack.apply(branch);
-    }
+    for (Branch& branch : walk) branch.time = ++time;
+    stack.apply(walk);
   }
   benchmark::DoNotOptimize(sink.total);
   state.SetItemsProcessed(state.iterations() * static_cast<i64>(walk.size()));
   state.counters["paths"] = profile.stacks.size();
 }
-BENCHMARK(replay_events);
+BENCHMARK_CAPTURE(replay_events, loops, nested_loops());
+BENCHMARK_CAPTURE(replay_events, random, random_walk(4096));
 
 // Ten million calls, no two with the same stack.
 void distinct_calls(benchmark::State& state) {

@@ -25,13 +25,13 @@ FrameDescription untraced_frame() { return {.lines = {{"[untraced]"}}}; }
 
 CallStack::CallStack(Replay& replay, ThreadId thread, StackEnd end)
     : replay_(&replay),
+      stacks_(&replay.profile.stacks),
       most_open_(std::max<u64>(replay.budget / sizeof(Open), 4)),
       search_credit_(kFirstSearchCredit),
-      thread_(thread),
-      end_(end) {}
+      ended_{.thread = thread, .event = replay.event, .end = end} {}
 
-inline CallStack::Open& CallStack::push(Kind kind, FrameId function, u64 address) {
-  const StackId path = kind == Kind::inner ? stack() : replay_->profile.stacks.intern(stack(), function);
+CallStack::Open& CallStack::push(Kind kind, FrameId function, u64 address) {
+  const StackId path = kind == Kind::inner ? stack() : stacks_->intern(stack(), function);
   Open& open = open_.emplace_back();
   open.start = now_;
   open.stack = path;
@@ -42,7 +42,7 @@ inline CallStack::Open& CallStack::push(Kind kind, FrameId function, u64 address
   return open;
 }
 
-inline void CallStack::push_returning(Kind kind, const Place& to, const Branch& branch) {
+void CallStack::push_returning(Kind kind, const Place& to, const Branch& branch) {
   Open& open = push(kind, to.function, to.address);
   open.return_address = branch.return_address;
   open.return_slack = branch.return_slack;
@@ -52,7 +52,7 @@ inline void CallStack::push_returning(Kind kind, const Place& to, const Branch& 
 void CallStack::push_bottom(const Place& place) {
   Open& open = push(Kind::bottom, place.function, place.address);
   if (place.is_outermost) {
-    end_ = StackEnd::root;
+    ended_.end = StackEnd::root;
     forgotten_ = 0;
   } else {
     open.flags = Sample::start_unseen;
@@ -61,7 +61,7 @@ void CallStack::push_bottom(const Place& place) {
   if (forgotten_ > 0) --forgotten_;
 }
 
-inline void CallStack::discard() {
+void CallStack::discard() {
   open_.pop_back();
   if (transaction_ && !open_.empty() && open_.size() == transaction_->untouched) [[unlikely]] {
     transaction_->saved.push_back(open_.back());
@@ -69,27 +69,24 @@ inline void CallStack::discard() {
   }
 }
 
-inline void CallStack::pop(u8 flags) {
-  const Open& open = open_.back();
-  const u64 duration = now_ - open.start;
-  const bool is_inner = open.kind == Kind::inner;
-  const u64 of_caller = is_inner ? open.in_callees : duration;
-  const Sample sample{.time = open.start,
-                      .count = open.counted ? 1.0 : 0.0,
-                      .value = static_cast<i64>(duration - open.in_callees),
-                      .duration = duration,
-                      .stack = open.stack,
-                      .thread = thread_,
-                      .cpu = cpu_,
-                      .event = replay_->event,
-                      .end = end_,
-                      .flags = static_cast<u8>(open.flags | flags)};
+inline const Sample& CallStack::describe_ended(const Open& open, u8 flags) {
+  ended_.time = open.start;
+  ended_.count = open.counted;
+  ended_.duration = now_ - open.start;
+  ended_.value = static_cast<i64>(ended_.duration - open.in_callees);
+  ended_.stack = open.stack;
+  ended_.flags = open.flags | flags | replay_->flags;
+  return ended_;
+}
+
+void CallStack::pop(u8 flags) {
+  const Open open = open_.back();
+  const Sample& call = describe_ended(open, flags);
   discard();
-  if (!open_.empty()) open_.back().in_callees += of_caller;
-  if (is_inner) return;
-  if (transaction_) [[unlikely]]
-    return hold(sample);
-  replay_->sink.add(sample);
+  if (!open_.empty()) open_.back().in_callees += open.kind == Kind::inner ? open.in_callees : call.duration;
+  if (open.kind == Kind::inner) return;
+  if (transaction_) return hold(call);
+  replay_->sink.add(call);
 }
 
 void CallStack::hold(const Sample& sample) {
@@ -101,9 +98,8 @@ void CallStack::pop_to(std::size_t size, u8 flags) {
   while (open_.size() > size) pop(flags);
 }
 
-inline void CallStack::make_room() {
-  if (open_.size() >= most_open_) [[unlikely]]
-    exceed_budget();
+void CallStack::make_room() {
+  if (open_.size() >= most_open_) exceed_budget();
 }
 
 void CallStack::exceed_budget() {
@@ -117,13 +113,11 @@ void CallStack::exceed_budget() {
   forgotten_ = forgotten;
 }
 
-inline void CallStack::prepare(const Branch& branch) {
+void CallStack::prepare(const Branch& branch) {
   advance(branch.time);
   make_room();
-  if (search_credit_ < 0) [[unlikely]]
-    gap();
-  if (open_.empty() || open_.back().function != branch.from.function) [[unlikely]]
-    catch_up(branch);
+  if (search_credit_ < 0) gap();
+  if (open_.empty() || open_.back().function != branch.from.function) catch_up(branch);
 }
 
 // The branch comes from another function than the innermost open call's. Code fell through into
@@ -137,7 +131,7 @@ void CallStack::catch_up(const Branch& branch) {
 }
 
 // The innermost open call that has a return address of its own.
-inline std::size_t CallStack::physical_top() const {
+std::size_t CallStack::physical_top() const {
   std::size_t index = open_.size() - 1;
   while (index > 0 && open_[index].kind == Kind::tail) --index;
   return index;
@@ -151,10 +145,9 @@ std::optional<std::size_t> CallStack::find_open(Matches matches) {
   return std::nullopt;
 }
 
-inline void CallStack::call(const Branch& branch) {
+void CallStack::call(const Branch& branch) {
   const Place& to = branch.to;
-  if (to.is_start) [[likely]]
-    return push_returning(Kind::call, to, branch);
+  if (to.is_start) return push_returning(Kind::call, to, branch);
   // Code calls the next instruction to learn its own address, and never returns from that.
   const u64 next = branch.return_slack == 0 ? branch.return_address : branch.from.address + kNearCallLength;
   if (to.address == 0 || to.address == next) return;
@@ -162,15 +155,55 @@ inline void CallStack::call(const Branch& branch) {
   push_returning(is_inner ? Kind::inner : Kind::call, to, branch);
 }
 
-inline void CallStack::ret(const Place& from, const Place& to) {
+void CallStack::ret(const Place& from, const Place& to) {
   const std::size_t top = physical_top();
-  if (open_[top].kind != Kind::call || !open_[top].returns_to(to.address)) [[unlikely]]
-    return return_unmatched(from, to);
-  do pop();
-  while (open_.size() > top);
+  if (open_[top].kind != Kind::call || !open_[top].returns_to(to.address)) return return_unmatched(from, to);
+  pop_to(top, 0);
 }
 
-void CallStack::apply(const Branch& branch) {
+// Nearly every branch is a plain call, or the return from one. These two do just that much.
+inline bool CallStack::try_plain_call(const Branch& branch) {
+  if (open_.empty() || open_.back().function != branch.from.function || !branch.to.is_start ||
+      open_.size() >= most_open_) [[unlikely]]
+    return false;
+  advance(branch.time);
+  search_credit_ += kSearchCreditOfACall;
+  const StackId path = stacks_->intern(open_.back().stack, branch.to.function);
+  Open& open = open_.emplace_back();
+  open.return_address = branch.return_address;
+  open.start = now_;
+  open.stack = path;
+  open.function = branch.to.function;
+  open.return_slack = branch.return_slack;
+  open.in_kernel = is_kernel_address(branch.to.address);
+  return true;
+}
+
+inline bool CallStack::try_plain_return(const Branch& branch) {
+  if (open_.empty() || transaction_) [[unlikely]]
+    return false;
+  Open* const open = &open_.back();
+  if (open->kind != Kind::call || open == open_.data() || open->function != branch.from.function ||
+      !open->returns_to(branch.to.address)) [[unlikely]]
+    return false;
+  advance(branch.time);
+  open[-1].in_callees += now_ - open->start;
+  const Sample& call = describe_ended(*open, 0);
+  open_.pop_back();
+  replay_->sink.add(call);
+  return true;
+}
+
+[[gnu::flatten]] void CallStack::apply(std::span<const Branch> branches) {
+  for (const Branch& branch : branches) {
+    if (branch.kind == Branch::call ? try_plain_call(branch)
+                                    : branch.kind == Branch::ret && try_plain_return(branch))
+      continue;
+    apply_any(branch);
+  }
+}
+
+[[gnu::noinline]] void CallStack::apply_any(const Branch& branch) {
   prepare(branch);
   switch (branch.kind) {
     case Branch::call: return call(branch);
@@ -215,7 +248,7 @@ void CallStack::return_unmatched(const Place& from, const Place& to) {
     pop_to(*match, *match == top ? 0 : Sample::end_unseen);
   } else if (physical.kind == Kind::bottom) {
     pop_to(0, 0);
-    if (end_ == StackEnd::root) end_ = StackEnd::call_unseen;
+    if (end() == StackEnd::root) ended_.end = StackEnd::call_unseen;
     push_bottom(to);
   } else if (from.is_vague || from.function == open_.back().function) {
     jump(to);
@@ -236,7 +269,11 @@ void CallStack::jump(const Place& to) {
   }
   if (to.is_start) return push_tail(to);
   // Into the middle of a function that is waiting for a callee: a longjmp or an exception.
-  const auto waiting = find_open([&](const Open& open) { return open.function == to.function; });
+  // Code that was only passed through, such as the PLT's common part, waits for nothing.
+  const auto waiting = find_open([&](const Open& open) {
+    if (open.function != to.function) return false;
+    return open.kind != Kind::tail || open.flags == 0 || (&open)[1].kind != Kind::tail;
+  });
   if (!waiting) return push_tail(to);
   pop_to(*waiting + 1, *waiting >= physical_top() ? 0 : Sample::end_unseen);
 }
@@ -316,7 +353,7 @@ void CallStack::come_back(const Open& away, const Place& to) {
 
 void CallStack::begin_transaction() {
   if (transaction_) return;
-  transaction_ = Transaction{.end = end_};
+  transaction_ = Transaction{.end = end()};
   if (open_.empty()) return;
   transaction_->untouched = open_.size() - 1;
   transaction_->saved.push_back(open_.back());
@@ -332,7 +369,7 @@ void CallStack::abort_transaction() {
   if (!transaction_) return;
   open_.resize(transaction_->untouched);
   open_.insert(open_.end(), transaction_->saved.rbegin(), transaction_->saved.rend());
-  end_ = transaction_->end;
+  ended_.end = transaction_->end;
   transaction_.reset();
 }
 
@@ -351,7 +388,7 @@ void CallStack::leave(u64 time, FrameId function, u64 stack_pointer) {
   while (!open_.empty() && open_.back().stack_pointer < stack_pointer) pop(Sample::end_unseen);
   if (open_.empty() || open_.back().stack_pointer != stack_pointer) {
     // If every entry was seen, the call has been counted: its thread switched stacks.
-    if (end_ == StackEnd::root) return;
+    if (end() == StackEnd::root) return;
     Open& open = push(Kind::call, function, 0);
     open.flags = Sample::start_unseen;
     open.counted = forgotten_ == 0;
@@ -370,13 +407,13 @@ void CallStack::flush(u64 time, StackEnd end) {
   advance(time);
   commit_transaction();
   pop_to(0, Sample::end_unseen);
-  end_ = end;
+  ended_.end = end;
   forgotten_ = 0;
   search_credit_ = std::max(search_credit_, kFirstSearchCredit);
 }
 
 void CallStack::inherit(u64 time, const CallStack& parent) {
-  flush(time, parent.end_);
+  flush(time, parent.end());
   open_ = parent.open_;
   forgotten_ = parent.forgotten_;
   for (Open& open : open_) {
@@ -396,7 +433,7 @@ StackEnd CallStack::chain_from(std::size_t size, u64 address, std::size_t max_de
     if (out.size() >= max_depth) return StackEnd::max_stack;
     out.push_back({open.return_address, open.kind == Kind::call});
   }
-  return end_;
+  return end();
 }
 
 StackEnd CallStack::chain(u64 address, std::size_t max_depth, std::vector<ChainLink>& out) const {

@@ -17,6 +17,7 @@ struct Replay {
   EventId event = 0;
   FrameId untraced = 0;              // Stands for whatever runs while tracing is off.
   u64 budget = kDefaultStackBudget;  // Bytes of open calls that one thread may hold.
+  u8 flags = 0;                      // Of Sample, for every call.
 };
 
 // The event, and the frame for untraced code, under their usual names.
@@ -36,7 +37,8 @@ class CallStack {
   // `end` says what lies beyond the first function seen: root if the thread starts there.
   CallStack(Replay& replay, ThreadId thread, StackEnd end = StackEnd::call_unseen);
 
-  void apply(const Branch& branch);
+  void apply(const Branch& branch) { apply({&branch, 1}); }
+  void apply(std::span<const Branch> branches);
 
   // Tracing stops at `branch`, whose target is unknown, and resumes later.
   void stop(const Branch& branch);
@@ -62,12 +64,12 @@ class CallStack {
   void inherit(u64 time, const CallStack& parent);
 
   // For the calls that end from now on.
-  void set_thread(ThreadId thread) { thread_ = thread; }
-  void set_cpu(u32 cpu) { cpu_ = cpu; }
+  void set_thread(ThreadId thread) { ended_.thread = thread; }
+  void set_cpu(u32 cpu) { ended_.cpu = cpu; }
 
   // The open calls as a path of functions, with tail calls.
   StackId stack() const { return open_.empty() ? kEmptyStack : open_.back().stack; }
-  StackEnd end() const { return end_; }
+  StackEnd end() const { return ended_.end; }
 
   // Replaces `out` with what an unwinder would find at `address`, leaf first. Says how it ends.
   StackEnd chain(u64 address, std::size_t max_depth, std::vector<ChainLink>& out) const;
@@ -115,6 +117,7 @@ class CallStack {
   Open& push(Kind kind, FrameId function, u64 address);
   void push_returning(Kind kind, const Place& to, const Branch& branch);
   void push_bottom(const Place& place);
+  const Sample& describe_ended(const Open& open, u8 flags);
   void discard();
   void pop(u8 flags = 0);
   void pop_to(std::size_t size, u8 flags);
@@ -127,6 +130,9 @@ class CallStack {
   template <class Matches>
   std::optional<std::size_t> find_open(Matches matches);
 
+  bool try_plain_call(const Branch& branch);
+  bool try_plain_return(const Branch& branch);
+  void apply_any(const Branch& branch);
   void call(const Branch& branch);
   void ret(const Place& from, const Place& to);
   bool return_through_retpoline(const Place& to);
@@ -140,15 +146,14 @@ class CallStack {
                       std::vector<ChainLink>& out) const;
 
   Replay* replay_;
+  StackTable* stacks_;
   std::vector<Open> open_;
   std::optional<Transaction> transaction_;
   std::size_t most_open_;
   u64 now_ = 0;
   u64 forgotten_ = 0;  // Calls that the budget ended early, whose returns are still to come.
   i64 search_credit_;
-  ThreadId thread_;
-  u32 cpu_ = kNoCpu;
-  StackEnd end_;
+  Sample ended_;  // The call that ended last. Its thread, CPU, event and end hold for the next too.
 };
 
 }  // namespace rootward::calls

@@ -38,12 +38,12 @@ void ThreadStacks::on_task(const TaskEvent& task, ThreadId thread) {
   }
 }
 
-void ThreadStacks::finish() {
+void ThreadStacks::finish(u64 time) {
   std::vector<u64> keys;
   keys.reserve(stacks_.size());
   for (const auto& [key, stack] : stacks_) keys.push_back(key);
   std::sort(keys.begin(), keys.end());
-  for (const u64 key : keys) stacks_.at(key).flush(0, StackEnd::call_unseen);
+  for (const u64 key : keys) stacks_.at(key).flush(time, StackEnd::call_unseen);
   stacks_.clear();
 }
 

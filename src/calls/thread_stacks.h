@@ -20,8 +20,8 @@ class ThreadStacks {
   // `thread` is the one that the event is about, under its new name.
   void on_task(const TaskEvent& task, ThreadId thread);
 
-  // Ends the calls that are still open.
-  void finish();
+  // Ends the calls that are still open, at `time` or else where their threads were last seen.
+  void finish(u64 time = 0);
 
  private:
   Replay& replay_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/line_reader.h"
+#include "calls/flow.h"
 #include "calls/thread_stacks.h"
 #include "formats/branch_text/branch_line.h"
 #include "formats/text/skipped_lines.h"
@@ -37,9 +38,9 @@ class Replayer {
     const calls::Branch branch = branch_of(line);
     if (line.trace_ends)
       stack.stop(branch);
-    else if (line.trace_begins || line.kind == Line::abort)
+    else if (line.trace_begins)
       stack.resume(line.time, branch.to);
-    else
+    else if (line.kind != Line::abort)
       stack.apply(branch);
   }
 
@@ -75,11 +76,11 @@ class Replayer {
 
   calls::Place make_place(const Location& location, bool is_called) {
     std::string_view name = location.symbol.substr(0, location.symbol.find("@@"));
-    const std::size_t cold = name.rfind(".cold");
-    name = name.substr(0, cold);
+    const std::string_view owner = calls::owner_of_cold_part(name);
+    if (!owner.empty()) name = owner;
     calls::Place place{.address = location.address, .is_vague = name.empty()};
     place.is_start =
-        !place.is_vague && cold == name.npos && (location.offset ? *location.offset == 0 : is_called);
+        !place.is_vague && owner.empty() && (location.offset ? *location.offset == 0 : is_called);
     place.is_outermost = name == "_start" && location.offset.value_or(0) == 0;
 
     std::string shown(name);
@@ -118,7 +119,9 @@ bool is_comment_or_blank(std::string_view line) {
 bool is_branch_text(std::string_view start) {
   for (int lines = 0; lines < 50 && !start.empty();) {
     const std::string_view text = take_line(start);
-    if (branch_text::parse_line(text)) return true;
+    // Sampled text has decoder errors too.
+    if (const auto line = branch_text::parse_line(text); line && line->kind != branch_text::Line::error)
+      return true;
     if (!branch_text::is_comment_or_blank(text)) ++lines;
   }
   return false;

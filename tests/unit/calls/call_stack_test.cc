@@ -60,6 +60,16 @@ TEST(CallStack, LongjmpEndsTheFramesThatItSkipsAtOnce) {
   EXPECT_EQ(story.take(), Lines({"_start;main;parse;longjmp?", "_start;main;parse?"}));
 }
 
+TEST(CallStack, PassingThroughTheSameCodeAgainIsNoLongjmp) {
+  Story story("_start");
+  for (const std::string name : {"main", "puts"}) {
+    story.call(name + "@plt");
+    story.jump(story.inside("plt"));
+    story.jump(story.start(name));
+  }
+  EXPECT_EQ(story.now(), "_start;main@plt;plt;main;puts@plt;plt;puts");
+}
+
 TEST(CallStack, ReturningFromTheFirstFunctionSeenRevealsItsCaller) {
   Story story("parse");
   story.ret(story.inside("main"));
