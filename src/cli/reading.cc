@@ -8,6 +8,7 @@
 #include "analysis/filter.h"
 #include "analysis/profile_copier.h"
 #include "base/text.h"
+#include "calls/itrace.h"
 #include "cli/progress.h"
 #include "pipeline/read_profile.h"
 
@@ -160,8 +161,12 @@ void ProfileReader::declare(Arguments& arguments, bool can_record) {
   arguments.text("--symfs", "DIR", options.symbols.search.symfs,
                  "Look for a perf.data file's binaries under DIR");
   arguments.text("--kallsyms", "FILE", options.symbols.kallsyms, "The recorded kernel's symbols");
-  arguments.text("--itrace", "OPTIONS", options.branches.itrace,
-                 "How to decode a hardware trace, as in perf");
+  const auto parse_itrace = [&options](const std::string& text) -> Result<> {
+    RW_TRY(calls::parse_itrace(text));
+    options.branches.itrace = text;
+    return {};
+  };
+  arguments.option("--itrace", "OPTIONS", parse_itrace, "How to decode a hardware trace, as in perf");
   arguments.flag("--stitch-lbr", options.branches.stitch_lbr, "Join LBR call stacks beyond their depth");
   arguments.group("Options");
 }
