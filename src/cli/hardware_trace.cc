@@ -1,0 +1,57 @@
+#include "cli/hardware_trace.h"
+
+#include <algorithm>
+
+#include "base/output_file.h"
+#include "base/text.h"
+#include "cli/console.h"
+#include "cli/target_arguments.h"
+#include "formats/recording/recording.h"
+#include "pipeline/aux_recorder.h"
+
+namespace rootward {
+namespace {
+
+struct DecodedCallWriter final : SampleSink {
+  DecodedCallWriter(const Profile& of, OutputFile& out)
+      : profile(of), writer(of, [&out](std::string_view bytes) { out.write(bytes); }) {}
+
+  // The calls are this recording's own samples.
+  void add(const Sample& decoded) override {
+    Sample call = decoded;
+    call.flags &= ~Sample::synthesized;
+    quality.add(call, profile.stacks);
+    writer.add(call);
+  }
+
+  const Profile& profile;
+  RecordingWriter writer;
+  StackQuality quality;
+};
+
+}  // namespace
+
+bool names_hardware_trace(const std::vector<std::string>& events) {
+  return std::any_of(events.begin(), events.end(), is_aux_event);
+}
+
+Result<int> record_hardware_trace_command(const Target& target, const std::vector<std::string>& events,
+                                          const std::string& path) {
+  if (events.size() != 1)
+    return usage_error("a hardware trace does not go with other events", "Give -e just once.");
+  RW_ASSIGN(const AuxEvent event, parse_aux_event(events.front()));
+  RW_ASSIGN(OutputFile out, OutputFile::create(path, {}, 0600));
+  Target traced = target;
+  traced.launch.stdout_to_stderr = path == "-";
+  announce_open_ended(traced);
+  Profile profile;
+  DecodedCallWriter calls(profile, out);
+  RW_ASSIGN(const int status, record_hardware_trace(event, traced, profile, calls));
+  calls.writer.finish();
+  RW_TRY(out.commit());
+  print_summary(profile, calls.quality);
+  if (path != "-") print_message("wrote " + path + " (" + format_size(out.size()) + ")");
+  return status;
+}
+
+}  // namespace rootward
