@@ -1,0 +1,33 @@
+#include "calls/probed_thread.h"
+
+namespace rootward::calls {
+
+void ProbedThread::settle(CallStack& stack) {
+  if (jump_ && !jump_->loops) stack.leave(jump_->hit.time, jump_->function, jump_->hit.stack_pointer);
+  jump_.reset();
+}
+
+void ProbedThread::add(const Probe& probe, FrameId function, const ProbeHit& hit, CallStack& stack) {
+  const u64 bias = hit.address - probe.address;
+  const bool was_jumped_to = jump_ && probe.enters && hit.stack_pointer == jump_->hit.stack_pointer &&
+                             (jump_->target == probe.function->start + bias || jump_->target == hit.address ||
+                              jump_->target_symbol == probe.function->symbol);
+  if (was_jumped_to) {
+    if (!jump_->loops) stack.enter(hit.time, function, hit.stack_pointer, true);
+    jump_.reset();
+  } else {
+    settle(stack);
+    if (probe.enters) stack.enter(hit.time, function, hit.stack_pointer);
+  }
+
+  if (probe.lands) return stack.land(hit.time, hit.stack_pointer);
+  if (probe.exit == Probe::ret) return stack.leave(hit.time, function, hit.stack_pointer);
+  const std::optional<u64> target = probe.jump_target(hit.value, bias);
+  if (!target) return;
+  const u64 linked = *target - bias;
+  const bool loops = linked >= probe.function->start && linked <= probe.function->entry;
+  if (loops || !probe.function->contains(linked))
+    jump_ = {hit, function, loops ? probe.function->start + bias : *target, probe.target_symbol, loops};
+}
+
+}  // namespace rootward::calls

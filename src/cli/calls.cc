@@ -1,0 +1,130 @@
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "cli/console.h"
+#include "cli/reading.h"
+#include "cli/target_arguments.h"
+#include "output/call_listing.h"
+#include "pipeline/call_recorder.h"
+
+namespace rootward {
+namespace {
+
+struct CallCollector final : SampleSink {
+  explicit CallCollector(const Profile& of) : profile(of) {}
+
+  void add(const Sample& sample) override {
+    if (profile.events[sample.event].kind != EventKind::calls) {
+      has_others = true;
+      return;
+    }
+    calls.push_back(sample);
+    quality.add(sample, profile.stacks);
+  }
+
+  Result<> print() const {
+    RW_ASSIGN(OutputFile out, OutputFile::create("-"));
+    write_call_listing(profile, calls, out);
+    return out.commit();
+  }
+
+  const Profile& profile;
+  std::vector<Sample> calls;
+  StackQuality quality;
+  bool has_others = false;
+};
+
+class CallsCommand final : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    arguments.positionals("FILE", paths_, 1,
+                          "Without -f: a recording or a branch trace to print (default: rootward.data)");
+    arguments.texts("-f,--function", "GLOB", options_.globs,
+                    "Trace the functions with such names; FILE:GLOB for one file's only");
+    arguments.text("-o,--output", "FILE", output_, "Where to write the recording (rootward.data)");
+    arguments.flag("--print", print_, "List every call, indented, with its times");
+    arguments.flag("--no-inherit", no_inherit_, "Neither trace nor pause child processes");
+    target_.declare(arguments, false);
+    reader_.declare(arguments, true);
+  }
+
+  Result<int> run() override {
+    if (!options_.globs.empty()) return trace();
+    const Target& target = target_.unchecked();
+    if (!print_ || !target.launch.command.empty() || target.is_whole_cpus())
+      return usage_error("which functions are to be traced?",
+                         "Give -f GLOB, as in: rootward calls -f 'parse_*' -- COMMAND\n"
+                         "Or list the calls in a file: rootward calls --print FILE");
+    reader_.select({target.pids.begin(), target.pids.end()}, {target.tids.begin(), target.tids.end()}, "");
+    RW_TRY(print_file(input_path(paths_)));
+    return 0;
+  }
+
+ private:
+  Result<> print_file(const std::string& path) const {
+    Profile profile;
+    CallCollector collector(profile);
+    RW_TRY(reader_.read(path, profile, collector));
+    if (collector.calls.empty() && collector.has_others) {
+      print_notes(profile);
+      return Error{path + " has samples, but no calls",
+                   "See them with rootward report, or trace calls with -f GLOB."};
+    }
+    RW_TRY(collector.print());
+    print_summary(profile, collector.quality);
+    return {};
+  }
+
+  Result<> check(const Target& target) const {
+    if (!paths_.empty())
+      return usage_error("'" + paths_.front() + "' is not an option",
+                         "Put -- before the command, and quotes around a glob.");
+    if (!target.cpus.empty() || !target.cgroup.empty())
+      return usage_error("calls follows threads from CPU to CPU, so it takes neither -C nor -G",
+                         "Give a command, -p, -t or -a.");
+    if (output_.empty()) return usage_error("-o: the file's name is empty", "Give a name, or leave out -o.");
+    if (print_ && output_ == "-")
+      return usage_error("--print and -o - both write to standard output", "Give one of them.");
+    return {};
+  }
+
+  Result<int> trace() {
+    if (!target_.is_given())
+      return usage_error(
+          "nothing to trace",
+          "Give a command, as in 'rootward calls -f GLOB -- COMMAND', or -p PID, -t TID or -a.");
+    RW_ASSIGN(const Target target, target_.target("calls"));
+    RW_TRY(check(target));
+    options_.follows_children = !no_inherit_;
+    options_.warn = [](const std::string& text) { print_message(text); };
+    RW_ASSIGN(
+        const std::unique_ptr<LiveRun> run,
+        LiveRun::create(
+            {.target = target, .path = output_, .names_at_once = true, .symbols = {.inline_frames = false}}));
+    announce_open_ended(target);
+    CallCollector collector(run->profile());
+    RW_ASSIGN(const int status, record_calls(options_, *run, print_ ? &collector : nullptr));
+    if (print_) RW_TRY(collector.print());
+    if (run->quality().samples() == 0) run->profile().note("None of the traced functions was called.");
+    print_summary(run->profile(), run->quality());
+    if (output_ != "-")
+      print_message(fmt::format("wrote {} ({})", output_, format_size(run->bytes_written())));
+    return status;
+  }
+
+  std::vector<std::string> paths_;
+  CallTraceOptions options_;
+  std::string output_ = kDefaultRecording;
+  bool print_ = false;
+  bool no_inherit_ = false;
+  TargetArguments target_;
+  ProfileReader reader_;
+};
+
+const Registration<CallsCommand> kCallsRegistration(
+    "calls", "Trace every call of some functions, with its time",
+    {"sudo rootward calls -f 'parse_*' --print -- ./compiler big.c",
+     "sudo rootward calls -f 'libssl*:SSL_*' -p 1234 --for 10s", "rootward calls --print perf.data"});
+
+}  // namespace
+}  // namespace rootward
