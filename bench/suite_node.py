@@ -44,7 +44,8 @@ def remove_what_the_peers_left() -> None:
 def run() -> None:
     typescript = toolbox.npm("typescript@5.4") / "lib"
     title = workloads.source("title.ts", "export const size: number = document.title.length;\n")
-    tsc = [str(typescript / "tsc.js"), "--noEmit", "--lib", "es2020,dom", title, str(typescript / "typescript.d.ts")]
+    tsc = [str(typescript / "tsc.js"), "--noEmit", "--lib", "es2020,dom", title,
+           str(typescript / "typescript.d.ts")]
     recursion = workloads.source("recursion.js", RECURSION)
     for name, node in (("Node 20", "node"), ("Node 24", str(toolbox.conda("node24") / "node"))):
         depth_row(name, [node, recursion], "recurse", "atBottom", [node, *PEER_FLAGS, recursion])

@@ -130,9 +130,15 @@ std::optional<u64> KernelNames::shift_of_module(const Part& part, u64 start) con
   return std::nullopt;
 }
 
-std::optional<KernelNames::Symbol> KernelNames::in_part(Part& part, u64 start, u64 address) const {
+std::optional<KernelNames::Symbol> KernelNames::in_part(Part& part, u64 start, u64 address) {
   if (!is_module_path(part.file.path)) return Symbol{part.file.path, "bpf", start};
-  if (!std::exchange(part.looked_for, true)) part.shift = shift_of_module(part, start);
+  if (!std::exchange(part.looked_for, true)) {
+    part.shift = shift_of_module(part, start);
+    if (!part.shift && source_ != Source::none)
+      notes_.emplace_back(
+          "Frames in some kernel modules have no names. Give a copy of /proc/kallsyms from the "
+          "recorded boot with --kallsyms.");
+  }
   if (!part.shift) return std::nullopt;
   const auto symbol = shifted_back(list_.function_at(address + *part.shift), *part.shift);
   return symbol && symbol->module == kernel_module_name(part.file.path) ? symbol : std::nullopt;

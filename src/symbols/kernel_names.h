@@ -39,7 +39,7 @@ class KernelNames {
   std::optional<u64> shift_of_module(const Part& part, u64 start) const;
 
   std::optional<Symbol> in_kernel(u64 address) const;
-  std::optional<Symbol> in_part(Part& part, u64 start, u64 address) const;
+  std::optional<Symbol> in_part(Part& part, u64 start, u64 address);
   std::optional<Symbol> in_running_kernel(u64 address);
 
   const SymbolOptions& options_;

@@ -19,7 +19,7 @@ def files_held_by(pid):
 
 
 def record_in_container(script, *arguments, until_open):
-    """The script must end by reading a line, which comes once the recorder holds a file named like `until_open`."""
+    """The script must wait for its input to end, which it does once the recorder holds `until_open`."""
     container = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-c", script, *arguments]
     with subprocess.Popen([ROOTWARD, "record", "--", *container], stdin=subprocess.PIPE) as recorder:
         deadline = time.monotonic() + 120

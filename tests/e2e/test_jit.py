@@ -12,6 +12,7 @@ from harness import PROGRAMS, conda, folded, info, needs_root, rootward, run, we
 pytestmark = needs_root
 
 CALLS = PROGRAMS / "calls.js"
+PERF_RECORD = ["perf", "record", "-o", "perf.data", "-gN", "--no-bpf-event"]
 PATH = ["first", "second", "third", "fourth"]
 TIERS = {
     "interpreted": ["--no-opt", "--no-maglev", "--no-sparkplug"],
@@ -45,7 +46,7 @@ def test_builtins_that_v8_copied_keep_their_names(record):
     shutil.copy(shutil.which("node"), "node")
     recording = record("--", "sh", "-c", 'exec 3<node; rm node; exec /proc/self/fd/3 "$@"', "sh",
                        *TIERS["baseline"], CALLS, 10, 0.4)
-    assert any(pair == ("second", "Builtins_ArrayMap") for stack in folded(recording) for pair in zip(stack, stack[1:]))
+    assert any(("second", "Builtins_ArrayMap") in zip(stack, stack[1:]) for stack in folded(recording))
 
 
 def test_node_leaves_nothing_behind(node, tmp_path):
@@ -90,7 +91,7 @@ def test_a_reused_address_has_the_name_that_held_at_the_time(compiled, form):
 
 
 def test_a_jitdump_names_perfs_samples_by_time(compiled):
-    run("perf", "record", "-o", "perf.data", "-gNk", "monotonic", "--no-bpf-event", compiled("tiny_jit.c", "-fno-omit-frame-pointer"), "dump")
+    run(*PERF_RECORD, "-k", "monotonic", compiled("tiny_jit.c", "-fno-omit-frame-pointer"), "dump")
     assert callers_of_compiled_code("perf.data") == BY_TIME
 
 
@@ -102,7 +103,7 @@ def test_a_map_is_found_inside_a_container(compiled):
 
 def test_a_map_is_trusted_only_if_it_is_the_users_own_file(compiled, tmp_path):
     program = compiled("tiny_jit.c", "-fno-omit-frame-pointer")
-    path = Path(run("perf", "record", "-o", "perf.data", "-gN", "--no-bpf-event", program, "map").stdout.strip())
+    path = Path(run(*PERF_RECORD, program, "map").stdout.strip())
     try:
         assert ("before", "old_one") in callers_of_compiled_code("perf.data")
         os.chown(path, 12345, 12345)

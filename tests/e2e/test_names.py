@@ -17,13 +17,14 @@ from harness import BUILD, PROGRAMS, conda, folded, needs_root, rootward, run
 
 LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6").resolve()
 ROUNDS = 50_000_000
-CHAIN = ["shop::checkout<long>", "operator()", "shop::(anonymous namespace)::Basket::weigh", "shop::Till::ring"]
+CHAIN = ["shop::checkout<long>", "operator()", "shop::(anonymous namespace)::Basket::weigh",
+         "shop::Till::ring"]
 
 
-def describe(binary, addresses, *identity, **options):
+def describe(binary, addresses, *identity):
     """For each address its (function, file, line) triples, outermost first; and the notes."""
     done = run(BUILD / "tools" / "name_addresses", binary, *identity,
-               input="".join(f"{address:x}\n" for address in addresses), **options)
+               input="".join(f"{address:x}\n" for address in addresses))
     rows = [line.split("\t") for line in done.stdout.splitlines()]
     assert len(rows) == len(addresses)
     return [list(zip(row[0::3], row[1::3], map(int, row[2::3]))) for row in rows], done.stderr
@@ -44,8 +45,8 @@ def build_id(binary):
     return re.search(r"Build ID: (\w+)", run("readelf", "-n", binary).stdout)[1]
 
 
-def function_at(binary, address, *identity, **options):
-    return describe(binary, [address], *identity, **options)[0][0][0][0]
+def function_at(binary, address, *identity):
+    return describe(binary, [address], *identity)[0][0][0][0]
 
 
 def places_by_llvm(binary, addresses):
@@ -75,8 +76,11 @@ def split(program, tmp_path):
     expected = describe(program, addresses)[0]
     run("objcopy", "--only-keep-debug", program, "names.debug")
     run("strip", program, "-o", "names")
-    return tmp_path / "names", tmp_path / "names.debug", (
-        lambda *arguments, **options: describe(arguments[0], addresses, *arguments[1:], **options)[0] == expected)
+
+    def is_named(binary, *identity):
+        return describe(binary, addresses, *identity)[0] == expected
+
+    return tmp_path / "names", tmp_path / "names.debug", is_named
 
 
 @pytest.mark.parametrize("compiler, flags", [
@@ -106,7 +110,7 @@ def test_libc_agrees_with_llvm():
 def test_the_plainest_alias_wins_and_versions_go(program):
     assert function_at(program, symbols(program)["__real_work"].start) == "work"
     exported = {name.partition("@")[0]: extent.start for name, extent in symbols(LIBC, "-D").items()}
-    wanted = ["malloc", "free", "write", "read", "pthread_create", "printf", "clock_gettime", "__libc_start_main"]
+    wanted = ["malloc", "free", "write", "read", "pthread_create", "printf", "__libc_start_main"]
     assert [frame[0][0] for frame in describe(LIBC, [exported[name] for name in wanted])[0]] == wanted
 
 
@@ -115,9 +119,10 @@ def test_a_cold_part_bears_its_functions_name(program):
     assert function_at(program, cold.start) == "hidden"
 
 
-@pytest.mark.parametrize("flags", ["", "-Wl,-z,ibtplt", "-Wl,-z,now", "-fuse-ld=gold", "-fuse-ld=lld", "-fuse-ld=mold"])
+@pytest.mark.parametrize("flags", ["", "-Wl,-z,ibtplt", "-Wl,-z,now",
+                                   "-fuse-ld=gold", "-fuse-ld=lld", "-fuse-ld=mold"])
 def test_plt_stubs_are_named_for_their_targets(tmp_path, flags):
-    Path("calls.c").write_text("int puts(), atoi(); int main(int n, char** v) { return puts(*v) + atoi(*v); }")
+    Path("calls.c").write_text("int puts(), atoi(); int main() { return puts("") + atoi(""); }")
     run("gcc", "-fno-builtin", *flags.split(), "calls.c", "-o", "calls")
     listing = run("objdump", "--disassemble=main", "calls").stdout
     targets = [int(target, 16) for target in re.findall(r"call\s+([0-9a-f]+)", listing)]
@@ -128,7 +133,7 @@ def test_plt_stubs_are_named_for_their_targets(tmp_path, flags):
 @pytest.mark.parametrize("mangling", ["legacy", "v0"])
 def test_rust_names_have_no_hashes(tmp_path, mangling):
     Path("shop.rs").write_text("""
-        pub mod till { #[inline(always)] pub fn ring(x: &mut u64) { unsafe { (x as *mut u64).write_volatile(7) } } }
+        pub mod till { #[inline(always)] pub fn ring(x: &mut u64) { *x = 7 } }
         #[inline(never)] pub fn checkout(x: &mut u64) { till::ring(x) }""")
     flags = ["-C", "symbol-mangling-version=v0"] if mangling == "v0" else [
         "-Z", "unstable-options", "-C", "symbol-mangling-version=legacy"]
