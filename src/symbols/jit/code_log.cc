@@ -47,9 +47,13 @@ std::optional<u32> CodeLog::find(u64 address) {
       next = std::min(next.value_or(index), index);
     }
   }
-  if (present || !next) return present;
-  if (codes_[*next].time == Code::kUnknownTime) passed_ = *next + 1;
-  return next;
+  if (next && codes_[*next].time == Code::kUnknownTime) {
+    if (present)
+      has_guessed_ |= codes_[*present].name != codes_[*next].name;
+    else
+      passed_ = *next + 1;
+  }
+  return present ? present : next;
 }
 
 const CodeLine* CodeLog::line_at(const Code& code, u64 address) const {

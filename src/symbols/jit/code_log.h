@@ -43,6 +43,9 @@ class CodeLog {
   // Changes whenever find() may answer otherwise.
   u64 version() const { return codes_.size() + passed_; }
 
+  // Whether find() has had to choose between two codes without knowing their times.
+  bool has_guessed() const { return has_guessed_; }
+
   const CodeLine* line_at(const Code& code, u64 address) const;
 
   StringTable strings;
@@ -56,6 +59,7 @@ class CodeLog {
 
   std::vector<Code> codes_;
   u32 passed_ = 0;  // How many codes had been announced by the present moment.
+  bool has_guessed_ = false;
 
   // For each block of addresses, a list of the codes that touch it, newest first.
   FlatMap<u32> newest_;

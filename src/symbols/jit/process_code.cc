@@ -31,6 +31,11 @@ void ProcessCode::look_for_map() {
 }
 
 void ProcessCode::advance_to(u64 time) {
+  if (map_ && map_->codes.has_guessed() && !std::exchange(noted_guess_, true))
+    notes_.emplace_back(
+        "A JIT map reuses addresses and has no times, so a few names may be wrong. A jitdump file has times, "
+        "and so does a recording by rootward.");
+
   // Samples arrive late, so one look at the files serves many of them.
   const bool is_behind = live_ && time >= caught_up_at_;
   if (is_behind) caught_up_at_ = monotonic_now();

@@ -40,6 +40,7 @@ class ProcessCode {
   bool live_;
   bool from_start_;
   bool gave_up_on_map_ = false;
+  bool noted_guess_ = false;
   u64 caught_up_at_ = 0;
   std::optional<FollowedLog> map_;
   std::optional<FollowedLog> dump_;
