@@ -63,7 +63,7 @@ class ReportCommand final : public Command {
     note_other_events(profile, tally);
     const Result<> written = write(subject_of(input_name(path), profile, tally, table_.weight));
     print_notes(profile);
-    RW_TRY(written);
+    if (!written) return written.error();
     return 0;
   }
 

@@ -1,4 +1,4 @@
-// The field numbers of pprof's profile.proto.
+// The field numbers of pprof's profile.proto, and the words that its readers and writer share.
 #pragma once
 
 #include <string_view>
@@ -62,5 +62,8 @@ struct FunctionField {
 // The label in which we say how a stack ended: a StackEnd's name, or kJoined.
 constexpr std::string_view kEndLabel = "stack";
 constexpr std::string_view kJoined = "joined";
+
+constexpr const char* kNoNamesNote =
+    "The profile has no names. To add them: go tool pprof -proto PROGRAM FILE > named.pb.gz";
 
 }  // namespace rootward::pprof

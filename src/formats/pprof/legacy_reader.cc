@@ -7,6 +7,7 @@
 #include "base/line_reader.h"
 #include "base/text.h"
 #include "formats/foreign_frames.h"
+#include "formats/pprof/fields.h"
 #include "formats/pprof/pprof.h"
 
 namespace rootward::pprof {
@@ -149,7 +150,7 @@ Result<> read_legacy_pprof(std::string_view bytes, Profile& profile, SampleSink&
   if (!words->bytes.ok()) profile.note("The profile is cut off: samples and modules may be missing.");
   if (!words->is_java) {
     pprof::drop_handler_frames(stacks);
-    profile.note("The profile has no names. To add them: go tool pprof -proto PROGRAM FILE > named.pb.gz");
+    profile.note(pprof::kNoNamesNote);
   }
   pprof::LegacyNames names(as_text(words->bytes.rest()), profile.frames);
   Sample sample{.thread = profile.threads.intern(-1, -1, ""), .flags = Sample::summed};
@@ -158,8 +159,8 @@ Result<> read_legacy_pprof(std::string_view bytes, Profile& profile, SampleSink&
     sample.count = static_cast<double>(count);
     sample.value = static_cast<i64>(count * words->period);
     sample.stack = kEmptyStack;
-    for (auto address = addresses.rbegin(); address != addresses.rend(); ++address)
-      sample.stack = profile.stacks.intern(sample.stack, names.frame_at(*address));
+    for (std::size_t i = addresses.size(); i-- > 0;)
+      sample.stack = profile.stacks.intern(sample.stack, names.frame_at(addresses[i]));
     sink.add(sample);
   }
   return {};

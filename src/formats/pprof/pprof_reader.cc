@@ -93,7 +93,7 @@ class PprofReader {
     if (!is_intact || strings_.empty())
       profile_.note("The profile is cut off or damaged: samples and names may be missing.");
     else if (functions_.size() == 0 && locations_.size() > 0)
-      profile_.note("The profile has no names. To add them: go tool pprof -proto PROGRAM FILE > named.pb.gz");
+      profile_.note(kNoNamesNote);
     return {};
   }
 

@@ -128,8 +128,9 @@ class PprofWriter {
         limits_[module] = std::max(limits_[module], address + 1);
       }
       location.add_uint64(LocationField::address, address);
-      for (auto line = lines.rbegin(); line != lines.rend(); ++line)
-        add_line(location, frames_.function_name(line->function), frames_.string(line->file), line->line);
+      for (std::size_t i = lines.size(); i-- > 0;)
+        add_line(location, frames_.function_name(lines[i].function), frames_.string(lines[i].file),
+                 lines[i].line);
     });
   }
 

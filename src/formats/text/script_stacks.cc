@@ -125,11 +125,11 @@ FrameDescription ScriptStacks::describe(std::span<const Entry> innermost_first) 
                                .module_path = std::string(real.module == "[unknown]" ? "" : real.module),
                                .address = real.address,
                                .offset = real.offset};
-  for (auto entry = innermost_first.rbegin(); entry != innermost_first.rend(); ++entry) {
-    const ScriptSource source = entry->source_line == kNone
-                                    ? ScriptSource{}
-                                    : *parse_script_source(source_texts_[entry->source_line]);
-    description.lines.push_back({function_named(*parse_script_frame(frame_texts_[entry->frame_line])),
+  for (std::size_t i = innermost_first.size(); i-- > 0;) {
+    const Entry& entry = innermost_first[i];
+    const ScriptSource source =
+        entry.source_line == kNone ? ScriptSource{} : *parse_script_source(source_texts_[entry.source_line]);
+    description.lines.push_back({function_named(*parse_script_frame(frame_texts_[entry.frame_line])),
                                  std::string(source.file), source.line});
     if (description.kind == FrameKind::jit) split_inlined_methods(description.lines);
   }

@@ -42,13 +42,8 @@ void write_row_json(const Report& report, const CallTree& tree, const CostRow& r
 }
 
 void write_rows_table(const Report& report, const CallTree& tree, std::span<const CostRow> rows,
-                      bool by_total, const std::string& title) {
+                      CostLayout layout, const std::string& title) {
   const Grouping& grouping = tree.grouping();
-  // A task's self is its total, and the self in a caller's row would be taken for the caller's.
-  const bool has_self = (grouping.module || grouping.function) && title != "Caller";
-  const CostLayout layout = !has_self  ? CostLayout::total_only
-                            : by_total ? CostLayout::total_first
-                                       : CostLayout::self_first;
   std::vector<Column> columns = cost_columns(report.subject, layout);
   if (grouping.has_tasks())
     columns.push_back({grouping.thread ? "Thread" : grouping.process ? "Process" : "Comm", Column::text});
@@ -91,7 +86,10 @@ void write_breakdown(const Report& report) {
     return;
   }
   write_heading(report);
-  if (!rows.empty()) write_rows_table(report, tree, rows, report.options.by_total, "Function");
+  CostLayout layout = report.options.by_total ? CostLayout::total_first : CostLayout::self_first;
+  // A task's self is its total.
+  if (!tree.grouping().module && !tree.grouping().function) layout = CostLayout::total_only;
+  if (!rows.empty()) write_rows_table(report, tree, rows, layout, "Function");
   write_omitted(omitted, report.terminal, report.out);
 }
 
@@ -121,8 +119,10 @@ Result<> write_neighbours(const Report& report, const std::string& function, Dir
   report.out.write(report.terminal.wrap(about) + "\n");
   if (near.rows.empty() && omitted == 0)
     report.out.write("It calls nothing in any sample.\n");
+  else if (of_callers)  // The callee's self would be taken for the caller's.
+    write_rows_table(report, tree, near.rows, CostLayout::total_only, "Caller");
   else
-    write_rows_table(report, tree, near.rows, true, of_callers ? "Caller" : "Callee");
+    write_rows_table(report, tree, near.rows, CostLayout::total_first, "Callee");
   write_omitted(omitted, report.terminal, report.out);
   return {};
 }

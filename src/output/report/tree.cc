@@ -235,6 +235,7 @@ Result<> write_tree(const Report& report, const std::string& function, Direction
     return {};
   }
   write_heading(report);
+  if (subject.totals.samples.empty()) return {};
   const double percent = write_tree_table(report, tree, rows, direction, whole);
   std::string legend = direction == Direction::callees ? "Callees are below their callers."
                                                        : "Callers are below their callees.";
