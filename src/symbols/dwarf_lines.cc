@@ -141,8 +141,8 @@ std::string DwarfLines::qualified_name(Dwarf_Die function) {
       const int tag = dwarf_tag(&scope);
       is_local = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
       if (is_local)
-        if (const std::string outer = demangled_linkage_name(scope); !outer.empty())
-          return outer + "::" + name;
+        if (std::string outer = demangled_linkage_name(scope); !outer.empty())
+          return outer.append("::").append(name);
       std::string_view part = text_attribute(scope, DW_AT_name);
       if (part.empty() && tag == DW_TAG_namespace) part = "(anonymous namespace)";
       if (part.empty()) part = name.starts_with("operator()") ? "{lambda}" : "{unnamed type}";

@@ -35,11 +35,13 @@ void CodeLog::advance_to(u64 time) {
 std::optional<u32> CodeLog::find(u64 address) {
   std::optional<u32> present;
   std::optional<u32> next;
+  u32 last = 0;
   for (const unsigned bits : kBlockBits) {
     const u32* newest = newest_.find(block_key(address >> bits, bits));
     for (u32 link = newest != nullptr ? *newest : 0; link != 0; link = links_[link - 1].older) {
       const u32 index = links_[link - 1].code;
       if (address - codes_[index].start >= codes_[index].size) continue;
+      last = std::max(last, index);
       if (index < passed_) {
         present = std::max(present.value_or(0), index);
         break;
@@ -47,13 +49,12 @@ std::optional<u32> CodeLog::find(u64 address) {
       next = std::min(next.value_or(index), index);
     }
   }
+  const std::optional<u32> found = present ? present : next;
   if (next && codes_[*next].time == Code::kUnknownTime) {
-    if (present)
-      has_guessed_ |= codes_[*present].name != codes_[*next].name;
-    else
-      passed_ = *next + 1;
+    has_guessed_ |= codes_[*found].name != codes_[last].name;
+    passed_ = std::max(passed_, *found + 1);
   }
-  return present ? present : next;
+  return found;
 }
 
 const CodeLine* CodeLog::line_at(const Code& code, u64 address) const {
