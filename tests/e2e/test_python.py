@@ -121,3 +121,9 @@ def test_an_unknown_version_gets_native_frames_and_one_note():
     assert rootward("record", "--", "./future").stderr.count("The Python in future is version 3.99") == 1
     stacks = folded("rootward.data")
     assert {stack[1] for stack in stacks if "_PyEval_EvalFrameDefault" in stack} == {"_start"}
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.12"])
+def test_a_thread_that_enters_a_subinterpreter_is_marked(record, version):
+    stacks = folded(record("--", python(version), SCRIPT, "subinterpreter"))
+    assert {stack[1] for stack in stacks if "deflate" in stack} == {"[truncated: runtime]"}

@@ -113,17 +113,26 @@ class PythonRuntime final : public Runtime {
       if (is_newest) note_missing_frames();
       return {Step::moved};
     }
-    // A loop that is just starting or returning runs no frames.
+    // The newest loop may run no frames yet, or none any more.
     const bool is_unlinked = is_newest && (found ? found->anchor >= top : python_.end() == StackEnd::root);
-    return is_unlinked ? Step{Step::moved} : Step{Step::ended, StackEnd::runtime};
+    return is_unlinked && may_be_unlinked(loop) ? Step{Step::moved} : Step{Step::ended, StackEnd::runtime};
+  }
+
+  bool in_prologue(const Cursor& loop) const {
+    return loop.exact && loop.registers.pc - mapped_.bias - loop_.address <= kPrologueBytes;
+  }
+
+  // In 3.11 a subinterpreter's loop looks the same, since the thread's key stays with its first interpreter.
+  bool may_be_unlinked(const Cursor& loop) const {
+    return minor_ > 11 || in_prologue(loop) ||
+           (loop.exact && in_epilogue(*mapped_.binary->elf(), loop.registers.pc - mapped_.bias));
   }
 
   // Up to 3.12, a loop that is starting points the thread at its structure before
   // it fills that in. What an earlier loop left there may look like a list of
   // frames, but it does not start with the frame that this one was given.
   bool is_half_linked(const Cursor& loop) const {
-    if (minor_ > 12 || !loop.exact || loop.registers.pc - mapped_.bias - loop_.address > kPrologueBytes)
-      return false;
+    if (minor_ > 12 || !in_prologue(loop)) return false;
     for (unsigned number = 0; number < Registers::kCount; ++number)
       if (loop.registers.has(number) && loop.registers[number] == python_.newest()) return false;
     return true;

@@ -30,6 +30,12 @@ std::vector<u64> jumps_out_of(Bytes code, u64 address) {
   return targets;
 }
 
+bool in_epilogue(const ElfFile& elf, u64 address) {
+  // The last register to be popped is r15 or rbp.
+  const std::string_view code = as_text(elf.bytes_at(address - 1)).substr(0, 48);
+  return code.find("\x5f\xc3") != code.npos || code.find("\x5d\xc3") != code.npos;
+}
+
 std::optional<u64> trampoline_depth(Host& host, u64 address) {
   // A trampoline from each of its instructions on, with or without a frame pointer.
   static constexpr std::pair<std::string_view, u64> kTails[] = {

@@ -13,6 +13,9 @@ void locate_thread_keys(const ElfFile& elf, cpython_plan& plan);
 // `address`. They lie in the parts that the compiler split off as cold.
 std::vector<u64> jumps_out_of(Bytes code, u64 address);
 
+// Whether a function that saves every register is a few instructions from returning.
+bool in_epilogue(const ElfFile& elf, u64 address);
+
 // A perf trampoline is a few instructions in anonymous memory that call the
 // evaluation loop, one copy for each code object, with no unwind tables.
 // If the instruction at `address` is in one, how many bytes it has pushed by then.

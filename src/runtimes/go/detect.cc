@@ -82,11 +82,8 @@ class GoRuntime final : public Runtime {
       if (const auto last = load<go_thread>(capture.payload.last(sizeof(go_thread)).data());
           last.mark == GO_THREAD_MARK)
         thread_ = last;
-    beyond_copy_ = capture.beyond_copy;
+    may_be_joined_ = capture.beyond_copy == StackEnd::dump_end;
     is_scheduling_ = false;
-    // Each frame takes a word of the copy, so a walk with more frames than that is going in circles.
-    frames_left_ = 8;
-    for (const Segment& segment : capture.segments) frames_left_ += segment.bytes.size() / 8;
   }
 
   Step step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) override {
@@ -94,9 +91,10 @@ class GoRuntime final : public Runtime {
     for (Step done{Step::native};; done.kind = Step::moved) {
       const Site site = site_at(cursor.registers.pc, !cursor.exact);
       if (site.role == Role::foreign) return done;
-      if (frames_left_-- == 0) return {Step::ended, StackEnd::no_progress};
       frames.push_back(site.frame);
       if (const std::optional<StackEnd> end = leave(site, cursor, memory)) return {Step::ended, *end};
+      // The walker must see every switch, to stop a circle, and every frame that it may join at.
+      if (site.role != Role::plain || may_be_joined_) return {Step::moved};
     }
   }
 
@@ -128,13 +126,14 @@ class GoRuntime final : public Runtime {
 
   static u64 frame_top(const Site& site, u64 sp) { return sp + site.frame_size + 8; }
 
-  Outcome pop(const Site& site, u64 top, Cursor& cursor, const Memory& memory) const {
-    return pop_frame(cursor, memory, top, site.frame_size) ? Outcome() : beyond_copy_;
+  static Outcome pop(const Site& site, u64 top, Cursor& cursor, const Memory& memory) {
+    return pop_frame(cursor, memory, top, site.frame_size) ? Outcome() : StackEnd::unreadable;
   }
 
   Outcome leave(const Site& site, Cursor& cursor, const Memory& memory) {
     if (site.role == Role::outermost) return StackEnd::root;
-    if (site.role == Role::signal_return) return pop_signal_frame(cursor, memory) ? Outcome() : beyond_copy_;
+    if (site.role == Role::signal_return)
+      return pop_signal_frame(cursor, memory) ? Outcome() : StackEnd::unreadable;
     if (site.role >= Role::switcher) return cross(site, cursor, memory);
 
     if (const Outcome end = pop(site, frame_top(site, cursor.registers[x86_64::rsp]), cursor, memory))
@@ -219,9 +218,8 @@ class GoRuntime final : public Runtime {
 
   // The walk in progress.
   std::optional<go_thread> thread_;
-  StackEnd beyond_copy_ = StackEnd::unreadable;
+  bool may_be_joined_ = false;
   bool is_scheduling_ = false;
-  u64 frames_left_ = 0;
 };
 
 }  // namespace

@@ -135,6 +135,11 @@ def reuse():
         del name
 
 
+def subinterpreter():
+    import _xxsubinterpreters as interpreters
+    interpreters.run_string(interpreters.create(), "import zlib; zlib.compress(bytes(1 << 25))")
+
+
 def wait():
     recurse(20, lambda: bottom(seconds=60))
 
