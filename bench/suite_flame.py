@@ -1,18 +1,16 @@
 """The flame graph of a large file: writing it, its size, and drawing it in Chromium.
 
-Writing is CPU time, the least of three runs, from the perf.data file. The peer is perf script and
-stackcollapse-perf.pl into flamegraph.pl, where those two scripts are on PATH.
+Writing is CPU time, the least of three runs, from the perf.data file. The peer, the copy of
+flamegraph.pl in Debian's libdevel-nytprof-perl, is given stacks that are folded already.
 
-The first drawing is the time from navigation to the first frame with a labelled box, the least of
-three loads, at 1440 by 900 and without a GPU. speedscope opens our export of the same samples in its
-own format, as its command does. A redrawing is one animation frame, with the canvas's rasterising,
-while viewer/test/timings.js scrolls, hovers, zooms and searches. The same is done on a million nodes
-that are up to 100,000 frames deep.
+The first drawing is the wall time from navigation to the first frame with a labelled box, at 1440 by
+900 and without a GPU. speedscope opens our export of the same samples in its own format, as its
+command does. A redrawing is the CPU time of one animation frame, with the canvas's rasterising, while
+viewer/test/timings.js scrolls, hovers, zooms and searches. The same is done on a million nodes that
+are up to 100,000 frames deep.
 """
 
 import json
-import shlex
-import shutil
 import statistics
 import subprocess
 from pathlib import Path
@@ -23,6 +21,7 @@ import toolbox
 from measure import ROOT, ROOTWARD, WORK, best, info, measure, row
 
 FRAME_MS = 1000 / 60
+FLAMEGRAPH_PL = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 
 
 def megabytes(path: Path) -> float:
@@ -30,10 +29,11 @@ def megabytes(path: Path) -> float:
 
 
 def flamegraph_pl(data: Path) -> str:
-    if not shutil.which("flamegraph.pl") or not shutil.which("stackcollapse-perf.pl"):
-        return "flamegraph.pl is not on PATH"
-    pipeline = f"perf script --no-inline -i {shlex.quote(str(data))} | stackcollapse-perf.pl | flamegraph.pl"
-    return f"perf script into flamegraph.pl: {measure(['sh', '-c', pipeline]).cpu:.1f} s"
+    folded, picture = WORK / "flame.folded", WORK / "flame.svg"
+    measure([ROOTWARD, "export", data, "--format", "folded", "-o", folded])
+    cost = measure(["perl", FLAMEGRAPH_PL, folded], stdout=picture)
+    folded.unlink()
+    return f"flamegraph.pl, from folded stacks: {cost.cpu:.1f} s, {cost.peak_mb:.0f} MB"
 
 
 def timings(*pages: Path) -> Any:

@@ -6,10 +6,9 @@ import { basename } from "node:path";
 import { pathToFileURL } from "node:url";
 import { launchChromium } from "./chromium.js";
 
-const LOADS = 3;
 const [ours, speedscope, profile] = process.argv.slice(2);
 
-/** Runs in the page. Notes how long each animation frame takes, and when a box is first labelled. */
+/** Runs in the page. Marks each animation frame that labels a box, and notes the time of the first. */
 function instrument() {
   const prototype = CanvasRenderingContext2D.prototype;
   const { fillText } = prototype;
@@ -20,17 +19,15 @@ function instrument() {
     fillText.call(this, text, ...place);
   };
   const request = window.requestAnimationFrame;
-  window.frames_ms = [];
   window.requestAnimationFrame = (callback) =>
     request((time) => {
-      const start = performance.now();
       labelled = null;
       callback(time);
       if (!labelled) return;
       // Reading a pixel has the browser carry out the drawing now.
       labelled.getImageData(0, 0, 1, 1);
       window.first_ms ??= performance.now();
-      window.frames_ms.push(performance.now() - start);
+      console.timeStamp("drawn");
     });
 }
 
@@ -43,13 +40,21 @@ async function open(browser, url) {
 }
 
 async function firstDraw(browser, url) {
-  const times = [];
-  while (times.length < LOADS) {
-    const { page, first } = await open(browser, url);
-    times.push(first);
-    await page.close();
-  }
-  return Math.min(...times);
+  const { page, first } = await open(browser, url);
+  await page.close();
+  return first;
+}
+
+/** The CPU milliseconds of each marked frame in a trace. */
+function frameTimes(trace) {
+  const { traceEvents } = JSON.parse(trace);
+  const marks = traceEvents.filter(({ name }) => name === "TimeStamp");
+  return traceEvents
+    .filter(
+      ({ name, ts, dur }) =>
+        name === "FireAnimationFrame" && marks.some((mark) => mark.ts >= ts && mark.ts <= ts + dur),
+    )
+    .map(({ tdur }) => tdur / 1000);
 }
 
 /** The frames of scrolling, hovering, zooming in and out, and searching. */
@@ -57,7 +62,7 @@ async function redraws(browser, url) {
   const { page } = await open(browser, url);
   const pause = () => page.waitForTimeout(300);
   await pause();
-  await page.evaluate(() => (window.frames_ms = []));
+  await browser.startTracing(page, { categories: ["devtools.timeline"] });
   for (let round = 0; round < 8; round++) {
     await page.mouse.move(40 + 110 * round, 300, { steps: 4 });
     await page.mouse.wheel(0, 100).then(pause);
@@ -66,7 +71,9 @@ async function redraws(browser, url) {
     await page.keyboard.press("Escape").then(pause);
   }
   await page.getByRole("searchbox").pressSequentially("alloc", { delay: 200 });
-  return page.evaluate(() => window.frames_ms);
+  const trace = await browser.stopTracing();
+  await page.close();
+  return frameTimes(trace);
 }
 
 /** As speedscope's own command opens a file: through a script that holds it in base64. */
