@@ -6,6 +6,7 @@ import type { Scene, Stretch } from "./scene";
 
 const TALLEST_ROW = 6;
 const LINE_HEIGHT = 2;
+const NARROWEST_BOX = 2;
 
 /** Places rows in the minimap, measured from the root's end. */
 class DepthScale {
@@ -60,16 +61,16 @@ export class Minimap {
     this.flame = scene.app.state.flame;
     const usualDepth = scene.layout.rowsReachedBy(scene.app.zoomed(), 0.25);
     const scale = (this.scale = new DepthScale(rows, usualDepth, Math.min(height, rows * TALLEST_ROW)));
-    const lines = Math.floor(scale.length / LINE_HEIGHT);
-    const rowOf = (line: number): number => Math.floor(scale.rowAt((line * scale.length) / lines) + 0.01);
+    const lines = Math.min(rows, Math.floor(scale.length / LINE_HEIGHT));
+    const rowOf = (line: number): number => Math.floor(scale.rowAt((line * scale.length) / lines) + 0.25);
     this.bitmap.reset(width, lines);
     for (let line = 0; line < lines; line++) {
       const fill = scene.fill(this.bitmap, line, 0);
-      scene.visitRow(rowOf(line), stretch, width, 1, fill);
+      scene.visitRow(rowOf(line), stretch, width, NARROWEST_BOX, fill);
       // A line may stand for hundreds of rows, and a match in any of them must show.
       const matched = scene.search?.firstRowFrom(rowOf(line) + 1) ?? rows;
       if (matched >= rowOf(line + 1)) continue;
-      scene.visitRow(matched, stretch, width, 1, (node, left, right, matches, isRun) => {
+      scene.visitRow(matched, stretch, width, NARROWEST_BOX, (node, left, right, matches, isRun) => {
         if (matches) fill(node, left, right, matches, isRun);
       });
     }

@@ -199,7 +199,8 @@ export class GraphView {
     const rows = this.rows();
     new Painter(surface, this.scene(), this.labels, this.marks).paint(view);
     this.scroller.show((rows + 1) * ROW_HEIGHT, this.firstRow * ROW_HEIGHT, this.app.state.flame);
-    this.paintMinimap();
+    // The first frame of a glide has all the new labels to fit.
+    if (view === this.camera.target) this.paintMinimap();
     this.minimap.showWindow(view.row, Math.min(this.visibleRows, rows + 1));
 
     const last = Math.min(rows, Math.floor(this.firstRow + this.visibleRows));
