@@ -94,7 +94,7 @@ class PythonRuntime final : public Runtime {
 
     const std::optional<Frames::Loop> found = python_.peek();
     if (found && found->anchor >= loop.registers[x86_64::rsp] && found->anchor < top &&
-        !is_half_linked(loop)) {
+        !is_half_linked(loop, memory)) {
       python_.take();
       if (found->frames.empty()) append_native();
       frames.insert(frames.end(), found->frames.begin(), found->frames.end());
@@ -131,11 +131,13 @@ class PythonRuntime final : public Runtime {
   // Up to 3.12, a loop that is starting points the thread at its structure before
   // it fills that in. What an earlier loop left there may look like a list of
   // frames, but it does not start with the frame that this one was given.
-  bool is_half_linked(const Cursor& loop) const {
+  bool is_half_linked(const Cursor& loop, const Memory& memory) const {
     if (minor_ > 12 || !in_prologue(loop)) return false;
     for (unsigned number = 0; number < Registers::kCount; ++number)
       if (loop.registers.has(number) && loop.registers[number] == python_.newest()) return false;
-    return true;
+    std::array<u64, 6> spilled{};
+    memory.read(loop.registers[x86_64::rsp], spilled);
+    return std::find(spilled.begin(), spilled.end(), python_.newest()) == spilled.end();
   }
 
   void note_missing_frames() {
