@@ -3,6 +3,7 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "base/byte_reader.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "binary/demangle.h"
 
@@ -10,14 +11,17 @@ namespace rootward::perf {
 namespace {
 
 enum SimpleperfFileType : u32 { simpleperf_kernel, simpleperf_module, simpleperf_elf, simpleperf_dex };
-enum HiperfFileType : u32 { hiperf_kernel, hiperf_module, hiperf_kernel_thread, hiperf_elf, hiperf_java };
+
+// Older versions lack the kernel thread, so that 2 may be ELF too. Only an ELF file has an offset for its
+// code.
+enum HiperfFileType : u32 { hiperf_kernel, hiperf_module, hiperf_kernel_thread };
 
 constexpr u64 kNoOffset = ~u64{0};
 
-// Java that ART compiled ahead of time or while the program ran is in ELF files.
-bool holds_compiled_java(std::string_view path) {
-  return path.ends_with(".oat") || path.ends_with(".odex") || path.find("jit_app_cache") != path.npos ||
-         path.find("jit_zygote_cache") != path.npos;
+// simpleperf copies the ELF images in which ART describes what it compiles as the program runs.
+bool is_jit_image(std::string_view path) {
+  return path.find("jit_app_cache") != path.npos || path.find("jit_zygote_cache") != path.npos ||
+         base_name(path).starts_with("TemporaryFile-");
 }
 
 }  // namespace
@@ -108,13 +112,14 @@ std::optional<FrameDescription> EmbeddedSymbols::find(const Table& table, const 
 EmbeddedSymbols::Table& EmbeddedSymbols::add_simpleperf_table(std::string_view path, u32 type,
                                                               u64 least_address, u64 its_offset) {
   Table& table = tables_[std::string(path)];
-  if (type == simpleperf_module || type == simpleperf_elf) {
+  if (type >= simpleperf_elf) table.kind = FrameKind::native;
+  if (type == simpleperf_dex || is_jit_image(path) || path.ends_with(".oat") || path.ends_with(".odex"))
+    table.kind = FrameKind::java;
+  if (type == simpleperf_dex) table.base = Table::file_start;
+  if (type == simpleperf_module || (type == simpleperf_elf && !is_jit_image(path))) {
     table.base = type == simpleperf_elf && its_offset != kNoOffset ? Table::file_start : Table::mapping_start;
     table.bias = least_address - (its_offset != kNoOffset ? its_offset : 0);
   }
-  if (type == simpleperf_dex) table.base = Table::file_start;
-  if (type >= simpleperf_elf)
-    table.kind = type == simpleperf_dex || holds_compiled_java(path) ? FrameKind::java : FrameKind::native;
   return table;
 }
 
@@ -193,12 +198,11 @@ void EmbeddedSymbols::read_hiperf_files(Bytes content) {
     const u64 its_offset = in.read<u64>();
     counted_text(in);  // Build id.
     if (type == hiperf_module) table.base = Table::mapping_start;
-    if (type >= hiperf_elf) {
+    const bool is_elf = type >= hiperf_kernel_thread && least_address != kNoOffset;
+    if (is_elf || type > hiperf_kernel_thread) {
       table.base = Table::file_start;
-      table.bias = type == hiperf_elf ? least_address - its_offset : 0;
-      table.kind = type == hiperf_elf    ? FrameKind::native
-                   : type == hiperf_java ? FrameKind::java
-                                         : FrameKind::jit;
+      table.bias = is_elf ? least_address - its_offset : 0;
+      table.kind = is_elf ? FrameKind::native : FrameKind::jit;
     }
     for (u32 count = in.read<u32>(); count > 0 && in.ok(); --count) {
       const u64 address = in.read<u64>();

@@ -131,7 +131,10 @@ class RecordWriter {
     // Two rounds make perf pass on all that it holds, so the new name applies from here on.
     for (int round = 0; round < 2 && !is_new; ++round) append_record(out_, kFinishedRoundRecord, 0, {});
     append_task(out_, attributes_.front(),
-                {.kind = TaskEvent::rename, .pid = record_.pid, .tid = record_.tid, .comm = thread.comm});
+                {.kind = TaskEvent::rename,
+                 .pid = record_.pid,
+                 .tid = record_.tid,
+                 .comm = thread.comm.empty() ? "unknown" : thread.comm});
   }
 
   void append(const Sample& sample) {
