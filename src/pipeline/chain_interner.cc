@@ -3,6 +3,9 @@
 namespace rootward {
 namespace {
 
+constexpr int kRecentBits = 13;
+constexpr u64 kLookupsOfABusyThread = 50'000;
+
 // The length of the part that ends at a root, or 0. The kernel follows
 // whatever the root left in the frame pointer, which may add a word of garbage.
 std::size_t length_to_root(Process& process, std::span<const u64> chain) {
@@ -12,6 +15,18 @@ std::size_t length_to_root(Process& process, std::span<const u64> chain) {
 }
 
 }  // namespace
+
+// Naming JIT code takes several searches. A running JIT may reuse an address at any time.
+FrameId ChainInterner::caller_frame(Process& process, u64 address) {
+  if (recent_.empty()) {
+    if (++lookups_ < kLookupsOfABusyThread || process.is_live()) return process.chain_frame(address, true);
+    recent_.resize(1 << kRecentBits);
+  }
+  Recent& recent = recent_[address * 0x9e3779b97f4a7c15ULL >> (64 - kRecentBits)];
+  if (recent.address != address || recent.generation != static_cast<u32>(generation_))
+    recent = {address, static_cast<u32>(generation_), process.chain_frame(address, true)};
+  return recent.frame;
+}
 
 ChainInterner::Interned ChainInterner::intern(Process& process, StackTable& stacks,
                                               std::span<const u64> chain) {
@@ -30,7 +45,7 @@ ChainInterner::Interned ChainInterner::intern(Process& process, StackTable& stac
   }
   for (; level < callers.size(); ++level) {
     addresses_[level] = callers[callers.size() - 1 - level];
-    nodes_[level] = stack = stacks.intern(stack, process.chain_frame(addresses_[level], true));
+    nodes_[level] = stack = stacks.intern(stack, caller_frame(process, addresses_[level]));
   }
   return {stacks.intern(stack, process.chain_frame(chain[0], false)), rooted_length != 0};
 }
