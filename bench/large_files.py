@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import toolbox
+import workloads
 from measure import WORK
 
 FOLDER = WORK / "large"
@@ -32,18 +33,6 @@ func main() {
 }
 """
 
-CPP_PROGRAM = """#include <map>
-#include <regex>
-#include <variant>
-template <int N> struct Sum { static constexpr long value = Sum<N - 1>::value + N; };
-template <> struct Sum<0> { static constexpr long value = 0; };
-long total = Sum<400>::value;
-bool matches(const std::string& text) {
-  std::map<std::string, std::variant<int, std::string>> seen{{text, 1}};
-  return std::regex_match(text, std::regex(text)) && !seen.empty();
-}
-"""
-
 
 def cached(name: str, make: Callable[[Path], object]) -> Path:
     path = FOLDER / name
@@ -58,17 +47,16 @@ def cached(name: str, make: Callable[[Path], object]) -> Path:
     return path
 
 
-def record(path: Path, options: str, commands: list[list[str | Path]]) -> None:
-    script = "; ".join(shlex.join(map(str, command)) for command in commands) + "; true"
-    done = subprocess.run(["perf", "record", "-q", *options.split(), "-o", path, "--", "sh", "-c", script],
-                          cwd=FOLDER, stdout=subprocess.DEVNULL)
+def record(path: Path, options: str, command: list[str]) -> None:
+    done = subprocess.run(["perf", "record", "-q", *options.split(), "-o", path, "--", *command],
+                          cwd=WORK, stdout=subprocess.DEVNULL)
     # At its --max-size, perf ends the program with this signal, and then itself.
     if done.returncode != -signal.SIGTERM:
         done.check_returncode()
 
 
 def frame_pointers() -> Path:
-    """gofmt, a Go program and the TypeScript compiler at 20 kHz: some 250,000 call chains."""
+    """gofmt, a Go program and the TypeScript compiler at 20 kHz: a few hundred thousand call chains."""
 
     def make(path: Path) -> None:
         go = toolbox.conda("go")
@@ -78,24 +66,21 @@ def frame_pointers() -> Path:
         settings = {**os.environ, "GOCACHE": str(FOLDER / "gocache"), "GOTOOLCHAIN": "local"}
         subprocess.run([go / "go", "build", "nested.go"], cwd=FOLDER, env=settings, check=True)
         sources = Path(subprocess.check_output([go / "go", "env", "GOROOT"], text=True).strip()) / "src"
-        record(path, "-F 20000 -g", [
+        commands: list[list[str | Path]] = [
             [go / "gofmt", "-l", sources / "encoding", sources / "crypto", sources / "net"],
             ["./nested"],
             ["node", "--perf-basic-prof", "--no-logfile-per-isolate", typescript / "tsc.js", "--noEmit",
-             "--lib", "es2020,dom", "title.ts", typescript / "typescript.d.ts"]])
+             "--lib", "es2020,dom", "title.ts", typescript / "typescript.d.ts"]]
+        script = "; ".join(shlex.join(map(str, command)) for command in commands)
+        record(path, "-F 20000 -g", ["sh", "-c", f"cd {FOLDER.name}; {script}; true"])
 
     return cached("frame-pointers.data", make)
 
 
 def stack_dumps() -> Path:
     """clang at 4 kHz: some 17,000 stack dumps of 64 KiB."""
-
-    def make(path: Path) -> None:
-        (FOLDER / "regex.cc").write_text(CPP_PROGRAM)
-        record(path, "-F 4000 --call-graph dwarf,65528 --max-size 1100M",
-               [["exec", "clang++", "-std=c++17", "-O1", "-c", "regex.cc", "-o", os.devnull]])
-
-    return cached("stack-dumps.data", make)
+    options = "-F 4000 --call-graph dwarf,65528 --max-size 1100M"
+    return cached("stack-dumps.data", lambda path: record(path, options, workloads.command("clang")))
 
 
 def script_text() -> Path:
