@@ -18,12 +18,17 @@ constexpr StackId kEmptyStack = 0;
 class StackTable {
  public:
   StackId intern(StackId parent, FrameId frame) {
+    // A new stack adds a run of nodes, each the child of the one before. All but the
+    // first are found by looking next door, which keeps them out of the index.
+    const StackId next = parent + 1;
+    if (next == size()) return append(parent, frame);
+    if (nodes_[next].parent == parent && nodes_[next].frame == frame) return next;
     const auto [id, is_new] = index_.insert(pair_key(parent, frame));
     if (is_new) *id = append(parent, frame);
     return *id;
   }
 
-  // For a reader whose input is interned already. intern() does not find these nodes.
+  // For a reader whose input is interned already. intern() may not find these nodes.
   StackId append(StackId parent, FrameId frame) {
     nodes_.push_back({parent, frame, nodes_[parent].depth + 1});
     return size() - 1;
