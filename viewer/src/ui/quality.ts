@@ -75,7 +75,7 @@ function details(input: Input, heading: string): Child[] {
     ...inputNotes(input),
     figures([
       ["File", input.name],
-      ["Deepest stack", counted(input.maxDepth, "frames")],
+      ["Deepest stack", `${counted(input.maxDepth, "frames")}, not counting inlined calls`],
       ...input.properties.map(([name, value]) => [capitalized(name), value] as const),
     ]),
   ]);
