@@ -25,13 +25,13 @@ FrameDescription untraced_frame() { return {.lines = {{"[untraced]"}}}; }
 
 CallStack::CallStack(Replay& replay, ThreadId thread, StackEnd end)
     : replay_(&replay),
-      stacks_(&replay.profile.stacks),
       most_open_(std::max<u64>(replay.budget / sizeof(Open), 4)),
       search_credit_(kFirstSearchCredit),
       ended_{.thread = thread, .event = replay.event, .end = end} {}
 
 CallStack::Open& CallStack::push(Kind kind, FrameId function, u64 address) {
-  const StackId path = kind == Kind::inner ? stack() : stacks_->intern(stack(), function);
+  const StackId path =
+      kind == Kind::inner ? stack() : replay_->paths.intern(replay_->profile.stacks, stack(), function);
   Open& open = open_.emplace_back();
   open.start = now_;
   open.stack = path;
@@ -168,7 +168,7 @@ inline bool CallStack::try_plain_call(const Branch& branch) {
     return false;
   advance(branch.time);
   search_credit_ += kSearchCreditOfACall;
-  const StackId path = stacks_->intern(open_.back().stack, branch.to.function);
+  const StackId path = replay_->paths.intern(replay_->profile.stacks, open_.back().stack, branch.to.function);
   Open& open = open_.emplace_back();
   open.return_address = branch.return_address;
   open.start = now_;

@@ -1,6 +1,7 @@
 // One thread's stack, rebuilt from calls and returns.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "calls/branch.h"
@@ -10,6 +11,26 @@ namespace rootward::calls {
 
 constexpr u64 kDefaultStackBudget = u64{256} << 20;
 
+// The paths that calls took lately. A lookup in the stack table takes as long as all the rest of a call.
+class RecentPaths {
+ public:
+  StackId intern(StackTable& table, StackId caller, FrameId callee) {
+    Entry& entry = entries_[(caller * 5 + callee) % entries_.size()];
+    if (entry.caller != caller || entry.callee != callee) [[unlikely]]
+      entry = {caller, callee, table.intern(caller, callee)};
+    return entry.path;
+  }
+
+ private:
+  struct alignas(16) Entry {
+    StackId caller = ~StackId{0};
+    FrameId callee = 0;
+    StackId path = kEmptyStack;
+  };
+
+  std::array<Entry, 8192> entries_;
+};
+
 // What the stacks of all threads share.
 struct Replay {
   Profile& profile;
@@ -18,6 +39,7 @@ struct Replay {
   FrameId untraced = 0;              // Stands for whatever runs while tracing is off.
   u64 budget = kDefaultStackBudget;  // Bytes of open calls that one thread may hold.
   u8 flags = 0;                      // Of Sample, for every call.
+  RecentPaths paths{};
 };
 
 // The event, and the frame for untraced code, under their usual names.
@@ -60,7 +82,8 @@ class CallStack {
   void flush(u64 time, StackEnd end);
   void gap() { flush(now_, StackEnd::trace_gap); }
 
-  // A forked child starts inside its parent's calls, which are not counted again.
+  // A forked child starts inside its parent's calls, and a fiber resumes inside its own. They are not counted
+  // again.
   void inherit(u64 time, const CallStack& parent);
 
   // For the calls that end from now on.
@@ -146,7 +169,6 @@ class CallStack {
                       std::vector<ChainLink>& out) const;
 
   Replay* replay_;
-  StackTable* stacks_;
   std::vector<Open> open_;
   std::optional<Transaction> transaction_;
   std::size_t most_open_;

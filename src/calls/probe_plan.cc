@@ -23,6 +23,7 @@ constexpr std::string_view kUnwinders[] = {"_Unwind_RaiseException", "_Unwind_Re
                                            "_Unwind_Resume_or_Rethrow",
                                            "__libunwind_Registers_x86_64_jumpto"};
 constexpr std::string_view kLongJumps[] = {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"};
+constexpr std::string_view kFiberSwitches[] = {"swapcontext", "jump_fcontext"};
 
 constexpr std::size_t kMostParts = 16;
 
@@ -91,7 +92,13 @@ class Planner {
     return true;
   }
 
-  void add_landings(const ElfSymbol& symbol, bool in_callees) {
+  void add_suspension(const ElfSymbol& symbol) {
+    ProbedFunction function{.start = symbol.address,
+                            .parts = {{symbol.address, symbol.address + symbol.size}}};
+    if (find_entry(function)) probe_at(function.entry, nullptr).transfer = Probe::suspends;
+  }
+
+  void add_landings(const ElfSymbol& symbol, Probe::Transfer transfer, bool in_callees = false) {
     std::vector<std::pair<u64, u64>> bodies = {{symbol.address, symbol.address + symbol.size}};
     if (in_callees) {
       sweep(symbol.address, symbol.address + symbol.size, [&](u64 address, const Instruction& instruction) {
@@ -104,7 +111,7 @@ class Planner {
       sweep(start, end, [&](u64 address, const Instruction& instruction) {
         const Flow flow = flow_of(instruction);
         if (has_switched && (flow == Flow::indirect_jump || flow == Flow::ret) && can_bear_probe(instruction))
-          probe_at(address, nullptr).lands = true;
+          probe_at(address, nullptr).transfer = transfer;
         has_switched = !instruction.ends_path() && (has_switched || loads_stack_pointer(instruction));
       });
     }
@@ -254,8 +261,11 @@ ProbePlan plan_probes(const Binary& binary, const std::vector<std::string>& glob
   std::optional<u64> last_matched;
   for (const ElfSymbol& symbol : binary.functions()) {
     if (symbol.name == "_dl_debug_state") plan.loader_hook = symbol.address;
-    if (is_among(symbol.name, kUnwinders)) planner.add_landings(symbol, false);
-    if (is_among(symbol.name, kLongJumps)) planner.add_landings(symbol, true);
+    if (is_among(symbol.name, kUnwinders)) planner.add_landings(symbol, Probe::lands);
+    if (is_among(symbol.name, kLongJumps)) planner.add_landings(symbol, Probe::lands, true);
+    if (is_among(symbol.name, kFiberSwitches)) planner.add_suspension(symbol);
+    if (is_among(symbol.name, kFiberSwitches) || symbol.name == "setcontext")
+      planner.add_landings(symbol, Probe::switches);
     if (symbol.size == 0 || !owner_of_cold_part(symbol.name).empty()) continue;
 
     const std::string mangled(symbol.name);

@@ -37,13 +37,20 @@ struct ProbedFunction {
 struct Probe {
   enum Exit : u8 { none, ret, jump, conditional_jump, indirect_jump };
 
+  enum Transfer : u8 {
+    stays,
+    lands,     // A longjmp or an exception has just cut the stack back.
+    suspends,  // The entry of a function that goes on to another fiber.
+    switches,  // That function has just loaded the other fiber's stack pointer.
+  };
+
   // For a jump, given the value of its operand. `bias` is what the process adds to addresses.
   std::optional<u64> jump_target(u64 value, u64 bias) const;
 
   u64 address = 0;
   std::shared_ptr<const ProbedFunction> function{};  // Null if it neither enters nor exits.
   bool enters = false;
-  bool lands = false;  // A longjmp or an exception has just cut the stack back.
+  Transfer transfer = stays;
   Exit exit = none;
   u8 condition = 0;  // The low bits of a conditional jump's opcode.
   u64 target = 0;

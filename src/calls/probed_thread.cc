@@ -7,7 +7,17 @@ void ProbedThread::settle(CallStack& stack) {
   jump_.reset();
 }
 
-void ProbedThread::add(const Probe& probe, FrameId function, const ProbeHit& hit, CallStack& stack) {
+// A fiber's calls end when it is suspended, and go on as calls that are not counted again.
+void ProbedThread::switch_fiber(const ProbeHit& hit, CallStack& stack, SuspendedFibers& fibers) {
+  const bool has_suspended = std::exchange(has_suspended_, false);
+  // The return address may have been popped already.
+  for (const u64 stack_pointer : {hit.stack_pointer, hit.stack_pointer - 8})
+    if (const auto fiber = fibers.extract(stack_pointer)) return stack.inherit(hit.time, fiber.mapped());
+  has_suspended ? stack.flush(hit.time, stack.end()) : stack.land(hit.time, hit.stack_pointer);
+}
+
+void ProbedThread::add(const Probe& probe, FrameId function, const ProbeHit& hit, CallStack& stack,
+                       SuspendedFibers& fibers) {
   const u64 bias = hit.address - probe.address;
   const bool was_jumped_to = jump_ && probe.enters && hit.stack_pointer == jump_->hit.stack_pointer &&
                              (jump_->target == probe.function->start + bias || jump_->target == hit.address ||
@@ -20,7 +30,12 @@ void ProbedThread::add(const Probe& probe, FrameId function, const ProbeHit& hit
     if (probe.enters) stack.enter(hit.time, function, hit.stack_pointer);
   }
 
-  if (probe.lands) return stack.land(hit.time, hit.stack_pointer);
+  if (probe.transfer == Probe::lands) return stack.land(hit.time, hit.stack_pointer);
+  if (probe.transfer == Probe::switches) switch_fiber(hit, stack, fibers);
+  if (probe.transfer == Probe::suspends) {
+    fibers.insert_or_assign(hit.stack_pointer, stack);
+    has_suspended_ = true;
+  }
   if (probe.exit == Probe::ret) return stack.leave(hit.time, function, hit.stack_pointer);
   const std::optional<u64> target = probe.jump_target(hit.value, bias);
   if (!target) return;

@@ -28,6 +28,7 @@ class HitReplay final : public HitSink, private SampleSink {
     if (std::exchange(traced.losses, live.losses) != live.losses) {
       traced.hits.settle(stack);
       stack.gap();
+      fibers_.erase(live.pid);
       ++gaps_;
     }
     losses_ = live.losses;
@@ -39,7 +40,7 @@ class HitReplay final : public HitSink, private SampleSink {
                                           false);
       function = *frame;
     }
-    traced.hits.add(probe, function, live.hit, stack);
+    traced.hits.add(probe, function, live.hit, stack, fibers_[live.pid]);
   }
 
   void on_task(const TaskEvent& task) override {
@@ -51,6 +52,7 @@ class HitReplay final : public HitSink, private SampleSink {
     if (task.kind == TaskEvent::rename) return stacks_.on_task(task, thread);
     end_threads([&](const TaskEvent& exit) { return exit.tid == task.tid; });
     forget(task.tid);
+    if (task.kind == TaskEvent::exec) fibers_.erase(task.pid);
     // The probes reach a child of a process that we attached to only after a moment.
     if (is_launched_ || task.kind != TaskEvent::fork || task.pid == task.parent_pid)
       stacks_.on_task(task, thread);
@@ -95,6 +97,7 @@ class HitReplay final : public HitSink, private SampleSink {
     std::erase_if(exits_, [&](const std::pair<TaskEvent, ThreadId>& exit) {
       if (!is_due(exit.first)) return false;
       forget(exit.first.tid);
+      if (exit.first.pid == exit.first.tid) fibers_.erase(exit.first.pid);
       stacks_.on_task(exit.first, exit.second);
       return true;
     });
@@ -105,7 +108,8 @@ class HitReplay final : public HitSink, private SampleSink {
   const bool is_launched_;
   calls::Replay replay_;
   calls::ThreadStacks stacks_;
-  std::unordered_map<i32, Traced> threads_;  // By tid.
+  std::unordered_map<i32, Traced> threads_;                 // By tid.
+  std::unordered_map<i32, calls::SuspendedFibers> fibers_;  // By pid.
   std::deque<std::pair<TaskEvent, ThreadId>> exits_;
   FlatMap<FrameId> frames_;  // By ProbedFunction.
   u32 losses_ = 0;

@@ -12,7 +12,8 @@ from collections import Counter
 import pytest
 from harness import BUILD, CORPUS, folded, info, needs_corpus, rootward, run, weight
 
-START, STEP_TIME, LBR_DEPTH, LBR_PERIOD = 10**9, 10, 16, 23
+STEP_TIME, LBR_DEPTH, LBR_PERIOD = 10, 16, 23
+LINK_ADDRESS = 0x400000
 
 
 class Truth:
@@ -92,6 +93,12 @@ def chains_of(script):
     """The addresses of each sample in perf script's text, leaf first."""
     return [[int(line.split()[0], 16) for line in block.splitlines() if line.startswith("\t") and "[truncated" not in line]
             for block in script.split("\n\n") if block.strip()]
+
+
+def perfs_chains(path, *arguments):
+    """perf shows a chain's addresses as offsets in the file."""
+    chains = chains_of(perf_script(path, *arguments, "-F", "ip"))
+    return [[LINK_ADDRESS + offset for offset in chain] for chain in chains]
 
 
 def our_chains(path, *arguments):
@@ -190,7 +197,7 @@ def test_periodic_samples_have_the_true_chains(truth):
     # A trace does not show the stack pointer being cut back, only the jump a few instructions later.
     assert sum(a != b for a, b, skip in zip(ours, expected, in_handler) if not skip) <= 1
 
-    perfs = chains_of(perf_script(truth.folder / "pt.data", f"--itrace=i{period}ig1024", "-F", "ip"))
+    perfs = perfs_chains(truth.folder / "pt.data", f"--itrace=i{period}ig1024")
     assert [chain[0] for chain in perfs[:len(ours)]] == [chain[0] for chain in ours]
     # After a longjmp perf keeps the skipped frames until the next return.
     before_longjmp = next(n for n, chain in enumerate(expected) if "t_jumps" in map(truth.function, chain)
@@ -221,8 +228,8 @@ def test_lbr_call_stacks_agree_with_perf_and_are_marked_when_cut(truth):
     ours = [call_sites(chain) for chain in our_chains(path)]
     expected = lbr_truth(truth)
     assert all(chain == whole[:len(chain)] for chain, whole in zip(ours, expected))
-    # perf puts the newest call's target between the leaf and the call sites.
-    assert [[chain[0], *chain[2:]] for chain in chains_of(perf_script(path, "-F", "ip"))] == ours
+    # perf's leaf is the newest call's target.
+    assert [chain[1:] for chain in perfs_chains(path)] == [chain[1:] for chain in ours]
     facts = info(path)
     assert facts["max_depth"] == LBR_DEPTH + 1 and facts["joined"] == 0
     assert facts["whole"] >= sum(chain == whole for chain, whole in zip(ours, expected) if len(whole) > 1)
@@ -232,13 +239,13 @@ def test_lbr_call_stacks_agree_with_perf_and_are_marked_when_cut(truth):
 def test_stitching_goes_past_the_rings_depth(truth):
     path = truth.folder / "lbr-calls.data"
     ours = [call_sites(chain) for chain in our_chains(path, "--stitch-lbr")]
-    perfs = [[chain[0], *chain[2:]] for chain in chains_of(perf_script(path, "--stitch-lbr", "-F", "ip"))]
+    perfs = perfs_chains(path, "--stitch-lbr")
     on_ladder = [number for number, whole in enumerate(lbr_truth(truth))
                  if "ladder" in truth.function(whole[0]) and len(whole) > LBR_DEPTH + 1]
     assert len(on_ladder) > 10
     for number, whole in enumerate(lbr_truth(truth)):
         if number in on_ladder:
-            assert ours[number] == whole == perfs[number]
+            assert ours[number] == whole and perfs[number][1:] == whole[1:]
     assert info(path, "--stitch-lbr")["joined"] >= len(on_ladder)
 
 

@@ -83,7 +83,7 @@ def test_self_times_add_up_to_the_total(threads):
     ("awkward", {"t_empty": 1, "t_spins": 2, "t_locked": 1, "t_maybe": 2, "t_maybe;t_leaf": 1, "t_leaf": 1}),
     ("altstack", {"t_raises": 1, "t_raises;t_handler": 1, "t_raises;t_handler;t_work": 1,
                   "t_raises;t_handler;t_work;t_leaf": 1, "t_raises;t_leaf": 1}),
-    ("fibers", {"t_resume": 10, "t_yield": 10}),
+    ("fibers", {"t_resume": 10, "t_yield": 10, "t_yield;t_leaf": 9}),
     ("fork", {"t_forks": 1, "t_forks;t_work": 2, "t_forks;t_work;t_leaf": 8}),
 ])
 def test_counts_are_exact_through(threads, mode, expected):

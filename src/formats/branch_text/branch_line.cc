@@ -6,6 +6,9 @@
 namespace rootward::branch_text {
 namespace {
 
+// In words: seven fields, and a comm of at most eight.
+constexpr int kLongestHeader = 16;
+
 std::optional<i32> parse_task_id(std::string_view word) {
   if (word == "-1") return -1;
   const auto id = parse_unsigned(word);
@@ -20,6 +23,14 @@ void drop_last_word(std::string_view& text) {
 
 std::optional<u64> parse_time_field(std::string_view word) {
   return word.ends_with(':') ? parse_seconds(word.substr(0, word.size() - 1)) : std::nullopt;
+}
+
+// A thread may be called "call", so the flags are looked for after the time, if there is one.
+std::string_view after_time_field(std::string_view text) {
+  std::string_view rest = text;
+  for (int words = 0; words < kLongestHeader && !rest.empty(); ++words)
+    if (parse_time_field(take_word(rest))) return trim(rest);
+  return text;
 }
 
 bool take_ids(std::string_view word, Line& line) {
@@ -116,9 +127,8 @@ std::optional<Line> parse_line(std::string_view text) {
   const std::size_t arrow = text.find(" => ");
   if (arrow == text.npos) return std::nullopt;
   const std::string_view left = trim(text.substr(0, arrow));
-  // The header has seven fields, and a comm of at most eight words.
-  std::string_view rest = left;
-  for (int words = 0; words < 16 && !rest.empty(); ++words) {
+  std::string_view rest = after_time_field(left);
+  for (int words = 0; words < kLongestHeader && !rest.empty(); ++words) {
     if (Line line; parse_flags(rest, line)) {
       parse_header(trim(left.substr(0, left.size() - rest.size())), line);
       line.to = trim(text.substr(arrow + 4));
@@ -137,10 +147,9 @@ Location parse_location(std::string_view text) {
     text = text.substr(0, text.find(field));
   text = trim(text);
   if (text.ends_with(')')) {
-    const std::size_t end = text.size() - (text.ends_with(" (deleted))") ? 11 : 1);
-    const std::size_t open = text.rfind('(', end);
+    const std::size_t open = text.rfind('(', text.size() - (text.ends_with(" (deleted))") ? 11 : 1));
     if (open != text.npos && (open == 0 || text[open - 1] == ' ')) {
-      location.module = text.substr(open + 1, end - open - 1);
+      location.module = text.substr(open + 1, text.size() - open - 2);
       text = trim(text.substr(0, open));
     }
   }

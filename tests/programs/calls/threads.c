@@ -67,6 +67,7 @@ static ucontext_t scheduler, fiber;
 
 KEPT void t_yield(void) {
   swapcontext(&fiber, &scheduler);
+  t_leaf();
   sum++;
 }
 
