@@ -1,0 +1,6 @@
+#include "stepped.h"
+
+int main(void) {
+  exercise();
+  never_returns();
+}
