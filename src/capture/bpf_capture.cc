@@ -62,6 +62,12 @@ void append_piece(Bytes record, std::vector<Element>& to) {
   to.insert(to.end(), first, first + count);
 }
 
+void apply_patch(Bytes record, CopiedSample& sample) {
+  const auto patch = load<rw_patch>(record.data() + sizeof(rw_bytes));
+  u8* word = sample.memory_at(patch.address, sizeof(u64));
+  if (word != nullptr && load<u64>(word) == patch.planted) std::memcpy(word, &patch.original, sizeof(u64));
+}
+
 std::size_t page_size() { return ::sysconf(_SC_PAGESIZE); }
 
 }  // namespace
@@ -177,6 +183,7 @@ void BpfCapture::read_piece(Bytes record, const OnSample& on_sample) {
   }
   ++assembly.pieces;
   if (piece.type == RW_MEMORY) read_memory_piece(record, *assembly.sample);
+  if (piece.type == RW_PATCH) apply_patch(record, *assembly.sample);
   if (piece.type == RW_KERNEL) append_piece(record, assembly.sample->kernel_chain);
   if (piece.type == RW_PAYLOAD) append_piece(record, assembly.sample->payload);
   if (piece.type == RW_DETAIL) append_piece(record, assembly.sample->detail);

@@ -127,8 +127,10 @@ Error explain_open_failure(const OpenFailure& failure, const KernelSettings& ker
     return {what + ": another program holds the PMU", "Stop it, or use -e cpu-clock."};
   if (needs_pmu(attribute)) return explain_no_pmu(kernel, what);
   if (failure.place.is_cgroup)
-    return system_error(what + " in that cgroup", code,
-                        "It must be a cgroup of version 2, or of version 1's perf_event controller.");
+    return system_error(
+        what + " in that cgroup", code,
+        "It must be of version 1's perf_event controller, or of version 2 with some controller on:\n"
+        "  echo +cpu >/sys/fs/cgroup/cgroup.subtree_control");
   return system_error(what, code, "'rootward doctor' says what this machine can do.");
 }
 

@@ -36,6 +36,8 @@ constexpr StackEndText kStackEndTexts[] = {
     {"source", "the program that wrote the input marked the stack as cut", "Record with rootward."},
     {"corrupt-chain", "the kernel's call chain was damaged, most likely by being too long for its record",
      "Keep --max-stack at 8,000 or below, or record with rootward's default --call-graph auto."},
+    {"exception", "the thread was jumping to an exception handler, which overwrites its return address",
+     "It takes a moment of each throw, and needs no remedy."},
 };
 static_assert(std::size(kStackEndTexts) == kStackEndCount);
 

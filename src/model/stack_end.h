@@ -29,9 +29,10 @@ enum class StackEnd : u8 {
   trace_gap,
   source,
   corrupt,
+  exception,
 };
 
-constexpr std::size_t kStackEndCount = static_cast<std::size_t>(StackEnd::corrupt) + 1;
+constexpr std::size_t kStackEndCount = static_cast<std::size_t>(StackEnd::exception) + 1;
 
 constexpr bool is_truncated(StackEnd end) { return end > StackEnd::unverified; }
 

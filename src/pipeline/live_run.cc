@@ -40,7 +40,7 @@ LiveRun::~LiveRun() = default;
 Result<std::unique_ptr<LiveRun>> LiveRun::create(const LiveOptions& options) {
   std::unique_ptr<LiveRun> run(new LiveRun(options));
   Launch& launch = run->options_.target.launch;
-  launch.stdout_to_stderr = options.path == "-";
+  launch.stdout_to_stderr |= options.path == "-";
   std::optional<LaunchEnvironment>& environment = run->environment_;
   if (options.target.is_command()) {
     environment.emplace(launch.command, options.wants_bpf && !bpf_obstacle(KernelSettings::read()));

@@ -49,13 +49,13 @@ struct CalleeFrame {
   }
 };
 
-// GCC realigns a frame by saving rbp at [rbp], and keeps that rule after
-// `leave` or `pop rbp` has restored the register, until the function returns.
-// By then the CFA is back on a plain register.
-bool is_stale_after_epilogue(const FrameRule& row, const RegisterRule& rule) {
+// In a realigned frame GCC says that rbp is saved at [rbp], and goes on saying so after the
+// epilogue has restored the register, which then points outside the frame.
+bool is_stale_after_epilogue(const CalleeFrame& frame, const RegisterRule& rule) {
   constexpr u8 kBregRbp = 0x70 + x86_64::rbp;
-  return rule.kind == RegisterRule::at_expression && row.cfa_expression.empty() &&
-         rule.expression.size() >= 2 && rule.expression[0] == kBregRbp && row.cfa_register != x86_64::rbp;
+  return rule.kind == RegisterRule::at_expression && !rule.expression.empty() &&
+         rule.expression[0] == kBregRbp && frame.registers.has(x86_64::rbp) &&
+         frame.registers[x86_64::rbp] - frame.sp >= frame.cfa - frame.sp;
 }
 
 }  // namespace
@@ -105,7 +105,7 @@ Unwound apply_rule(Arch arch, const FrameRule& row, const Memory& memory, Regist
   if (result != Unwound::ok) return result;
   caller.set(abi.sp, frame.cfa);
   for (const RegisterRule& rule : row.registers) {
-    if (arch == Arch::x86_64 && is_stale_after_epilogue(row, rule)) continue;
+    if (arch == Arch::x86_64 && is_stale_after_epilogue(frame, rule)) continue;
     u64 value = 0;
     result = frame.recover(rule, value);
     if (result == Unwound::ok)

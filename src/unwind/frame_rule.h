@@ -62,6 +62,7 @@ struct Rule {
     root,           // There is no caller.
     frame_pointer,  // No tables: trust the frame pointer.
     no_rule,        // No tables, and the function sets no frame pointer.
+    throwing,       // On the way to an exception handler.
     no_binary,
     not_code,
   };

@@ -98,7 +98,10 @@ Rule UnwindTable::compile(u64 address, bool is_return) {
   if (is_return && is_context_start(address)) return {.kind = Rule::root, .flags = Rule::never_called};
   if (const std::optional<FrameRule> row = find_row(address, is_return)) {
     const bool in_context_start = is_context_start(function_start(instruction_at(address, is_return)));
-    return in_context_start ? Rule{.kind = Rule::root} : compile_rule(arch_, *row);
+    if (in_context_start) return {.kind = Rule::root};
+    if (View view(*this); arch_ == Arch::x86_64 && x86_64::is_entering_handler(view, address, *row))
+      return {.kind = Rule::throwing};
+    return compile_rule(arch_, *row);
   }
   if (find_fde(instruction_at(address, is_return))) return {.kind = Rule::no_rule};
   return rule_without_tables(address, is_return);
@@ -115,8 +118,11 @@ Rule UnwindTable::rule_without_tables(u64 address, bool is_return) {
   View view(*this);
   if (const std::optional<Rule> inferred = x86_64::infer_rule(view, address, is_return)) return *inferred;
   const std::optional<ElfSymbol> function = binary_.function_at(instruction);
-  const bool has_no_frame = function && !x86_64::sets_frame_pointer(elf_.bytes_at(function->address));
-  return {.kind = has_no_frame ? Rule::no_rule : Rule::frame_pointer};
+  if (!function) return {.kind = Rule::frame_pointer};
+  if (const std::optional<Rule> inferred = x86_64::infer_rule_from_start(view, function->address, address))
+    return *inferred;
+  return {.kind = x86_64::sets_frame_pointer(elf_.bytes_at(function->address)) ? Rule::frame_pointer
+                                                                               : Rule::no_rule};
 }
 
 bool UnwindTable::is_startup_code(u64 address) const {

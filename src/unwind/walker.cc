@@ -37,6 +37,7 @@ class NativeStepper {
     switch (rule.kind) {
       case Rule::root: return StackEnd::root;
       case Rule::no_rule: return StackEnd::no_rule;
+      case Rule::throwing: return StackEnd::exception;
       case Rule::no_binary: return StackEnd::no_binary;
       case Rule::not_code: return StackEnd::bad_address;
       case Rule::general: return step_by_row();

@@ -118,11 +118,29 @@ struct Path {
       rule.flags |= Rule::fp_lost;
     return rule;
   }
+
+  // The rule here, given that the path began at the function's start.
+  std::optional<Rule> arrive() const {
+    const bool has_frame = fp.is_address() && fp.base == Value::sp;
+    const Value& base = has_frame ? fp : sp;
+    if (!base.is_address() || base.base != Value::sp || !std::in_range<i32>(8 - base.offset))
+      return std::nullopt;
+    Rule rule{static_cast<i32>(8 - base.offset), -8, 0, has_frame ? Rule::from_fp : Rule::from_sp,
+              Rule::inferred};
+    if (fp == Value{Value::fp}) return rule;
+    if (saved_fp == Value{Value::fp} && saved_fp_at.base == Value::sp &&
+        std::in_range<i16>(saved_fp_at.offset - 8))
+      rule.fp_offset = static_cast<i16>(saved_fp_at.offset - 8);
+    else
+      rule.flags |= Rule::fp_lost;
+    return rule;
+  }
 };
 
 class Explorer {
  public:
-  explicit Explorer(CodeView& code) : code_(code) {}
+  // It looks for `goal`, or else for a return.
+  explicit Explorer(CodeView& code, std::optional<u64> goal = std::nullopt) : code_(code), goal_(goal) {}
 
   std::optional<Rule> explore(u64 address, bool after_call) {
     Path start{address};
@@ -151,20 +169,21 @@ class Explorer {
 
   std::optional<Rule> follow(Path path) {
     Instruction instruction;
-    while (++instructions_ <= kMostInstructions && visited_.insert(path.address).second &&
-           !code_.table_rule(path.address) && instruction.decode(code_.bytes_at(path.address))) {
+    while (path.address != goal_ && ++instructions_ <= kMostInstructions &&
+           visited_.insert(path.address).second && !code_.table_rule(path.address) &&
+           instruction.decode(code_.bytes_at(path.address))) {
       path.address += instruction.length;
       const ZydisDecodedOperand& operand = instruction.operands[0];
-      if (instruction.mnemonic == ZYDIS_MNEMONIC_RET) return path.leave();
+      if (instruction.mnemonic == ZYDIS_MNEMONIC_RET) return leave(path);
       if (instruction.mnemonic == ZYDIS_MNEMONIC_JMP) {
         // Through the GOT, or to a function with tables: a tail call. Through a register it may be a switch.
         if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.base == ZYDIS_REGISTER_RIP)
-          return path.leave();
+          return leave(path);
         if (operand.type != ZYDIS_OPERAND_TYPE_IMMEDIATE) break;
         path.address += operand.imm.value.u;
         if (const auto rule = code_.table_rule(path.address);
             rule && rule->kind == Rule::from_sp && rule->cfa_offset == 8)
-          return path.leave();
+          return leave(path);
         continue;
       }
       if (instruction.ends_path()) break;
@@ -173,8 +192,10 @@ class Explorer {
       path.execute(instruction);
       if (instruction.mnemonic == ZYDIS_MNEMONIC_CALL) note_call(path);
     }
-    return std::nullopt;
+    return path.address == goal_ ? path.arrive() : std::nullopt;
   }
+
+  std::optional<Rule> leave(const Path& path) const { return goal_ ? std::nullopt : path.leave(); }
 
   void branch(Path path, u64 target) {
     const std::optional<Rule> rule = code_.table_rule(target);
@@ -184,6 +205,7 @@ class Explorer {
   }
 
   CodeView& code_;
+  const std::optional<u64> goal_;
   std::vector<Path> paths_;
   FlatMap<bool> visited_;
   int instructions_ = 0;
@@ -194,6 +216,42 @@ class Explorer {
 
 std::optional<Rule> infer_rule(CodeView& code, u64 address, bool after_call) {
   return Explorer(code).explore(address, after_call);
+}
+
+std::optional<Rule> infer_rule_from_start(CodeView& code, u64 function_start, u64 address) {
+  return Explorer(code, address).explore(function_start, false);
+}
+
+bool is_entering_handler(CodeView& code, u64 address, const FrameRule& row) {
+  // Only such a function saves the registers that carry the exception. It ends: mov %rcx, %rsp; pop %rcx; jmp
+  // *%rcx
+  const bool saves_exception =
+      row.of(rax).kind == RegisterRule::at_offset && row.of(rdx).kind == RegisterRule::at_offset;
+  if (row.is_signal_frame) return false;
+  if (!saves_exception && row.cfa_register != rcx) {
+    const std::string_view before = as_text(code.bytes_at(address - 4)).substr(0, 7);
+    const std::size_t found = before.find("\x48\x89\xcc\x59\xff\xe1");
+    return found <= 1;
+  }
+  // After the call that overwrites the frame there is only one more, a debugger's hook.
+  std::vector<std::pair<u64, int>> paths{{address, 0}};
+  Instruction instruction;
+  for (int count = 0; count < 200 && !paths.empty(); ++count) {
+    auto [at, calls] = paths.back();
+    paths.pop_back();
+    if (as_text(code.bytes_at(at)).starts_with("\x48\x89\xcc")) return true;
+    if (!instruction.decode(code.bytes_at(at)) ||
+        (instruction.mnemonic == ZYDIS_MNEMONIC_CALL && ++calls > 1))
+      continue;
+    at += instruction.length;
+    const bool branches =
+        instruction.meta.category == ZYDIS_CATEGORY_COND_BR || instruction.mnemonic == ZYDIS_MNEMONIC_JMP;
+    if (!instruction.ends_path()) paths.emplace_back(at, calls);
+    if (branches && instruction.operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+        instruction.operands[0].imm.value.s > 0)
+      paths.emplace_back(at + instruction.operands[0].imm.value.u, calls);
+  }
+  return false;
 }
 
 }  // namespace rootward::x86_64

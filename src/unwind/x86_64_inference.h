@@ -22,4 +22,11 @@ class CodeView {
 // `after_call`: `address` is a return address.
 std::optional<Rule> infer_rule(CodeView& code, u64 address, bool after_call);
 
+// For code that never returns: follows it from its function's start instead.
+std::optional<Rule> infer_rule_from_start(CodeView& code, u64 function_start, u64 address);
+
+// Whether the code at `address`, whose row is `row`, is libgcc's last stretch before an exception
+// handler. It overwrites its own saved registers and return address with the handler's.
+bool is_entering_handler(CodeView& code, u64 address, const FrameRule& row);
+
 }  // namespace rootward::x86_64

@@ -56,7 +56,8 @@ STEPS = {
                         + sample("no_locked_memory", prefix=AS_TESTER),
     "all": "known_path 300 600 & rootward record -F 199 -a --for 0.4s -o /out/all; kill $!",
     "cpu": sample("cpu", "-C 0"),
-    "cgroup": "mkdir /sys/fs/cgroup/job; with_fp 10 600 & outside=$!; known_path 300 600 &"
+    "cgroup": "echo +cpu >/sys/fs/cgroup/cgroup.subtree_control;"
+              " mkdir /sys/fs/cgroup/job; with_fp 10 600 & outside=$!; known_path 300 600 &"
               " echo $! >/sys/fs/cgroup/job/cgroup.procs;"
               " rootward record -F 199 -G job --for 0.6s -o /out/cgroup; kill $! $outside",
     "no_btf": "mount -t tmpfs t /sys/kernel/btf; " + sample("no_btf") + "; umount /sys/kernel/btf",

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Copies the current thread's registers and the used part of its stack. A program calls, in order:
-// rw_begin, rw_find_stack, rw_send_kernel_frames, rw_send_user_side, rw_finish.
+// rw_borrow, rw_begin, rw_find_stack, rw_send_kernel_frames, rw_send_user_side, rw_finish, rw_give_back.
 #pragma once
 
 #include "capture/bpf/cpython.bpf.h"
 #include "capture/bpf/go.bpf.h"
 #include "capture/bpf/hotspot.bpf.h"
 #include "capture/bpf/identity.bpf.h"
+#include "capture/bpf/x86_64_uprobes.bpf.h"
 
 // The kernel keeps other mappings at least this far below the main thread's stack.
 #define RW_MAIN_STACK_GAP (128ULL << 20)
@@ -56,11 +57,24 @@ static __always_inline struct rw_thread* rw_thread_of(const struct rw_capture* c
 
 // Until the recorder has seen a fork, the child goes by its parent's settings.
 static __always_inline const struct rw_process* rw_process_of(const struct rw_capture* capture) {
-  const struct rw_process* own = bpf_map_lookup_elem(&rw_processes, &capture->sample.pid);
+  const __u32 pid = capture->sample.pid;  // Older kernels want a key on the stack.
+  const struct rw_process* own = bpf_map_lookup_elem(&rw_processes, &pid);
   struct task_struct* task = bpf_get_current_task_btf();
   if (own || !(task->flags & RW_FORKED_WITHOUT_EXEC) || task->pid != task->tgid) return own;
   const __u32 parent = rw_visible_id((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid));
   return bpf_map_lookup_elem(&rw_processes, &parent);
+}
+
+// Room for a capture, borrowed from the ring: the BPF stack is too small, and a per-CPU buffer is
+// unsafe in a uprobe, which can be preempted. Null, with the sample counted as lost, if the ring is full.
+static __always_inline struct rw_capture* rw_borrow(void) {
+  struct rw_capture* capture = rw_reserve(sizeof *capture);
+  if (!capture) rw_count_lost(1);
+  return capture;
+}
+
+static __always_inline void rw_give_back(struct rw_capture* capture) {
+  bpf_ringbuf_discard(capture, BPF_RB_NO_WAKEUP);
 }
 
 // Fills in all of the sample but event, value and kernel_pc.
@@ -152,6 +166,7 @@ __noinline int rw_send_user_side(struct rw_capture* capture, const struct rw_sta
   if (stack->signal_end)
     rw_copy_range(capture, capture->sample.registers[RW_SP] - RW_RED_ZONE, stack->signal_end);
   rw_copy_range(capture, stack->sp - RW_RED_ZONE, stack->end);
+  rw_undo_uprobes(capture);
   const struct rw_process* process = rw_process_of(capture);
   if (!process) return 0;
   // A plan's first word is never 0.

@@ -41,28 +41,34 @@ static __always_inline int is_skipped(struct rw_capture* capture, const struct r
   return 0;
 }
 
-SEC("perf_event")
-int on_sample(struct bpf_perf_event_data* context) {
-  struct rw_capture capture;
+static __always_inline void take_sample(struct bpf_perf_event_data* context, struct rw_capture* capture) {
   struct rw_stack stack;
-  rw_begin(&capture);
-  rw_find_stack(&capture, &stack);
-  struct rw_thread* thread = rw_thread_of(&capture);
-  if (!thread || is_skipped(&capture, &stack, thread)) return 0;
+  rw_begin(capture);
+  rw_find_stack(capture, &stack);
+  struct rw_thread* thread = rw_thread_of(capture);
+  if (!thread || is_skipped(capture, &stack, thread)) return;
 
   // A thread's inherited event has an id of its own, which the recorder never learns.
   const struct perf_event* event = BPF_CORE_READ((struct bpf_perf_event_data_kern*)context, event);
   const struct perf_event* parent = BPF_CORE_READ(event, parent);
   if (parent) event = parent;
-  capture.sample.event = BPF_CORE_READ(event, id);
-  capture.sample.value = context->sample_period;
+  capture->sample.event = BPF_CORE_READ(event, id);
+  capture->sample.value = context->sample_period;
   const __u64 pc = context->registers[RW_PC];
   if ((__s64)pc < 0) {
-    capture.sample.kernel_pc = pc;
-    rw_send_kernel_frames(&capture, context);
+    capture->sample.kernel_pc = pc;
+    rw_send_kernel_frames(capture, context);
   }
-  rw_send_user_side(&capture, &stack);
-  thread->runtime_cost = capture.runtime_cost;
-  rw_finish(&capture);
+  rw_send_user_side(capture, &stack);
+  thread->runtime_cost = capture->runtime_cost;
+  rw_finish(capture);
+}
+
+SEC("perf_event")
+int on_sample(struct bpf_perf_event_data* context) {
+  struct rw_capture* capture = rw_borrow();
+  if (!capture) return 0;
+  take_sample(context, capture);
+  rw_give_back(capture);
   return 0;  // The kernel writes no sample of its own.
 }

@@ -14,6 +14,7 @@ enum rw_piece_type {
   RW_KERNEL,               // struct rw_bytes, then return addresses, leaf first.
   RW_PAYLOAD,              // struct rw_bytes, then bytes for a runtime.
   RW_DETAIL,               // struct rw_bytes, then bytes for the source that owns the program.
+  RW_PATCH,                // struct rw_bytes, then a struct rw_patch.
   RW_FIRST_OWN_TYPE = 16,  // A source may send records of its own, which start with a type from here on.
 };
 
@@ -39,6 +40,13 @@ struct rw_block {
   __u32 is_valid;
 };
 
+// A word of the memory sent so far that a return probe may have replaced.
+struct rw_patch {
+  __u64 address;
+  __u64 planted;
+  __u64 original;
+};
+
 enum rw_sample_flag {
   RW_HAS_USER_SIDE = 1,
   RW_IN_EXEC = 2,
@@ -47,7 +55,7 @@ enum rw_sample_flag {
   RW_FOREIGN = 16,  // From outside the recorder's pid namespace.
 };
 
-// Those of x86-64's struct pt_regs. The sample is built on the BPF stack, which has only 512 bytes.
+// Those of x86-64's struct pt_regs.
 #define RW_REGISTER_WORDS 21
 #define RW_MOST_KERNEL_FRAMES 127
 
