@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <map>
 
 #include "../unit/hotspot/bare_host.h"
@@ -51,8 +52,9 @@ std::string walk_thread(i32 tid, const user_regs_struct& now, SteppedJvm& jvm, R
   while (reached_c && runtime.claims(cursor.registers.pc))
     reached_c = runtime.step(cursor, Memory({&segment, 1}), frames).kind == Step::moved;
   std::string text = reached_c ? "whole" : fmt::format("lost at {:#x}", now.rip);
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame)
-    for (const FrameDescription::Line& line : jvm.frames[*frame].lines) text += ';' + line.function;
+  std::reverse(frames.begin(), frames.end());
+  for (const FrameId frame : frames)
+    for (const FrameDescription::Line& line : jvm.frames[frame].lines) text += ';' + line.function;
   return text;
 }
 
