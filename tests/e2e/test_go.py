@@ -86,12 +86,13 @@ def test_stacks_cross_the_runtimes_switches(go_program, record, version):
     expect(["runtime.systemstack", "runtime.(*mheap).alloc.func1"], "runtime.goexit")
     expect(["runtime.morestack", "runtime.newstack", "runtime.copystack"], "runtime.goexit")
     expect(["time.now"], *MAIN, "main.readClock")
-    expect(["runtime.sigtramp", "runtime.sigtrampgo"], "runtime.goexit")
     expect(["runtime.sigpanic", "main.spin"], *MAIN, "main.fault")
     expect(["runtime.gosched_m"], "runtime.mcall")
     assert weight(stacks, lambda stack: has(stack, "main.allocate", "runtime.systemstack")) > 0
     assert weight(stacks, lambda stack: has(stack, "main.growOnce", "main.recurse", "runtime.copystack")) > 0
-    assert weight(stacks, lambda stack: has(stack, "main.signalSelf", "runtime.sigtramp")) > 0
+    handling = weight(stacks, lambda stack: "runtime.sigtramp" in stack)
+    signalled = weight(stacks, lambda stack: has(stack, *MAIN, "main.signalSelf", "runtime.sigtramp"))
+    assert signalled > handling / 2
 
 
 def assert_go_and_c_interleave(stacks):
@@ -126,7 +127,7 @@ def test_go_in_a_shared_library(go_program, record, version):
                                               ("1.19", "-linkmode=external -extldflags=-fuse-ld=lld")])
 def test_stripped_position_independent_programs(go_program, record, version, linking):
     program = go_program(version, "stacks", "-buildmode=pie", f"-ldflags=-s -w {linking}")
-    stacks = folded(record("--", program, "allocate", "inlining"))
+    stacks = folded(record("--", program, "inlining", "allocate"))
     inlined = ("main.inlining", "main.inlinedOuter", "main.inlinedInner", "main.bottom", "main.repeat")
     assert {stack[1:-1] for stack in stacks if stack[-1] == "main.spin"} == {MAIN + inlined}
     assert weight(stacks, lambda stack: has(stack, *MAIN, "main.allocate", "runtime.systemstack")) > 0

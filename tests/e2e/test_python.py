@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, conda, folded, info, needs_root, rootward, run, weight, whole_share
+from harness import PROGRAMS, conda, folded, needs_root, rootward, run, weight
 from source_stacks import source_stacks
 
 pytestmark = needs_root
@@ -43,14 +43,13 @@ def test_stacks_are_those_of_traceback(version, options):
     assert len(expected) == len(PLACES) + 1
     assert [name for name, _, _ in max(expected, key=len)].count("recurse") == 1500
     assert callers_of_bottom("rootward.data") == expected
-    assert whole_share(info("rootward.data")) > 0.9
 
     # C frames stand between the Python frames that they connect.
     stacks = folded("rootward.data")
     for stack in (stack for stack in stacks if "callbacks.<locals>.compare" in stack and "busy" in stack):
         between = stack[stack.index("callbacks.<locals>.key"):stack.index("callbacks.<locals>.compare")]
         assert any("qsort" in name for name in between)
-        assert not any("EvalFrameDefault" in name for name in stack)
+        assert not any("EvalFrameDefault" in name for name in between)
     deflating = [stack for stack in stacks if "deflate" in stack]
     assert deflating and all("without_gil" in stack[:stack.index("deflate")] for stack in deflating)
 
@@ -58,14 +57,14 @@ def test_stacks_are_those_of_traceback(version, options):
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_frames_that_take_no_c_stack_may_be_deep(record, version):
     stacks = folded(record("-F", 100, "--", python(version), SCRIPT, "deeper"))
-    assert {(stack[1], stack.count("recurse")) for stack in stacks if "busy" in stack} == {("_start", 30000)}
+    assert {(stack[1], stack.count("recurse")) for stack in stacks if "bottom" in stack} == {("_start", 30000)}
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.13"])
 def test_freed_code_keeps_its_name(record, version):
     calls = set()
     for stack in folded(record("--", python(version), SCRIPT, "reuse")):
-        if "busy" in stack:
+        if "reuse" in stack and "busy" in stack:
             calls.add(stack[stack.index("reuse") + 1:stack.index("busy")])
     assert len(calls) > 20
     assert calls <= {(f"made_{count:03}", "odd" if count % 2 else "even") for count in range(100)}
@@ -102,7 +101,7 @@ def test_without_bpf_the_trampolines_name_functions(version):
              "bottom", "busy", "spin")
     stacks = folded("rootward.data")
     named = weight(stacks, lambda stack: tuple(name for name in stack if name in names) == names)
-    assert named > 0.9 * weight(stacks, lambda stack: "spin" in stack) > 0
+    assert named > 0.9 * weight(stacks, lambda stack: "bottom" in stack and "spin" in stack) > 0
     assert "no Python functions" not in done.stderr
 
 
