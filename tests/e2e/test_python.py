@@ -57,7 +57,8 @@ def test_stacks_are_those_of_traceback(version, options):
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_frames_that_take_no_c_stack_may_be_deep(record, version):
     stacks = folded(record("-F", 100, "--", python(version), SCRIPT, "deeper"))
-    assert {(stack[1], stack.count("recurse")) for stack in stacks if "bottom" in stack} == {("_start", 30000)}
+    depths = {(stack[1], stack.count("recurse")) for stack in stacks if "bottom" in stack}
+    assert depths == {("_start", 30000)}
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.13"])
