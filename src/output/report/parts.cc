@@ -37,7 +37,9 @@ std::string summary_of(const ReportSubject& subject) {
   std::string reasons;
   for (const StackEnd reason : totals.quality.reasons())
     reasons += (reasons.empty() ? "" : ", ") + std::string(describe(reason).name);
-  return printable(reasons.empty() ? text : text + " (" + reasons + ")");
+  constexpr std::string_view kTruncated = "% truncated";
+  if (!reasons.empty()) text.insert(text.rfind(kTruncated) + kTruncated.size(), " (" + reasons + ")");
+  return printable(text);
 }
 
 void write_heading(const Report& report) {
