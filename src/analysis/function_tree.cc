@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "formats/foreign_frames.h"
+
 namespace rootward {
 
 std::string_view annotation_of(const Label& label) {
@@ -74,6 +76,7 @@ NodeId TreeBuilder::place_under(NodeId top, const Sample& sample) {
     else
       other_placements_[pair_key(base, stack)] = node;
   }
+  if ((sample.flags & Sample::runnable) != 0) return tree_.child(node, tree_.intern({kRunnableLeaf}));
   return node;
 }
 

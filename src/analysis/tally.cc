@@ -5,10 +5,12 @@
 namespace rootward {
 namespace {
 
+constexpr u8 kTalliedFlags = Sample::joined | Sample::runnable;
+
 // All that tells rows apart, but the stack.
 u64 context_of(const Sample& sample) {
   return pair_key(sample.thread, u32{sample.event} << 16 | static_cast<u32>(sample.end) << 8 |
-                                     (sample.flags & Sample::joined));
+                                     (sample.flags & kTalliedFlags));
 }
 
 }  // namespace
@@ -36,7 +38,7 @@ void Tally::add(const Sample& sample) {
   u32& row = row_of(sample);
   if (row == 0) {
     totals.samples.push_back(sample);
-    totals.samples.back().flags = (sample.flags & Sample::joined) | Sample::summed;
+    totals.samples.back().flags = (sample.flags & kTalliedFlags) | Sample::summed;
     row = totals.samples.size();
   } else {
     Sample& sum = totals.samples[row - 1];

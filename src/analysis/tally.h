@@ -18,7 +18,7 @@ inline double weight_of(const Sample& sample, Weight weight) {
 class Tally final : public SampleSink {
  public:
   struct EventTotals {
-    // One for each thread, stack, end and joined flag, in order of appearance, with the
+    // One for each thread, stack, end and state, in order of appearance, with the
     // first one's time and the sums of count, value and duration.
     std::vector<Sample> samples;
     std::vector<u64> longest;  // For calls: the longest duration among those of samples[i].

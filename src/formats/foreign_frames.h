@@ -5,6 +5,9 @@
 
 namespace rootward {
 
+// The leaf that shows a wait as Sample::runnable, in formats that have only stacks.
+constexpr std::string_view kRunnableLeaf = "[waiting for a CPU]";
+
 // `root` if a thread of a program starts in this function, `kernel_only` if one
 // of the kernel does, and otherwise `unverified`.
 StackEnd end_at_function(std::string_view outermost);

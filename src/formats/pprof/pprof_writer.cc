@@ -5,6 +5,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/text.h"
+#include "formats/foreign_frames.h"
 #include "formats/pprof/fields.h"
 #include "formats/pprof/pprof.h"
 
@@ -46,7 +47,7 @@ class PprofWriter {
       : profile_(profile),
         frames_(profile.frames),
         gzip_(out),
-        used_(frames_.frame_count() + kStackEndCount) {}
+        used_(frames_.frame_count() + kStackEndCount + 1) {}
 
   void write(std::span<const Sample> samples, u64 duration) {
     const Event event = samples.empty() ? Event{"events"} : profile_.events[samples.front().event];
@@ -85,9 +86,11 @@ class PprofWriter {
     });
   }
 
-  // A location's id is its frame's plus one. The truncation markers follow the real frames.
+  // A location's id is its frame's plus one. After the real frames come the truncation markers, and then
+  // kRunnableLeaf.
   void write_sample(const Sample& sample) {
     ids_.clear();
+    if ((sample.flags & Sample::runnable) != 0) ids_.push_back(used_.size() - 1);
     for (StackId stack = sample.stack; stack != kEmptyStack; stack = profile_.stacks.parent(stack))
       ids_.push_back(profile_.stacks.frame(stack));
     if (is_truncated(sample.end)) ids_.push_back(frames_.frame_count() + static_cast<u32>(sample.end));
@@ -118,7 +121,9 @@ class PprofWriter {
     write_message(ProfileField::location, [&](pbf_writer& location) {
       location.add_uint64(LocationField::id, frame + 1);
       if (frame >= frames_.frame_count()) {
-        add_line(location, truncation_marker(static_cast<StackEnd>(frame - frames_.frame_count())), "", 0);
+        const auto end = static_cast<StackEnd>(frame - frames_.frame_count());
+        add_line(location, frame + 1 == used_.size() ? std::string(kRunnableLeaf) : truncation_marker(end),
+                 "", 0);
         return;
       }
       const auto lines = frames_.lines(frame);

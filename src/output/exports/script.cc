@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "formats/foreign_frames.h"
 #include "output/exports.h"
 
 namespace rootward::exports {
@@ -29,6 +30,8 @@ std::string script_lines(const FrameTable& frames, FrameId id) {
   return text;
 }
 
+std::string script_marker(std::string_view name) { return fmt::format("\t{:16x} {} ([unknown])\n", 0, name); }
+
 std::string script_header(const Profile& profile, const Sample& sample) {
   const Thread& thread = profile.threads[sample.thread];
   std::string text = thread.comm.empty() ? "[unknown]" : printable(thread.comm);
@@ -50,13 +53,13 @@ void write_script(const Profile& profile, std::span<const Sample> samples, Outpu
   std::vector<std::string> texts(profile.frames.frame_count());
   for (const Sample& sample : samples) {
     out.write(exports::script_header(profile, sample));
+    if ((sample.flags & Sample::runnable) != 0) out.write(exports::script_marker(kRunnableLeaf));
     for (StackId stack = sample.stack; stack != kEmptyStack; stack = profile.stacks.parent(stack)) {
       std::string& text = texts[profile.stacks.frame(stack)];
       if (text.empty()) text = exports::script_lines(profile.frames, profile.stacks.frame(stack));
       out.write(text);
     }
-    if (is_truncated(sample.end))
-      out.write(fmt::format("\t{:16x} {} ([unknown])\n", 0, truncation_marker(sample.end)));
+    if (is_truncated(sample.end)) out.write(exports::script_marker(truncation_marker(sample.end)));
     out.write("\n");
   }
 }

@@ -16,11 +16,14 @@ struct Recorded {
     profile.threads.intern(1, 1, "app");
   }
 
-  void add(std::string_view names, i64 value, u64 duration = 0) {
+  void add(std::string_view names, i64 value, u64 duration = 0, u8 flags = 0) {
     StackId stack = kEmptyStack;
-    for (const std::string_view name : split(names, ';'))
-      stack = profile.stacks.intern(stack, profile.frames.add_frame({.lines = {{std::string(name)}}}));
-    tally.add({.value = value, .duration = duration, .stack = stack, .end = StackEnd::root});
+    for (const std::string_view name : split(names, ';')) {
+      const auto [frame, is_new] = frames.emplace(name, profile.frames.frame_count());
+      if (is_new) profile.frames.add_frame({.lines = {{std::string(name)}}});
+      stack = profile.stacks.intern(stack, frame->second);
+    }
+    tally.add({.value = value, .duration = duration, .stack = stack, .end = StackEnd::root, .flags = flags});
   }
 
   std::string table(bool by_total) const {
@@ -35,6 +38,7 @@ struct Recorded {
 
   Profile profile;
   Tally tally{profile};
+  std::map<std::string_view, FrameId> frames;
 };
 
 TEST(Report, CallsShowTheirCountAndTimes) {
@@ -60,6 +64,17 @@ TEST(Report, BytesAreRankedBySizeAndNotByCount) {
             " Self  Bytes  Total  Bytes  Hits  Function\n"
             "75.0%  3 KiB  75.0%  3 KiB     1  large\n"
             "25.0%  1 KiB  25.0%  1 KiB     2  small\n");
+}
+
+TEST(Report, WaitingForACpuIsToldFromSleeping) {
+  Recorded waits({"off-cpu", EventKind::off_cpu, Unit::nanoseconds});
+  waits.add("read", 300);
+  waits.add("read", 100, 0, Sample::runnable);
+  EXPECT_EQ(waits.table(false),
+            "in: 2 waits of off-cpu, 400 ns; 100% whole\n\n"
+            " Self    Time   Total    Time  Waits  Function\n"
+            "75.0%  300 ns  100.0%  400 ns      1  read\n"
+            "25.0%  100 ns   25.0%  100 ns      1  [waiting for a CPU]\n");
 }
 
 TEST(Shorten, DropsArgumentsBeforeNames) {
