@@ -32,7 +32,7 @@ CallStack::CallStack(Replay& replay, ThreadId thread, StackEnd end)
 CallStack::Open& CallStack::push(Kind kind, FrameId function, u64 address) {
   const StackId path =
       kind == Kind::inner ? stack() : replay_->paths.intern(replay_->profile.stacks, stack(), function);
-  Open& open = open_.emplace_back();
+  Open& open = open_.push(most_open_);
   open.start = now_;
   open.stack = path;
   open.function = function;
@@ -62,17 +62,17 @@ void CallStack::push_bottom(const Place& place) {
 }
 
 void CallStack::discard() {
-  open_.pop_back();
+  open_.set_end(open_.end() - 1);
   if (transaction_ && !open_.empty() && open_.size() == transaction_->untouched) [[unlikely]] {
     transaction_->saved.push_back(open_.back());
     --transaction_->untouched;
   }
 }
 
-inline const Sample& CallStack::describe_ended(const Open& open, u8 flags) {
+inline const Sample& CallStack::describe_ended(const Open& open, u64 now, u8 flags) {
   ended_.time = open.start;
-  ended_.count = open.counted;
-  ended_.duration = now_ - open.start;
+  ended_.count = open.counted ? 1 : 0;
+  ended_.duration = now - open.start;
   ended_.value = static_cast<i64>(ended_.duration - open.in_callees);
   ended_.stack = open.stack;
   ended_.flags = open.flags | flags | replay_->flags;
@@ -81,7 +81,7 @@ inline const Sample& CallStack::describe_ended(const Open& open, u8 flags) {
 
 void CallStack::pop(u8 flags) {
   const Open open = open_.back();
-  const Sample& call = describe_ended(open, flags);
+  const Sample& call = describe_ended(open, now_, flags);
   discard();
   if (!open_.empty()) open_.back().in_callees += open.kind == Kind::inner ? open.in_callees : call.duration;
   if (open.kind == Kind::inner) return;
@@ -161,49 +161,48 @@ void CallStack::ret(const Place& from, const Place& to) {
   pop_to(top, 0);
 }
 
-// Nearly every branch is a plain call, or the return from one. These two do just that much.
-inline bool CallStack::try_plain_call(const Branch& branch) {
-  if (open_.empty() || open_.back().function != branch.from.function || !branch.to.is_start ||
-      open_.size() >= most_open_) [[unlikely]]
-    return false;
-  advance(branch.time);
-  search_credit_ += kSearchCreditOfACall;
-  const StackId path = replay_->paths.intern(replay_->profile.stacks, open_.back().stack, branch.to.function);
-  Open& open = open_.emplace_back();
-  open.return_address = branch.return_address;
-  open.start = now_;
-  open.stack = path;
-  open.function = branch.to.function;
-  open.return_slack = branch.return_slack;
-  open.in_kernel = is_kernel_address(branch.to.address);
-  return true;
-}
-
-inline bool CallStack::try_plain_return(const Branch& branch) {
-  if (open_.empty() || transaction_) [[unlikely]]
-    return false;
-  Open* const open = &open_.back();
-  if (open->kind != Kind::call || open == open_.data() || open->function != branch.from.function ||
-      !open->returns_to(branch.to.address)) [[unlikely]]
-    return false;
-  advance(branch.time);
-  open[-1].in_callees += now_ - open->start;
-  const Sample& call = describe_ended(*open, 0);
-  open_.pop_back();
-  replay_->sink.add(call);
-  return true;
-}
-
-[[gnu::flatten]] void CallStack::apply(std::span<const Branch> branches) {
-  for (const Branch& branch : branches) {
-    if (branch.kind == Branch::call ? try_plain_call(branch)
-                                    : branch.kind == Branch::ret && try_plain_return(branch))
-      continue;
-    apply_any(branch);
+// Nearly every branch is a plain call, or the return from one. This does just that much, for as
+// long as they are, with the top of the stack and the time in registers.
+[[gnu::flatten]] const Branch* CallStack::apply_plain(const Branch* branch, const Branch* end) {
+  if (open_.empty() || transaction_) return branch;
+  Open* top = &open_.back();
+  const Open* const bottom = open_.begin();
+  const Open* const last = open_.end_of_room() - 1;
+  Replay& replay = *replay_;
+  u64 now = now_;
+  const Branch* const first = branch;
+  for (; branch != end && top->function == branch->from.function; ++branch) {
+    now = std::max(now, branch->time);
+    if (branch->kind == Branch::call && branch->to.is_start && top < last) {
+      const StackId path = replay.paths.intern(replay.profile.stacks, top->stack, branch->to.function);
+      *++top = {.return_address = branch->return_address,
+                .start = now,
+                .stack = path,
+                .function = branch->to.function,
+                .return_slack = branch->return_slack,
+                .in_kernel = is_kernel_address(branch->to.address)};
+    } else if (branch->kind == Branch::ret && top->kind == Kind::call && top != bottom &&
+               top->returns_to(branch->to.address)) {
+      top[-1].in_callees += now - top->start;
+      open_.set_end(top);
+      replay.sink.add(describe_ended(*top--, now, 0));
+    } else {
+      break;
+    }
   }
+  open_.set_end(top + 1);
+  now_ = now;
+  search_credit_ += kSearchCreditOfACall * (branch - first);
+  return branch;
 }
 
-[[gnu::noinline]] void CallStack::apply_any(const Branch& branch) {
+void CallStack::apply(std::span<const Branch> branches) {
+  const Branch* const end = branches.data() + branches.size();
+  for (const Branch* next = branches.data(); next != end && (next = apply_plain(next, end)) != end;)
+    apply_any(*next++);
+}
+
+void CallStack::apply_any(const Branch& branch) {
   prepare(branch);
   switch (branch.kind) {
     case Branch::call: return call(branch);
@@ -367,8 +366,9 @@ void CallStack::commit_transaction() {
 
 void CallStack::abort_transaction() {
   if (!transaction_) return;
-  open_.resize(transaction_->untouched);
-  open_.insert(open_.end(), transaction_->saved.rbegin(), transaction_->saved.rend());
+  open_.set_end(open_.begin() + transaction_->untouched);
+  for (std::vector<Open>& saved = transaction_->saved; !saved.empty(); saved.pop_back())
+    open_.push(most_open_) = saved.back();
   ended_.end = transaction_->end;
   transaction_.reset();
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "calls/branch.h"
+#include "calls/open_calls.h"
 #include "model/profile.h"
 
 namespace rootward::calls {
@@ -140,7 +141,7 @@ class CallStack {
   Open& push(Kind kind, FrameId function, u64 address);
   void push_returning(Kind kind, const Place& to, const Branch& branch);
   void push_bottom(const Place& place);
-  const Sample& describe_ended(const Open& open, u8 flags);
+  const Sample& describe_ended(const Open& open, u64 now, u8 flags);
   void discard();
   void pop(u8 flags = 0);
   void pop_to(std::size_t size, u8 flags);
@@ -153,8 +154,7 @@ class CallStack {
   template <class Matches>
   std::optional<std::size_t> find_open(Matches matches);
 
-  bool try_plain_call(const Branch& branch);
-  bool try_plain_return(const Branch& branch);
+  const Branch* apply_plain(const Branch* branch, const Branch* end);
   void apply_any(const Branch& branch);
   void call(const Branch& branch);
   void ret(const Place& from, const Place& to);
@@ -169,7 +169,7 @@ class CallStack {
                       std::vector<ChainLink>& out) const;
 
   Replay* replay_;
-  std::vector<Open> open_;
+  OpenCalls<Open> open_;
   std::optional<Transaction> transaction_;
   std::size_t most_open_;
   u64 now_ = 0;
