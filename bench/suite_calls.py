@@ -17,9 +17,9 @@ CALLS = 1_000_000
 
 
 def engine() -> None:
-    command = [TOOLS / "call_replay", "--benchmark_format=json"]
-    results = json.loads(subprocess.check_output([*command, "--benchmark_filter=replay", "--benchmark_repetitions=3"]))
-    for name, what in (("loops", "nested loops"), ("random", "a random walk, which no processor can predict")):
+    options = ["--benchmark_format=json", "--benchmark_filter=replay", "--benchmark_repetitions=3"]
+    results = json.loads(subprocess.check_output([str(TOOLS / "call_replay"), *options]))
+    for name, what in (("loops", "nested loops"), ("random", "an unpredictable random walk")):
         rate = max(result["items_per_second"] for result in results["benchmarks"]
                    if result["name"] == f"replay_events/{name}") / 1e6
         row(f"Events replayed a second: {what}", f"{rate:.0f} million", target="100 million", met=rate >= 100)
@@ -34,7 +34,8 @@ def intel_pt() -> None:
         folder.mkdir(exist_ok=True)
         subprocess.run([ROOT / "dev", "build", "encode_trace"], check=True)
         program = folder / "control_flow"
-        measure(["g++", "-O2", "-static-libstdc++", ROOT / "tests/programs/calls/control_flow.cc", "-o", program])
+        source = ROOT / "tests" / "programs" / "calls" / "control_flow.cc"
+        measure(["g++", "-O2", "-static-libstdc++", source, "-o", program])
         measure([TOOLS / "encode_trace", folder, 300, program, 70, 5])
     ours = best([ROOTWARD, "export", trace, "--format", "folded"]).cpu
     perf = best(["perf", "script", "-i", trace, "--itrace=cr"]).cpu
@@ -60,8 +61,9 @@ def software() -> None:
     rounds = [(cost_of_a_call([*program, "bare"])[0], cost_of_a_call(traced)) for _ in range(2)]
     bare = min(cost for cost, _ in rounds)
     ours, recorder = min(costs for _, costs in rounds)
-    uftrace, _ = cost_of_a_call(["uftrace", "record", "--no-libcall", "-P", "probed_function", "-d", "uftrace.data", *program])
-    row("Cost of a traced call", f"{ours:.0f} ns ({ours / bare:.2f} x), and {recorder:.0f} ns in the recorder",
+    uftrace, _ = cost_of_a_call(["uftrace", "record", "--no-libcall", "-P", "probed_function", *program])
+    row("Cost of a traced call",
+        f"{ours:.0f} ns ({ours / bare:.2f} x), and {recorder:.0f} ns in the recorder",
         f"two bare uprobe hits {bare:.0f} ns; uftrace, which patches the code, {uftrace:.0f} ns",
         "1.3 x the bare hits", ours <= 1.3 * bare)
     facts = info(recording)

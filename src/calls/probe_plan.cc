@@ -181,6 +181,8 @@ class Planner {
       const auto [start, end] = function.parts[part];
       const bool is_code = sweep(start, end, [&](u64 address, const Instruction& instruction) {
         instructions.insert(address);
+        // glibc jumps over a lock prefix while there is one thread.
+        if ((instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0) instructions.insert(address + 1);
         if (const Flow flow = flow_of(instruction); flow != Flow::jump && flow != Flow::conditional) return;
         const u64 target = targets.emplace_back(direct_target(instruction, address));
         if (!function.contains(target) && function.parts.size() < kMostParts && is_own_part(address, target))
@@ -279,7 +281,7 @@ ProbePlan plan_probes(const Binary& binary, const std::vector<std::string>& glob
       matches = true;
     }
     if (matches && symbol.type == STT_GNU_IFUNC) {
-      plan.indirect.push_back(name);
+      if (!name.starts_with('_')) plan.indirect.push_back(name);
     } else if (matches && std::exchange(last_matched, symbol.address) != symbol.address) {
       planner.add_function(symbol) ? void(++plan.functions) : plan.unprobeable.push_back(name);
     }

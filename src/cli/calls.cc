@@ -44,6 +44,14 @@ class CallsCommand final : public Command {
     arguments.text("-o,--output", "FILE", output_, "Where to write the recording (rootward.data)");
     arguments.flag("--print", print_, "List every call, indented, with its times");
     arguments.flag("--no-inherit", no_inherit_, "Neither trace nor pause child processes");
+    const auto parse_buffer = [this](const std::string& text) -> Result<> {
+      options_.ring_bytes = parse_size(text).value_or(0);
+      if (options_.ring_bytes < 16 << 20 || options_.ring_bytes > 1 << 30)
+        return Error{"'" + text + "' is not a size from 16M to 1G"};
+      return {};
+    };
+    arguments.option("--buffer", "SIZE", parse_buffer,
+                     "Room for calls that wait to be read, at 128 bytes each (64M)");
     target_.declare(arguments, false);
     reader_.declare(arguments, true);
   }

@@ -25,7 +25,8 @@ class Truth:
         rows = (line.split() for line in (folder / "steps.txt").read_text().splitlines())
         self.steps = [(int(at, 16), int(after, 16), int(sp, 16), kind) for at, after, sp, kind in rows]
         symbols = [line.split() for line in run("nm", "-n", program).stdout.splitlines()]
-        self.names = {int(words[0], 16): words[2] for words in symbols if len(words) == 3 and words[1] in "tTWi"}
+        self.names = {int(words[0], 16): words[2] for words in symbols
+                      if len(words) == 3 and words[1] in "tTWi"}
         self.starts = sorted(self.names)
 
     def function(self, address):
@@ -52,8 +53,9 @@ class Truth:
         for at, _, sp, kind in self.steps:
             while stack and stack[-1][1] < sp:
                 stack.pop()
-            if is_own(self.names.get(at, "")) and (previous == "call" or stack[-1:] != [(self.names[at], sp)]):
-                stack.append((self.names[at], sp))
+            entered = self.names.get(at, "")
+            if is_own(entered) and (previous == "call" or stack[-1:] != [(entered, sp)]):
+                stack.append((entered, sp))
                 paths[tuple(name for name, _ in stack)] += 1
             previous = kind
         return paths
@@ -91,7 +93,8 @@ def perf_script(path, *arguments):
 
 def chains_of(script):
     """The addresses of each sample in perf script's text, leaf first."""
-    return [[int(line.split()[0], 16) for line in block.splitlines() if line.startswith("\t") and "[truncated" not in line]
+    return [[int(line.split()[0], 16) for line in block.splitlines()
+             if line.startswith("\t") and "[truncated" not in line]
             for block in script.split("\n\n") if block.strip()]
 
 
@@ -161,7 +164,8 @@ def test_aborted_transactions_leave_no_calls(truth, tmp_path):
 
 
 def test_the_files_own_samples_get_stacks_from_the_trace(truth):
-    expected = {(truth.steps[number][0], *(call[1] for call in reversed(calls))) for number, calls in truth.walk()}
+    expected = {(truth.steps[number][0], *(call[1] for call in reversed(calls)))
+                for number, calls in truth.walk()}
     ours = our_chains(truth.folder / "pt-samples.data", "--itrace=G")
     # The last is the exit, and one is the return from the signal handler, whose frame no call made.
     assert len(ours) > 10 and sum(tuple(chain) not in expected for chain in ours) <= 2
@@ -210,7 +214,8 @@ def test_itrace_limits_chains_and_samples_by_time(truth):
     stacks = folded(path, "--itrace=i10usg4")
     assert weight(stacks) == pytest.approx(len(truth.steps) * STEP_TIME / 10_000, abs=2)
     assert max(map(len, stacks)) == 6 and "[truncated: max-stack]" in {stack[1] for stack in stacks}
-    assert weight(folded(truth.folder / "bts.data", "--itrace=i100ig")) == pytest.approx(len(truth.steps) / 100, rel=0.05)
+    by_count = folded(truth.folder / "bts.data", "--itrace=i100ig")
+    assert weight(by_count) == pytest.approx(len(truth.steps) / 100, rel=0.05)
     assert "unit" in rootward("info", path, "--itrace=i10x", status=2).stderr
 
 
@@ -320,8 +325,9 @@ def test_the_timeline_of_samples_merges_neighbours_and_leaves_pauses_empty():
     script = "".join(f"app 7 {time}: 1000000 cpu-clock:\n\t1 {leaf} (/app)\n\t2 _start (/app)\n\n"
                      for time, leaf in [("1.000", "a"), ("1.001", "a"), ("1.002", "b"), ("1.010", "b")])
     assert [(event["ph"], event["name"], event["ts"]) for event in chrome_events("-", input=script)] == [
-        ("B", "_start", 0), ("B", "a", 0), ("E", "a", 2000), ("B", "b", 2000), ("E", "b", 3000), ("E", "_start", 3000),
-        ("B", "_start", 10000), ("B", "b", 10000), ("E", "b", 11000), ("E", "_start", 11000)]
+        ("B", "_start", 0), ("B", "a", 0), ("E", "a", 2000), ("B", "b", 2000), ("E", "b", 3000),
+        ("E", "_start", 3000), ("B", "_start", 10000), ("B", "b", 10000), ("E", "b", 11000),
+        ("E", "_start", 11000)]
 
 
 def test_the_timeline_of_a_trace_without_times_still_nests(truth):
@@ -359,7 +365,8 @@ def test_real_lbr_call_stacks_have_perfs_frames():
 
 
 @needs_corpus
-@pytest.mark.parametrize("name", ["autofdo-propeller-lbr32", "quipper-branch-4.14", "quipper-callgraph_and_branch-3.4"])
+@pytest.mark.parametrize("name", ["autofdo-propeller-lbr32", "quipper-branch-4.14",
+                                  "quipper-callgraph_and_branch-3.4"])
 def test_real_branch_stacks_have_perfs_branches(name):
     path = CORPUS / "perf-data" / f"{name}.data"
     entries = re.findall(r"(0x\w+)/(0x\w+)/[MP-]", perf_script(path, "-F", "brstack"))

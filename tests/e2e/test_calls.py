@@ -29,9 +29,9 @@ def threads(compiled):
 def control_flow_paths(depth, rounds, optimised=True):
     paths = Counter({";".join(["t_descend"] * level): 1 for level in range(1, depth + 1)})
     paths[";".join(["t_descend"] * depth + ["t_leaf"])] = 1
-    each_round = ["t_tail_caller;t_tail_callee;t_leaf", "t_through;t_tail_callee;t_leaf", *["t_switch;t_leaf"] * 6,
-                  "t_split;t_rare", "t_jumps;t_skipped;t_escape", "t_catches;t_guarded;t_throw",
-                  "t_raises;t_handler;t_leaf"]
+    each_round = ["t_tail_caller;t_tail_callee;t_leaf", "t_through;t_tail_callee;t_leaf",
+                  *["t_switch;t_leaf"] * 6, "t_split;t_rare", "t_jumps;t_skipped;t_escape",
+                  "t_catches;t_guarded;t_throw", "t_raises;t_handler;t_leaf"]
     for path in each_round:
         names = path.split(";")
         paths.update({";".join(names[:end + 1]): rounds for end in range(len(names))})
@@ -42,7 +42,8 @@ def control_flow_paths(depth, rounds, optimised=True):
 
 
 @needs_root
-@pytest.mark.parametrize("flags", [(), ("-O0",), ("-static",), ("-D_FORTIFY_SOURCE=2", "-fcf-protection", "-no-pie")])
+@pytest.mark.parametrize("flags", [(), ("-O0",), ("-static",),
+                                   ("-D_FORTIFY_SOURCE=2", "-fcf-protection", "-no-pie")])
 def test_counts_are_exact_however_functions_are_left(compiled, flags):
     program = compiled("calls/control_flow.cc", *flags)
     done, paths = trace(program, 70, 3)
@@ -61,7 +62,8 @@ def test_recursion_thousands_deep(compiled):
 
 @needs_root
 def test_cxx_names_match_and_the_listing_is_a_tree(compiled):
-    done, paths = trace(compiled("calls/control_flow.cc"), globs=["ladder<1?>", "t_throw"], options=["--print"])
+    program = compiled("calls/control_flow.cc")
+    done, paths = trace(program, globs=["ladder<1?>", "t_throw"], options=["--print"])
     assert max(path.count(";") for path in paths) == 9
     listing = done.stdout.split("\n", 1)[1]
     assert [line[23:] for line in listing.splitlines()[2:4]] == ["ladder<10>", "  ladder<11>"]
@@ -103,7 +105,8 @@ def test_libraries_are_traced_from_their_first_call(threads, compiled):
 def test_the_commands_children_are_traced_and_its_status_is_ours(threads):
     script = f"{threads} 2; {threads} 3; exec {threads} 4 7"
     assert trace("sh", "-c", script, status=7)[1] == {"t_work": 3, "t_work;t_leaf": 9}
-    assert trace("sh", "-c", script, options=["--no-inherit"], status=7)[1] == {"t_work": 1, "t_work;t_leaf": 4}
+    _, paths = trace("sh", "-c", script, options=["--no-inherit"], status=7)
+    assert paths == {"t_work": 1, "t_work;t_leaf": 4}
 
 
 @needs_root
@@ -117,10 +120,12 @@ def test_attaching_marks_stacks_and_leaves_the_program_running(threads):
     with subprocess.Popen([threads, "serve"], **pipes) as server:
         server.stdout.readline()
         # The command only runs once the probes are in place, and ends the recording.
-        feed = f"echo 5 >/proc/{server.pid}/fd/0; until grep -q '^0 ' /proc/{server.pid}/syscall; do :; done"
-        rootward("calls", "-f", "t_*", "-p", server.pid, "--", "sh", "-c", f"{feed}; sleep 0.1; {feed}")
-        assert paths_of() == {"[truncated: call-unseen];t_work": 2, "[truncated: call-unseen];t_work;t_leaf": 10}
-        assert "no function matches 'absent'" in rootward("calls", "-f", "absent", "-p", server.pid, status=1).stderr
+        feed = f"echo 5 5 >/proc/{server.pid}/fd/0; read first; read second"
+        rootward("calls", "-f", "t_*", "-p", server.pid, "--", "sh", "-c", feed, stdin=server.stdout)
+        marker = "[truncated: call-unseen]"
+        assert paths_of() == {f"{marker};t_work": 2, f"{marker};t_work;t_leaf": 10}
+        refused = rootward("calls", "-f", "absent", "-p", server.pid, status=1)
+        assert "no function matches 'absent'" in refused.stderr
         server.communicate("3\n")
     assert server.returncode == 0
 
@@ -129,14 +134,16 @@ def test_attaching_marks_stacks_and_leaves_the_program_running(threads):
 @pytest.mark.slow
 def test_lost_hits_are_counted_and_mark_the_stacks_after_them(threads):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([ROOTWARD, "calls", "-f", "t_*", "--", threads, "serve"], **pipes) as recorder:
+    command = [ROOTWARD, "calls", "-f", "t_*", "--buffer", "16M", "--", threads, "serve"]
+    # The ring has 2 MiB for each CPU at least, rounded up to a power of two.
+    room = max(16, 2 << (os.cpu_count() - 1).bit_length()) * 2**20 // 128
+    with subprocess.Popen(command, **pipes) as recorder:
         recorder.stdout.readline()
         recorder.send_signal(signal.SIGSTOP)
-        # Only once the first number is done can the program read all the blanks after it.
-        recorder.stdin.write("560000" + " " * 200_000)
-        recorder.stdin.flush()
+        print(room + 1000, file=recorder.stdin, flush=True)
+        recorder.stdout.readline()
         recorder.send_signal(signal.SIGCONT)
-        while os.path.getsize("rootward.data") < 200_000:
+        while os.path.getsize("rootward.data") < 100_000:
             time.sleep(0.05)
         recorder.communicate("2\n")
     assert info("rootward.data")["lost"] > 0
@@ -145,9 +152,11 @@ def test_lost_hits_are_counted_and_mark_the_stacks_after_them(threads):
 
 @needs_root
 def test_globs_that_match_nothing_are_named(threads):
-    assert "no function matches 'absent*'" in rootward("calls", "-f", "absent*", "--", threads, 1, status=1).stderr
+    failed = rootward("calls", "-f", "absent*", "--", threads, 1, status=1)
+    assert "no function matches 'absent*'" in failed.stderr
     assert "No function matches 'absent*'" in trace(threads, 1, globs=["t_leaf", "absent*"])[0].stderr
-    assert "only choose an implementation: strlen" in " ".join(trace(threads, 1, globs=["t_leaf", "libc*:strlen"])[0].stderr.split())
+    done, _ = trace(threads, 1, globs=["t_leaf", "libc*:strlen"])
+    assert "only choose an implementation: strlen" in " ".join(done.stderr.split())
 
 
 @pytest.mark.parametrize("arguments, said", [
@@ -173,7 +182,8 @@ def test_recording_a_hardware_trace_works_or_says_what_is_missing(threads, event
 def test_a_kernel_without_multi_uprobes_and_the_whole_machine(compiled, tmp_path):
     threads = compiled("calls/threads.c", "-Wl,--no-as-needed", "-lgcc_s")
     calls = "rootward calls -f t_work -f t_leaf"
-    steps = {"threads": f"{calls} -o /out/threads -- threads threads", "fork": f"{calls} -o /out/fork -- threads fork",
+    steps = {"threads": f"{calls} -o /out/threads -- threads threads",
+             "fork": f"{calls} -o /out/fork -- threads fork",
              "all": f"{calls} -a -o /out/all -- sh -c 'threads 2; threads 3'",
              "plain": f"/bin/setpriv --reuid 1000 {calls} -o /out/plain -- threads 1"}
     steps["all"] = f"mkfifo in; threads serve <in & exec 3>in; usleep 300000; {steps['all']}; exec 3>&-; wait"

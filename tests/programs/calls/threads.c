@@ -30,11 +30,11 @@ void t_maybe(long jumps);
 void t_data(void);
 #define FUNCTION(name, body) \
   ".globl " #name "\n.type " #name ",@function\n" #name ":\n" body "\n.size " #name ",.-" #name "\n"
-__asm__(".text\n"                                             //
-        FUNCTION(t_empty, "ret")                              //
-        FUNCTION(t_spins, "dec %rdi; jnz t_spins; ret")       //
-        FUNCTION(t_locked, "lock incq (%rdi); ret")           //
-        FUNCTION(t_maybe, "test %rdi, %rdi; jg t_leaf; ret")  //
+__asm__(".text\n"                                                                 //
+        FUNCTION(t_empty, "ret")                                                  //
+        FUNCTION(t_spins, "dec %rdi; jnz t_spins; ret")                           //
+        FUNCTION(t_locked, "lock incq (%rdi); jz 1f; lock; 1: incq (%rdi); ret")  //
+        FUNCTION(t_maybe, "test %rdi, %rdi; jg t_leaf; ret")                      //
         FUNCTION(t_data, "jmp 1f; .byte 0xc3, 0xe8; 1: nop; nop; nop; nop; ret"));
 
 KEPT void* t_thread(void* calls) {
@@ -110,9 +110,7 @@ int main(int count, char** words) {
   } else if (strcmp(mode, "dlopen") == 0) {
     ((void (*)(long))dlsym(dlopen(words[2], RTLD_NOW), "t_work"))(3);
   } else if (strcmp(mode, "serve") == 0) {
-    puts("ready");
-    fflush(stdout);
-    for (long calls; scanf("%ld", &calls) == 1;) t_work(calls);
+    for (long calls; puts("ready"), fflush(stdout), scanf("%ld", &calls) == 1;) t_work(calls);
   } else {
     t_work(atol(mode));
     return count > 2 ? atoi(words[2]) : 0;
