@@ -254,6 +254,11 @@ std::optional<u64> Probe::jump_target(u64 value, u64 bias) const {
   return std::nullopt;
 }
 
+bool can_probe(const ElfFile& elf, u64 address) {
+  Instruction instruction;
+  return instruction.decode(elf.bytes_at(address)) && can_bear_probe(instruction);
+}
+
 ProbePlan plan_probes(const Binary& binary, const std::vector<std::string>& globs) {
   std::vector<std::optional<std::string>> wanted;
   wanted.reserve(globs.size());

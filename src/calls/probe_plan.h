@@ -67,6 +67,9 @@ struct ProbePlan {
   std::vector<std::string> indirect;     // Matching symbols that only choose an implementation.
 };
 
+// Whether the kernel can safely probe the instruction at `address`.
+bool can_probe(const ElfFile& elf, u64 address);
+
 // A glob matches a function's name, or is its symbol. "libz*:GLOB" matches only in files of that name.
 // The binary must have an x86-64 ELF file, and outlive the plan.
 ProbePlan plan_probes(const Binary& binary, const std::vector<std::string>& globs);
