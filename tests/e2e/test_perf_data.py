@@ -181,9 +181,9 @@ def test_a_binary_replaced_while_perf_records_is_not_used(compiled, tmp_path):
 
 def test_a_killed_perfs_file_is_recovered(compiled):
     program = compiled("descend.c", *FRAME_POINTERS)
-    script = f"until [ $(stat -c %s perf.data) -gt 20000 ]; do {program} 5 50; done; kill -9 $PPID"
-    run(*"perf record -q --no-bpf-event --no-buffering -e cpu-clock -F 2000 -g -- sh -c".split(), script,
-        status=None)
+    script = f"while [ $(stat -c %s perf.data) -lt 20000 ]; do {program} 5 50; done; kill -9 $PPID"
+    run(*"perf record -q --no-bpf-event --no-buffering -e cpu-clock -F 2000 -g -o perf.data".split(),
+        "--", "sh", "-c", script, status=None)
     if not Path("perf.data").exists():
         pytest.skip("perf cannot record here")
     assert struct.unpack_from("=Q", Path("perf.data").read_bytes(), 48) == (0,)
