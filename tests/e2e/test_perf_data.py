@@ -216,6 +216,12 @@ def test_the_corpus_gives_the_manifests_sample_counts():
 
 
 @needs_corpus
+def test_samples_inside_the_first_exec_are_kernel_only():
+    facts = info(CORPUS / "perf-data" / "perfparser-vector-gcc-dwarf-zstd.data")
+    assert (facts["kernel_only"], facts["truncated"]) == (9, {"no-binary": 25})
+
+
+@needs_corpus
 def test_oversized_chains_are_skipped_and_counted():
     assert info(CORPUS / "oversized" / "depth8000.data")["max_depth"] >= 8003
     facts = info(CORPUS / "oversized" / "depth9000.data")
@@ -257,8 +263,9 @@ def test_perf_reads_an_export_with_names(compiled):
     ours = folded(data, "--no-inline")
     assert from_main(script_stacks("out.data")) == from_main(ours)
     assert folded("out.data", "--weight", "value") == folded(data, "--weight", "value")
-    report = run("perf", "report", "-i", "out.data", "--stdio", "--no-children", "-g", "none", "-n").stdout
-    count = int(re.search(r"(\d+) +descend +descend +\[\.\] spin", report)[1])
+    report = run("perf", "report", "-i", "out.data", "--stdio", "--no-children", "-g", "none", "-n")
+    assert "kptr_restrict" not in report.stdout + report.stderr
+    count = int(re.search(r"(\d+) +descend +descend +\[\.\] spin", report.stdout)[1])
     assert count == weight(ours, lambda stack: stack[-1] == "spin")
 
     with subprocess.Popen([ROOTWARD, "export", data, "--format", "perf"], stdout=subprocess.PIPE) as export:

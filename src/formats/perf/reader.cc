@@ -14,6 +14,7 @@ namespace {
 
 constexpr int kRecordsInOneTurn = 256;
 constexpr u64 kEventUpdateName = 2;
+constexpr std::size_t kLargestSplitRecord = 64 << 20;
 
 // Google's perf once sent features down a pipe as records of their own, with
 // numbers that mainline perf has since given to other records.
@@ -186,7 +187,7 @@ void Reader::pass_on_tool_record(const Record& record, RecordStream& stream, Rec
     handler.on_aux_trace(std::move(trace));
   } else if (record.type == kSimpleperfSplitRecord) {
     // A record over 64 KiB comes in pieces, so that perf can skip it.
-    split_record_ += as_text(in.rest());
+    if (split_record_.size() < kLargestSplitRecord) split_record_ += as_text(in.rest());
   } else if (record.type == kSimpleperfSplitEndRecord) {
     const std::string whole = std::exchange(split_record_, {});
     if (whole.size() >= kRecordHeaderSize) handler.on_tool_record(load<u32>(whole.data()), as_bytes(whole));

@@ -9,6 +9,7 @@ namespace rootward::perf {
 namespace {
 
 constexpr u16 kMiscDroppedByFilter = 1 << 15;
+constexpr Attribute::Flag kEnableOnExec{12};
 constexpr EventId kNoEvent = ~EventId{0};
 
 // perf dates the sums of its off-CPU samples here, so that they sort last.
@@ -127,12 +128,20 @@ class Replayer final : public RecordHandler {
       if ((misc_of(record) & PERF_RECORD_MISC_FORK_EXEC) != 0) task->parent_pid = task->parent_tid = 0;
       if (runs_user_code(task->parent_pid)) has_mappings_[static_cast<u32>(task->pid)] = true;
     }
+    has_seen_exec_ |= task->kind == TaskEvent::exec;
     if (task->kind == TaskEvent::exec || task->kind == TaskEvent::exit) deferred_.give_up_on(task->tid);
     if (to_.observer != nullptr) to_.observer->on_task(*task);
     to_.sink.on_task(*task);
   }
 
   bool runs_user_code(i32 pid) { return has_mappings_.find(static_cast<u32>(pid)) != nullptr; }
+
+  // perf's events start inside the exec of the command that it launches, just before
+  // the record that says so. The user registers are then still perf's own.
+  bool is_in_first_exec(const Attribute& attribute) const {
+    return attribute.has(kEnableOnExec) && attribute.has(Attribute::comm_exec) && !has_seen_exec_ &&
+           has_mappings_.size() == 0;
+  }
 
   void on_loss(const Attribute& attribute, const Record& record) {
     const u64 lost = parse_lost(attribute, record.bytes);
@@ -176,6 +185,12 @@ class Replayer final : public RecordHandler {
     raw.sample.event = event_id(record.event);
     const bool has_user_side = sample_.pid != 0 && (runs_user_code(sample_.pid) || has_mappings_.size() == 0);
     const std::optional<u64> cookie = stacks_.fill(attribute, sample_, verdict, has_user_side, raw);
+    if (is_in_first_exec(attribute) && !raw.kernel_chain.empty() &&
+        (raw.capture != nullptr || !raw.user_chain.empty())) {
+      raw.capture = nullptr;
+      raw.user_chain = {};
+      raw.chain_end = StackEnd::kernel_only;
+    }
     if (to_.observer != nullptr && !to_.observer->on_sample(attribute, sample_, raw)) return;
     if (sample_.counters.empty())
       pass_on(raw, cookie);
@@ -233,6 +248,7 @@ class Replayer final : public RecordHandler {
   u64 lost_in_hardware_ = 0;
   u64 lost_by_final_count_ = 0;
   bool has_aux_trace_ = false;
+  bool has_seen_exec_ = false;
 };
 
 }  // namespace

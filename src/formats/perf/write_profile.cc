@@ -20,6 +20,7 @@ constexpr u64 kWrittenFields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SA
 // All but the header, those fields, the CPU and the chain's length.
 constexpr std::size_t kMostChainWords = kLargestRecord / 8 - 9;
 
+constexpr u64 kUsualKernelStart = 0xffff'ffff'8100'0000;
 constexpr std::size_t kDepthThatPerfShows = 127;
 constexpr double kMostRepeatedBytes = 1 << 28;
 
@@ -83,6 +84,13 @@ class RecordWriter {
     chains_.start_over();
     names_.clear();
     cut_stacks_ = 0;
+    // No address lies in it, but without one perf warns that the kernel's symbols were hidden.
+    append_mapping(out_, attributes_.front(),
+                   {.pid = kKernelPid,
+                    .start = kUsualKernelStart,
+                    .length = 4096,
+                    .file_offset = kUsualKernelStart,
+                    .file = {std::string(kKernelImage) + "_text"}});
     if (profile_.lost != 0) append_loss();
     for (std::size_t index = 0; index < samples_.size(); ++index) {
       append(samples_[index]);
