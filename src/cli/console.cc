@@ -41,6 +41,7 @@ void print_summary(const Profile& profile, const StackQuality& quality) {
   for (auto [name, count] :
        std::vector<std::pair<std::string, u64>>(profile.counters.begin(), profile.counters.end())) {
     std::replace(name.begin(), name.end(), '_', ' ');
+    if (count == 1 && name.ends_with('s')) name.pop_back();
     if (count > 0) counts += fmt::format(", {} {}", with_commas(count), name);
   }
   if (quality.samples() > 0)

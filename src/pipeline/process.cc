@@ -134,8 +134,12 @@ FrameId Process::native_frame(u64 address, bool is_return) {
     return *frame = *named;
   CodeAddress code{place.linked, is_return};
   if (place.table != nullptr) {
-    code.is_return = is_return && !place.table->is_never_called(place.linked);
-    code.function_start = place.table->function_start(place.linked - (code.is_return ? 1 : 0));
+    code.function_start = place.table->function_start(place.linked);
+    // Only at a function's edge is the code worth reading, which makes its pages resident.
+    if (is_return && (code.function_start == 0 || place.linked - code.function_start <= 1)) {
+      code.is_return = !place.table->is_never_called(place.linked);
+      if (code.is_return) code.function_start = place.table->function_start(place.linked - 1);
+    }
   }
   const u64 file_offset = address - event.start + event.file_offset;
   return *frame = machine_.add_frame(BinaryFrame{image.binary, code, place.linked - file_offset});

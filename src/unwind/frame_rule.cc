@@ -76,7 +76,7 @@ Rule compile_rule(Arch arch, const FrameRule& row) {
   const RegisterRule return_address = row.of(row.return_register);
   const RegisterRule fp = row.of(abi.fp);
   if (return_address.kind == RegisterRule::undefined) return {.kind = Rule::root};
-  if (row.is_signal_frame) return {.kind = Rule::general, .flags = Rule::never_called};
+  if (row.is_signal_frame) return {.kind = Rule::general};
   const bool plain_cfa = row.cfa_expression.empty() && std::in_range<i32>(row.cfa_offset) &&
                          (row.cfa_register == abi.sp || row.cfa_register == abi.fp);
   const bool plain_return = row.return_register == abi.return_address && is_compact(return_address) &&

@@ -71,8 +71,7 @@ struct Rule {
     inferred = 1,       // From the instructions, so the result is to be checked.
     fp_lost = 2,        // The caller's frame pointer cannot be recovered.
     root_in_child = 4,  // Just after a clone system call: the new thread has no caller.
-    never_called = 8,   // A return address that was planted, with no call before it.
-    signed_return = 16,
+    signed_return = 8,
   };
 
   i32 cfa_offset = 0;

@@ -87,7 +87,8 @@ std::optional<Fde> UnwindTable::find_fde(u64 address) {
 std::optional<FrameRule> UnwindTable::find_row(u64 address, bool is_return) {
   const u64 instruction = instruction_at(address, is_return);
   const std::optional<Fde> fde = find_fde(instruction);
-  if (arch_ == Arch::x86_64 && !(fde && fde->is_signal_frame) &&
+  // Some C libraries have no tables for their signal trampoline.
+  if (arch_ == Arch::x86_64 && (!fde || fde->end <= address) &&
       x86_64::is_signal_trampoline(elf_.bytes_at(address)))
     return x86_64::signal_frame_rule();
   return fde ? cfi_row(*fde, instruction) : std::nullopt;
@@ -95,10 +96,9 @@ std::optional<FrameRule> UnwindTable::find_row(u64 address, bool is_return) {
 
 Rule UnwindTable::compile(u64 address, bool is_return) {
   // __start_context has ordinary tables, though nothing called it.
-  if (is_return && is_context_start(address)) return {.kind = Rule::root, .flags = Rule::never_called};
+  const u64 start = function_start(address);
+  if (is_context_start(start != 0 ? start : address)) return {.kind = Rule::root};
   if (const std::optional<FrameRule> row = find_row(address, is_return)) {
-    const bool in_context_start = is_context_start(function_start(instruction_at(address, is_return)));
-    if (in_context_start) return {.kind = Rule::root};
     if (View view(*this); arch_ == Arch::x86_64 && x86_64::is_entering_handler(view, address, *row))
       return {.kind = Rule::throwing};
     return compile_rule(arch_, *row);

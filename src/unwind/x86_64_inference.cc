@@ -227,12 +227,9 @@ bool is_entering_handler(CodeView& code, u64 address, const FrameRule& row) {
   // *%rcx
   const bool saves_exception =
       row.of(rax).kind == RegisterRule::at_offset && row.of(rdx).kind == RegisterRule::at_offset;
-  if (row.is_signal_frame) return false;
-  if (!saves_exception && row.cfa_register != rcx) {
-    const std::string_view before = as_text(code.bytes_at(address - 4)).substr(0, 7);
-    const std::size_t found = before.find("\x48\x89\xcc\x59\xff\xe1");
-    return found <= 1;
-  }
+  const bool uses_rcx = row.cfa_register == rcx || row.of(rip).kind == RegisterRule::in_register;
+  if (row.is_signal_frame || !(saves_exception || uses_rcx)) return false;
+  if (as_text(code.bytes_at(address - 4)).substr(0, 7).find("\x48\x89\xcc\x59\xff\xe1") <= 1) return true;
   // After the call that overwrites the frame there is only one more, a debugger's hook.
   std::vector<std::pair<u64, int>> paths{{address, 0}};
   Instruction instruction;
