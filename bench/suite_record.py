@@ -51,7 +51,8 @@ def stack_rows(name: str) -> None:
     if name in COMPILERS:
         script = measure(["perf", "script", "-i", THEIRS, "--max-stack", 4096], limit=PERF_SCRIPT_LIMIT)
         row(f"{name}: from exit to folded stacks with inline frames", f"{delay:.2f} s",
-            f"perf script {'' if script.finished else 'unfinished after '}{script.wall:.0f} s", "2 s", delay < 2)
+            f"perf script {'' if script.finished else 'unfinished after '}{script.wall:.0f} s",
+            "2 s", delay < 2)
     if name == "gxx":
         size = OURS.stat().st_size / facts["samples"]
         row("gxx: bytes a sample, with names", f"{size:.0f}",
@@ -77,14 +78,15 @@ def overhead_rows(runs: int = 5) -> None:
     row("gxx: slowdown", f"{slowdown:.1f}%", f"perf -g {perf_slowdown:.1f}%", "perf -g + 2",
         slowdown <= perf_slowdown + 2)
     share, perf_share = (100 * min(run.recorder / run.program for run in each) for each in (ours, perf))
-    row("gxx: the recorder's CPU, start-up and naming included", f"{share:.1f}%", f"perf -g {perf_share:.1f}%",
-        "3%", share <= 3)
+    row("gxx: the recorder's CPU, start-up and naming included", f"{share:.1f}%",
+        f"perf -g {perf_share:.1f}%", "3%", share <= 3)
 
 
 def recorder_peak_mb(profiler: Command) -> float:
     """From /proc, since the peak that wait gives is the compiler's."""
     peak = 0
-    with subprocess.Popen(workloads.command("gxx", *profiler), cwd=WORK, stderr=subprocess.DEVNULL) as recorder:
+    command = workloads.command("gxx", *profiler)
+    with subprocess.Popen(command, cwd=WORK, stderr=subprocess.DEVNULL) as recorder:
         while recorder.poll() is None:
             found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{recorder.pid}/status").read_text())
             peak = int(found[1]) if found else peak
@@ -124,11 +126,12 @@ def run() -> None:
     overhead_rows()
     peak = recorder_peak_mb([*RECORD, "--"])
     row("gxx: the recorder's peak memory", f"{peak:.0f} MB", "", "200 MB", peak < 200)
-    walk = json.loads(subprocess.check_output([TOOLS / "walk_speed", "--benchmark_format=json"]))["benchmarks"][0]
+    printed = subprocess.check_output([TOOLS / "walk_speed", "--benchmark_format=json"])
+    walk = json.loads(printed)["benchmarks"][0]
     nanoseconds = walk["cpu_time"] / walk["frames"]
     row("walking, warm cache", f"{nanoseconds:.1f} ns a frame", "", "10 ns", nanoseconds <= 10)
     loss_row()
-    ours, perf = (min(measure([*profiler, "--", "true"]).wall for _ in range(5)) for profiler in (RECORD, PERF))
+    ours, perf = (min(measure([*tool, "--", "true"]).wall for _ in range(5)) for tool in (RECORD, PERF))
     row("record -- true", f"{ours:.3f} s", f"perf {perf:.3f} s", "a fifth of perf's", ours <= perf / 5)
     for name in ("clang", "rustc"):
         unprivileged_row(name)

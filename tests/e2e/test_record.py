@@ -81,8 +81,9 @@ def test_an_unwritable_output_is_found_before_the_command_runs(output):
 @pytest.mark.parametrize("arguments, message", [
     ("", "nothing to record"), ("-F 0 true", "above 0"), ("-F 9 -c 9 true", "both set the rate"),
     ("--call-graph no true", "auto, fp"), ("--call-graph dwarf,1M true", "65,528"), ("-p x", "not a process"),
-    ("--for soon true", "length of time"), ("-e cpu-clock:z true", "modifier"), ("-C 9999 true", "not online"),
-    ("--stack-budget 1 true", "4K"), ("--raise-limit true", "--call-graph fp"), ("--bogus true", "--bogus"),
+    ("--for soon true", "length of time"), ("-e cpu-clock:z true", "modifier"),
+    ("-C 9999 true", "not online"), ("--stack-budget 1 true", "4K"),
+    ("--raise-limit true", "--call-graph fp"), ("--bogus true", "--bogus"),
     ("--user no-such-user true", "no user"), ("-a -p 1", "do not go with")])
 def test_wrong_usage(arguments, message):
     assert message in rootward("record", *arguments.split(), status=2).stderr
@@ -119,7 +120,8 @@ def test_the_first_format_version_still_opens():
 
 def test_ctrl_c_on_a_terminal_finishes_the_file(compiled):
     terminal, line = pty.openpty()
-    with running("setsid", "-c", ROOTWARD, "record", "--", compiled("shapes.c"), "endless", stdin=line) as recorder:
+    command = ["setsid", "-c", ROOTWARD, "record", "--", compiled("shapes.c"), "endless"]
+    with running(*command, stdin=line) as recorder:
         await_samples("rootward.data")
         os.write(terminal, b"\x03")
         assert recorder.wait(60) == 128 + signal.SIGINT
@@ -178,15 +180,14 @@ def test_several_events_at_once(compiled, record, mode):
 @needs_root
 def test_a_process_in_other_namespaces_gets_its_names(compiled, record):
     os.mkdir("private")
-    script = f"mount -t tmpfs t private && cp {compiled('known_path.c')} private/hidden && private/hidden 40 0.2"
-    path = record("--", "unshare", "--mount", "--pid", "--fork", "sh", "-c", script)
+    script = "mount -t tmpfs t private && cp $0 private/hidden && private/hidden 40 0.2"
+    path = record("--", "unshare", "--mount", "--pid", "--fork", "sh", "-c", script, compiled("known_path.c"))
     assert os.listdir("private") == []
     assert exact_share(folded(path, "--comm", "hidden"), 40) == 1
 
 
 @needs_root
 def test_recording_from_inside_a_pid_namespace(compiled):
-    # LeakSanitizer cannot stop the first process of a namespace.
     run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", '"$@"; exit $?', "sh",
         ROOTWARD, "record", "--", compiled("known_path.c"), 2000, 0.1)
     assert info("rootward.data")["properties"]["capture"] == "bpf"

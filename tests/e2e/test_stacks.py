@@ -53,8 +53,8 @@ def test_awkward_frames(compiled, record, shape):
     "-Wl,-z,noseparate-code", "-g -fno-asynchronous-unwind-tables",
     "-fno-asynchronous-unwind-tables -fno-omit-frame-pointer"])
 def test_linker_layouts(compiled, record, flags):
-    assert exact_share(folded(record("--", compiled("known_path.c", *flags.split()), 50, 0.06), "--no-inline"),
-                       50) == 1
+    path = record("--", compiled("known_path.c", *flags.split()), 50, 0.06)
+    assert exact_share(folded(path, "--no-inline"), 50) == 1
 
 
 def test_the_vdso(compiled, record):
@@ -68,8 +68,8 @@ def test_the_vdso(compiled, record):
 
 def test_kernel_frames_stand_on_the_user_stack(compiled, record):
     stacks = folded(record("--", compiled("shapes.c"), "in_kernel"), "--annotate", "--no-inline")
-    assert any(re.match(r"shapes;_start;.*;in_kernel;\w+;entry_SYSCALL\w+_\[k\];do_syscall_64_\[k\]", ";".join(s))
-               for s in stacks)
+    path = r"shapes;_start;.*;in_kernel;\w+;entry_SYSCALL\w+_\[k\];do_syscall_64_\[k\]"
+    assert any(re.match(path, ";".join(stack)) for stack in stacks)
 
 
 def test_a_library_loaded_where_another_was(compiled):

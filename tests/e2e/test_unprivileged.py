@@ -67,6 +67,7 @@ def test_3000_frames_are_joined_and_never_wrongly(record_as_user, compiled, alik
 def test_a_dump_that_ends_at_an_untouched_page_is_joined(record_as_user, compiled):
     record_as_user("--", compiled("shapes.c"), "untouched")
     stacks = folded("rootward.data")
-    whole = weight(stacks, lambda s: re.search(r"^shapes;_start;.*;outer;untouched;(nest;){3}work;", ";".join(s)))
+    path = r"shapes;_start;.*;outer;untouched;(nest;){3}work;"
+    whole = weight(stacks, lambda stack: re.match(path, ";".join(stack)))
     assert whole >= 0.9 * weight(stacks, lambda stack: "spin" in stack) > 0
     assert info("rootward.data")["joined"] > 0
