@@ -71,17 +71,17 @@ i64 read_line_change(ByteReader& reader) {
 
 }  // namespace
 
-bool has_stamp(const cpython_plan& plan, const ReadMemory& read, u64 address, u32 stamp) {
+std::optional<u32> read_stamp(const cpython_plan& plan, const ReadMemory& read, u64 address) {
   CodeWords code{};
-  if (!read_value(read, address, code)) return false;
+  if (!read_value(read, address, code)) return std::nullopt;
   std::array<__u64, CPYTHON_NAME_WORDS> name{};
   if (plan.code_version == 0) {
     const u64 text = cpython_code_word(code.data(), plan.code_name) + plan.ascii_text;
-    if (!read_value(read, text, name)) return false;
+    if (!read_value(read, text, name)) return std::nullopt;
     u8* const bytes = reinterpret_cast<u8*>(name.data());
     std::fill(std::find(bytes, bytes + sizeof name - 1, 0), bytes + sizeof name, 0);
   }
-  return cpython_stamp(&plan, code.data(), name.data()) == stamp;
+  return cpython_stamp(&plan, code.data(), name.data());
 }
 
 std::optional<Code> read_code(const cpython_plan& plan, const ReadMemory& read, u64 address) {

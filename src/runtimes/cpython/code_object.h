@@ -19,8 +19,8 @@ struct Code {
 // Fills all of `into` from `address`, or says that it cannot.
 using ReadMemory = std::function<bool(u64 address, std::span<u8> into)>;
 
-// Whether the object at `address` is the one that had `stamp`.
-bool has_stamp(const cpython_plan& plan, const ReadMemory& read, u64 address, u32 stamp);
+// The stamp of the object that is at `address` now.
+std::optional<u32> read_stamp(const cpython_plan& plan, const ReadMemory& read, u64 address);
 
 // Nothing if its name or file cannot be read.
 std::optional<Code> read_code(const cpython_plan& plan, const ReadMemory& read, u64 address);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtimes/cpython/live_frames.h"
+
 namespace rootward::cpython {
 namespace {
 
@@ -10,6 +12,10 @@ constexpr std::size_t kMostCodeBytes = 64 << 20;
 
 // From 3.13 on, a specialised call of a class pushes a frame of this static code, which tracebacks hide.
 bool is_init_shim(const Code& code) { return code.name == "__init__" && code.file == "__init__"; }
+
+ReadMemory live_reader(Host& host) {
+  return [&host](u64 address, std::span<u8> into) { return host.read_live(address, into) == into.size(); };
+}
 
 }  // namespace
 
@@ -20,9 +26,16 @@ void Frames::read(const Capture& capture) {
   next_loop_ = 0;
   end_ = StackEnd::runtime;
   const Memory copies(capture.segments);
-  const std::size_t count = capture.payload.size() / sizeof(cpython_record);
+  // A thread that was found waiting has been read from outside, and has nothing to be joined to.
+  const bool stands_still = capture.later_time != 0 && capture.later.bytes.empty() && capture.tls_base != 0;
+  const std::vector<cpython_record> listed =
+      stands_still ? list_live_frames(plan_, live_reader(host_), capture.tls_base)
+                   : std::vector<cpython_record>{};
+  const std::size_t count = stands_still ? listed.size() : capture.payload.size() / sizeof(cpython_record);
   for (std::size_t index = 0; index < count; ++index) {
-    const auto record = load<cpython_record>(capture.payload.data() + index * sizeof(cpython_record));
+    const auto record = stands_still
+                            ? listed[index]
+                            : load<cpython_record>(capture.payload.data() + index * sizeof(cpython_record));
     if ((index == 0) != (record.position == CPYTHON_START)) return;  // It is another runtime's payload.
     switch (record.position) {
       case CPYTHON_START: newest_ = record.address; break;
@@ -80,13 +93,11 @@ std::optional<Code> Frames::load_code(const cpython_record& record, const Memory
     }
     return true;
   };
-  const ReadMemory from_process = [this](u64 address, std::span<u8> into) {
-    return host_.read_live(address, into) == into.size();
-  };
+  const ReadMemory from_process = live_reader(host_);
   std::optional<Code> copied = read_code(plan_, from_copies, record.address);
   if (copied && !copied->line_table.empty()) return copied;
   std::optional<Code> live = read_code(plan_, from_process, record.address);
-  return live && has_stamp(plan_, from_process, record.address, record.stamp) ? live : copied;
+  return live && read_stamp(plan_, from_process, record.address) == record.stamp ? live : copied;
 }
 
 FrameId Frames::frame_in(u32 code, i32 offset) {
