@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "capture/event_spec.h"
 #include "capture/sampling.h"
+#include "capture/trace/catalog.h"
 #include "cli/console.h"
+#include "cli/hardware_trace.h"
 #include "cli/target_arguments.h"
-#include "pipeline/live_run.h"
+#include "pipeline/tracing.h"
 
 namespace rootward {
 namespace {
@@ -50,18 +52,68 @@ Result<> check_sampling(const SamplingOptions& options) {
   return {};
 }
 
+Arguments::Parse size_into(u64& target, u64 least, u64 most) {
+  return [&target, least, most](const std::string& text) -> Result<> {
+    target = parse_size(text).value_or(0);
+    if (target >= least && target <= most) return {};
+    return Error{
+        fmt::format("'{}' is not a size from {} to {}", text, format_size(least), format_size(most))};
+  };
+}
+
 }  // namespace
 
+Arguments::Parse events_into(std::vector<std::string>& events) {
+  return [&events](const std::string& list) -> Result<> {
+    const std::vector<std::string> named = trace::split_event_list(list);
+    if (named.empty()) return Error{"no event was given", "'rootward list' shows them."};
+    events.insert(events.end(), named.begin(), named.end());
+    return {};
+  };
+}
+
+void declare_copy_sizes(Arguments& arguments, u64& stack_budget, u64& ring_bytes) {
+  arguments.option("--stack-budget", "SIZE", size_into(stack_budget, 4096, kLargestStackBudget),
+                   "The most bytes of stack to copy for a sample (8M)");
+  arguments.option("--buffer", "SIZE", size_into(ring_bytes, 1 << 20, trace::kLargestTraceRing),
+                   "Room in the kernel for a burst of traced events (64M)");
+}
+
 struct RecordingArguments::State {
-  Result<int> run(const LiveOptions& live) const {
+  // The events that are sampled stay in `sampled`.
+  Result<trace::TraceOptions> take_traced(SamplingOptions& sampled, const Target& watched) const {
+    std::vector<std::string> names;
+    for (std::string& name : std::exchange(sampled.events, {}))
+      (is_sampled_event(name) ? sampled.events : names).push_back(std::move(name));
+    // Only time can be added to time off the CPU.
+    if (off_cpu && sampling.events.empty()) sampled.events = {"cpu-clock"};
+    trace::TraceOptions traced{
+        .off_cpu = off_cpu,
+        .max_stack = static_cast<u32>(std::min<u64>(sampling.max_stack.value_or(0), ~u32{0})),
+        .stack_budget = sampling.stack_budget,
+        .ring_bytes = ring_bytes};
+    RW_ASSIGN(traced.events, trace::find_events(names, watched));
+    for (trace::TracedEvent& event : traced.events) event.with_stack = true;
+    return traced;
+  }
+
+  Result<int> run(LiveOptions live) const {
+    SamplingOptions sampled = sampling;
+    RW_ASSIGN(trace::TraceOptions traced, take_traced(sampled, live.target));
+    const bool samples = !sampled.events.empty() || traced.events.empty();
+    live.wants_bpf = live.wants_bpf || !samples;
     RW_ASSIGN(const std::unique_ptr<LiveRun> run, LiveRun::create(live));
-    RW_TRY(add_sampler(sampling, run->session(), run->processes(), run->profile()));
+    if (samples) RW_TRY(add_sampler(sampled, run->session(), run->processes(), run->profile()));
+    std::unique_ptr<trace::Tracing> tracing;
+    if (off_cpu || !traced.events.empty()) {
+      RW_ASSIGN(tracing, trace::Tracing::add_to(*run, std::move(traced), nullptr));
+    }
     announce_open_ended(live.target);
     RW_ASSIGN(const int status, run->run());
     const StackQuality& quality = run->quality();
     if (sampling.call_graph == CallGraph::frame_pointers && quality.ended(StackEnd::max_stack) > 0)
       run->profile().note(advice_on_cut_chains(sampling));
-    if (quality.samples() == 0)
+    if (samples && quality.samples() == 0)
       run->profile().note(
           "Nothing ran for long enough to be sampled. Record for longer, or raise the rate with -F.");
     print_summary(run->profile(), quality);
@@ -72,6 +124,8 @@ struct RecordingArguments::State {
 
   TargetArguments target;
   SamplingOptions sampling;
+  u64 ring_bytes = trace::kDefaultTraceRing;
+  bool off_cpu = false;
   bool perf_g = false;
 };
 
@@ -80,19 +134,9 @@ RecordingArguments::~RecordingArguments() = default;
 
 void RecordingArguments::declare(Arguments& arguments, bool dashes_optional) {
   SamplingOptions& sampling = state_->sampling;
-  const auto parse_events = [&sampling](const std::string& list) -> Result<> {
-    for (std::string& event : split_events(list)) sampling.events.push_back(std::move(event));
-    return {};
-  };
   const auto parse_frequency = [&sampling](const std::string& text) -> Result<> {
     sampling.frequency = text == "max" ? KernelSettings::read().max_sample_rate : parse_unsigned(text);
     if (!sampling.frequency) return Error{"'" + text + "' is not a whole number"};
-    return {};
-  };
-  const auto parse_budget = [&sampling](const std::string& text) -> Result<> {
-    sampling.stack_budget = parse_size(text).value_or(0);
-    if (sampling.stack_budget < 4096 || sampling.stack_budget > kLargestStackBudget)
-      return Error{"'" + text + "' is not a size from 4K to 256M"};
     return {};
   };
   const auto parse_share = [&sampling](const std::string& text) -> Result<> {
@@ -103,8 +147,9 @@ void RecordingArguments::declare(Arguments& arguments, bool dashes_optional) {
   };
   state_->target.declare(arguments, dashes_optional);
   arguments.group("Sampling");
-  arguments.option("-e,--event", "EVENT,...", parse_events,
-                   "What to sample (cycles, or cpu-clock without a PMU)");
+  arguments.option("-e,--event", "EVENT,...", events_into(sampling.events),
+                   "What to sample (cycles, or cpu-clock without a PMU) or trace; see 'rootward list'");
+  arguments.flag("--off-cpu", state_->off_cpu, "Also record where threads wait, and for how long");
   arguments.option("-F,--freq", "HZ", parse_frequency, "Samples a second (999)");
   arguments.number("-c,--count", "N", sampling.period, "One sample every N events");
   arguments.option(
@@ -115,8 +160,7 @@ void RecordingArguments::declare(Arguments& arguments, bool dashes_optional) {
   arguments.number("--max-stack", "N", sampling.max_stack, "Keep at most N frames, and mark the stack");
   arguments.flag("--raise-limit", sampling.raise_limit,
                  "With fp: raise kernel.perf_event_max_stack for this run");
-  arguments.option("--stack-budget", "SIZE", parse_budget,
-                   "The most bytes of stack to copy for a sample (8M)");
+  declare_copy_sizes(arguments, sampling.stack_budget, state_->ring_bytes);
   arguments.option("--copy-share", "PERCENT", parse_share,
                    "Sample deep stacks less often past this share of time (5)");
 }
@@ -137,6 +181,8 @@ const std::vector<std::string>& RecordingArguments::events() const { return stat
 
 Result<int> RecordingArguments::record(const std::string& path) const {
   RW_ASSIGN(const Target target, state_->target.target("record"));
+  if (names_hardware_trace(state_->sampling.events))
+    return record_hardware_trace_command(target, state_->sampling.events, path);
   RW_TRY(check_sampling(state_->sampling));
   RW_ASSIGN(const std::unique_ptr<RaisedLimit> raised, raise_limit_for(state_->sampling));
   Result<int> status = state_->run(

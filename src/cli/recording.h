@@ -5,6 +5,12 @@
 
 namespace rootward {
 
+// For -e: adds the events of each list to `events`.
+Arguments::Parse events_into(std::vector<std::string>& events);
+
+// --stack-budget and --buffer.
+void declare_copy_sizes(Arguments& arguments, u64& stack_budget, u64& ring_bytes);
+
 class RecordingArguments {
  public:
   RecordingArguments();
