@@ -74,7 +74,21 @@ CallSource::CallSource(const CallTraceOptions& options, Session& session, HitSin
   };
 }
 
+CallSource::~CallSource() {
+  if (guardian_) guardian_->dismiss();
+}
+
 Result<> CallSource::pause_at_new_code() {
+  // Should we be killed, the ring still tells who is waiting for us.
+  const auto continue_paused = [this] {
+    for (int round = 0; round < 20; ++round, usleep(50'000))
+      capture_->drain({}, [](Bytes bytes) {
+        const auto record = load<rw_call_record>(bytes.data());
+        if (record.type == RW_CALL_PAUSE) kill(static_cast<i32>(record.pid), SIGCONT);
+      });
+    return 0;
+  };
+  RW_ASSIGN(guardian_, Guardian::start(-1, continue_paused));
   perf_event_attr faults = base_attribute(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS);
   faults.sample_period = 1;
   faults.exclude_kernel = 1;

@@ -7,6 +7,7 @@
 #include "calls/probed_thread.h"
 #include "capture/bpf_capture.h"
 #include "capture/call_probes.h"
+#include "capture/guardian.h"
 #include "capture/session.h"
 
 namespace rootward {
@@ -41,6 +42,8 @@ class CallSource final : public Source {
   static Result<std::unique_ptr<CallSource>> create(const CallTraceOptions& options, Session& session,
                                                     HitSink& sink);
 
+  ~CallSource() override;
+
   Result<> start() override;
   void stop() override;
   std::vector<int> wakeup_descriptors() const override { return {capture_->wakeup_descriptor()}; }
@@ -65,6 +68,7 @@ class CallSource final : public Source {
   std::unique_ptr<BpfCapture> capture_;
   CallProbes probes_;
   UniqueFd page_faults_;
+  std::unique_ptr<Guardian> guardian_;
   std::set<i32> attached_;      // Processes that were running already, and their children.
   std::map<i32, u64> parents_;  // Of processes that were just paused, and until when to watch them.
   std::optional<u64> last_pause_;

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from pathlib import Path
 
 import guest
 import pytest
@@ -112,6 +113,21 @@ def test_the_commands_children_are_traced_and_its_status_is_ours(threads):
 @needs_root
 def test_a_parent_that_stops_with_its_child_goes_on(threads):
     assert trace("unshare", "--fork", "--pid", threads, 2, timeout=60)[1] == {"t_work": 1, "t_work;t_leaf": 2}
+
+
+@needs_root
+def test_a_killed_recorder_leaves_no_process_paused(threads):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    script = f"echo ready; read go; echo $$; exec {threads} serve"
+    with subprocess.Popen([ROOTWARD, "calls", "-f", "t_*", "--", "sh", "-c", script], **pipes) as recorder:
+        recorder.stdout.readline()
+        recorder.send_signal(signal.SIGSTOP)
+        print(file=recorder.stdin, flush=True)
+        status = Path(f"/proc/{int(recorder.stdout.readline())}/status")
+        while "stopped" not in status.read_text():
+            time.sleep(0.01)
+        recorder.kill()
+        assert recorder.communicate("", timeout=60)[0] == "ready\n"
 
 
 @needs_root
