@@ -85,20 +85,21 @@ def slowdown() -> None:
     def added(calls: int, *words: object) -> float:
         return microseconds_a_call(lambda command: [*map(str, words), *command], calls) - bare
 
-    def kept(calls: int, mark: str) -> str:
-        return f"{OUTPUT.read_text().count(mark) / (calls + 1):.0%} shown"
+    def kept(calls: int) -> str:
+        return f"{OUTPUT.read_text().count('getppid(') / (calls + 1):.0%} shown"
 
     ours = added(50_000, ROOTWARD, "trace", "-e", "getppid", "--stack", "--")
-    ours_kept = kept(50_000, "getppid(")
+    ours_kept = kept(50_000)
     strace = added(2000, "strace", "-k", "-e", "getppid", "-o", "/dev/stdout")
     perf = added(20_000, *WITH_TRACEFS, "perf", "trace", "-e", "getppid", "--call-graph", "dwarf", "-o",
                  "/dev/stdout", "--")
-    perf_kept = kept(20_000, "getppid(")
-    script = 'tracepoint:syscalls:sys_enter_getppid /pid == cpid/ { printf("getppid()%s", ustack); }'
-    by_frame_pointers = microseconds_a_call(bpftrace(script), 50_000) - bare
+    perf_kept = kept(20_000)
+    # bpftrace aborts if the program exits while it prints stacks, so it only counts them.
+    script = "tracepoint:syscalls:sys_enter_getppid /pid == cpid/ { @[ustack] = count(); }"
+    by_frame_pointers = microseconds_a_call(bpftrace(script), 500_000) - bare
     row("Time added to a system call, with its stack printed", f"{ours:.1f} µs, {ours_kept}",
         f"strace -k: {strace:.0f} µs; perf trace --call-graph dwarf: {perf:.1f} µs, {perf_kept}; "
-        f"bpftrace, by frame pointers: {by_frame_pointers:.1f} µs, {kept(50_000, 'getppid(')}",
+        f"bpftrace, only counting frame-pointer stacks: {by_frame_pointers:.1f} µs",
         "a tenth of strace -k", ours <= strace / 10)
     recorded = added(50_000, ROOTWARD, "trace", "-e", "getppid", "-o", DATA, "--")
     row("The same, into a recording", f"{recorded:.1f} µs, {info(DATA)['lost']:,} lost")
