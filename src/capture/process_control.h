@@ -10,7 +10,7 @@ constexpr u64 kFirstOpenStackBound = 2 << 20;
 
 struct ProcessSettings {
   u64 open_stack_bound = kFirstOpenStackBound;
-  std::array<CapturePlan, 3> plans{};  // By PlanKind.
+  std::array<CapturePlan, 2> plans{};  // By PlanKind.
 };
 
 class ProcessControl {

@@ -8,7 +8,7 @@
 namespace rootward {
 
 // A process has one slot for each kind, so that runtimes can share a process.
-enum class PlanKind : u8 { hotspot, cpython, go };
+enum class PlanKind : u8 { cpython, go };
 
 // Addresses and offsets, in a layout that a runtime shares with its part of
 // the BPF program (capture/bpf/KIND.bpf.h). All zeros means no plan.

@@ -185,8 +185,8 @@ class Walker {
     const Bytes stack = memory_.bytes_at(sp);
     if (stack.size() < sizeof(u64)) return;
     const u64 last_slot = stack.size() - sizeof(u64);
-    for (;;) {
-      const auto [rule, frame] = code_.site(pc, true);
+    while (const Site* site = code_.known_return_site(pc)) {
+      const auto& [rule, frame] = *site;
       if (rule.kind > Rule::from_fp || rule.flags != 0 || rule.return_offset == 0 ||
           frame == Site::kAskEachTime)
         break;
@@ -222,7 +222,8 @@ class Walker {
 
 }  // namespace
 
-Site CodeMap::resolve_and_keep(u64 address, bool is_return) {
+Site CodeMap::site(u64 address, bool is_return) {
+  if (const Site* known = sites_.find(code_key(address, is_return))) return *known;
   const Site site = resolve(address, is_return);
   // Code may be mapped there later, and a new mapping clears nothing unless it overlaps an old one.
   if (site.rule.kind != Rule::not_code) sites_[code_key(address, is_return)] = site;

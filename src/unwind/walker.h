@@ -19,11 +19,10 @@ class CodeMap {
  public:
   virtual ~CodeMap() = default;
 
-  Site site(u64 address, bool is_return) {
-    if (const Site* known = sites_.find(code_key(address, is_return))) [[likely]]
-      return *known;
-    return resolve_and_keep(address, is_return);
-  }
+  Site site(u64 address, bool is_return);
+
+  // Null unless site() has been asked already.
+  const Site* known_return_site(u64 address) { return sites_.find(code_key(address, true)); }
 
   // A site with no frame of its own may belong to a runtime.
   virtual Stepper* stepper_for(u64 address) = 0;
@@ -39,8 +38,6 @@ class CodeMap {
   void forget_sites() { sites_.clear(); }
 
  private:
-  Site resolve_and_keep(u64 address, bool is_return);
-
   FlatMap<Site> sites_;
 };
 

@@ -5,7 +5,6 @@
 
 #include "capture/bpf/cpython.bpf.h"
 #include "capture/bpf/go.bpf.h"
-#include "capture/bpf/hotspot.bpf.h"
 #include "capture/bpf/identity.bpf.h"
 #include "capture/bpf/x86_64_uprobes.bpf.h"
 
@@ -170,7 +169,6 @@ __noinline int rw_send_user_side(struct rw_capture* capture, const struct rw_sta
   const struct rw_process* process = rw_process_of(capture);
   if (!process) return 0;
   // A plan's first word is never 0.
-  if (process->hotspot[0]) rw_hotspot_collect(capture, process->hotspot, stack->sp);
   if (process->cpython[0]) rw_cpython_collect(capture, process->cpython, stack->sp);
   if (process->go[0]) rw_go_collect(capture, process->go, stack->sp);
   return 0;

@@ -88,7 +88,6 @@ struct rw_config {
 // The same layout as ProcessSettings.
 struct rw_process {
   __u64 open_stack_bound;
-  __u64 hotspot[RW_PLAN_WORDS];
   __u64 cpython[RW_PLAN_WORDS];
   __u64 go[RW_PLAN_WORDS];
 };
