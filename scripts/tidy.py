@@ -29,7 +29,8 @@ def jobs(build: Path) -> dict[str, list[str]]:
 
 
 def check(arguments: list[str]) -> bool:
-    done = subprocess.run(["clang-tidy", "--quiet", *arguments], capture_output=True, text=True)
+    command = ["clang-tidy", "--quiet", "--extra-arg=-Wno-unknown-warning-option", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode != 0:
         print(done.stdout + done.stderr, flush=True)
     return done.returncode == 0
