@@ -1,5 +1,7 @@
 #include "capture/aux_event.h"
 
+#include <fmt/core.h>
+
 #include <bit>
 
 #include "base/file.h"
@@ -113,7 +115,7 @@ Result<AuxEvent> parse_aux_event(const std::string& text, const std::string& dev
     const auto value = equals == term.npos ? 1 : parse_unsigned(term.substr(equals + 1));
     if (!value || !pmu.set(config, term.substr(0, equals), *value))
       return usage_error(name + " does not take '" + std::string(term) + "'",
-                         "Its terms are in " + devices + "/" + name + "/format.");
+                         fmt::format("Its terms are in {}/{}/format.", devices, name));
   }
   AuxEvent event{text, kind, aux_attribute(type, config), std::vector<u64>(perf::kBtsSnapshots + 1)};
   event.info[perf::kPmuType] = type;

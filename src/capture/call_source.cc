@@ -88,7 +88,7 @@ Result<> CallSource::pause_at_new_code() {
       });
     return 0;
   };
-  RW_ASSIGN(guardian_, Guardian::start(-1, continue_paused));
+  RW_ASSIGN(guardian_, Guardian::start(continue_paused));
   perf_event_attr faults = base_attribute(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS);
   faults.sample_period = 1;
   faults.exclude_kernel = 1;

@@ -10,28 +10,27 @@
 namespace rootward {
 namespace {
 
-[[noreturn]] void await_our_end(int lifeline, int kept, const std::function<int()>& last_act) {
+[[noreturn]] void await_our_end(int lifeline, const std::function<int()>& last_act) {
   sigset_t all;
   sigfillset(&all);
   ::sigprocmask(SIG_BLOCK, &all, nullptr);
   ::setsid();
   ::dup2(lifeline, STDIN_FILENO);
-  for (int fd = STDIN_FILENO + 1; fd < kept; ++fd) ::close(fd);
-  ::closefrom(std::max(kept, STDIN_FILENO) + 1);
+  ::closefrom(STDIN_FILENO + 1);
   for (char byte = 0; ::read(STDIN_FILENO, &byte, 1) > 0;) continue;
   ::_exit(last_act());
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Guardian>> Guardian::start(int kept, const std::function<int()>& last_act) {
+Result<std::unique_ptr<Guardian>> Guardian::start(const std::function<int()>& last_act) {
   int ends[2];
   if (::pipe2(ends, O_CLOEXEC) != 0) return system_error("cannot make a pipe", errno);
   std::unique_ptr<Guardian> guardian(new Guardian);
   const UniqueFd watched(ends[0]);
   guardian->lifeline_.reset(ends[1]);
   guardian->pid_ = ::fork();
-  if (guardian->pid_ == 0) await_our_end(watched.get(), kept, last_act);
+  if (guardian->pid_ == 0) await_our_end(watched.get(), last_act);
   if (guardian->pid_ < 0) return system_error("cannot start a process", errno);
   return guardian;
 }

@@ -10,9 +10,9 @@ namespace rootward {
 
 class Guardian {
  public:
-  // The process keeps no descriptor but `kept`, if that is not -1, and exits with what `last_act` gives.
+  // The process keeps none of our descriptors, and exits with what `last_act` gives.
   // To be called before any thread is started.
-  static Result<std::unique_ptr<Guardian>> start(int kept, const std::function<int()>& last_act);
+  static Result<std::unique_ptr<Guardian>> start(const std::function<int()>& last_act);
   Guardian(const Guardian&) = delete;
   ~Guardian() { let_act(); }
 

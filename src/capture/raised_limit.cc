@@ -2,11 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 
 #include "capture/kernel_settings.h"
 
@@ -18,20 +16,13 @@ int write_max_stack(u64 value) {
   return file ? write_all(file.get(), std::to_string(value)) : errno;
 }
 
-[[noreturn]] void guard_limit(int lifeline, u64 from) {
-  sigset_t all;
-  sigfillset(&all);
-  ::sigprocmask(SIG_BLOCK, &all, nullptr);
-  ::setsid();
-  ::dup2(lifeline, STDIN_FILENO);
-  ::closefrom(STDIN_FILENO + 1);
-  for (char byte = 0; ::read(STDIN_FILENO, &byte, 1) > 0;) continue;
+int restore_max_stack(u64 from) {
   // The kernel frees our events a moment after their descriptors are closed.
   for (int tries = 0; tries < 300; ++tries) {
-    if (read_sysctl(kMaxStackSysctl) == static_cast<i64>(from) || write_max_stack(from) == 0) ::_exit(0);
+    if (read_sysctl(kMaxStackSysctl) == static_cast<i64>(from) || write_max_stack(from) == 0) return 0;
     ::usleep(10'000);
   }
-  ::_exit(1);
+  return 1;
 }
 
 Error explain_raise_failure(int code, u64 from, u64 to) {
@@ -52,25 +43,13 @@ Error explain_raise_failure(int code, u64 from, u64 to) {
 
 Result<std::unique_ptr<RaisedLimit>> RaisedLimit::raise(u64 from, u64 to) {
   std::unique_ptr<RaisedLimit> raised(new RaisedLimit(from));
-  int ends[2];
-  if (::pipe2(ends, O_CLOEXEC) != 0) return system_error("cannot make a pipe", errno);
-  const UniqueFd watched(ends[0]);
-  raised->lifeline_.reset(ends[1]);
-  raised->guardian_ = ::fork();
-  if (raised->guardian_ == 0) guard_limit(watched.get(), from);
-  if (raised->guardian_ < 0) return system_error("cannot start a process", errno);
+  RW_ASSIGN(raised->guardian_, Guardian::start([from] { return restore_max_stack(from); }));
   if (const int code = write_max_stack(to); code != 0) return explain_raise_failure(code, from, to);
   return raised;
 }
 
-RaisedLimit::~RaisedLimit() { [[maybe_unused]] const Result<> restored = restore(); }
-
 Result<> RaisedLimit::restore() {
-  if (guardian_ < 0) return {};
-  lifeline_.reset();
-  int status = 0;
-  ::waitpid(std::exchange(guardian_, -1), &status, 0);
-  if (status == 0) return {};
+  if (guardian_->let_act() == 0) return {};
   return Error{
       fmt::format("{} stays raised, because another program now has call chains open", kMaxStackSysctl),
       "When it has ended, run: " + sysctl_command(kMaxStackSysctl, static_cast<i64>(from_))};

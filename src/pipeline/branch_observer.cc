@@ -35,7 +35,7 @@ class BranchObserver final : public perf::Observer {
     if (type == perf::kAuxtraceInfoRecord && !options_.branch_stack) trace_.set_info(record);
   }
 
-  void on_aux_trace(perf::AuxTrace trace) override {
+  void on_aux_trace(perf::AuxTrace&& trace) override {
     if (trace_.is_present()) trace_.add_trace(std::move(trace));
   }
 

@@ -61,7 +61,8 @@ NOINLINE void interrupt(void) {
 }
 
 static void with_handler(int flags) {
-  const stack_t stack = {(char*)malloc(64 << 20) + (1 << 20), 0, 65536};
+  char* heap = malloc(64 << 20);
+  const stack_t stack = {heap + (1 << 20), 0, 65536};
   sigaltstack(&stack, NULL);
   const struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
   sigaction(SIGUSR1, &action, NULL);

@@ -55,13 +55,15 @@ static void on_signal(int number) { sink = with_alloca(number) & 0; }
 static NOINLINE void install_handlers(void) {
   static char signal_stack[32768];
   const stack_t stack = {signal_stack, 0, sizeof signal_stack};
-  sigaltstack(&stack, NULL);
+  stack_t old_stack;
+  sigaltstack(&stack, &old_stack);
   struct sigaction action;
+  struct sigaction old;
   memset(&action, 0, sizeof action);
   action.sa_handler = on_signal;
-  sigaction(SIGUSR2, &action, NULL);
+  sigaction(SIGUSR2, &action, &old);
   action.sa_flags = SA_ONSTACK;
-  sigaction(SIGUSR1, &action, NULL);
+  sigaction(SIGUSR1, &action, &old);
 }
 
 static NOINLINE void exercise(void) {

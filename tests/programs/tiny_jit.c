@@ -46,7 +46,7 @@ int main(int count, char** arguments) {
   if (is_dump) {
     const uint32_t header[10] = {0x4a695444, 1, sizeof header};
     if (write(log_file, header, sizeof header) < 0) return 1;
-    mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, log_file, 0);
+    if (mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, log_file, 0) == MAP_FAILED) return 1;
   }
   code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memcpy(code, kLoop, sizeof kLoop);

@@ -89,7 +89,7 @@ int rw_on_probe(const __u64* registers) {
 // A program faults before it gets anywhere after a fork or an exec. Unlike a tracepoint,
 // this event is inherited, and so costs no other process anything.
 SEC("perf_event")
-int rw_on_page_fault(void* context) {
+int rw_on_page_fault(void* context __attribute__((unused))) {
   struct task_struct* task = bpf_get_current_task_btf();
   const __u32 pid = task->tgid;
   const __u64 space = (__u64)BPF_CORE_READ(task, mm) ^ BPF_CORE_READ(task, mm, start_stack);

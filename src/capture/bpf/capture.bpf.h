@@ -102,7 +102,8 @@ struct rw_stack {
   __u64 signal_end;
 };
 
-static long rw_note_area(struct task_struct* task, struct vm_area_struct* area, struct rw_thread** thread) {
+static long rw_note_area(struct task_struct* task __attribute__((unused)), struct vm_area_struct* area,
+                         struct rw_thread** thread) {
   (*thread)->area_start = area->vm_start;
   (*thread)->area_end = area->vm_end;
   return 0;
@@ -169,7 +170,7 @@ __noinline int rw_send_user_side(struct rw_capture* capture, const struct rw_sta
   const struct rw_process* process = rw_process_of(capture);
   if (!process) return 0;
   // A plan's first word is never 0.
-  if (process->cpython[0]) rw_cpython_collect(capture, process->cpython, stack->sp);
+  if (process->cpython[0]) rw_cpython_collect(capture, process->cpython);
   if (process->go[0]) rw_go_collect(capture, process->go, stack->sp);
   return 0;
 }

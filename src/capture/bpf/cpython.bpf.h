@@ -161,11 +161,13 @@ __noinline int rw_python_step(__u32 index) {
   return 0;
 }
 
-static long rw_python_next_frame(__u32 index, void* unused) { return rw_python_step(index) != 0; }
+static long rw_python_next_frame(__u32 index, void* context __attribute__((unused))) {
+  return rw_python_step(index) != 0;
+}
 
 // The interpreter keeps each thread's state under a pthread key, whether or not
 // the thread holds the GIL. The state is known by its thread id, which is the TLS base.
-static long rw_python_try_key(__u32 index, void* unused) {
+static long rw_python_try_key(__u32 index, void* context __attribute__((unused))) {
   struct rw_python_walk* walk = rw_python_walk();
   if (!walk) return 1;
   __u64 word = (index + 1) * walk->plan.key_words - 1;
@@ -176,7 +178,7 @@ static long rw_python_try_key(__u32 index, void* unused) {
   return 1;
 }
 
-static __always_inline void rw_cpython_collect(struct rw_capture* capture, const __u64* words, __u64 sp) {
+static __always_inline void rw_cpython_collect(struct rw_capture* capture, const __u64* words) {
   struct rw_python_walk* walk = rw_python_walk();
   if (!walk) return;
   const struct cpython_plan* plan = &walk->plan;

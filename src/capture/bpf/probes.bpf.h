@@ -117,7 +117,7 @@ struct {
 // Holds a new process, as it returns from its fork, until it has its uprobes. A parent that does job
 // control would take that for a suspension, and is known by what it does with SIGTSTP.
 SEC("tp_btf/sys_exit")
-int on_birth(__u64* arguments) {
+int on_birth(__u64* arguments __attribute__((unused))) {
   __u8* state = rw_state_of(bpf_get_current_pid_tgid());
   if (!state || !(*state & RW_NEWBORN)) return 0;
   *state &= ~RW_NEWBORN;

@@ -67,7 +67,7 @@ Result<> ProcessProbes::follow_children(int births) {
     for (int round = 0; round < 20; ++round, ::usleep(50'000)) ring_buffer__consume(births_.get());
     return 0;
   };
-  RW_ASSIGN(guardian_, Guardian::start(-1, let_all_go));
+  RW_ASSIGN(guardian_, Guardian::start(let_all_go));
   thread_ = std::thread([this] { serve(); });
   return {};
 }

@@ -101,6 +101,7 @@ std::vector<NamedFunction> matching_functions(const Binary& binary, const std::s
       found[symbol.address] = {symbol, std::move(name)};
   }
   std::vector<NamedFunction> functions;
+  functions.reserve(found.size());
   for (auto& [address, named] : found) functions.push_back(std::move(named));
   return functions;
 }

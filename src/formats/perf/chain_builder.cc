@@ -65,9 +65,11 @@ bool ChainBuilder::build(const Sample& sample, i32 pid, std::size_t most_words, 
       continue;
     }
     has_own_user_names_ |= kind != FrameKind::kernel;
-    for (auto line = lines.rbegin(); line != lines.rend(); ++line)
-      add(named_address(kStackEndCount + line->function, frames.function_name(line->function), kind, out),
+    for (std::size_t level = lines.size(); level-- > 0;) {
+      const FunctionId function = lines[level].function;
+      add(named_address(kStackEndCount + function, frames.function_name(function), kind, out),
           kKernelContext);
+    }
   }
 
   const StackEnd end = node == kEmptyStack ? sample.end : StackEnd::max_stack;

@@ -30,7 +30,7 @@ class Observer {
   // These two come as soon as they are read, and so ahead of the events of
   // their time. The first gets AUXTRACE_INFO, TIME_CONV, ID_INDEX and the like.
   virtual void on_tool_record(u32 /*type*/, Bytes /*record*/) {}
-  virtual void on_aux_trace(AuxTrace /*trace*/) {}
+  virtual void on_aux_trace(AuxTrace&& /*trace*/) {}
 
   // Every kernel record, in time order, before it takes effect: so AUX, ITRACE_START
   // and SWITCH, but also MMAP, COMM, EXIT and SAMPLE. `time` is 0 if it has none.

@@ -15,7 +15,7 @@ class RecordHandler {
 
   // As soon as they are read. Those that FileInfo takes in are left out.
   virtual void on_tool_record(u32 type, Bytes record) = 0;
-  virtual void on_aux_trace(AuxTrace trace) = 0;
+  virtual void on_aux_trace(AuxTrace&& trace) = 0;
 };
 
 class Reader {

@@ -69,7 +69,7 @@ class Replayer final : public RecordHandler {
     if (to_.observer != nullptr) to_.observer->on_tool_record(type, record);
   }
 
-  void on_aux_trace(AuxTrace trace) override {
+  void on_aux_trace(AuxTrace&& trace) override {
     has_aux_trace_ = true;
     if (to_.observer != nullptr) to_.observer->on_aux_trace(std::move(trace));
   }
