@@ -20,6 +20,7 @@ namespace {
 
 constexpr u64 kMillisecond = 1'000'000;
 constexpr u64 kDrainInterval = 10 * kMillisecond;
+constexpr u64 kLeisurelyDrainInterval = 50 * kMillisecond;
 constexpr u64 kOrderingMargin = 2 * kMillisecond;
 constexpr u64 kLookAroundInterval = 100 * kMillisecond;
 constexpr u64 kTimeToExit = 1000 * kMillisecond;  // For a command that was told to.
@@ -150,6 +151,7 @@ struct Session::State {
   std::unique_ptr<SideBand> side_band;
   std::vector<std::unique_ptr<Source>> sources;
   RecordQueue queue;
+  u64 drain_interval = kDrainInterval;
   u64 deadline = ~u64{0};
   bool was_signalled = false;
   std::atomic<bool> is_stopped = false;
@@ -186,6 +188,9 @@ int Session::cgroup_descriptor() const { return state_->cgroup.get(); }
 const std::vector<int>& Session::cpus() const { return state_->cpus; }
 SideBand& Session::side_band() { return *state_->side_band; }
 void Session::add(std::unique_ptr<Source> source) { state_->sources.push_back(std::move(source)); }
+void Session::set_leisurely(bool is_leisurely) {
+  state_->drain_interval = is_leisurely ? kLeisurelyDrainInterval : kDrainInterval;
+}
 void Session::stop() { state_->is_stopped = true; }
 RecordQueue& Session::queue() { return state_->queue; }
 
@@ -223,7 +228,8 @@ void Session::run() {
     }
     // A new binary may hold a runtime, whose samples are incomplete until it has been looked at.
     const bool holds_mapping = state.side_band->last_mapping_time() > now - kOrderingMargin;
-    ::poll(watched.data(), watched.size(), (holds_mapping ? kOrderingMargin : kDrainInterval) / kMillisecond);
+    const u64 wait = std::min(holds_mapping ? kOrderingMargin : state.drain_interval, state.deadline - now);
+    ::poll(watched.data(), watched.size(), static_cast<int>((wait + kMillisecond - 1) / kMillisecond));
     for (pollfd& each : watched)
       if ((each.revents & POLLHUP) != 0) each.fd = -1;
   }

@@ -41,6 +41,9 @@ class Session {
 
   void add(std::unique_ptr<Source> source);
 
+  // Whether records may wait 50 ms rather than 10, which wakes us less often. From the draining thread.
+  void set_leisurely(bool is_leisurely);
+
   // Opens every source on the target and starts it, then lets the command go.
   Result<> start();
 

@@ -1,5 +1,6 @@
 #include "pipeline/live_run.h"
 
+#include <algorithm>
 #include <ctime>
 
 #include "capture/live_process.h"
@@ -12,6 +13,21 @@ constexpr u64 kFlushInterval = 500'000'000;
 SymbolOptions for_live_processes(SymbolOptions symbols) {
   symbols.search.live = true;
   return symbols;
+}
+
+// Plain samples lose nothing by waiting, until a JIT appears, whose code may be gone by the time we look.
+void drain_at_leisure_without_jits(Session& session, const Profile& profile) {
+  const auto capture = profile.properties.find("capture");
+  const auto is_sampled = [](const Event& event) { return event.kind == EventKind::sampled; };
+  if (capture == profile.properties.end() || capture->second != "bpf" ||
+      !std::all_of(profile.events.begin(), profile.events.end(), is_sampled))
+    return;
+  session.set_leisurely(true);
+  auto& on_mapping = session.side_band().on_mapping;
+  on_mapping = [&session, others = on_mapping](const MappingEvent& mapping) {
+    if (is_anonymous(mapping.file.path)) session.set_leisurely(false);
+    if (others) others(mapping);
+  };
 }
 
 void describe_run(const Target& target, Profile& profile) {
@@ -65,6 +81,7 @@ void LiveRun::add(const Sample& sample) {
 }
 
 Result<int> LiveRun::run() {
+  if (!options_.names_at_once) drain_at_leisure_without_jits(*session_, profile_);
   RW_TRY(session_->start());
   const Result<> published = writer_ ? writer_->publish() : Result<>{};
   if (writer_ && !options_.names_at_once) {
@@ -120,7 +137,7 @@ void LiveRun::take_mishaps() {
   for (std::string& note : mishaps.notes) profile_.note(std::move(note));
   if (mishaps.lost > 0)
     profile_.note(
-        "Samples were lost because they came faster than they could be read. Sample less often (-F, -c), or "
+        "Samples were lost because they came faster than they could be read. Record at a lower rate, or "
         "fewer events.");
   if (mishaps.counters.contains("throttled"))
     profile_.note(

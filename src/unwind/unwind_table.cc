@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include "base/clock.h"
 #include "unwind/cfi_program.h"
 #include "unwind/x86_64_idioms.h"
 #include "unwind/x86_64_inference.h"
@@ -44,7 +45,17 @@ UnwindTable::UnwindTable(const Binary& binary)
 Rule UnwindTable::rule(u64 address, bool is_return) {
   if (const Rule* known = rules_.find(code_key(address, is_return))) return *known;
   const Rule compiled = compile(address, is_return);
-  return rules_[code_key(address, is_return)] = elf_.changed() ? Rule{.kind = Rule::no_binary} : compiled;
+  return rules_[code_key(address, is_return)] = has_changed() ? Rule{.kind = Rule::no_binary} : compiled;
+}
+
+// Asking takes a system call, and new addresses come in bursts.
+bool UnwindTable::has_changed() {
+  constexpr u64 kAnswerHolds = 1'000'000;
+  if (const u64 now = monotonic_now(); !has_changed_ && now - last_asked_ > kAnswerHolds) {
+    has_changed_ = elf_.changed();
+    last_asked_ = now;
+  }
+  return has_changed_;
 }
 
 const FrameRule* UnwindTable::frame_rule(u64 address, bool is_return) {
@@ -74,7 +85,9 @@ bool UnwindTable::may_be_return_address(u64 address) {
 }
 
 std::optional<Fde> UnwindTable::find_fde(u64 address) {
-  if (std::optional<Fde> fde = eh_frame_.find(address)) return fde;
+  // One new address is asked about several times over.
+  if (last_fde_ && last_fde_->start <= address && address < last_fde_->end) return last_fde_;
+  if ((last_fde_ = eh_frame_.find(address))) return last_fde_;
   if (!debug_frame_) {
     Bytes frames = elf_.section(".debug_frame").bytes;
     if (frames.empty() && binary_.debug_elf() != nullptr)
@@ -97,7 +110,8 @@ std::optional<FrameRule> UnwindTable::find_row(u64 address, bool is_return) {
 Rule UnwindTable::compile(u64 address, bool is_return) {
   // __start_context has ordinary tables, though nothing called it.
   const u64 start = function_start(address);
-  if (is_context_start(start != 0 ? start : address)) return {.kind = Rule::root};
+  if ((!is_return || start == address || start == 0) && is_context_start(start != 0 ? start : address))
+    return {.kind = Rule::root};
   if (const std::optional<FrameRule> row = find_row(address, is_return)) {
     if (View view(*this); arch_ == Arch::x86_64 && x86_64::is_entering_handler(view, address, *row))
       return {.kind = Rule::throwing};

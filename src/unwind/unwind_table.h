@@ -40,6 +40,7 @@ class UnwindTable {
   std::optional<FrameRule> find_row(u64 address, bool is_return);
   Rule compile(u64 address, bool is_return);
   Rule rule_without_tables(u64 address, bool is_return);
+  bool has_changed();
   bool is_startup_code(u64 address) const;
   bool is_context_start(u64 address) const;
 
@@ -48,6 +49,9 @@ class UnwindTable {
   const Arch arch_;
   CfiTable eh_frame_;
   std::optional<CfiTable> debug_frame_;
+  std::optional<Fde> last_fde_;
+  u64 last_asked_ = 0;
+  bool has_changed_ = false;
   FlatMap<Rule> rules_;
   FlatMap<std::shared_ptr<const FrameRule>> rows_;
 };
