@@ -212,7 +212,9 @@ def test_the_corpus_gives_the_manifests_sample_counts():
         facts = info(CORPUS / row["file"])
         assert facts["samples"] == int(row["raw_samples"]), row["file"]
         assert facts["max_depth"] >= int(row["raw_max_callchain"]) - 1, row["file"]
-        assert set(facts["counters"]) <= {"throttled", "unsupported_dumps"}, row["file"]
+        # A branch trace has gaps where its binaries are missing, as the corpus's are.
+        gaps = {"trace_gaps"} if "intel_pt" in row["file"] else set()
+        assert set(facts["counters"]) <= {"throttled", "unsupported_dumps", *gaps}, row["file"]
 
 
 @needs_corpus

@@ -82,7 +82,7 @@ def test_an_unwritable_output_is_found_before_the_command_runs(output):
     ("", "nothing to record"), ("-F 0 true", "above 0"), ("-F 9 -c 9 true", "both set the rate"),
     ("--call-graph no true", "auto, fp"), ("--call-graph dwarf,1M true", "65,528"), ("-p x", "not a process"),
     ("--for soon true", "length of time"), ("-e cpu-clock:z true", "modifier"),
-    ("-C 9999 true", "not online"), ("--stack-budget 1 true", "4K"),
+    ("-C 9999 true", "not online"), ("--stack-budget 1 true", "4 KiB"),
     ("--raise-limit true", "--call-graph fp"), ("--bogus true", "--bogus"),
     ("--user no-such-user true", "no user"), ("-a -p 1", "do not go with")])
 def test_wrong_usage(arguments, message):
@@ -120,7 +120,9 @@ def test_the_first_format_version_still_opens():
 
 def test_ctrl_c_on_a_terminal_finishes_the_file(compiled):
     terminal, line = pty.openpty()
-    command = ["setsid", "-c", ROOTWARD, "record", "--", compiled("shapes.c"), "endless"]
+    # A background job inherits an ignored SIGINT.
+    command = ["env", "--default-signal=INT", "setsid", "-c", ROOTWARD, "record", "--",
+               compiled("shapes.c"), "endless"]
     with running(*command, stdin=line) as recorder:
         await_samples("rootward.data")
         os.write(terminal, b"\x03")

@@ -38,11 +38,15 @@ const Method* Methods::find(u64 address, u64 time) {
   if (method == nullptr || time > method->known_until) {
     const u64 now = std::max(monotonic_now(), time);
     std::optional<Method> found = read(address, time);
+    const bool may_have_left =
+        method != nullptr && method->is_fleeting && unloads_.last_unloading() > method->known_until;
     // If nothing has taken its place, or the JVM has exited, the sample met the method that we know.
-    if (found && (method == nullptr || found->name != method->name || found->bytecodes != method->bytecodes ||
-                  found->bytecode_size != method->bytecode_size || found->line_table != method->line_table)) {
+    if (found && (method == nullptr || may_have_left || found->name != method->name ||
+                  found->bytecodes != method->bytecodes || found->bytecode_size != method->bytecode_size ||
+                  found->line_table != method->line_table)) {
       // One that we meet for the first time may have taken the place of one that we never met.
       found->known_from = method != nullptr ? monotonic_now() : unloads_.last_unloading();
+      found->is_fleeting |= method != nullptr;
       method = by_address_[address] = &methods_.emplace_back(std::move(*found));
     }
     if (method == nullptr) return nullptr;
@@ -73,7 +77,8 @@ std::optional<Method> Methods::read(u64 address, u64 time) {
                 .bytecodes = const_method + fields.size,
                 .bytecode_size = field<u16>(start, fields.code_size),
                 .name = holder.name + '.' + java_name(name),
-                .file = holder.file};
+                .file = holder.file,
+                .is_fleeting = holder.internal_name.find("+0x") != std::string::npos};
   // The line table follows the bytecodes, and ends itself.
   const u64 table = fields.size + method.bytecode_size;
   const u64 end = std::min<u64>(field<u32>(start, fields.words) * sizeof(u64), table + 0x10000);

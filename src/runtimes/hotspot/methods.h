@@ -16,6 +16,9 @@ struct Method {
   std::string file;
   std::string line_table;
 
+  // Its class is hidden, or took another's place: it may be unloaded and back again between two reads.
+  bool is_fleeting = false;
+
   // It is the method at `address` for the samples between these times.
   u64 known_from = 0;
   u64 known_until = 0;
