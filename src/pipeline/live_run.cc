@@ -101,7 +101,7 @@ Result<int> LiveRun::run() {
     failure->remedy += " What was written until then can be read.";
     return *failure;
   }
-  RW_TRY(published);
+  if (!published) return published.error();
   return status;
 }
 

@@ -203,6 +203,7 @@ def test_user_and_the_owner_under_sudo():
     assert os.stat("rootward.data").st_uid == 65534
 
 
+@pytest.mark.starves_sanitizers
 def test_too_few_descriptors_are_explained():
     events = "cpu-clock,task-clock,faults,minor-faults,major-faults,alignment-faults,emulation-faults"
     limit = 12 + 3 * os.cpu_count()
