@@ -26,7 +26,8 @@ export class App extends Store {
   }
 
   isDark(): boolean {
-    return this.chosenDark ?? this.prefersDark.matches;
+    // Asking the list that we listen to would swallow a change that it has not announced yet.
+    return this.chosenDark ?? matchMedia(this.prefersDark.media).matches;
   }
 
   switchTheme(): void {

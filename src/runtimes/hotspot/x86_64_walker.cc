@@ -152,6 +152,13 @@ std::optional<Walker::Position> Walker::step_interrupted(const Registers& regist
     return step_interpreted(at, &registers);
   if (at.pc == blob->deopt_handlers[0] || at.pc == blob->deopt_handlers[1])
     return step_deoptimized(*blob, at);
+  // The handler pushes its own address, by a call to its second instruction or directly, and then jumps away.
+  constexpr u64 kLongestHandler = 24;
+  constexpr u64 kCallLength = 5;
+  for (const u64 handler : blob->deopt_handlers)
+    if (u64 top = 0;
+        at.pc - handler < kLongestHandler && memory_->read(at.sp, top) && top - handler <= kCallLength)
+      return step_deoptimized(*blob, {at.pc, at.sp + 8, at.fp});
   return step_undescribed(*blob, registers, true);
 }
 
