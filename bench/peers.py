@@ -13,14 +13,18 @@ from measure import measure
 Stacks = Counter[tuple[str, ...]]
 
 ROOTS = {"_start", "clone", "clone3", "__clone", "__clone3", "__GI___clone", "__GI___clone3",
-         "_dl_start_user", "__libc_start_call_main", "start_thread",
+         "_dl_start_user", "__libc_start_call_main", "start_thread", "_dl_start",
          *(f"runtime.{name}" for name in ("goexit", "mstart", "mcall", "morestack", "rt0_go", "clone"))}
 
 
 def whole_percent(stacks: Stacks) -> float:
-    """The share of samples that have a thread's first function among their two outermost frames."""
+    """The share of samples that have a thread's first function among their two outermost frames.
+
+    A stripped program's _start has no name, so the function that it calls counts too.
+    """
     whole = sum(count for stack, count in stacks.items()
-                if any(name.removesuffix(".abi0") in ROOTS for name in stack[:2]))
+                if any(name.removesuffix(".abi0") in ROOTS or name.startswith("__libc_start_main")
+                       for name in stack[:2]))
     return 100 * whole / max(1, stacks.total())
 
 

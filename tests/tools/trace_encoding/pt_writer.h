@@ -79,7 +79,11 @@ class PtWriter {
 
  private:
   void put(const pt_packet& packet) {
-    if (bits_ > 0 && packet.type != ppt_tnt_8) flush_bits();
+    if (bits_ > 0) flush_bits();
+    encode(packet);
+  }
+
+  void encode(const pt_packet& packet) {
     pt_enc_sync_set(encoder_, 0);
     const int size = pt_enc_next(encoder_, &packet);
     if (size < 0) std::abort();
@@ -88,7 +92,7 @@ class PtWriter {
   }
 
   void flush_bits() {
-    put({.type = ppt_tnt_8, .payload = {.tnt = {std::exchange(bits_, 0), std::exchange(taken_, 0)}}});
+    encode({.type = ppt_tnt_8, .payload = {.tnt = {std::exchange(bits_, 0), std::exchange(taken_, 0)}}});
   }
 
   void put_bit(bool taken) {
