@@ -3,11 +3,16 @@ project(rootward VERSION 0.1.0 LANGUAGES CXX)
 
 option(ROOTWARD_TESTS "Build the unit tests and microbenchmarks" OFF)
 option(ROOTWARD_SANITIZE "Build with ASan and UBSan" OFF)
+option(ROOTWARD_FUZZ "Build the fuzzers; needs clang and ROOTWARD_SANITIZE" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The same objects make the program and the shared library, which exports only its public headers.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
@@ -23,6 +28,10 @@ if(ROOTWARD_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
   # A unity file includes its sources, and GCC then takes them for headers.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endif()
+
+if(ROOTWARD_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 include(cmake/Dependencies.cmake)
@@ -43,4 +52,7 @@ install(TARGETS rootward)
 
 if(ROOTWARD_TESTS)
   include(cmake/Tests.cmake)
+endif()
+if(ROOTWARD_FUZZ)
+  include(cmake/Fuzzers.cmake)
 endif()
