@@ -7,7 +7,8 @@ foreach(source ${bpf_sources})
   add_custom_command(
     OUTPUT ${object}
     COMMAND ${ROOTWARD_CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -D__${CMAKE_SYSTEM_PROCESSOR}__
-            -I${PROJECT_SOURCE_DIR}/src -I/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+            -I${PROJECT_SOURCE_DIR}/src -I${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+            -idirafter ${CMAKE_SYSROOT}/usr/include
             -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -MD -MF ${object}.d -c ${source} -o ${object}
     DEPENDS ${source}
     DEPFILE ${object}.d

@@ -1,9 +1,11 @@
 # The names and numbers of the system calls, from the kernel's headers.
 execute_process(
-  COMMAND ${CMAKE_CXX_COMPILER} -E -dM -x c++ -include asm/unistd.h /dev/null
+  COMMAND ${CMAKE_CXX_COMPILER} --sysroot=${CMAKE_SYSROOT}/ -E -dM -x c++ -include asm/unistd.h /dev/null
   OUTPUT_VARIABLE unistd_macros
   COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "#define __NR_[a-z0-9_]+" syscall_rows "${unistd_macros}")
+# The generic table, which aarch64 uses, also has two numbers that are no calls.
+list(FILTER syscall_rows EXCLUDE REGEX "__NR_(syscalls|arch_specific_syscall)$")
 list(SORT syscall_rows)
 list(TRANSFORM syscall_rows REPLACE "#define __NR_(.+)" "{\"\\1\", __NR_\\1},")
 list(JOIN syscall_rows "\n" syscall_rows)

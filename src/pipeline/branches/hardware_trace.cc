@@ -189,6 +189,9 @@ bool HardwareTrace::map_early(i32 pid, u64 address, Resolver& resolver) const {
 void HardwareTrace::decode(Resolver& resolver, Profile& profile, SampleSink& sink) {
   if (kind_ != kIntelPt && kind_ != kIntelBts)
     return profile.note("The file has a hardware trace that is neither Intel PT nor BTS, which is left out.");
+  if (kind_ == kIntelPt && !can_decode_pt())
+    return profile.note(
+        "The file's Intel PT trace is left out, since this build has no libipt. Read it on x86-64.");
   const PtSettings settings = pt_settings();
   has_times_ = settings.clock.has_value();
   adapt_period(settings, profile);

@@ -1,5 +1,7 @@
 #include "pipeline/branches/intel_pt.h"
 
+#if __has_include(<intel-pt.h>)
+
 #include <intel-pt.h>
 
 #include <array>
@@ -311,9 +313,23 @@ class PtDecoder final : public TraceDecoder {
 
 }  // namespace
 
+bool can_decode_pt() { return true; }
+
 std::unique_ptr<TraceDecoder> make_pt_decoder(AuxQueue& queue, Follower& follower,
                                               const PtSettings& settings) {
   return std::make_unique<PtDecoder>(queue, follower, settings);
 }
 
 }  // namespace rootward::branches
+
+#else
+
+namespace rootward::branches {
+
+bool can_decode_pt() { return false; }
+
+std::unique_ptr<TraceDecoder> make_pt_decoder(AuxQueue&, Follower&, const PtSettings&) { return nullptr; }
+
+}  // namespace rootward::branches
+
+#endif

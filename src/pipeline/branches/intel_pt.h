@@ -26,6 +26,9 @@ struct PtSettings {
   u8 nominal_ratio = 0;
 };
 
+// False in a build without libipt, where make_pt_decoder() gives null.
+bool can_decode_pt();
+
 std::unique_ptr<TraceDecoder> make_pt_decoder(AuxQueue& queue, Follower& follower,
                                               const PtSettings& settings);
 

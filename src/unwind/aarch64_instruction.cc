@@ -1,0 +1,195 @@
+#include "unwind/aarch64_instruction.h"
+
+namespace rootward::aarch64 {
+namespace {
+
+// What register 31 means depends on the operand.
+enum class Top : u8 { is_zero, is_sp };
+
+class Decoder {
+ public:
+  explicit Decoder(Instruction& instruction) : out_(instruction), word_(instruction.word) {}
+
+  void decode() {
+    if (word_ >> 16 == 0)
+      out_.kind = Instruction::trap;
+    else if (is(0x1c000000, 0x10000000))
+      immediate_arithmetic();
+    else if (is(0x1c000000, 0x14000000))
+      branch_or_system();
+    else if (is(0x0a000000, 0x08000000))
+      memory();
+    else if (is(0x0e000000, 0x0a000000))
+      register_arithmetic();
+    else if (is(0x0e000000, 0x0e000000))
+      floating_point();
+    else
+      scalable_vector();
+  }
+
+ private:
+  bool is(u32 mask, u32 value) const { return (word_ & mask) == value; }
+  bool bit(int at) const { return (word_ >> at & 1) != 0; }
+  u32 field(int at, int width) const { return word_ >> at & ((1U << width) - 1); }
+  i64 signed_field(int at, int width) const {
+    return static_cast<i32>(word_ << (32 - at - width)) >> (32 - width);
+  }
+
+  u8 name(int at, Top top = Top::is_zero) const {
+    return field(at, 5) == sp && top == Top::is_zero ? Instruction::kNone : field(at, 5);
+  }
+
+  u8 write(u8 number) {
+    if (number != Instruction::kNone) out_.written |= 1U << number;
+    return number;
+  }
+
+  void set(Instruction::Kind kind, u8 base, i64 immediate) {
+    out_.kind = kind;
+    out_.base = base;
+    out_.immediate = immediate;
+  }
+
+  void immediate_arithmetic() {
+    const u32 group = field(23, 3);
+    const bool is_sum = group == 2;
+    const bool may_name_sp =
+        (is_sum && !bit(29)) || (group == 3 && !bit(22)) || (group == 4 && field(29, 2) != 3);
+    out_.first = write(name(0, may_name_sp ? Top::is_sp : Top::is_zero));
+    if (is_sum && bit(31)) {
+      const i64 amount = i64{field(10, 12)} << (bit(22) ? 12 : 0);
+      set(Instruction::add, name(5, Top::is_sp), bit(30) ? -amount : amount);
+    } else if (group == 5 && !bit(29)) {
+      const u64 shifted = u64{field(5, 16)} << (16 * field(21, 2));
+      const u64 value = bit(30) ? shifted : ~shifted;
+      set(Instruction::constant, Instruction::kNone, static_cast<i64>(bit(31) ? value : value & 0xffffffff));
+    }
+  }
+
+  void register_arithmetic() {
+    // Conditional comparisons and the like have flags where others name a register.
+    if (is(0x1fe00000, 0x1a400000) || (is(0x3fe00000, 0x3a000000) && field(10, 6) != 0)) return;
+    const bool is_extended_sum = is(0x1f200000, 0x0b200000);
+    const bool may_name_sp = (is_extended_sum && !bit(29)) || is(0xffe0fc00, 0x9ac01000);
+    out_.first = write(name(0, may_name_sp ? Top::is_sp : Top::is_zero));
+    if (is(0xffe0ffe0, 0xaa0003e0)) {
+      set(name(16) == Instruction::kNone ? Instruction::constant : Instruction::add, name(16), 0);
+    } else if (is(0xbfe0fc00, 0x8b206000) || is(0xbfe0fc00, 0x8b000000)) {
+      set(Instruction::add_register, name(5, is_extended_sum ? Top::is_sp : Top::is_zero), bit(30) ? -1 : 1);
+      out_.second = name(16);
+    }
+  }
+
+  void branch_or_system() {
+    if (is(0x7c000000, 0x14000000)) {
+      set(bit(31) ? Instruction::call : Instruction::jump, Instruction::kNone, signed_field(0, 26) * 4);
+    } else if (is(0x7e000000, 0x34000000)) {
+      set(Instruction::conditional, name(0), signed_field(5, 19) * 4);
+    } else if (is(0x7e000000, 0x36000000)) {
+      set(Instruction::conditional, name(0), signed_field(5, 14) * 4);
+    } else if (is(0xff000000, 0x54000000)) {
+      set(field(1, 3) == 7 ? Instruction::jump : Instruction::conditional, Instruction::kNone,
+          signed_field(5, 19) * 4);
+    } else if (is(0xfe000000, 0xd6000000)) {
+      constexpr Instruction::Kind kKinds[] = {Instruction::indirect_jump, Instruction::indirect_call,
+                                              Instruction::ret, Instruction::trap};
+      // retaa and retab name no register.
+      set(kKinds[std::min(field(21, 3), 3U)], field(21, 4) == 2 && bit(11) ? u8{lr} : name(5), 0);
+    } else if (is(0xff000000, 0xd4000000)) {
+      out_.kind = is(0xffe0001f, 0xd4000001) ? Instruction::system_call : Instruction::trap;
+      if (out_.kind == Instruction::system_call) write(0);
+    } else if (is(0xfffff01f, 0xd503201f)) {
+      out_.kind = Instruction::hint;
+    } else if (is(0xffe00000, 0xd5200000)) {
+      write(name(0));
+    }
+    if (out_.is_call()) write(lr);
+  }
+
+  // `indexing` is 1 if the base moves after the access, and 3 if before.
+  void transfer(bool loads, u8 size, bool is_whole_register, i64 offset, u32 indexing) {
+    set(loads ? Instruction::load : Instruction::store, name(5, Top::is_sp), indexing == 1 ? 0 : offset);
+    out_.size = size;
+    if (is_whole_register) out_.first = name(0);
+    if (is_whole_register && out_.is_pair) out_.second = name(10);
+    if (loads && !bit(26)) write(name(0));
+    if (loads && !bit(26) && out_.is_pair) write(name(10));
+    if (indexing % 2 == 0) return;
+    out_.writeback = offset;
+    write(out_.base);
+  }
+
+  void memory() {
+    const bool is_vector = bit(26);
+    if (is(0x38000000, 0x28000000)) {
+      const bool stores_tag = !is_vector && field(30, 2) == 1 && !bit(22);
+      const u8 size = is_vector ? 4 << field(30, 2) : bit(31) || stores_tag ? 8 : 4;
+      out_.is_pair = true;
+      return transfer(bit(22), size, !is_vector && size == 8, signed_field(15, 7) * (stores_tag ? 16 : size),
+                      field(23, 2));
+    }
+    if (!is(0x38000000, 0x38000000)) return other_memory();
+    const bool is_prefetch = !is_vector && field(30, 2) == 3 && field(22, 2) == 2;
+    const bool loads = is_vector ? bit(22) : field(22, 2) != 0;
+    const u8 size = is_vector && bit(23) ? 16 : 1 << field(30, 2);
+    if (bit(24) || !bit(21)) {
+      if (!is_prefetch)
+        transfer(loads, size, !is_vector && size == 8,
+                 bit(24) ? i64{field(10, 12)} * size : signed_field(12, 9), bit(24) ? 0 : field(10, 2));
+    } else if (field(10, 2) != 2) {  // An atomic operation, or a load through a signed pointer.
+      write(name(0));
+      if (field(10, 2) == 3) write(name(5, Top::is_sp));
+    } else if (loads && !is_vector && !is_prefetch) {
+      write(name(0));
+    }
+  }
+
+  void other_memory() {
+    if (is(0x3f000000, 0x08000000)) {  // Exclusive or ordered, or a compare and swap.
+      const bool swaps = bit(21) && (bit(23) || !bit(31));
+      if (swaps || (!bit(22) && !bit(23))) write(name(16));
+      if (swaps && !bit(23) && field(16, 5) < lr) write(name(16) + 1);
+      if (!swaps && bit(22)) write(name(0));
+      if (!swaps && bit(22) && bit(21)) write(name(10));
+    } else if (is(0xbe000000, 0x0c000000)) {  // Of vector structures.
+      if (bit(23)) write(name(5, Top::is_sp));
+    } else if (is(0x3f000000, 0x18000000)) {  // A literal.
+      if (field(30, 2) != 3) write(name(0));
+    } else if (is(0xff200000, 0xd9200000)) {  // Of memory tags.
+      if (bit(10)) write(name(5, Top::is_sp));
+      if (field(10, 2) == 0 && bit(22)) write(name(0));
+    } else if (is(0x3f200c00, 0x19000000)) {
+      if (field(22, 2) != 0) write(name(0));
+    } else if (is(0x3b200c00, 0x19000400)) {  // The steps of memcpy and memset.
+      for (const int at : {0, 5, 16}) write(name(at));
+    }
+  }
+
+  // Only conversions and moves of an element have a general register as their result.
+  void floating_point() {
+    const bool converts = is(0x5f20fc00, 0x1e200000) || is(0x5f200000, 0x1e000000);
+    const u32 operation = field(16, 3);
+    if ((converts && operation != 2 && operation != 3 && operation != 7) || is(0xbfe0ec00, 0x0e002c00))
+      write(name(0));
+  }
+
+  void scalable_vector() {
+    if (is(0xffa0f000, 0x04205000))  // addvl and addpl.
+      write(name(0, Top::is_sp));
+    else if (is(0xfffff000, 0x04bf5000) || is(0xff20e000, 0x0420e000) || is(0xff3fc000, 0x25208000) ||
+             is(0xff388800, 0x25288800) || is(0xff2ee000, 0x0520a000))  // Lengths, counts and last elements.
+      write(name(0));
+  }
+
+  Instruction& out_;
+  const u32 word_;
+};
+
+}  // namespace
+
+Instruction::Instruction(u32 bits) : word(bits) { Decoder(*this).decode(); }
+
+Instruction::Instruction(Bytes code)
+    : Instruction(code.size() >= kInstructionSize ? rootward::load<u32>(code.data()) : 0) {}
+
+}  // namespace rootward::aarch64
