@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(rootward VERSION 0.1.0 LANGUAGES CXX)
+project(rootward VERSION 0.1.0 DESCRIPTION "Profiler and tracer that records every call stack whole" LANGUAGES CXX)
 
 option(ROOTWARD_TESTS "Build the unit tests and microbenchmarks" OFF)
 option(ROOTWARD_SANITIZE "Build with ASan and UBSan" OFF)
@@ -48,10 +48,22 @@ target_link_libraries(rootward PRIVATE ${ROOTWARD_LAYERS})
 set_source_files_properties(src/cli/main.cc PROPERTIES
   COMPILE_DEFINITIONS ROOTWARD_VERSION="${PROJECT_VERSION}"
   SKIP_UNITY_BUILD_INCLUSION ON)
-install(TARGETS rootward)
+foreach(shell bash zsh fish)
+  rootward_embed(rootward ${shell}_completion ${PROJECT_SOURCE_DIR}/packaging/completions/rootward.${shell})
+endforeach()
 
+# The public API, which the program does not use.
+rootward_layer(library)
+target_include_directories(rootward_library PRIVATE include)
+target_compile_definitions(rootward_library PRIVATE ROOTWARD_LIBRARY_SOURCE ROOTWARD_VERSION="${PROJECT_VERSION}")
+
+if(NOT ROOTWARD_SANITIZE)
+  include(cmake/Install.cmake)
+  include(cmake/Package.cmake)
+endif()
 if(ROOTWARD_TESTS)
   include(cmake/Tests.cmake)
+  target_include_directories(library_test PRIVATE include)
 endif()
 if(ROOTWARD_FUZZ)
   include(cmake/Fuzzers.cmake)

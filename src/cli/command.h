@@ -34,6 +34,9 @@ class Arguments {
   // The heading in the help for the options declared next.
   virtual void group(const std::string& heading) = 0;
 
+  // Values for a shell to offer for the option declared last. Its `meta` tells the rest: see synopsis.h.
+  virtual void suggest(const std::vector<std::string>& /*values*/) {}
+
   void text(const std::string& names, const std::string& meta, std::string& target, const std::string& help);
   void texts(const std::string& names, const std::string& meta, std::vector<std::string>& target,
              const std::string& help);

@@ -1,5 +1,6 @@
 // Parses the command line and runs one command. The only file that includes CLI11.
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -8,6 +9,8 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/man_pages.h"
+#include "cli/synopsis.h"
 
 namespace rootward {
 namespace {
@@ -92,13 +95,11 @@ class Cli11Arguments final : public Arguments {
 };
 
 void print_commands(std::FILE* stream) {
-  std::vector<CommandEntry> entries = command_entries();
-  std::sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
   fmt::print(stream, "Rootward: every call stack, whole.\nUsage: rootward COMMAND [OPTIONS]\n\nCommands:\n");
-  for (const CommandEntry& entry : entries) fmt::print(stream, "  {:<8} {}\n", entry.name, entry.summary);
-  fmt::print(stream,
-             "\nExamples:\n  rootward flame -- make -j8\n  rootward record -p 1234 --for 30s\n"
-             "  rootward report perf.data\n  rootward record --help\n");
+  for (const Synopsis& command : synopses())
+    fmt::print(stream, "  {:<11} {}\n", command.name, command.summary);
+  fmt::print(stream, "\nExamples:\n");
+  for (const char* example : kFirstExamples) fmt::print(stream, "  {}\n", example);
 }
 
 Result<int> dispatch(std::vector<std::string> words) {
@@ -116,6 +117,11 @@ Result<int> dispatch(std::vector<std::string> words) {
     fmt::print("rootward {}\n", ROOTWARD_VERSION);
     return 0;
   }
+  // For the build, which installs them.
+  if (name == "--write-man-pages" && words.size() == 2) {
+    RW_TRY(write_man_pages(words[1], ROOTWARD_VERSION));
+    return 0;
+  }
   for (const CommandEntry& entry : command_entries()) {
     if (entry.name != name) continue;
     const std::unique_ptr<Command> command = entry.make();
@@ -127,11 +133,27 @@ Result<int> dispatch(std::vector<std::string> words) {
   return usage_error("unknown command '" + name + "'", "'rootward --help' lists the commands.");
 }
 
+// An exception that no frame catches, on any thread. A recording is readable up to its last chunk.
+[[noreturn]] void end_on_exception() {
+  try {
+    if (std::current_exception()) throw;
+  } catch (const std::bad_alloc&) {
+    std::fputs("rootward: error: out of memory\n  Raise the memory limit, or work on a smaller profile.\n", stderr);
+    ::_exit(1);
+  } catch (const std::exception& exception) {
+    print_error({exception.what()});
+    ::_exit(1);
+  } catch (...) {
+  }
+  std::abort();
+}
+
 }  // namespace
 }  // namespace rootward
 
 int main(int argc, char** argv) {
   using namespace rootward;
+  std::set_terminate(end_on_exception);
   try {
     const Result<int> status = dispatch({argv + 1, argv + argc});
     if (status) return *status;
