@@ -28,13 +28,13 @@ build_arm64() {
 
 # test_arm64 [--short] [ARGUMENT...]: the arguments go to pytest.
 test_arm64() {
-  local selection='arm64 or arm64_long' targets=(rootward step_oracle)
+  local selection='arm64 or arm64_long' targets=(rootward step_oracle unit_tests)
   if [ "${1:-}" = --short ]; then
     shift
     selection='arm64 and not arm64_long'
     targets=(rootward)
   fi
-  build rootward
+  build rootward compare_rules
   build_arm64 --for-tests "${targets[@]}"
   $python -m pytest -q -m "$selection" "$@"
 }

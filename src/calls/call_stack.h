@@ -72,7 +72,7 @@ class CallStack {
   void commit_transaction();
   void abort_transaction();
 
-  // `stack_pointer` is the address of the call's return address. A tail call shares its caller's.
+  // `stack_pointer` is that at the function's entry. A tail call shares its caller's.
   void enter(u64 time, FrameId function, u64 stack_pointer, bool is_tail_call = false);
   void leave(u64 time, FrameId function, u64 stack_pointer);
 

@@ -1,6 +1,5 @@
 #include "calls/probe_plan.h"
 
-#include <Zydis/Register.h>
 #include <elf.h>
 #include <fnmatch.h>
 
@@ -10,18 +9,18 @@
 
 #include "binary/demangle.h"
 #include "binary/plt.h"
-#include "calls/flow.h"
 #include "unwind/unwind_table.h"
 
 namespace rootward::calls {
 namespace {
 
-using x86_64::Instruction;
-
 // Functions that end by loading another frame's stack pointer, or that call one that does.
-constexpr std::string_view kUnwinders[] = {"_Unwind_RaiseException", "_Unwind_Resume", "_Unwind_ForcedUnwind",
+constexpr std::string_view kUnwinders[] = {"_Unwind_RaiseException",
+                                           "_Unwind_Resume",
+                                           "_Unwind_ForcedUnwind",
                                            "_Unwind_Resume_or_Rethrow",
-                                           "__libunwind_Registers_x86_64_jumpto"};
+                                           "__libunwind_Registers_x86_64_jumpto",
+                                           "__libunwind_Registers_arm64_jumpto"};
 constexpr std::string_view kLongJumps[] = {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"};
 constexpr std::string_view kFiberSwitches[] = {"swapcontext", "jump_fcontext"};
 
@@ -40,40 +39,9 @@ std::optional<std::string> glob_for_file(const std::string& glob, std::string_vi
   return fnmatch(files.c_str(), file.c_str(), 0) == 0 ? std::optional(glob.substr(colon + 1)) : std::nullopt;
 }
 
-// The kernel refuses these prefixes, and some versions take an AVX-512 opcode for a jump and emulate that.
-bool can_bear_probe(const Instruction& instruction) {
-  for (unsigned i = 0; i < instruction.raw.prefix_count; ++i)
-    if (std::string_view("\x26\x2e\x36\x3e\xf0").find(static_cast<char>(instruction.raw.prefixes[i].value)) !=
-        std::string_view::npos)
-      return false;
-  const ZydisInstructionCategory category = instruction.meta.category;
-  return instruction.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && category != ZYDIS_CATEGORY_INTERRUPT &&
-         category != ZYDIS_CATEGORY_IO && category != ZYDIS_CATEGORY_IOSTRINGOP &&
-         instruction.mnemonic != ZYDIS_MNEMONIC_UD2 &&
-         (instruction.attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) == 0;
-}
-
-bool loads_stack_pointer(const Instruction& instruction) {
-  const auto is = [&](int operand, ZydisRegister name) {
-    return instruction.operands[operand].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-           instruction.operands[operand].reg.value == name;
-  };
-  return instruction.mnemonic == ZYDIS_MNEMONIC_MOV && is(0, ZYDIS_REGISTER_RSP) &&
-         !is(1, ZYDIS_REGISTER_RBP);
-}
-
-u8 operand_register(ZydisRegister name) {
-  if (name == ZYDIS_REGISTER_RIP) return Operand::kProbeAddress;
-  return ZydisRegisterGetClass(name) == ZYDIS_REGCLASS_GPR64 ? ZydisRegisterGetId(name) : Operand::kNone;
-}
-
-Operand target_operand(const Instruction& jump) {
-  const ZydisDecodedOperand& target = jump.operands[0];
-  if (target.type == ZYDIS_OPERAND_TYPE_REGISTER) return {operand_register(target.reg.value)};
-  const i64 displacement = target.mem.disp.value + (target.mem.base == ZYDIS_REGISTER_RIP ? jump.length : 0);
-  return {operand_register(target.mem.base), operand_register(target.mem.index),
-          static_cast<u8>(std::countr_zero(std::max<unsigned>(target.mem.scale, 1))), true,
-          static_cast<i32>(displacement)};
+std::optional<ProbeSite> site_at(const ElfFile& elf, u64 address) {
+  return (elf.arch() == Arch::aarch64 ? aarch64_probe_site : x86_64_probe_site)(elf.bytes_at(address),
+                                                                                address);
 }
 
 class Planner {
@@ -84,11 +52,25 @@ class Planner {
   bool add_function(const ElfSymbol& symbol) {
     const auto function = std::make_shared<ProbedFunction>(
         ProbedFunction{symbol.name, symbol.address, 0, {{symbol.address, symbol.address + symbol.size}}});
-    if (!find_entry(*function) || !find_parts(*function)) return false;
+    Body body;
+    if (!find_entry(*function) || !find_parts(*function, body)) return false;
+    std::vector<Probe> exits;
+    for (const auto& [address, site] : body.sites) {
+      std::optional<Probe> exit = exit_at(*function, address, site);
+      if (!exit) continue;
+      if (site.can_bear_probe || move_back(*exit, body))
+        exits.push_back(*exit);
+      else if (exit->exit == Probe::ret && elf_.arch() == Arch::aarch64)
+        return false;
+    }
     probe_at(function->entry, function).enters = true;
-    for (const auto& [start, end] : function->parts)
-      sweep(start, end,
-            [&](u64 address, const Instruction& instruction) { add_exit(function, address, instruction); });
+    for (Probe& exit : exits) {
+      Probe& probe = probe_at(exit.address, function);
+      exit.function = probe.function;
+      exit.enters = probe.enters;
+      exit.transfer = probe.transfer;
+      probe = std::move(exit);
+    }
     return true;
   }
 
@@ -101,18 +83,17 @@ class Planner {
   void add_landings(const ElfSymbol& symbol, Probe::Transfer transfer, bool in_callees = false) {
     std::vector<std::pair<u64, u64>> bodies = {{symbol.address, symbol.address + symbol.size}};
     if (in_callees) {
-      sweep(symbol.address, symbol.address + symbol.size, [&](u64 address, const Instruction& instruction) {
-        if (flow_of(instruction) == Flow::call)
-          bodies.push_back(extent_of(direct_target(instruction, address)));
+      sweep(symbol.address, symbol.address + symbol.size, [&](u64 /*address*/, const ProbeSite& site) {
+        if (site.flow == Flow::call) bodies.push_back(extent_of(site.target));
       });
     }
     for (const auto& [start, end] : bodies) {
       bool has_switched = false;
-      sweep(start, end, [&](u64 address, const Instruction& instruction) {
-        const Flow flow = flow_of(instruction);
-        if (has_switched && (flow == Flow::indirect_jump || flow == Flow::ret) && can_bear_probe(instruction))
+      sweep(start, end, [&](u64 address, const ProbeSite& site) {
+        if (has_switched && (site.flow == Flow::indirect_jump || site.flow == Flow::ret) &&
+            site.can_bear_probe)
           probe_at(address, nullptr).transfer = transfer;
-        has_switched = !instruction.ends_path() && (has_switched || loads_stack_pointer(instruction));
+        has_switched = !site.ends_path && (has_switched || site.loads_stack_pointer);
       });
     }
   }
@@ -125,14 +106,17 @@ class Planner {
   }
 
  private:
+  // A function's instructions, and where its jumps lead.
+  struct Body {
+    std::map<u64, ProbeSite> sites;
+    std::set<u64> targets;
+  };
+
   // False unless the bytes are instructions up to exactly `end`.
   template <class Visit>
   bool sweep(u64 start, u64 end, Visit visit) const {
-    Bytes code = elf_.bytes_at(start);
-    Instruction instruction;
-    for (; start < end && instruction.decode(code);
-         start += instruction.length, code = code.subspan(instruction.length))
-      visit(start, instruction);
+    for (std::optional<ProbeSite> site; start < end && (site = site_at(elf_, start)); start += site->length)
+      visit(start, *site);
     return start == end;
   }
 
@@ -142,9 +126,9 @@ class Planner {
       return {symbol->address, symbol->address + symbol->size};
     const u64 start = unwind_.function_start(address);
     u64 end = start;
-    Instruction instruction;
-    while (start != 0 && unwind_.function_start(end) == start && instruction.decode(elf_.bytes_at(end)))
-      end += instruction.length;
+    for (std::optional<ProbeSite> site;
+         start != 0 && unwind_.function_start(end) == start && (site = site_at(elf_, end));)
+      end += site->length;
     return {start, end};
   }
 
@@ -152,17 +136,17 @@ class Planner {
   bool has_frame_at(u64 address) {
     const Rule rule = unwind_.rule(address, false);
     return (rule.flags & Rule::inferred) == 0 &&
-           (rule.kind == Rule::from_fp || (rule.kind == Rule::from_sp && rule.cfa_offset > 8));
+           (rule.kind == Rule::from_fp ||
+            (rule.kind == Rule::from_sp && rule.cfa_offset > abi_of(elf_.arch()).call_pushes));
   }
 
   // What cannot bear a probe is never a push or a branch, so the stack pointer is still the same after it.
   bool find_entry(ProbedFunction& function) const {
-    Instruction instruction;
-    for (function.entry = function.start; function.contains(function.entry);
-         function.entry += instruction.length) {
-      if (!instruction.decode(elf_.bytes_at(function.entry))) return false;
-      if (can_bear_probe(instruction)) return true;
-      if (flow_of(instruction) != Flow::none) return false;
+    for (function.entry = function.start; function.contains(function.entry);) {
+      const std::optional<ProbeSite> site = site_at(elf_, function.entry);
+      if (site && site->can_bear_probe) return true;
+      if (!site || site->flow != Flow::none || site->bars_probes_after) return false;
+      function.entry += site->length;
     }
     return false;
   }
@@ -174,49 +158,72 @@ class Planner {
   }
 
   // False if the function may hold data, in which a probe would do harm.
-  bool find_parts(ProbedFunction& function) {
+  bool find_parts(ProbedFunction& function, Body& body) {
     std::set<u64> instructions;
-    std::vector<u64> targets;
     for (std::size_t part = 0; part < function.parts.size(); ++part) {
       const auto [start, end] = function.parts[part];
-      const bool is_code = sweep(start, end, [&](u64 address, const Instruction& instruction) {
+      const bool is_code = sweep(start, end, [&](u64 address, const ProbeSite& site) {
+        body.sites.emplace(address, site);
         instructions.insert(address);
-        // glibc jumps over a lock prefix while there is one thread.
-        if ((instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0) instructions.insert(address + 1);
-        if (const Flow flow = flow_of(instruction); flow != Flow::jump && flow != Flow::conditional) return;
-        const u64 target = targets.emplace_back(direct_target(instruction, address));
-        if (!function.contains(target) && function.parts.size() < kMostParts && is_own_part(address, target))
-          function.parts.push_back(extent_of(target));
+        if (site.has_optional_prefix) instructions.insert(address + 1);
+        if (site.flow != Flow::jump && site.flow != Flow::conditional) return;
+        body.targets.insert(site.target);
+        if (!function.contains(site.target) && function.parts.size() < kMostParts &&
+            is_own_part(address, site.target))
+          function.parts.push_back(extent_of(site.target));
       });
       if (!is_code) return false;
     }
-    return std::all_of(targets.begin(), targets.end(), [&](u64 target) {
-      return !function.contains(target) || instructions.contains(target);
-    });
+    return leave_out_literals(function, body) &&
+           std::all_of(body.targets.begin(), body.targets.end(), [&](u64 target) {
+             return !function.contains(target) || instructions.contains(target);
+           });
   }
 
-  void add_exit(const std::shared_ptr<ProbedFunction>& function, u64 address,
-                const Instruction& instruction) {
-    const Flow flow = flow_of(instruction);
-    if (!can_bear_probe(instruction)) return;
-    if (flow == Flow::ret) probe_at(address, function).exit = Probe::ret;
-    if (flow == Flow::indirect_jump && instruction.mnemonic == ZYDIS_MNEMONIC_JMP && !has_frame_at(address)) {
-      Probe& probe = probe_at(address, function);
-      probe.exit = Probe::indirect_jump;
-      probe.operand = target_operand(instruction);
+  // False if it takes an address in its own middle that is no switch's, and so that of data of unknown size.
+  static bool leave_out_literals(const ProbedFunction& function, Body& body) {
+    std::vector<std::pair<u64, u8>> literals;
+    bool has_switch = false;
+    for (const auto& [address, site] : body.sites) {
+      has_switch = has_switch || site.flow == Flow::indirect_jump;
+      if (site.literal && *site.literal != function.start && function.contains(*site.literal))
+        literals.emplace_back(*site.literal, site.literal_size);
     }
-    // jrcxz and loop test no flags.
-    if (flow != Flow::jump && (flow != Flow::conditional || instruction.opcode >= 0xe0)) return;
+    for (const auto& [start, size] : literals) {
+      if (size == 0 && !has_switch) return false;
+      body.sites.erase(body.sites.lower_bound(start), body.sites.lower_bound(start + size));
+    }
+    return true;
+  }
+
+  std::optional<Probe> exit_at(const ProbedFunction& function, u64 address, const ProbeSite& site) {
+    if (site.flow == Flow::ret) return Probe{.address = address, .exit = Probe::ret};
+    if (site.flow == Flow::indirect_jump && site.operand && !has_frame_at(address))
+      return Probe{.address = address, .exit = Probe::indirect_jump, .operand = *site.operand};
+    if (site.flow != Flow::jump && (site.flow != Flow::conditional || !site.operand)) return std::nullopt;
     // A loop back to the entry must not count as another call.
-    const u64 target = direct_target(instruction, address);
-    const bool loops = target >= function->start && target <= function->entry;
-    if (function->contains(target) && !loops) return;
-    Probe& probe = probe_at(address, function);
-    probe.exit = flow == Flow::jump ? Probe::jump : Probe::conditional_jump;
-    probe.condition = instruction.opcode & 15;
-    probe.operand = {Operand::kFlags};
-    probe.target = target;
-    if (const auto stub = stubs_.stub_at(target)) probe.target_symbol = stub->name;
+    const bool loops = site.target >= function.start && site.target <= function.entry;
+    if (function.contains(site.target) && !loops) return std::nullopt;
+    const auto stub = stubs_.stub_at(site.target);
+    return Probe{.address = address,
+                 .exit = site.flow == Flow::jump ? Probe::jump : Probe::conditional_jump,
+                 .condition = site.condition,
+                 .target = site.target,
+                 .target_symbol = stub ? stub->name : std::string_view{},
+                 .operand = site.operand.value_or(Operand{})};
+  }
+
+  // A return that authenticates its address cannot bear a probe, but the end of the epilogue before it can.
+  bool move_back(Probe& exit, const Body& body) {
+    const auto site = body.sites.find(exit.address);
+    if (exit.exit != Probe::ret || site == body.sites.begin() || body.targets.contains(exit.address))
+      return false;
+    const auto& [address, before] = *std::prev(site);
+    const Rule rule = unwind_.rule(address, false);
+    if (before.flow != Flow::none || !before.can_bear_probe || rule.kind != Rule::from_sp) return false;
+    exit.address = address;
+    exit.still_to_pop = rule.cfa_offset - abi_of(elf_.arch()).call_pushes;
+    return true;
   }
 
   Probe& probe_at(u64 address, const std::shared_ptr<ProbedFunction>& function) {
@@ -233,14 +240,6 @@ class Planner {
   std::map<u64, Probe> probes_;
 };
 
-bool condition_holds(u8 condition, u64 flags) {
-  const auto flag = [flags](int bit) { return (flags >> bit & 1) != 0; };
-  const bool carry = flag(0), parity = flag(2), zero = flag(6), sign = flag(7), overflow = flag(11);
-  const bool holds[] = {
-      overflow, carry, zero, carry || zero, sign, parity, sign != overflow, zero || sign != overflow};
-  return holds[condition / 2] != (condition % 2 != 0);
-}
-
 }  // namespace
 
 bool ProbedFunction::contains(u64 address) const {
@@ -250,13 +249,13 @@ bool ProbedFunction::contains(u64 address) const {
 
 std::optional<u64> Probe::jump_target(u64 value, u64 bias) const {
   if (exit == indirect_jump) return value;
-  if (exit == jump || (exit == conditional_jump && condition_holds(condition, value))) return target + bias;
+  if (exit == jump || (exit == conditional_jump && condition.holds(value))) return target + bias;
   return std::nullopt;
 }
 
 bool can_probe(const ElfFile& elf, u64 address) {
-  Instruction instruction;
-  return instruction.decode(elf.bytes_at(address)) && can_bear_probe(instruction);
+  const std::optional<ProbeSite> site = site_at(elf, address);
+  return site && site->can_bear_probe;
 }
 
 ProbePlan plan_probes(const Binary& binary, const std::vector<std::string>& globs) {

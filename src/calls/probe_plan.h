@@ -7,22 +7,9 @@
 #include <memory>
 
 #include "binary/binary.h"
+#include "calls/probe_site.h"
 
 namespace rootward::calls {
-
-// What a probe is to compute from the registers: base + (index << scale) + displacement, or the word there.
-struct Operand {
-  // Registers 0 to 15 are numbered as instructions encode them.
-  static constexpr u8 kProbeAddress = 16;
-  static constexpr u8 kFlags = 17;
-  static constexpr u8 kNone = 31;
-
-  u8 base = kNone;
-  u8 index = kNone;
-  u8 scale = 0;
-  bool is_memory = false;
-  i32 displacement = 0;
-};
 
 // Addresses are as linked, here and in Probe.
 struct ProbedFunction {
@@ -52,7 +39,9 @@ struct Probe {
   bool enters = false;
   Transfer transfer = stays;
   Exit exit = none;
-  u8 condition = 0;  // The low bits of a conditional jump's opcode.
+  Condition condition{};
+  i32 still_to_pop =
+      0;  // Bytes of the frame, where the probe stands just before an exit that cannot bear one.
   u64 target = 0;
   std::string_view target_symbol{};  // Where the target is a PLT stub.
   Operand operand{};
@@ -71,7 +60,7 @@ struct ProbePlan {
 bool can_probe(const ElfFile& elf, u64 address);
 
 // A glob matches a function's name, or is its symbol. "libz*:GLOB" matches only in files of that name.
-// The binary must have an x86-64 ELF file, and outlive the plan.
+// The binary must have an x86-64 or aarch64 ELF file, and outlive the plan.
 ProbePlan plan_probes(const Binary& binary, const std::vector<std::string>& globs);
 
 }  // namespace rootward::calls

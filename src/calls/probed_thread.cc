@@ -36,7 +36,8 @@ void ProbedThread::add(const Probe& probe, FrameId function, const ProbeHit& hit
     fibers.insert_or_assign(hit.stack_pointer, stack);
     has_suspended_ = true;
   }
-  if (probe.exit == Probe::ret) return stack.leave(hit.time, function, hit.stack_pointer);
+  if (probe.exit == Probe::ret)
+    return stack.leave(hit.time, function, hit.stack_pointer + probe.still_to_pop);
   const std::optional<u64> target = probe.jump_target(hit.value, bias);
   if (!target) return;
   const u64 linked = *target - bias;

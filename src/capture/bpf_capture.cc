@@ -14,28 +14,16 @@
 #include <cerrno>
 
 #include "base/byte_reader.h"
+#include "capture/processor.h"
 
 namespace rootward {
 namespace {
 
 static_assert(sizeof(ProcessSettings) == sizeof(rw_process));
 
-// The words of the kernel's struct pt_regs, as DWARF numbers.
-constexpr unsigned kNotGeneral = Registers::kCount;
-constexpr unsigned kPtRegs[] = {x86_64::r15, x86_64::r14, x86_64::r13, x86_64::r12, x86_64::rbp,
-                                x86_64::rbx, x86_64::r11, x86_64::r10, x86_64::r9,  x86_64::r8,
-                                x86_64::rax, x86_64::rcx, x86_64::rdx, x86_64::rsi, x86_64::rdi,
-                                kNotGeneral, kNotGeneral, kNotGeneral, kNotGeneral, x86_64::rsp};
-constexpr std::size_t kPcWord = 16;
-constexpr std::size_t kCodeSegmentWord = 17;
-constexpr u16 k32BitCodeSegment = 0x23;
-
 Capture capture_of(const rw_sample& header) {
   Capture capture;
-  for (std::size_t word = 0; word < std::size(kPtRegs); ++word)
-    if (kPtRegs[word] != kNotGeneral) capture.registers.set(kPtRegs[word], header.registers[word]);
-  capture.registers.pc = header.registers[kPcWord];
-  if (static_cast<u16>(header.registers[kCodeSegmentWord]) == k32BitCodeSegment) capture.arch = Arch::other;
+  host::read_registers(header, capture);
   capture.tls_base = header.tls_base;
   capture.beyond_copy = (header.flags & RW_OVER_BUDGET) != 0 ? StackEnd::budget : StackEnd::unreadable;
   capture.open_ended = (header.flags & RW_OPEN_ENDED) != 0;
@@ -60,12 +48,6 @@ void append_piece(Bytes record, std::vector<Element>& to) {
       std::min<u64>(load<rw_bytes>(record.data()).size, record.size() - sizeof(rw_bytes)) / sizeof(Element);
   const auto* first = reinterpret_cast<const Element*>(record.data() + sizeof(rw_bytes));
   to.insert(to.end(), first, first + count);
-}
-
-void apply_patch(Bytes record, CopiedSample& sample) {
-  const auto patch = load<rw_patch>(record.data() + sizeof(rw_bytes));
-  u8* word = sample.memory_at(patch.address, sizeof(u64));
-  if (word != nullptr && load<u64>(word) == patch.planted) std::memcpy(word, &patch.original, sizeof(u64));
 }
 
 std::size_t page_size() { return ::sysconf(_SC_PAGESIZE); }
@@ -183,7 +165,8 @@ void BpfCapture::read_piece(Bytes record, const OnSample& on_sample) {
   }
   ++assembly.pieces;
   if (piece.type == RW_MEMORY) read_memory_piece(record, *assembly.sample);
-  if (piece.type == RW_PATCH) apply_patch(record, *assembly.sample);
+  if (piece.type == RW_PATCH)
+    host::apply_patch(rootward::load<rw_patch>(record.data() + sizeof(rw_bytes)), *assembly.sample);
   if (piece.type == RW_KERNEL) append_piece(record, assembly.sample->kernel_chain);
   if (piece.type == RW_PAYLOAD) append_piece(record, assembly.sample->payload);
   if (piece.type == RW_DETAIL) append_piece(record, assembly.sample->detail);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "capture/bpf/calls_wire.h"
 #include "capture/live_process.h"
+#include "capture/processor.h"
 
 namespace rootward {
 namespace {
@@ -16,14 +17,10 @@ constexpr std::size_t kManySingleProbes = 100;
 
 constexpr std::size_t kMostClosingThreads = 32;
 
-u32 pt_regs_word(u8 operand_register) {
-  constexpr u8 kWords[] = {10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0, 16, 18};
-  return operand_register < std::size(kWords) ? kWords[operand_register] : RW_NO_WORD;
-}
-
 u64 cookie_of(u32 number, const calls::Operand& operand) {
-  rw_call_cookie cookie{.fields = {number, pt_regs_word(operand.base), pt_regs_word(operand.index),
-                                   operand.scale, operand.is_memory, operand.displacement}};
+  rw_call_cookie cookie{.fields = {number, host::operand_word(operand.base).value_or(RW_NO_BASE),
+                                   host::operand_word(operand.index).value_or(RW_NO_INDEX), operand.scale,
+                                   operand.is_memory, operand.displacement}};
   return load<u64>(&cookie);
 }
 
@@ -92,10 +89,10 @@ const CallProbes::File* CallProbes::file_of(MappingEvent& mapping) {
   if (is_new) {
     file.binary = binaries_.get(mapping);
     file.opened = mapping.opened;
-    if (const ElfFile* elf = file.binary->elf(); elf != nullptr && elf->arch() == Arch::x86_64)
+    if (const ElfFile* elf = file.binary->elf(); elf != nullptr && elf->arch() == kHostArch)
       plan(file);
     else if (elf != nullptr)
-      notes_.insert(mapping.file.path + " is not traced, since it is not x86-64 code.");
+      notes_.insert(mapping.file.path + " is not traced, since it is code for another processor.");
   }
   return &file;
 }

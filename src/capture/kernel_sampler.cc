@@ -3,14 +3,13 @@
 #include <cerrno>
 
 #include "capture/live_process.h"
+#include "capture/processor.h"
 #include "formats/perf/call_chain.h"
 
 namespace rootward {
 namespace {
 
-u64 sp_of(const CopiedSample& sample) {
-  return sample.capture->registers[kHostArch == Arch::aarch64 ? +aarch64::sp : +x86_64::rsp];
-}
+u64 sp_of(const CopiedSample& sample) { return sample.capture->registers[host::kStackPointer]; }
 
 }  // namespace
 

@@ -105,6 +105,7 @@ Unwound apply_rule(Arch arch, const FrameRule& row, const Memory& memory, Regist
   if (result != Unwound::ok) return result;
   caller.set(abi.sp, frame.cfa);
   for (const RegisterRule& rule : row.registers) {
+    if (rule.number >= Registers::kCount) continue;  // The pc in a signal frame of aarch64.
     if (arch == Arch::x86_64 && is_stale_after_epilogue(frame, rule)) continue;
     u64 value = 0;
     result = frame.recover(rule, value);

@@ -12,11 +12,13 @@ struct Abi {
   unsigned sp;
   unsigned fp;
   unsigned return_address;  // On x86-64 this is a column of the tables only.
+  unsigned result;
+  i32 call_pushes;  // Bytes.
 };
 
 constexpr Abi abi_of(Arch arch) {
-  return arch == Arch::aarch64 ? Abi{aarch64::sp, aarch64::fp, aarch64::lr}
-                               : Abi{x86_64::rsp, x86_64::rbp, x86_64::rip};
+  return arch == Arch::aarch64 ? Abi{aarch64::sp, aarch64::fp, aarch64::lr, 0, 0}
+                               : Abi{x86_64::rsp, x86_64::rbp, x86_64::rip, x86_64::rax, 8};
 }
 
 // Where the caller's value of one register is. The CFA (canonical frame
@@ -72,7 +74,10 @@ struct Rule {
     fp_lost = 2,        // The caller's frame pointer cannot be recovered.
     root_in_child = 4,  // Just after a clone system call: the new thread has no caller.
     signed_return = 8,
+    has_frame_record = 16,  // The frame pointer points at the slot of the caller's. Set on aarch64 only.
   };
+
+  bool operator==(const Rule&) const = default;
 
   i32 cfa_offset = 0;
   i16 return_offset = 0;  // From the CFA. 0: in the link register.

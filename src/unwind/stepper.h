@@ -13,6 +13,10 @@ namespace rootward {
 struct Cursor {
   Registers registers;
   bool exact = true;  // The pc is that of an interrupted instruction, not a return address.
+
+  // The stack pointer is only a lower bound, and the frame pointer is to tell where the frame is. That is
+  // all that a frame record of aarch64 gives, since it may lie anywhere in its frame.
+  bool sp_is_vague = false;
 };
 
 struct Step {

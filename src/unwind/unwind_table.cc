@@ -4,8 +4,6 @@
 
 #include "base/clock.h"
 #include "unwind/cfi_program.h"
-#include "unwind/x86_64_idioms.h"
-#include "unwind/x86_64_inference.h"
 
 namespace rootward {
 namespace {
@@ -19,12 +17,16 @@ CfiTable load_eh_frame(const ElfFile& elf) {
   return CfiTable::eh_frame({frames.address, frames.bytes}, header);
 }
 
+const Processor* processor_of(Arch arch) {
+  return arch == Arch::x86_64 ? &kX86_64Processor : arch == Arch::aarch64 ? &kAarch64Processor : nullptr;
+}
+
 // A call that never returns may be the last instruction of its function.
 u64 instruction_at(u64 address, bool is_return) { return is_return ? address - 1 : address; }
 
 }  // namespace
 
-class UnwindTable::View final : public x86_64::CodeView {
+class UnwindTable::View final : public CodeView {
  public:
   explicit View(UnwindTable& table) : table_(table) {}
 
@@ -35,12 +37,26 @@ class UnwindTable::View final : public x86_64::CodeView {
     return row ? std::optional(compile_rule(table_.arch_, *row)) : std::nullopt;
   }
 
+  std::optional<u64> symbol_start(u64 address) override {
+    const std::optional<ElfSymbol> function = table_.binary_.function_at(address);
+    return function ? std::optional(function->address) : std::nullopt;
+  }
+
+  Segment plt() override {
+    const ElfFile::Section section = table_.elf_.section(".plt");
+    return {section.address, section.bytes};
+  }
+
  private:
   UnwindTable& table_;
 };
 
 UnwindTable::UnwindTable(const Binary& binary)
-    : binary_(binary), elf_(*binary.elf()), arch_(elf_.arch()), eh_frame_(load_eh_frame(elf_)) {}
+    : binary_(binary),
+      elf_(*binary.elf()),
+      arch_(elf_.arch()),
+      processor_(processor_of(arch_)),
+      eh_frame_(load_eh_frame(elf_)) {}
 
 Rule UnwindTable::rule(u64 address, bool is_return) {
   if (const Rule* known = rules_.find(code_key(address, is_return))) return *known;
@@ -74,14 +90,14 @@ u64 UnwindTable::function_start(u64 address) {
 
 bool UnwindTable::is_never_called(u64 address) {
   return is_context_start(address) ||
-         (arch_ == Arch::x86_64 && x86_64::is_signal_trampoline(elf_.bytes_at(address)));
+         (processor_ != nullptr && processor_->is_signal_trampoline(elf_.bytes_at(address)));
 }
 
 bool UnwindTable::may_be_return_address(u64 address) {
   constexpr u64 kLongestCall = 8;
   const Bytes code = elf_.bytes_at(address - kLongestCall);
-  if (arch_ != Arch::x86_64 || code.size() < kLongestCall) return true;
-  return x86_64::ends_with_call(code.first(kLongestCall)) || is_never_called(address);
+  if (processor_ == nullptr || code.size() < kLongestCall) return true;
+  return processor_->ends_with_call(code.first(kLongestCall)) || is_never_called(address);
 }
 
 std::optional<Fde> UnwindTable::find_fde(u64 address) {
@@ -100,52 +116,35 @@ std::optional<Fde> UnwindTable::find_fde(u64 address) {
 std::optional<FrameRule> UnwindTable::find_row(u64 address, bool is_return) {
   const u64 instruction = instruction_at(address, is_return);
   const std::optional<Fde> fde = find_fde(instruction);
-  // Some C libraries have no tables for their signal trampoline.
-  if (arch_ == Arch::x86_64 && (!fde || fde->end <= address) &&
-      x86_64::is_signal_trampoline(elf_.bytes_at(address)))
-    return x86_64::signal_frame_rule();
+  if (View view(*this); processor_ != nullptr)
+    if (auto row = processor_->signal_row(view, address, is_return, fde && address < fde->end)) return row;
   return fde ? cfi_row(*fde, instruction) : std::nullopt;
 }
 
 Rule UnwindTable::compile(u64 address, bool is_return) {
+  if (processor_ == nullptr) return {.kind = Rule::no_rule};
   // __start_context has ordinary tables, though nothing called it.
   const u64 start = function_start(address);
   if ((!is_return || start == address || start == 0) && is_context_start(start != 0 ? start : address))
     return {.kind = Rule::root};
-  if (const std::optional<FrameRule> row = find_row(address, is_return)) {
-    if (View view(*this); arch_ == Arch::x86_64 && x86_64::is_entering_handler(view, address, *row))
-      return {.kind = Rule::throwing};
-    return compile_rule(arch_, *row);
-  }
-  if (find_fde(instruction_at(address, is_return))) return {.kind = Rule::no_rule};
-  return rule_without_tables(address, is_return);
-}
-
-Rule UnwindTable::rule_without_tables(u64 address, bool is_return) {
-  if (arch_ != Arch::x86_64) return {.kind = Rule::no_rule};
   const u64 instruction = instruction_at(address, is_return);
+  // Its tables, if it has any, may say so only from the second instruction on.
   if (is_startup_code(instruction)) return {.kind = Rule::root};
-  // lld writes no tables for the PLT.
-  const ElfFile::Section plt = elf_.section(".plt");
-  if (const auto pushed = x86_64::bytes_pushed_in_plt(plt.bytes, address - plt.address))
-    return {8 + *pushed, -8, 0, Rule::from_sp, Rule::inferred};
   View view(*this);
-  if (const std::optional<Rule> inferred = x86_64::infer_rule(view, address, is_return)) return *inferred;
-  const std::optional<ElfSymbol> function = binary_.function_at(instruction);
-  if (!function) return {.kind = Rule::frame_pointer};
-  if (const std::optional<Rule> inferred = x86_64::infer_rule_from_start(view, function->address, address))
-    return *inferred;
-  return {.kind = x86_64::sets_frame_pointer(elf_.bytes_at(function->address)) ? Rule::frame_pointer
-                                                                               : Rule::no_rule};
+  const std::optional<Fde> fde = find_fde(instruction);
+  if (const std::optional<FrameRule> row = find_row(address, is_return))
+    return processor_->rule_with_tables(view, fde ? fde->start : address, address, is_return, *row);
+  return fde ? Rule{.kind = Rule::no_rule} : processor_->rule_without_tables(view, address, is_return);
 }
 
-bool UnwindTable::is_startup_code(u64 address) const {
-  return arch_ == Arch::x86_64 &&
-         address - elf_.entry() < x86_64::startup_code_length(elf_.bytes_at(elf_.entry()));
+bool UnwindTable::is_startup_code(u64 address) {
+  if (processor_ == nullptr || address < elf_.entry()) return false;
+  if (!startup_length_) startup_length_ = processor_->startup_code_length(elf_.bytes_at(elf_.entry()));
+  return address - elf_.entry() < *startup_length_;
 }
 
 bool UnwindTable::is_context_start(u64 address) const {
-  return arch_ == Arch::x86_64 && x86_64::is_context_start(elf_.bytes_at(address));
+  return processor_ != nullptr && processor_->is_context_start(elf_.bytes_at(address));
 }
 
 }  // namespace rootward

@@ -6,6 +6,7 @@
 #include "base/flat_map.h"
 #include "binary/binary.h"
 #include "unwind/cfi_table.h"
+#include "unwind/processor.h"
 
 namespace rootward {
 
@@ -39,17 +40,18 @@ class UnwindTable {
   std::optional<Fde> find_fde(u64 address);
   std::optional<FrameRule> find_row(u64 address, bool is_return);
   Rule compile(u64 address, bool is_return);
-  Rule rule_without_tables(u64 address, bool is_return);
   bool has_changed();
-  bool is_startup_code(u64 address) const;
+  bool is_startup_code(u64 address);
   bool is_context_start(u64 address) const;
 
   const Binary& binary_;
   const ElfFile& elf_;
   const Arch arch_;
+  const Processor* const processor_;  // Null if it is one that we do not know.
   CfiTable eh_frame_;
   std::optional<CfiTable> debug_frame_;
   std::optional<Fde> last_fde_;
+  std::optional<std::size_t> startup_length_;
   u64 last_asked_ = 0;
   bool has_changed_ = false;
   FlatMap<Rule> rules_;

@@ -3,14 +3,13 @@
 // hand-written assembly may, the walk starts again and tracks them all.
 #include "unwind/walker.h"
 
+#include <utility>
+
 namespace rootward {
 namespace {
 
 // The stack pointer rises from callee to caller, except on a switch of stacks.
 constexpr int kMostStackSwitches = 64;
-
-// Pointer authentication signs a return address in the bits above the address.
-constexpr u64 kUnsignedAddressMask = (u64{1} << 48) - 1;
 
 // Steps a cursor over native frames.
 class NativeStepper {
@@ -31,6 +30,7 @@ class NativeStepper {
     registers().set(abi_.sp, sp);
     if (fp) registers().set(abi_.fp, *fp);
     cursor_.exact = false;
+    cursor_.sp_is_vague = false;
   }
 
   std::optional<StackEnd> step(const Rule& rule) {
@@ -40,13 +40,14 @@ class NativeStepper {
       case Rule::throwing: return StackEnd::exception;
       case Rule::no_binary: return StackEnd::no_binary;
       case Rule::not_code: return StackEnd::bad_address;
-      case Rule::general: return step_by_row();
+      case Rule::general: return cursor_.sp_is_vague ? StackEnd::no_rule : step_by_row();
       case Rule::frame_pointer: return step_by_frame_pointer();
       case Rule::from_sp:
       case Rule::from_fp: break;
     }
-    if ((rule.flags & Rule::root_in_child) != 0 && cursor_.exact && registers()[x86_64::rax] == 0)
+    if ((rule.flags & Rule::root_in_child) != 0 && cursor_.exact && registers()[abi_.result] == 0)
       return StackEnd::root;
+    if (cursor_.sp_is_vague && rule.kind == Rule::from_sp) return step_by_frame_record(rule);
     return track_all_ && (rule.flags & Rule::inferred) == 0 ? step_by_row() : step_by_rule(rule);
   }
 
@@ -63,8 +64,10 @@ class NativeStepper {
     if (cfa < sp || (cfa == sp && !in_link_register)) return StackEnd::no_progress;
     u64 pc = registers()[abi_.return_address];
     if (!in_link_register && !memory_.read(cfa + rule.return_offset, pc)) return capture_.beyond_copy;
-    if ((rule.flags & Rule::signed_return) != 0) pc &= kUnsignedAddressMask;
-    if ((rule.flags & Rule::inferred) != 0 && !code_.may_be_return_address(pc)) return StackEnd::no_rule;
+    if ((rule.flags & Rule::signed_return) != 0) pc &= code_.unsigned_bits();
+    // Assembly may use the link register for something else, and its tables not say so.
+    if (((rule.flags & Rule::inferred) != 0 || in_link_register) && !code_.may_be_return_address(pc))
+      return StackEnd::no_rule;
 
     std::optional<u64> fp;
     if (registers().has(abi_.fp) && (rule.flags & Rule::fp_lost) == 0) fp = registers()[abi_.fp];
@@ -85,7 +88,19 @@ class NativeStepper {
     // A register that holds no frame pointer rarely points a little way up the stack.
     constexpr u64 kLargestFrame = 1 << 20;
     if (fp % sizeof(u64) != 0 || fp - registers()[abi_.sp] > kLargestFrame) return StackEnd::no_rule;
-    return step_by_rule({16, -8, -16, Rule::from_fp, Rule::inferred});
+    const bool is_aarch64 = capture_.arch == Arch::aarch64;
+    const std::optional<StackEnd> end =
+        step_by_rule({16, -8, -16, Rule::from_fp,
+                      static_cast<u8>(Rule::inferred | (is_aarch64 ? Rule::signed_return : 0))});
+    cursor_.sp_is_vague = is_aarch64;
+    return end;
+  }
+
+  std::optional<StackEnd> step_by_frame_record(Rule rule) {
+    if ((rule.flags & Rule::has_frame_record) == 0) return StackEnd::no_rule;
+    rule.kind = Rule::from_fp;
+    rule.cfa_offset = -rule.fp_offset;
+    return step_by_rule(rule);
   }
 
   std::optional<StackEnd> step_by_row() {
@@ -99,8 +114,9 @@ class NativeStepper {
       case Unwound::unreadable: return capture_.beyond_copy;
       case Unwound::malformed: return StackEnd::no_rule;
     }
-    if (row->return_is_signed) registers().pc &= kUnsignedAddressMask;
+    if (row->return_is_signed) registers().pc &= code_.unsigned_bits();
     cursor_.exact = row->is_signal_frame;
+    cursor_.sp_is_vague = false;
     if (registers()[abi_.sp] > sp) return std::nullopt;
     if (registers().pc == pc || ++stack_switches_ > kMostStackSwitches) return StackEnd::no_progress;
     return std::nullopt;
@@ -155,7 +171,7 @@ class Walker {
 
   // Steps over one frame or more. Nothing if the walk goes on.
   std::optional<StackEnd> step() {
-    if (!cursor_.exact && !track_all_) run_over_plain_frames();
+    if (!cursor_.exact && !cursor_.sp_is_vague && !track_all_) run_over_plain_frames();
     if (steps_left_-- == 0) return StackEnd::no_progress;
     const u64 pc = registers().pc;
     const bool is_return = !cursor_.exact;
@@ -164,10 +180,12 @@ class Walker {
     if (is_return) add_waypoint(registers()[abi_.sp], pc);
     if (site.frame == Site::kAskEachTime) {
       if (Stepper* stepper = code_.stepper_for(pc)) {
+        const bool was_vague = std::exchange(cursor_.sp_is_vague, false);
         const Step step = stepper->step(cursor_, memory_, walk_.frames);
         if (step.kind == Step::ended)
           return step.end == StackEnd::unreadable ? capture_.beyond_copy : step.end;
         if (step.kind == Step::moved) return std::nullopt;
+        cursor_.sp_is_vague = was_vague;
       }
       site.frame = code_.native_frame(pc, is_return);
     }
@@ -185,9 +203,11 @@ class Walker {
     const Bytes stack = memory_.bytes_at(sp);
     if (stack.size() < sizeof(u64)) return;
     const u64 last_slot = stack.size() - sizeof(u64);
+    constexpr u8 kPlainFlags = Rule::signed_return | Rule::has_frame_record;
+    const u64 unsigned_bits = capture_.arch == Arch::aarch64 ? code_.unsigned_bits() : ~u64{0};
     while (const Site* site = code_.known_return_site(pc)) {
       const auto& [rule, frame] = *site;
-      if (rule.kind > Rule::from_fp || rule.flags != 0 || rule.return_offset == 0 ||
+      if (rule.kind > Rule::from_fp || (rule.flags & ~kPlainFlags) != 0 || rule.return_offset == 0 ||
           frame == Site::kAskEachTime)
         break;
       const u64 cfa = (rule.kind == Rule::from_sp ? sp : fp) + rule.cfa_offset;
@@ -198,7 +218,7 @@ class Walker {
       walk_.frames.push_back(frame);
       const u64 saved_fp = load<u64>(stack.data() + fp_slot);
       fp = rule.fp_offset == 0 ? fp : saved_fp;
-      pc = load<u64>(stack.data() + return_slot);
+      pc = load<u64>(stack.data() + return_slot) & unsigned_bits;
       sp = cfa;
     }
     if (sp != first_sp) native_.move_to(pc, sp, fp);

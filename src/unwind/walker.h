@@ -1,6 +1,8 @@
 // Walks a copied stack from the sampled instruction to the root.
 #pragma once
 
+#include <bit>
+
 #include "unwind/stepper.h"
 #include "unwind/unwind_table.h"
 
@@ -24,6 +26,10 @@ class CodeMap {
   // Null unless site() has been asked already.
   const Site* known_return_site(u64 address) { return sites_.find(code_key(address, true)); }
 
+  // Pointer authentication signs a return address in the bits that the kernel does not use for addresses:
+  // those from 39 up, or from as high as 52. The highest code tells how many to keep.
+  u64 unsigned_bits() const { return unsigned_bits_ != 0 ? unsigned_bits_ : (u64{1} << 48) - 1; }
+
   // A site with no frame of its own may belong to a runtime.
   virtual Stepper* stepper_for(u64 address) = 0;
   virtual FrameId native_frame(u64 address, bool is_return) = 0;
@@ -36,8 +42,10 @@ class CodeMap {
  protected:
   virtual Site resolve(u64 address, bool is_return) = 0;
   void forget_sites() { sites_.clear(); }
+  void note_code_end(u64 end) { unsigned_bits_ |= ~u64{0} >> std::countl_zero((end - 1) | 1); }
 
  private:
+  u64 unsigned_bits_ = 0;
   FlatMap<Site> sites_;
 };
 

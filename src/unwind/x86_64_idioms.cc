@@ -1,5 +1,6 @@
 #include "unwind/x86_64_idioms.h"
 
+#include "unwind/x86_64_inference.h"
 #include "unwind/x86_64_instruction.h"
 
 namespace rootward::x86_64 {
@@ -82,4 +83,35 @@ bool ends_with_call(Bytes code) {
   return false;
 }
 
+namespace {
+
+// Some C libraries have no tables for their signal trampoline.
+std::optional<FrameRule> signal_row(CodeView& code, u64 address, bool /*is_return*/, bool has_tables) {
+  if (has_tables || !is_signal_trampoline(code.bytes_at(address))) return std::nullopt;
+  return signal_frame_rule();
+}
+
+Rule rule_with_tables(CodeView& code, u64 /*start*/, u64 address, bool /*is_return*/, const FrameRule& row) {
+  return is_entering_handler(code, address, row) ? Rule{.kind = Rule::throwing}
+                                                 : compile_rule(Arch::x86_64, row);
+}
+
+Rule rule_without_tables(CodeView& code, u64 address, bool is_return) {
+  // lld writes no tables for the PLT.
+  const Segment plt = code.plt();
+  if (const auto pushed = bytes_pushed_in_plt(plt.bytes, address - plt.address))
+    return {8 + *pushed, -8, 0, Rule::from_sp, Rule::inferred};
+  if (const std::optional<Rule> inferred = infer_rule(code, address, is_return)) return *inferred;
+  const std::optional<u64> start = code.symbol_start(is_return ? address - 1 : address);
+  if (!start) return {.kind = Rule::frame_pointer};
+  if (const std::optional<Rule> inferred = infer_rule_from_start(code, *start, address)) return *inferred;
+  return {.kind = sets_frame_pointer(code.bytes_at(*start)) ? Rule::frame_pointer : Rule::no_rule};
+}
+
+}  // namespace
 }  // namespace rootward::x86_64
+
+const rootward::Processor rootward::kX86_64Processor{
+    x86_64::is_signal_trampoline, x86_64::signal_row,     x86_64::is_context_start,
+    x86_64::startup_code_length,  x86_64::ends_with_call, x86_64::rule_with_tables,
+    x86_64::rule_without_tables};

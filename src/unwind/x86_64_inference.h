@@ -5,19 +5,9 @@
 // has not set it: the walk would skip callers and still reach the root.
 #pragma once
 
-#include "unwind/frame_rule.h"
+#include "unwind/processor.h"
 
 namespace rootward::x86_64 {
-
-class CodeView {
- public:
-  virtual ~CodeView() = default;
-
-  virtual Bytes bytes_at(u64 address) = 0;
-
-  // The rule from the tables, if they cover `address`.
-  virtual std::optional<Rule> table_rule(u64 address) = 0;
-};
 
 // `after_call`: `address` is a return address.
 std::optional<Rule> infer_rule(CodeView& code, u64 address, bool after_call);

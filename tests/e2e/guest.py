@@ -88,14 +88,17 @@ def arm64_root(*packages):
     return installed(lambda _: arm64_packages.unpacked(*packages) if packages else arm64_packages.sysroot(), "")
 
 
-def arm64_program(folder, source, *flags, name=None):
+def arm64_program(folder, source, *flags, name=None, with_clang=False):
     """Builds a file of tests/programs: -O2, no frame pointers, signed return addresses."""
     compiler = "aarch64-linux-gnu-" + ("g++" if source.endswith(".cc") else "gcc")
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
     program = Path(folder) / (name or Path(source).stem)
-    run(compiler, f"--sysroot={arm64_root()}", "-O2", "-fomit-frame-pointer", "-mbranch-protection=standard",
-        "-pthread", PROGRAMS / source, *flags, "-o", program)
+    command = ["clang", "--target=aarch64-linux-gnu"] if with_clang else [compiler]
+    # The host's header for USDT markers serves every processor.
+    headers = f"-idirafter/usr/include/{os.uname().machine}-linux-gnu"
+    run(*command, headers, "-O2", "-fomit-frame-pointer", "-mbranch-protection=standard", "-pthread",
+        PROGRAMS / source, *flags, "-o", program)
     return program
 
 

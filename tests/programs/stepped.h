@@ -39,12 +39,21 @@ static NOINLINE long recurse(long depth) {
 
 // Assembly with no unwind tables and no frame pointer, which calls back.
 void bare_assembly(long (*callback)(long)) __asm__("bare_assembly");
+#ifdef __aarch64__
+__asm__(
+    ".pushsection .text\n.type bare_assembly, %function\n"
+    "bare_assembly: sub sp, sp, 48; stp x19, x30, [sp, 8]; str x29, [sp, 32]; mov w19, 2; mov x29, x0\n"
+    "1: mov x0, 8; blr x29; subs w19, w19, 1; b.ne 1b\n"
+    "ldp x19, x30, [sp, 8]; ldr x29, [sp, 32]; add sp, sp, 48; ret\n"
+    ".size bare_assembly, . - bare_assembly\n.popsection");
+#else
 __asm__(
     ".pushsection .text\n.type bare_assembly, @function\n"
     "bare_assembly: push %rbx; push %rbp; sub $24, %rsp; mov $2, %ebx; mov %rdi, %rbp\n"
     "1: mov $8, %edi; call *%rbp; dec %ebx; jnz 1b\n"
     "add $24, %rsp; pop %rbp; pop %rbx; ret\n"
     ".size bare_assembly, . - bare_assembly\n.popsection");
+#endif
 
 static int by_value(const void* a, const void* b) {
   return (int)(*(const long*)a - *(const long*)b + frameless_leaf(0));

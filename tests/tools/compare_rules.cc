@@ -21,7 +21,7 @@ bool same_cfa(const FrameRule& ours, Dwarf_Frame* theirs) {
          static_cast<i64>(operations[0].number2) == ours.cfa_offset;
 }
 
-bool same_register(const RegisterRule& ours, Dwarf_Frame* theirs) {
+bool same_register(const Abi& abi, const RegisterRule& ours, Dwarf_Frame* theirs) {
   Dwarf_Op room[3];
   Dwarf_Op* operations = nullptr;
   std::size_t count = 0;
@@ -31,7 +31,7 @@ bool same_register(const RegisterRule& ours, Dwarf_Frame* theirs) {
       count > 1 && operations[1].atom == DW_OP_plus_uconst ? static_cast<i64>(operations[1].number) : 0;
   switch (ours.kind) {
     // libdw fills in the ABI's defaults where the tables say nothing.
-    case RegisterRule::same: return count == 0 || (ours.number == x86_64::rsp && is_value && offset == 0);
+    case RegisterRule::same: return count == 0 || (ours.number == abi.sp && is_value && offset == 0);
     case RegisterRule::undefined: return count == 0 && operations == room;
     case RegisterRule::in_register:
       return count == 1 && operations[0].atom == DW_OP_regx &&
@@ -49,18 +49,19 @@ bool same_register(const RegisterRule& ours, Dwarf_Frame* theirs) {
 }
 
 // The compact rule must say what the row says.
-bool same_compact(const Rule& rule, const FrameRule& row) {
+bool same_compact(const Abi& abi, const Rule& rule, const FrameRule& row) {
   if (rule.kind == Rule::general || rule.kind == Rule::root) return true;
-  return row.cfa_register == (rule.kind == Rule::from_sp ? x86_64::rsp : x86_64::rbp) &&
-         rule.cfa_offset == row.cfa_offset && rule.return_offset == row.of(x86_64::rip).operand &&
-         rule.fp_offset == row.of(x86_64::rbp).operand;
+  return row.cfa_register == (rule.kind == Rule::from_sp ? abi.sp : abi.fp) &&
+         rule.cfa_offset == row.cfa_offset && rule.return_offset == row.of(abi.return_address).operand &&
+         rule.fp_offset == row.of(abi.fp).operand;
 }
 
-bool same_row(const std::optional<FrameRule>& ours, Dwarf_Frame* theirs, bool is_signal_frame) {
+bool same_row(Arch arch, const std::optional<FrameRule>& ours, Dwarf_Frame* theirs, bool is_signal_frame) {
   if (!ours || ours->is_signal_frame != is_signal_frame || !same_cfa(*ours, theirs)) return false;
-  for (unsigned number = 0; number <= x86_64::rip; ++number)
-    if (!same_register(ours->of(number), theirs)) return false;
-  return same_compact(compile_rule(Arch::x86_64, *ours), *ours);
+  const Abi abi = abi_of(arch);
+  for (unsigned number = 0; number <= std::max(abi.return_address, abi.sp); ++number)
+    if (!same_register(abi, ours->of(number), theirs)) return false;
+  return same_compact(abi, compile_rule(arch, *ours), *ours);
 }
 
 int compare_rules(const std::string& path) {
@@ -90,8 +91,8 @@ int compare_rules(const std::string& path) {
       if (dwarf_cfi_addrframe(their_table, address, &theirs) == 0) {
         bool is_signal_frame = false;
         dwarf_frame_info(theirs, nullptr, &end, &is_signal_frame);
-        agrees = same_row(our_row(address), theirs, is_signal_frame) &&
-                 same_row(our_row(end - 1), theirs, is_signal_frame);
+        agrees = same_row((*elf)->arch(), our_row(address), theirs, is_signal_frame) &&
+                 same_row((*elf)->arch(), our_row(end - 1), theirs, is_signal_frame);
         ++rows;
         std::free(theirs);
       } else {

@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,9 +13,9 @@
 #include <set>
 
 #include "base/text.h"
-#include "capture/live_process.h"
+#include "capture/processor.h"
 #include "pipeline/resolver.h"
-#include "unwind/x86_64_instruction.h"
+#include "stepped_thread.h"
 
 namespace rootward {
 namespace {
@@ -28,7 +27,7 @@ struct TrueFrame {
 
 class Oracle {
  public:
-  explicit Oracle(i32 pid) : pid_(pid) {}
+  explicit Oracle(i32 pid) : pid_(pid), thread_{pid} {}
 
   void run_to_entry() {
     const Result<std::string> vector = read_file(fmt::format("/proc/{}/auxv", pid_));
@@ -36,15 +35,15 @@ class Oracle {
     for (std::size_t at = 0; at < vector->size(); at += 16)
       if (load<u64>(vector->data() + at) == AT_ENTRY) entry = load<u64>(vector->data() + at + 8);
     const long word = ptrace(PTRACE_PEEKTEXT, pid_, entry, 0);
-    ptrace(PTRACE_POKETEXT, pid_, entry, (word & ~0xffL) | 0xcc);
+    ptrace(PTRACE_POKETEXT, pid_, entry, SteppedThread::with_breakpoint(word));
     resume(PTRACE_CONT, 0);
     ptrace(PTRACE_POKETEXT, pid_, entry, word);
-    regs_.rip = entry;
-    ptrace(PTRACE_SETREGS, pid_, 0, &regs_);
+    thread_.set_pc(entry);
+    thread_.transfer_registers(PTRACE_SETREGSET);
   }
 
   int run() {
-    ptrace(PTRACE_GETREGS, pid_, 0, &regs_);
+    thread_.transfer_registers(PTRACE_GETREGSET);
     read_mappings();
     for (int signal = 0;; ++steps_) {
       check();
@@ -55,6 +54,7 @@ class Oracle {
     }
     fmt::print("steps {}\nwrong {}\ntruncated {}\nsignals {}\nstatus {}\n", steps_, wrong_, truncated_,
                signals_, status_);
+    fmt::print("misdecoded {}\n", misdecoded_);
     for (const std::string& name : leaves_) fmt::print("leaf {}\n", name);
     return 0;
   }
@@ -65,7 +65,7 @@ class Oracle {
     ptrace(how, pid_, 0, signal);
     waitpid(pid_, &status_, 0);
     if (!WIFSTOPPED(status_)) return std::nullopt;
-    ptrace(PTRACE_GETREGS, pid_, 0, &regs_);
+    thread_.transfer_registers(PTRACE_GETREGSET);
     return WSTOPSIG(status_) == SIGTRAP ? 0 : WSTOPSIG(status_);
   }
 
@@ -78,37 +78,46 @@ class Oracle {
   }
 
   std::optional<int> enter_handler(int signal) {
-    truth_.push_back({regs_.rip});
+    truth_.push_back({thread_.pc()});
     const std::optional<int> next = resume(PTRACE_SINGLESTEP, signal);
     push_return_address();
     ++signals_;
     return next;
   }
 
-  void push_return_address() {
-    truth_.push_back({static_cast<u64>(ptrace(PTRACE_PEEKDATA, pid_, regs_.rsp, 0)), regs_.rsp});
-  }
+  void push_return_address() { truth_.push_back({thread_.return_address(), thread_.return_slot()}); }
 
   std::optional<int> step() {
-    std::array<u8, 15> code{};
-    x86_64::Instruction instruction{};
-    instruction.decode(Bytes(code).first(read_process_memory(pid_, regs_.rip, code)));
-    const bool is_syscall = instruction.mnemonic == ZYDIS_MNEMONIC_SYSCALL;
-    const u64 number = regs_.rax;
+    const SteppedThread::Next next = thread_.next();
+    const u64 number = next.system_call.value_or(~u64{0});
+    Registers before;
+    thread_.copy_registers(before);
     const std::optional<int> signal = resume(PTRACE_SINGLESTEP, 0);
     if (signal != 0) return signal;
-    if (is_syscall && number == SYS_rt_sigreturn) truth_.pop_back();
-    if (is_syscall && (number == SYS_mmap || number == SYS_mprotect)) read_mappings();
-    if (instruction.mnemonic == ZYDIS_MNEMONIC_CALL) push_return_address();
+    if (!next.system_call) check_changes(before, next.may_write);
+    if (number == SYS_rt_sigreturn) truth_.pop_back();
+    if (number == SYS_mmap || number == SYS_mprotect) read_mappings();
+    if (next.calls) push_return_address();
     // A return, an exception and a longjmp all leave the return addresses that they pass below the stack
     // pointer.
-    if (instruction.mnemonic == ZYDIS_MNEMONIC_RET || instruction.mnemonic == ZYDIS_MNEMONIC_JMP)
-      drop_passed_frames(truth_);
+    if (next.may_leave) drop_passed_frames(truth_);
     return 0;
   }
 
+  // The processor is the judge of our decoder.
+  void check_changes(const Registers& before, u32 may_write) {
+    Registers after;
+    thread_.copy_registers(after);
+    for (unsigned number = 0; number < Registers::kCount; ++number) {
+      if (before[number] == after[number] || (may_write >> number & 1) != 0) continue;
+      ++misdecoded_;
+      fmt::print("register {} changed before {}\n", number,
+                 show({resolver_.frame_at(pid_, thread_.pc(), false)}));
+    }
+  }
+
   void drop_passed_frames(std::vector<TrueFrame>& frames) const {
-    while (!frames.empty() && frames.back().slot != 0 && frames.back().slot < regs_.rsp) frames.pop_back();
+    while (!frames.empty() && frames.back().slot != 0 && frames.back().slot < thread_.sp()) frames.pop_back();
   }
 
   void read_mappings() {
@@ -120,15 +129,11 @@ class Oracle {
   }
 
   Sample unwind() {
-    const u64 values[] = {regs_.rax, regs_.rdx, regs_.rcx, regs_.rbx, regs_.rsi, regs_.rdi,
-                          regs_.rbp, regs_.rsp, regs_.r8,  regs_.r9,  regs_.r10, regs_.r11,
-                          regs_.r12, regs_.r13, regs_.r14, regs_.r15};
     Capture capture;
-    for (unsigned number = 0; number < std::size(values); ++number)
-      capture.registers.set(number, values[number]);
-    capture.registers.pc = regs_.rip;
+    thread_.copy_registers(capture.registers);
+    capture.registers.pc = thread_.pc();
     // The stack in use, and behind a signal stack the main one.
-    const u64 start = regs_.rsp - 128;
+    const u64 start = thread_.sp() - host::kRedZone;
     const bool on_main_stack = stack_end_ - start < kCopyBytes;
     const Segment segments[] = {copy(start, on_main_stack ? stack_end_ - start : kCopyBytes, copies_[0]),
                                 copy(stack_end_ - kCopyBytes, on_main_stack ? 0 : kCopyBytes, copies_[1])};
@@ -150,7 +155,7 @@ class Oracle {
     expected.reserve(truth_.size() + 1);
     for (const TrueFrame& frame : truth_)
       expected.push_back(resolver_.frame_at(pid_, frame.address, frame.slot != 0));
-    expected.push_back(resolver_.frame_at(pid_, regs_.rip, false));
+    expected.push_back(resolver_.frame_at(pid_, thread_.pc(), false));
     if (seen_.insert(expected.back()).second) leaves_.insert(name_of(expected.back()));
     if (sample.end == StackEnd::root && found == expected) return;
     const bool is_short = is_truncated(sample.end) && found.size() <= expected.size() &&
@@ -174,10 +179,10 @@ class Oracle {
   static constexpr u64 kCopyBytes = 64 << 10;
 
   const i32 pid_;
+  SteppedThread thread_;
   Profile profile_;
   SampleList unused_;
   Resolver resolver_{{.search = {.live = true}, .inline_frames = false}, profile_, unused_};
-  user_regs_struct regs_{};
   std::vector<TrueFrame> truth_;
   std::vector<u8> copies_[2];
   std::set<std::pair<u64, u64>> mapped_;
@@ -187,6 +192,7 @@ class Oracle {
   u64 steps_ = 0;
   u64 wrong_ = 0;
   u64 truncated_ = 0;
+  u64 misdecoded_ = 0;
   u64 signals_ = 0;
   int status_ = 0;
 };

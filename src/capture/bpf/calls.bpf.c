@@ -8,19 +8,10 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 const volatile struct rw_calls_config rw_calls_config SEC(".rodata.own");
 
 #define SIGSTOP 19
-#define IP_WORD 16
-#define SP_WORD 19
 
 struct task_struct___vfork {
   void* vfork_done;
 } __attribute__((preserve_access_index));
-
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(max_entries, 1);
-  __type(key, __u32);
-  __type(value, __u64);
-} rw_lost SEC(".maps");
 
 // The address space that each process had when it was last paused, by its global pid.
 struct {
@@ -55,9 +46,9 @@ static __always_inline void pause_process(struct task_struct* task) {
   bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
 }
 
-static __always_inline __u64 word_at(const __u64* registers, __u32 word) {
+static __always_inline __u64 word_at(const __u64* registers, __u32 word, __u32 none) {
   __u64 value = 0;
-  if (word != RW_NO_WORD) bpf_probe_read_kernel(&value, sizeof value, registers + word);
+  if (word != none) bpf_probe_read_kernel(&value, sizeof value, registers + word);
   return value;
 }
 
@@ -73,12 +64,12 @@ int rw_on_probe(const __u64* registers) {
   if (!record) return 0;
   record->probe = cookie.fields.probe;
   record->cpu = bpf_get_smp_processor_id();
-  record->address = registers[IP_WORD];
+  record->address = registers[RW_PC];
   // A signal stack may lie anywhere. Its offsets are below every address, as a deeper frame's are.
-  const __u64 sp = registers[SP_WORD];
+  const __u64 sp = registers[RW_SP];
   record->stack_pointer = sp - task->sas_ss_sp < task->sas_ss_size ? sp - task->sas_ss_sp : sp;
-  record->value = word_at(registers, cookie.fields.base) + cookie.fields.displacement +
-                  (word_at(registers, cookie.fields.index) << cookie.fields.scale);
+  record->value = word_at(registers, cookie.fields.base, RW_NO_BASE) + cookie.fields.displacement +
+                  (word_at(registers, cookie.fields.index, RW_NO_INDEX) << cookie.fields.scale);
   if (cookie.fields.is_memory)
     bpf_probe_read_user(&record->value, sizeof record->value, (void*)record->value);
   record->time = bpf_ktime_get_ns();

@@ -23,15 +23,16 @@ struct rw_call_record {
 };
 
 #define RW_PAUSING_PROBE ((1U << 19) - 1)
-#define RW_NO_WORD 31
+#define RW_NO_BASE 63
+#define RW_NO_INDEX 15
 
 // A probe's cookie: its number, and how to compute its value from the words of struct pt_regs.
 union rw_call_cookie {
   __u64 bits;
   struct {
     __u32 probe : 19;
-    __u32 base : 5;
-    __u32 index : 5;
+    __u32 base : 6;
+    __u32 index : 4;
     __u32 scale : 2;
     __u32 is_memory : 1;
     __s32 displacement;

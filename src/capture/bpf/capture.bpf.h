@@ -6,7 +6,7 @@
 #include "capture/bpf/cpython.bpf.h"
 #include "capture/bpf/go.bpf.h"
 #include "capture/bpf/identity.bpf.h"
-#include "capture/bpf/x86_64_uprobes.bpf.h"
+#include "capture/bpf/uprobes.bpf.h"
 
 // The kernel keeps other mappings at least this far below the main thread's stack.
 #define RW_MAIN_STACK_GAP (128ULL << 20)
@@ -35,13 +35,6 @@ struct {
   __type(key, __u32);
   __type(value, struct rw_thread);
 } rw_threads SEC(".maps");
-
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(max_entries, 1);
-  __type(key, __u32);
-  __type(value, __u64);
-} rw_lost SEC(".maps");
 
 static __always_inline void rw_count_lost(__u64 samples) {
   const __u32 zero = 0;
@@ -88,7 +81,7 @@ static __always_inline void rw_begin(struct rw_capture* capture) {
   sample->cpu = bpf_get_smp_processor_id();
   sample->weight = 1;
   if (!task->mm || (task->flags & RW_KERNEL_THREAD_FLAGS)) return;
-  bpf_probe_read_kernel(sample->registers, RW_PT_REGS_WORDS * sizeof(__u64), (void*)bpf_task_pt_regs(task));
+  bpf_probe_read_kernel(sample->registers, sizeof sample->registers, (void*)bpf_task_pt_regs(task));
   if (sample->registers[RW_PC] == 0 && sample->registers[RW_SP] == 0) return;
   sample->tls_base = rw_tls_base(task);
   sample->flags = sample->tid == 0 ? RW_FOREIGN : RW_HAS_USER_SIDE;

@@ -41,7 +41,10 @@ struct pid {
 };
 
 struct thread_struct {
-  unsigned long fsbase;
+  unsigned long fsbase;  // Of x86-64.
+  struct {
+    unsigned long tp_value;
+  } uw;  // Of aarch64.
 };
 
 struct task_struct {

@@ -2,8 +2,8 @@
 // Sending the pieces of a sample through the ring.
 #pragma once
 
+#include "capture/bpf/processor.bpf.h"
 #include "capture/bpf/wire.h"
-#include "capture/bpf/x86_64.bpf.h"
 
 const volatile struct rw_config rw_config SEC(".rodata.capture");
 
@@ -11,6 +11,14 @@ struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
   __uint(max_entries, 4096);  // Set by the loader.
 } rw_ring SEC(".maps");
+
+// How many samples did not fit.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, __u64);
+} rw_lost SEC(".maps");
 
 // A sample while it is being sent.
 struct rw_capture {
@@ -54,6 +62,7 @@ static __always_inline void rw_end_bytes(struct rw_capture* capture, struct rw_b
 
 // Memory is copied by pages, with smaller blocks at both ends. A page that
 // cannot be read, most often one that was never touched, spoils only itself.
+// This is the smallest page: a kernel's own may hold several.
 #define RW_PAGE 4096ULL
 #define RW_SMALL_BLOCK 512ULL
 #define RW_PIECE_BYTES (4ULL << 20)

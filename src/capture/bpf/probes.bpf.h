@@ -59,11 +59,11 @@ static __always_inline void rw_on_probe(__u64* registers, int in_kernel) {
   // Arguments are read from the sample's registers, so the kernel's stand there until the stack is copied.
   if (in_kernel) rw_set_registers(capture, registers);
   if (origin.phase == RW_ENTRY) {
-    rw_save_call(capture, site, origin.site, registers[RW_SP] + sizeof(__u64), registers[RW_PC]);
+    rw_save_call(capture, site, origin.site, registers[RW_SP] + RW_CALL_PUSHES, registers[RW_PC]);
     return;
   }
   if (origin.phase == RW_EXIT) {
-    capture->sample.value = registers[RW_RAX];
+    capture->sample.value = registers[RW_RESULT];
     if (!rw_send_saved_call(capture, site, origin.site, registers[RW_SP])) return;
   } else {
     capture->sample.event = rw_origin_word(origin.site, RW_HIT);

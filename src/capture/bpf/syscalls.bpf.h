@@ -8,14 +8,6 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct thread_info {
-  __u32 status;
-};
-
-struct task_struct___syscalls {
-  struct thread_info thread_info;
-};
-
 struct linux_binprm {
   const char* filename;
 };
@@ -24,11 +16,6 @@ struct linux_binprm {
 
 #define RW_LARGEST_ERRNO 4095
 #define RW_CALL_BITS (RW_ENTRY_SENT | RW_CALL_SKIPPED | RW_TEXT_MISSING)
-
-// TS_COMPAT: the call came through the 32-bit entry, whose numbers mean other calls.
-static __always_inline int rw_is_32_bit_call(void) {
-  return ((struct task_struct___syscalls*)bpf_get_current_task_btf())->thread_info.status & 2;
-}
 
 static __always_inline const struct rw_site* rw_syscall_site(__u64 number) {
   return number < RW_SYSCALLS ? rw_site_at(number) : 0;

@@ -40,7 +40,8 @@ struct rw_block {
   __u32 is_valid;
 };
 
-// A word of the memory sent so far that a return probe may have replaced.
+// A word of the memory sent so far that a return probe may have replaced. On aarch64 the function has saved
+// it anywhere in its frame, and `address` is where that ends. The newest call comes first.
 struct rw_patch {
   __u64 address;
   __u64 planted;
@@ -55,8 +56,12 @@ enum rw_sample_flag {
   RW_FOREIGN = 16,  // From outside the recorder's pid namespace.
 };
 
-// Those of x86-64's struct pt_regs.
+// The first words of the kernel's struct pt_regs.
+#ifdef __aarch64__
+#define RW_REGISTER_WORDS 35
+#else
 #define RW_REGISTER_WORDS 21
+#endif
 #define RW_MOST_KERNEL_FRAMES 127
 
 struct rw_sample {

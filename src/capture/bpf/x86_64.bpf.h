@@ -30,7 +30,26 @@ enum {
   RW_PT_REGS_WORDS
 };
 
+#define RW_RESULT RW_RAX
 #define RW_RED_ZONE 128
+#define RW_CALL_PUSHES 8
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct thread_info {
+  __u32 status;
+};
+
+struct task_struct___syscalls {
+  struct thread_info thread_info;
+};
+
+#pragma clang attribute pop
+
+// TS_COMPAT: the call came through the 32-bit entry, whose numbers mean other calls.
+static __always_inline int rw_is_32_bit_call(void) {
+  return ((struct task_struct___syscalls*)bpf_get_current_task_btf())->thread_info.status & 2;
+}
 
 static __always_inline __u64 rw_tls_base(struct task_struct* task) { return task->thread.fsbase; }
 

@@ -8,8 +8,8 @@
 
 #include "base/text.h"
 #include "capture/perf_event.h"
+#include "capture/processor.h"
 #include "capture/trace/matching.h"
-#include "capture/trace/x86_64.h"
 
 namespace rootward::trace {
 namespace {
@@ -59,11 +59,11 @@ void add_prototype(const btf* types, TracedEvent& event) {
   const int id = types != nullptr ? btf__find_by_name_kind(types, event.place.c_str(), BTF_KIND_FUNC) : 0;
   if (id <= 0) return;
   const btf_type* prototype = btf__type_by_id(types, btf__type_by_id(types, id)->type);
-  for (std::size_t i = 0; i < std::min<std::size_t>(btf_vlen(prototype), x86_64::kRegisterArguments); ++i) {
+  for (std::size_t i = 0; i < std::min<std::size_t>(btf_vlen(prototype), host::kRegisterArguments); ++i) {
     const btf_param& declared = btf_params(prototype)[i];
     auto parameter = typed_parameter(types, declared.type, btf__name_by_offset(types, declared.name_off));
     if (!parameter) break;
-    event.parameters.emplace_back(std::move(*parameter)).operand = x86_64::argument(x86_64::Convention::c, i);
+    event.parameters.emplace_back(std::move(*parameter)).operand = host::argument(host::Convention::c, i);
   }
   if (!event.result) return;
   // Size 0 stands for void.

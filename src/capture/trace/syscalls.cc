@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "capture/processor.h"
 #include "capture/trace/constants.h"
 #include "capture/trace/syscall_numbers.h"
 #include "capture/trace/syscall_signatures.h"
-#include "capture/trace/x86_64.h"
 
 namespace rootward::trace {
 namespace {
@@ -72,7 +72,7 @@ std::vector<std::string> syscall_names(bool with_unnamed) {
   std::vector<std::string> names;
   u32 next = 0;
   for (const auto& [name, number] : syscall_numbers()) {
-    if (!x86_64::is_trampoline_syscall(number)) names.emplace_back(name);
+    if (!host::is_trampoline_syscall(number)) names.emplace_back(name);
     next = std::max(next, number + 1);
   }
   for (; with_unnamed && next < kLikelySyscalls; ++next)
@@ -93,7 +93,7 @@ std::optional<TracedEvent> describe_syscall(std::string_view name) {
       event.result->shape = Shape::hex;
       break;
     }
-    const rw_operand operand = x86_64::argument(x86_64::Convention::syscall, event.parameters.size());
+    const rw_operand operand = host::argument(host::Convention::syscall, event.parameters.size());
     event.parameters.emplace_back(signature_parameter(word)).operand = operand;
   }
   return event;

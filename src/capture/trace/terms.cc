@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "capture/trace/x86_64.h"
+#include "capture/processor.h"
 
 namespace rootward::trace {
 namespace {
@@ -34,10 +34,10 @@ Result<> set_types(std::string_view term, std::string_view letters, TracedEvent&
   if (event.origin == Origin::syscall || event.origin == Origin::tracepoint)
     return bad_term(term, event, "Only probes need to be told their types.");
   while (event.origin == Origin::kprobe &&
-         event.parameters.size() < std::min(letters.size(), x86_64::kRegisterArguments)) {
+         event.parameters.size() < std::min(letters.size(), host::kRegisterArguments)) {
     const std::size_t index = event.parameters.size();
     event.parameters.push_back(
-        {.name = fmt::format("arg{}", index), .operand = x86_64::argument(x86_64::Convention::c, index)});
+        {.name = fmt::format("arg{}", index), .operand = host::argument(host::Convention::c, index)});
   }
   if (letters.size() > event.parameters.size())
     return bad_term(term, event,

@@ -16,8 +16,8 @@
 #include "binary/symbol_table.h"
 #include "calls/probe_plan.h"
 #include "capture/live_process.h"
+#include "capture/processor.h"
 #include "capture/trace/matching.h"
-#include "capture/trace/x86_64.h"
 
 namespace rootward::trace {
 namespace {
@@ -123,12 +123,24 @@ std::optional<Parameter> marker_parameter(std::string_view text, const Binary& b
   const u64 size =
       at == text.npos ? 0 : parse_unsigned(text.substr(0, at).substr(is_signed ? 1 : 0)).value_or(0);
   if (!std::has_single_bit(size) || size > sizeof(u64)) return std::nullopt;
-  const auto operand = x86_64::parse_operand(text.substr(at + 1), size, [&](std::string_view name) {
+  const auto operand = host::parse_operand(text.substr(at + 1), size, [&](std::string_view name) {
     const auto symbol = binary.find_symbol(name);
     return symbol ? std::optional(static_cast<i64>(symbol->address - address)) : std::nullopt;
   });
   if (!operand) return std::nullopt;
   return Parameter{"", is_signed ? Shape::integer : Shape::natural, static_cast<u8>(size), nullptr, *operand};
+}
+
+// Spaces part the arguments, and also the parts of an aarch64 operand: "8@[sp, 16] -4@x0".
+std::vector<std::string_view> marker_arguments(std::string_view text) {
+  std::vector<std::string_view> arguments;
+  for (const std::string_view word : split(text, ' ')) {
+    if (arguments.empty() || arguments.back().find('[') == word.npos || arguments.back().ends_with(']'))
+      arguments.push_back(word);
+    else
+      arguments.back() = {arguments.back().begin(), word.end()};
+  }
+  return arguments;
 }
 
 // Named "PROVIDER:NAME". Nothing if the note is damaged.
@@ -143,7 +155,7 @@ std::optional<TracedEvent> parse_marker(Bytes note, const Binary& binary) {
   const u64 shift = base != nullptr ? base->address - linked_base : 0;
   TracedEvent event{.name = std::string(in.c_string()), .origin = Origin::uprobe};
   event.name.append(":").append(in.c_string());
-  const std::vector<std::string_view> arguments = split(in.c_string(), ' ');
+  const std::vector<std::string_view> arguments = marker_arguments(in.c_string());
   for (std::size_t i = 0; i < std::min<std::size_t>(arguments.size(), RW_MOST_ARGUMENTS); ++i)
     if (auto parameter = marker_parameter(arguments[i], binary, linked + shift))
       event.parameters.emplace_back(std::move(*parameter)).name = fmt::format("arg{}", i);
@@ -189,10 +201,10 @@ Result<TracedEvents> find_uprobes(const std::string& binary, const std::string& 
                       .origin = Origin::uprobe,
                       .place = path,
                       .offset = *offset};
-    for (std::size_t i = 0; i < x86_64::kRegisterArguments; ++i)
+    for (std::size_t i = 0; i < host::kRegisterArguments; ++i)
       event.parameters.push_back(
           {.name = fmt::format("arg{}", i),
-           .operand = x86_64::argument(is_go ? x86_64::Convention::go : x86_64::Convention::c, i),
+           .operand = host::argument(is_go ? host::Convention::go : host::Convention::c, i),
            .is_shown = i < kUntypedArguments});
     if (at_return) event.result = Parameter{"retval"};
     events.push_back(std::move(event));

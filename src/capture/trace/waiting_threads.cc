@@ -4,19 +4,19 @@
 
 #include "base/clock.h"
 #include "capture/process_control.h"
-#include "capture/trace/x86_64.h"
+#include "capture/processor.h"
 
 namespace rootward::trace {
 
 void WaitingThreads::copy_stack(CopiedSample& sample) {
   if (!sample.capture) return;
   if (std::exchange(pid_, sample.raw.pid) != sample.raw.pid) maps_ = read_process_maps(sample.raw.tid);
-  const u64 sp = sample.capture->registers[x86_64::kStackPointer];
+  const u64 sp = sample.capture->registers[host::kStackPointer];
   const auto area = std::find_if(maps_.begin(), maps_.end(), [&](const MapsLine& line) {
     return sp - line.mapping.start < line.mapping.length;
   });
   if (area == maps_.end()) return;
-  const u64 start = std::max(area->mapping.start, sp - x86_64::kRedZone);
+  const u64 start = std::max(area->mapping.start, sp - host::kRedZone);
   u64 end = area->mapping.start + area->mapping.length;
   // A C library puts a thread's control block at the top of its stack. Any other may lie in a large heap.
   if (const u64 tls = sample.capture->tls_base; tls > sp && tls < end)

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "capture/processor.h"
 #include "capture/trace/syscalls.h"
-#include "capture/trace/x86_64.h"
 
 namespace rootward::trace {
 
@@ -42,11 +42,10 @@ void HitCollector::add_stack(Hit& hit, CopiedSample& sample) {
   // The stack of a call has its function, though that has returned.
   const u64 function = event.is_call() ? hit.arguments().function : 0;
   std::vector<u64>& chain = sample.kernel_chain;
-  if (event.origin == Origin::uprobe && function != 0 && sample.capture)
-    x86_64::undo_return(sample, function);
+  if (event.origin == Origin::uprobe && function != 0 && sample.capture) host::undo_return(sample, function);
   if (event.origin == Origin::kprobe && function != 0) chain.insert(chain.begin(), function);
   if (event.origin == Origin::kprobe && !chain.empty() && (function != 0 || !event.is_call()))
-    chain.front() = x86_64::kprobe_address(chain.front());
+    chain.front() = host::kprobe_address(chain.front());
   sample.raw.sample = hit.sample;
   sample.raw.max_frames = event.max_stack != 0 ? event.max_stack : options_.max_stack;
   hit.sample = run_.resolver().resolve(sample.linked());

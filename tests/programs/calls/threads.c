@@ -30,12 +30,21 @@ void t_maybe(long jumps);
 void t_data(void);
 #define FUNCTION(name, body) \
   ".globl " #name "\n.type " #name ",@function\n" #name ":\n" body "\n.size " #name ",.-" #name "\n"
+#ifdef __aarch64__
+__asm__(".text\n"                                                                    //
+        FUNCTION(t_empty, "ret")                                                     //
+        FUNCTION(t_spins, "subs x0, x0, 1; b.ne t_spins; ret")                       //
+        FUNCTION(t_locked, "ldr x1, 1f; str x1, [x0]; ret; 1: .word 0xd65f03c0, 0")  //
+        FUNCTION(t_maybe, "cmp x0, 0; b.gt t_leaf; ret")                             //
+        FUNCTION(t_data, "adr x0, 1f; ldr w0, [x0]; ret; 1: .word 0xd65f03c0"));
+#else
 __asm__(".text\n"                                                                 //
         FUNCTION(t_empty, "ret")                                                  //
         FUNCTION(t_spins, "dec %rdi; jnz t_spins; ret")                           //
         FUNCTION(t_locked, "lock incq (%rdi); jz 1f; lock; 1: incq (%rdi); ret")  //
         FUNCTION(t_maybe, "test %rdi, %rdi; jg t_leaf; ret")                      //
         FUNCTION(t_data, "jmp 1f; .byte 0xc3, 0xe8; 1: nop; nop; nop; nop; ret"));
+#endif
 
 KEPT void* t_thread(void* calls) {
   t_work((long)calls);

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/text.h"
+#include "capture/processor.h"
 #include "capture/trace/catalog.h"
 #include "capture/trace/constants.h"
 #include "capture/trace/hit.h"
@@ -12,7 +13,6 @@
 #include "capture/trace/syscalls.h"
 #include "capture/trace/terms.h"
 #include "capture/trace/tracepoints.h"
-#include "capture/trace/x86_64.h"
 #include "output/trace/durations.h"
 
 namespace rootward::trace {
@@ -62,7 +62,7 @@ TEST(EventNames, NearMatchesComeNearestFirst) {
 TEST(Markers, OperandsOfEachForm) {
   const auto parsed = [](std::string_view text) {
     const auto operand =
-        x86_64::parse_operand(text, 4, [](std::string_view) { return std::optional<i64>(100); });
+        host::parse_operand(text, 4, [](std::string_view) { return std::optional<i64>(100); });
     return operand ? std::vector<i64>{operand->displacement, operand->base, operand->index, operand->scale,
                                       operand->memory_size}
                    : std::vector<i64>{};

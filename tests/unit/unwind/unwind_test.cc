@@ -208,7 +208,7 @@ TEST(CfiTable, DamageNeverYieldsAnEntryForAnotherAddress) {
   }
 }
 
-class BareCode final : public x86_64::CodeView {
+class BareCode final : public CodeView {
  public:
   explicit BareCode(std::vector<u8> bytes) : bytes_(std::move(bytes)) {}
   Bytes bytes_at(u64 address) override {

@@ -1,12 +1,25 @@
-#include "capture/trace/x86_64.h"
+#ifdef __x86_64__
 
 #include <algorithm>
 #include <bit>
 
 #include "base/text.h"
+#include "calls/probe_site.h"
+#include "capture/processor.h"
 
-namespace rootward::trace::x86_64 {
+namespace rootward::host {
 namespace {
+
+// The words of the kernel's struct pt_regs, as DWARF numbers.
+constexpr unsigned kNotGeneral = Registers::kCount;
+constexpr unsigned kPtRegs[] = {x86_64::r15, x86_64::r14, x86_64::r13, x86_64::r12, x86_64::rbp,
+                                x86_64::rbx, x86_64::r11, x86_64::r10, x86_64::r9,  x86_64::r8,
+                                x86_64::rax, x86_64::rcx, x86_64::rdx, x86_64::rsi, x86_64::rdi,
+                                kNotGeneral, kNotGeneral, kNotGeneral, kNotGeneral, x86_64::rsp};
+constexpr std::size_t kPcWord = 16;
+constexpr std::size_t kCodeSegmentWord = 17;
+constexpr u8 kFlagsWord = 18;
+constexpr u16 k32BitCodeSegment = 0x23;
 
 // In the order of the kernel's struct pt_regs, each with the names of its low parts.
 constexpr std::string_view kRegisterNames[] = {"r15 r15d r15w r15b",
@@ -40,17 +53,9 @@ std::optional<u8> register_word(std::string_view name) {
   return std::nullopt;
 }
 
-std::optional<u64> parse_constant(std::string_view text) {
-  const bool is_negative = text.starts_with('-');
-  text.remove_prefix(is_negative ? 1 : 0);
-  const auto size = text.starts_with("0x") ? parse_unsigned(text.substr(2), 16) : parse_unsigned(text);
-  return size && is_negative ? 0 - *size : size;
-}
-
 // A sum of numbers, and of one symbol where the base is %rip.
-std::optional<u64> parse_displacement(
-    std::string_view text, bool may_have_symbol,
-    const std::function<std::optional<i64>(std::string_view)>& distance_to) {
+std::optional<u64> parse_displacement(std::string_view text, bool may_have_symbol,
+                                      const DistanceTo& distance_to) {
   u64 sum = 0;
   for (const std::string_view term : split(text, '+')) {
     std::optional<u64> value = parse_constant(term);
@@ -63,6 +68,25 @@ std::optional<u64> parse_displacement(
 
 }  // namespace
 
+void read_registers(const rw_sample& header, Capture& capture) {
+  for (std::size_t word = 0; word < std::size(kPtRegs); ++word)
+    if (kPtRegs[word] != kNotGeneral) capture.registers.set(kPtRegs[word], header.registers[word]);
+  capture.registers.pc = header.registers[kPcWord];
+  if (static_cast<u16>(header.registers[kCodeSegmentWord]) == k32BitCodeSegment) capture.arch = Arch::other;
+}
+
+void apply_patch(const rw_patch& patch, CopiedSample& sample) {
+  u8* word = sample.memory_at(patch.address, sizeof(u64));
+  if (word != nullptr && load<u64>(word) == patch.planted) std::memcpy(word, &patch.original, sizeof(u64));
+}
+
+std::optional<u8> operand_word(u8 operand_register) {
+  constexpr u8 kWords[] = {10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0};
+  if (operand_register < std::size(kWords)) return kWords[operand_register];
+  if (operand_register == calls::Operand::kProbeAddress) return kPcWord;
+  return operand_register == calls::Operand::kFlags ? std::optional(kFlagsWord) : std::nullopt;
+}
+
 rw_operand argument(Convention convention, std::size_t index) {
   const std::string_view names = convention == Convention::syscall ? "%rdi %rsi %rdx %r10 %r8 %r9"
                                  : convention == Convention::go    ? "%rax %rbx %rcx %rdi %rsi %r8"
@@ -70,8 +94,7 @@ rw_operand argument(Convention convention, std::size_t index) {
   return {0, register_word(split(names, ' ')[index]).value_or(RW_NO_REGISTER), RW_NO_REGISTER};
 }
 
-std::optional<rw_operand> parse_operand(
-    std::string_view text, u8 size, const std::function<std::optional<i64>(std::string_view)>& rip_relative) {
+std::optional<rw_operand> parse_operand(std::string_view text, u8 size, const DistanceTo& distance_to) {
   if (const auto word = register_word(text)) return rw_operand{0, *word, RW_NO_REGISTER};
   if (const auto constant = text.starts_with('$') ? parse_constant(text.substr(1)) : std::nullopt)
     return rw_operand{static_cast<i64>(*constant), RW_NO_REGISTER, RW_NO_REGISTER};
@@ -84,7 +107,7 @@ std::optional<rw_operand> parse_operand(
   const auto base = parts[0].empty() ? RW_NO_REGISTER : register_word(parts[0]);
   const auto index = parts.size() > 1 ? register_word(parts[1]) : RW_NO_REGISTER;
   const u64 scale = parts.size() > 2 ? parse_unsigned(parts[2]).value_or(0) : 1;
-  const auto displacement = parse_displacement(text.substr(0, open), parts[0] == "%rip", rip_relative);
+  const auto displacement = parse_displacement(text.substr(0, open), parts[0] == "%rip", distance_to);
   if (!base || !index || !displacement || !std::has_single_bit(scale) || scale > 8) return std::nullopt;
   return rw_operand{static_cast<i64>(*displacement), *base, *index, static_cast<u8>(std::countr_zero(scale)),
                     size};
@@ -100,4 +123,6 @@ void undo_return(CopiedSample& sample, u64 function) {
   registers.pc = function;
 }
 
-}  // namespace rootward::trace::x86_64
+}  // namespace rootward::host
+
+#endif
