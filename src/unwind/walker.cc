@@ -256,6 +256,18 @@ std::optional<StackEnd> step_over_native_frame(CodeMap& code, const Capture& cap
   return NativeStepper(code, capture, memory, cursor, false).step(rule);
 }
 
+std::span<const u64> with_leafs_caller(CodeMap& code, std::span<const u64> chain, u64 link_register,
+                                       std::vector<u64>& buffer) {
+  if (link_register == 0 || chain.empty()) return chain;
+  const Rule rule = code.site(chain.front(), false).rule;
+  const u64 caller = link_register & code.unsigned_bits();
+  if (rule.kind != Rule::from_sp || rule.return_offset != 0 || !code.may_be_return_address(caller))
+    return chain;
+  buffer.assign({chain.front(), caller});
+  buffer.insert(buffer.end(), chain.begin() + 1, chain.end());
+  return buffer;
+}
+
 void walk_stack(CodeMap& code, const Capture& capture, Walk& walk, bool keep_waypoints) {
   if (!Walker(code, capture, walk, keep_waypoints, false).run())
     Walker(code, capture, walk, keep_waypoints, true).run();

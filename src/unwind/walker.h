@@ -68,6 +68,11 @@ struct Walk {
 std::optional<StackEnd> step_over_native_frame(CodeMap& code, const Capture& capture, const Memory& memory,
                                                Cursor& cursor);
 
+// A frame-pointer chain of aarch64 skips the caller of a function that has made no frame record, as no leaf
+// does. Gives `chain`, with that caller if it is in `link_register`; the result may lie in `buffer`.
+std::span<const u64> with_leafs_caller(CodeMap& code, std::span<const u64> chain, u64 link_register,
+                                       std::vector<u64>& buffer);
+
 // Replaces the content of `walk`, whose buffers are reused.
 void walk_stack(CodeMap& code, const Capture& capture, Walk& walk, bool keep_waypoints = false);
 
