@@ -91,7 +91,7 @@ void KernelSampler::read_user_side(const perf_event_attr& attribute, CopiedSampl
   if (lacks_user_side)
     end = !has_chain || is_full || chains_lack_user_side_ ? StackEnd::max_stack : StackEnd::kernel_only;
 
-  if (parsed_.user_registers.abi != PERF_SAMPLE_REGS_ABI_NONE) {
+  if (parsed_.user_registers.abi != PERF_SAMPLE_REGS_ABI_NONE && attribute.sample_stack_user != 0) {
     Capture& capture = sample.capture.emplace();
     capture.registers =
         registers_from_perf(kHostArch, attribute.sample_regs_user, parsed_.user_registers.values);
