@@ -66,6 +66,11 @@ class Tab {
     });
   }
 
+  /** From the page itself: the driver hears of a change to the URL only a moment later. */
+  fragment() {
+    return this.page.evaluate(() => location.hash);
+  }
+
   async labels() {
     return (await this.drawn()).labels.map(({ text }) => text);
   }

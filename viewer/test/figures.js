@@ -54,12 +54,12 @@ export function figureTests() {
       await tab.page.mouse.down();
       await tab.page.mouse.move(x + 0.4 * width, y + 25, { steps: 3 });
       await tab.page.mouse.up();
-      const [start, end] = /range=(\d+)_(\d+)/.exec(tab.page.url()).slice(1).map(Number);
+      const [start, end] = /range=(\d+)_(\d+)/.exec(await tab.fragment()).slice(1).map(Number);
       assert.ok(start > 300_000 && start < 480_000 && end > 720_000 && end < 840_000);
       const time = ["--time", `${start}us,${end * 1000 - 1}ns`];
       await expectReport(tab, ...time);
       await tab.page.mouse.click(x + 30, y + 25);
-      await expectReport(tab, ...time, "--tid", /thread=(\d+)/.exec(tab.page.url())[1]);
+      await expectReport(tab, ...time, "--tid", /thread=(\d+)/.exec(await tab.fragment())[1]);
       await tab.page.goBack();
       await tab.page.goBack();
       await expectReport(tab);
