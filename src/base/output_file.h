@@ -7,6 +7,9 @@
 
 namespace rootward {
 
+// Fails if `path` is the same regular file as one of `inputs`. In either, "-" is the standard stream.
+Result<> refuse_input_as_output(const std::string& path, const std::vector<std::string>& inputs);
+
 // Writes to a temporary file that commit() renames into place. "-" is standard
 // output; it, devices and pipes are written directly.
 class OutputFile {
@@ -33,10 +36,13 @@ class OutputFile {
   static constexpr std::size_t kBufferSize = 1 << 17;
 
   OutputFile() = default;
+  void open_temporary(unsigned mode);
+  int put_in_place();
 
   UniqueFd fd_;
   std::string path_;
   std::string temporary_path_;  // Empty when writing directly.
+  bool has_name_ = false;
   std::string buffer_;
   u64 flushed_ = 0;
   int failure_ = 0;

@@ -8,6 +8,7 @@
 #include "capture/bpf_sampler.h"
 #include "capture/kernel_sampler.h"
 #include "capture/open_failure.h"
+#include "capture/raised_limit.h"
 #include "capture/sampling.h"
 
 namespace rootward {
@@ -155,6 +156,10 @@ Diagnosis diagnose() {
   for (const char* name : kReportedSysctls)
     if (const std::optional<i64> value = read_sysctl(name)) found.sysctls.emplace_back(name, *value);
   found.advice = advise(found);
+  if (const std::optional<u64> before = unrestored_limit())
+    found.leftovers.push_back({sysctl_command(kMaxStackSysctl, static_cast<i64>(*before)),
+                               fmt::format("--raise-limit raised {} from {} to {}, and could not restore it",
+                                           kMaxStackSysctl, *before, found.kernel.max_stack)});
   return found;
 }
 

@@ -26,6 +26,7 @@ struct Diagnosis {
   std::vector<Ability> hardware;
   std::vector<std::pair<std::string, i64>> sysctls;
   std::vector<Advice> advice;
+  std::vector<Advice> leftovers;  // Settings that an earlier run changed and could not restore.
 };
 
 Diagnosis diagnose();

@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
 
+#include "base/text.h"
 #include "capture/kernel_settings.h"
 
 namespace rootward {
@@ -16,10 +18,24 @@ int write_max_stack(u64 value) {
   return file ? write_all(file.get(), std::to_string(value)) : errno;
 }
 
+// Holds "FROM TO" while the limit is raised. The folder is emptied at boot, as the limit is reset.
+constexpr const char* kReminderPath = "/run/rootward-raised-limit";
+
+// The lock lasts as long as the recorder does.
+UniqueFd leave_reminder(u64 from, u64 to) {
+  UniqueFd file(::open(kReminderPath, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644));
+  if (!file || write_all(file.get(), fmt::format("{} {}", from, to)) != 0) return {};
+  ::flock(file.get(), LOCK_EX | LOCK_NB);
+  return file;
+}
+
 int restore_max_stack(u64 from) {
   // The kernel frees our events a moment after their descriptors are closed.
   for (int tries = 0; tries < 300; ++tries) {
-    if (read_sysctl(kMaxStackSysctl) == static_cast<i64>(from) || write_max_stack(from) == 0) return 0;
+    if (read_sysctl(kMaxStackSysctl) == static_cast<i64>(from) || write_max_stack(from) == 0) {
+      ::unlink(kReminderPath);
+      return 0;
+    }
     ::usleep(10'000);
   }
   return 1;
@@ -42,10 +58,25 @@ Error explain_raise_failure(int code, u64 from, u64 to) {
 }  // namespace
 
 Result<std::unique_ptr<RaisedLimit>> RaisedLimit::raise(u64 from, u64 to) {
-  std::unique_ptr<RaisedLimit> raised(new RaisedLimit(from));
-  RW_ASSIGN(raised->guardian_, Guardian::start([from] { return restore_max_stack(from); }));
-  if (const int code = write_max_stack(to); code != 0) return explain_raise_failure(code, from, to);
+  // What an earlier run could not put back, this one does.
+  const u64 original = unrestored_limit().value_or(from);
+  std::unique_ptr<RaisedLimit> raised(new RaisedLimit(original));
+  RW_ASSIGN(raised->guardian_, Guardian::start([original] { return restore_max_stack(original); }));
+  if (const int code = write_max_stack(to); code != 0) {
+    raised->guardian_->dismiss();
+    return explain_raise_failure(code, from, to);
+  }
+  raised->reminder_ = leave_reminder(original, to);
   return raised;
+}
+
+std::optional<u64> unrestored_limit() {
+  const Result<UniqueFd> file = open_for_reading(kReminderPath);
+  if (!file || ::flock(file->get(), LOCK_SH | LOCK_NB) != 0) return std::nullopt;
+  const Result<std::string> text = read_file(kReminderPath);
+  const std::vector<std::string_view> words = split(text ? std::string_view(*text) : "", ' ');
+  if (words.size() != 2 || parse_unsigned(words[1]) != KernelSettings::read().max_stack) return std::nullopt;
+  return parse_unsigned(words[0]);
 }
 
 Result<> RaisedLimit::restore() {

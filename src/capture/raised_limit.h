@@ -18,7 +18,11 @@ class RaisedLimit {
   explicit RaisedLimit(u64 from) : from_(from) {}
 
   u64 from_;
+  UniqueFd reminder_;
   std::unique_ptr<Guardian> guardian_;
 };
+
+// What the limit was before a run that raised it, has ended, and could not put it back.
+std::optional<u64> unrestored_limit();
 
 }  // namespace rootward

@@ -32,6 +32,19 @@ void write_abilities_json(JsonWriter& json, std::string_view key, const std::vec
   json.end_object();
 }
 
+void write_advice_json(JsonWriter& json, std::string_view key, const std::vector<Advice>& list) {
+  json.key(key).begin_array();
+  for (const Advice& advice : list)
+    json.begin_object().field("command", advice.command).field("effect", advice.effect).end_object();
+  json.end_array();
+}
+
+void write_advice(OutputFile& out, std::string_view heading, const std::vector<Advice>& list) {
+  if (!list.empty()) out.write(fmt::format("\n{}\n", heading));
+  for (const Advice& advice : list)
+    out.write(fmt::format("  {}\n      {}\n", printable(advice.command), advice.effect));
+}
+
 void write_diagnosis_json(const Diagnosis& found, const std::set<u64>& depths, OutputFile& out) {
   const KernelSettings& kernel = found.kernel;
   JsonWriter json(out);
@@ -52,10 +65,10 @@ void write_diagnosis_json(const Diagnosis& found, const std::set<u64>& depths, O
         .field("bytes_per_cpu", kernel.chain_memory(depth))
         .field("possible", depth <= kernel.deepest_allocatable())
         .end_object();
-  json.end_array().key("advice").begin_array();
-  for (const Advice& advice : found.advice)
-    json.begin_object().field("command", advice.command).field("effect", advice.effect).end_object();
-  json.end_array().end_object();
+  json.end_array();
+  write_advice_json(json, "advice", found.advice);
+  write_advice_json(json, "leftovers", found.leftovers);
+  json.end_object();
 }
 
 // A remedy that several share is told once.
@@ -98,9 +111,8 @@ void write_diagnosis(const Diagnosis& found, const std::set<u64>& depths, Output
                           depth > kernel.deepest_allocatable()
                               ? "  over 4 MiB: every call-chain event fails with ENOMEM"
                               : ""));
-  if (!found.advice.empty()) out.write("\nWhat would help\n");
-  for (const Advice& advice : found.advice)
-    out.write(fmt::format("  {}\n      {}\n", printable(advice.command), advice.effect));
+  write_advice(out, "What would help", found.advice);
+  write_advice(out, "Left by an earlier run", found.leftovers);
 }
 
 class DoctorCommand final : public Command {
