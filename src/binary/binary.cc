@@ -1,7 +1,6 @@
 #include "binary/binary.h"
 
 #include <elf.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -36,17 +35,10 @@ class LoadedOnce {
   mutable std::atomic<const T*> loaded_ = nullptr;
 };
 
-bool has_other_mounts(i32 pid) {
-  struct stat ours;
-  struct stat theirs;
-  return ::stat(("/proc/" + std::to_string(pid) + "/ns/mnt").c_str(), &theirs) == 0 &&
-         ::stat("/proc/self/ns/mnt", &ours) == 0 && ours.st_ino != theirs.st_ino;
-}
-
 class StoredBinary final : public Binary {
  public:
-  StoredBinary(std::shared_ptr<const FileFinder> finder, FileIdentity identity, i32 pid)
-      : finder_(std::move(finder)), identity_(std::move(identity)), pid_(pid) {}
+  StoredBinary(std::shared_ptr<const FileFinder> finder, FileIdentity identity, ProcessView::Ptr view)
+      : finder_(std::move(finder)), identity_(std::move(identity)), view_(std::move(view)) {}
 
   // Looks for the file now, before anyone else sees this object.
   void open_now(int opened) {
@@ -64,7 +56,7 @@ class StoredBinary final : public Binary {
   const ElfFile* debug_elf() const override {
     return debug_.get([this]() -> std::unique_ptr<ElfFile> {
       if (elf() == nullptr || elf()->find_section(".debug_info") != nullptr) return nullptr;
-      auto found = finder_->debug_file(*elf(), identity_.path, pid_);
+      auto found = finder_->debug_file(*elf(), identity_.path, view_.get());
       if (found) return std::move(*found);
       problem_ = "Debug files are missing: " + found.error().message;
       return nullptr;
@@ -78,8 +70,10 @@ class StoredBinary final : public Binary {
 
   const ElfFile* shared_dwarf_elf() const override {
     return shared_dwarf_.get(
-        [this] { return dwarf_elf() ? finder_->shared_dwarf_file(*dwarf_elf(), pid_) : nullptr; });
+        [this] { return dwarf_elf() ? finder_->shared_dwarf_file(*dwarf_elf(), view_.get()) : nullptr; });
   }
+
+  bool is_trusted() const override { return !view_ || view_->is_trusted(); }
 
   bool files_changed() const override {
     for (const ElfFile* file : {elf_.if_loaded(), debug_.if_loaded(), shared_dwarf_.if_loaded()})
@@ -117,7 +111,8 @@ class StoredBinary final : public Binary {
       }
     }
     const auto key = [](const ElfSymbol& symbol) { return std::tie(symbol.address, symbol.name); };
-    std::sort(all.begin(), all.end(),
+    // The names lie in a file that its owner may rewrite meanwhile, which would send std::sort astray.
+    std::stable_sort(all.begin(), all.end(),
               [&](const auto& left, const auto& right) { return key(left) < key(right); });
     const auto same = [&](const auto& left, const auto& right) { return key(left) == key(right); };
     all.erase(std::unique(all.begin(), all.end(), same), all.end());
@@ -129,7 +124,7 @@ class StoredBinary final : public Binary {
 
   const ElfFile* load_elf(int opened) const {
     return elf_.get([&]() -> std::unique_ptr<ElfFile> {
-      auto found = finder_->binary(identity_, pid_, opened);
+      auto found = finder_->binary(identity_, view_.get(), opened);
       if (found) return std::move(*found);
       problem_ = found.error().message;
       return nullptr;
@@ -157,7 +152,7 @@ class StoredBinary final : public Binary {
 
   std::shared_ptr<const FileFinder> finder_;
   FileIdentity identity_;
-  i32 pid_;
+  ProcessView::Ptr view_;
   mutable std::string problem_;
   LoadedOnce<ElfFile> elf_;
   LoadedOnce<ElfFile> debug_;
@@ -191,12 +186,17 @@ std::shared_ptr<Binary> BinaryStore::get(const MappingEvent& mapping) {
   // A file that was overwritten, or was gone too soon, gets another chance when it is mapped again.
   if (binary && !(live && (binary->elf() != nullptr ? binary->files_changed() : opened >= 0))) return binary;
 
-  auto fresh = std::make_shared<StoredBinary>(state_->finder, file, mapping.pid);
+  const ProcessView::Ptr view = live ? view_of(mapping) : nullptr;
+  auto fresh = std::make_shared<StoredBinary>(state_->finder, file, view);
   if (live || opened >= 0 || !has_id) fresh->open_now(opened);
-  // A container's files can be reached only while its process lives.
-  if (live && has_other_mounts(mapping.pid)) fresh->shared_dwarf_elf();
+  // A container's files can be reached only while its mounts last.
+  if (view && view->has_own_root()) fresh->shared_dwarf_elf();
   if (!binary || binary->elf() != nullptr || fresh->elf() != nullptr) binary = std::move(fresh);
   return binary;
+}
+
+void BinaryStore::forget_all_but(const std::function<bool(const Binary&)>& is_wanted) {
+  std::erase_if(state_->binaries, [&](const auto& entry) { return !is_wanted(*entry.second); });
 }
 
 Result<std::shared_ptr<Binary>> open_binary(const std::string& path) {
@@ -204,7 +204,7 @@ Result<std::shared_ptr<Binary>> open_binary(const std::string& path) {
   if (!fd && errno == EINVAL) return Error{path + " is not a regular file", "Name a program or a library."};
   if (!fd) return system_error("cannot open " + path, errno, "Check the path.");
   auto binary = std::make_shared<StoredBinary>(std::make_shared<FileFinder>(BinarySearch{}),
-                                               FileIdentity{real_path(path)}, 0);
+                                               FileIdentity{real_path(path)}, nullptr);
   binary->open_now(fd.get());
   if (binary->elf() != nullptr) return std::shared_ptr<Binary>(std::move(binary));
   std::string problem = binary->problem();

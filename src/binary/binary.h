@@ -1,6 +1,8 @@
 // A mapped program or library, and the store that finds the right file for it.
 #pragma once
 
+#include <functional>
+
 #include "binary/elf_file.h"
 #include "model/events.h"
 
@@ -41,9 +43,16 @@ class Binary : public std::enable_shared_from_this<Binary> {
   // The file that dwz moved shared DWARF to, or null.
   virtual const ElfFile* shared_dwarf_elf() const = 0;
 
+  // False for that of a running process with fewer rights than ours: the paths in it are not to be
+  // opened as they stand.
+  virtual bool is_trusted() const { return true; }
+
   // Whether any of the files loaded so far has changed().
   virtual bool files_changed() const = 0;
 };
+
+// How many binaries that nothing maps may stay loaded, in case they are run again.
+constexpr std::size_t kIdleBinariesKept = 512;
 
 struct BinarySearch {
   std::string symfs;  // A folder that stands for the recorded machine's root.
@@ -57,6 +66,8 @@ class BinaryStore {
 
   // Never null, and the same object for every mapping of the same file. For one thread at a time.
   std::shared_ptr<Binary> get(const MappingEvent& mapping);
+
+  void forget_all_but(const std::function<bool(const Binary&)>& is_wanted);
 
  private:
   struct State;

@@ -15,17 +15,21 @@
 namespace rootward {
 namespace {
 
-std::unique_ptr<ElfFile> try_elf(const std::string& path) {
-  const UniqueFd fd = open_regular_file(path);
-  if (!fd) return nullptr;
-  auto elf = ElfFile::open(fd.get(), path);
-  return elf ? std::move(*elf) : nullptr;
-}
+constexpr const char* kDebugStore = "/usr/lib/debug";
 
-std::unique_ptr<ElfFile> first_with_build_id(const std::vector<std::string>& paths, const std::string& id) {
-  for (const std::string& path : paths)
-    if (auto elf = try_elf(path); elf && same_build_id(elf->build_id(), id)) return elf;
-  return nullptr;
+// A sparse file of terabytes would take minutes to sum.
+constexpr u64 kLargestCheckedDebugFile = u64{8} << 30;
+
+// `path` without "." and "..", which are resolved as text.
+std::string normal_path(std::string_view path) {
+  std::string normal;
+  for (const std::string_view part : split(path, '/')) {
+    if (part == "..")
+      normal.resize(normal.empty() ? 0 : normal.rfind('/'));
+    else if (part != ".")
+      normal.append("/").append(part);
+  }
+  return normal;
 }
 
 std::string build_id_path(const std::string& id) {
@@ -86,12 +90,41 @@ FileFinder::FileFinder(BinarySearch search) : search_(std::move(search)), debugi
     perf_cache_ = std::string(home) + "/.debug";
 }
 
-std::vector<std::string> FileFinder::roots(i32 pid) const {
-  std::vector<std::string> roots;
-  if (!search_.symfs.empty()) roots.push_back(search_.symfs);
-  roots.emplace_back();
-  if (search_.live && pid > 0) roots.push_back("/proc/" + std::to_string(pid) + "/root");
-  return roots;
+struct FileFinder::Candidate {
+  UniqueFd open() const { return view != nullptr ? view->open(path) : open_regular_file(path); }
+
+  std::unique_ptr<ElfFile> elf() const {
+    const UniqueFd fd = open();
+    if (!fd) return nullptr;
+    auto file = ElfFile::open(fd.get(), path);
+    return file ? std::move(*file) : nullptr;
+  }
+
+  std::string path;
+  const ProcessView* view = nullptr;  // Null to open it as ourselves.
+  bool is_under_symfs = false;
+};
+
+std::unique_ptr<ElfFile> FileFinder::first_with_build_id(const Candidates& candidates,
+                                                         const std::string& id) {
+  for (const Candidate& candidate : candidates)
+    if (auto elf = candidate.elf(); elf && same_build_id(elf->build_id(), id)) return elf;
+  return nullptr;
+}
+
+void FileFinder::add_places(const std::string& path, const ProcessView* view, Candidates& candidates) const {
+  if (!search_.symfs.empty()) candidates.push_back({search_.symfs + path, nullptr, true});
+  const bool is_trusted = view == nullptr || view->is_trusted();
+  if (is_trusted)
+    candidates.push_back({path});
+  else if (std::string normal = normal_path(path); normal.starts_with(std::string(kDebugStore) + "/"))
+    candidates.push_back({std::move(normal)});  // This machine's debug files serve its containers too.
+  if (!is_trusted || (view != nullptr && view->has_own_root())) candidates.push_back({path, view});
+}
+
+void FileFinder::add_cached(const std::string& build_id, std::string_view name,
+                            Candidates& candidates) const {
+  for (std::string& path : cached(build_id, name)) candidates.push_back({std::move(path)});
 }
 
 std::vector<std::string> FileFinder::cached(const std::string& build_id, std::string_view name) const {
@@ -103,7 +136,8 @@ std::vector<std::string> FileFinder::cached(const std::string& build_id, std::st
   return paths;
 }
 
-Result<std::unique_ptr<ElfFile>> FileFinder::binary(const FileIdentity& wanted, i32 pid, int opened) const {
+Result<std::unique_ptr<ElfFile>> FileFinder::binary(const FileIdentity& wanted, const ProcessView* view,
+                                                    int opened) const {
   const bool has_id = !wanted.build_id.empty();
   std::optional<Error> failure;
   const auto consider = [&](int fd, const std::string& path, const FileIdentity& identity) {
@@ -120,23 +154,27 @@ Result<std::unique_ptr<ElfFile>> FileFinder::binary(const FileIdentity& wanted, 
   if (opened >= 0)
     if (auto elf = consider(opened, wanted.path, wanted)) return elf;
 
-  for (const std::string& root : wanted.path.starts_with('/') ? roots(pid) : std::vector<std::string>{}) {
+  Candidates candidates;
+  if (wanted.path.starts_with('/')) {
+    add_places(wanted.path, view, candidates);
+    if (!search_.symfs.empty())
+      candidates.insert(candidates.begin() + 1,
+                        {search_.symfs + "/" + std::string(base_name(wanted.path)), nullptr, true});
+  }
+  for (const Candidate& candidate : candidates) {
+    if (!has_id && !search_.symfs.empty() && !candidate.is_under_symfs) break;
+    const UniqueFd fd = candidate.open();
+    if (!fd && errno == EACCES && !failure) failure = system_error("cannot open " + wanted.path, EACCES);
+    if (!fd) continue;
     // The user vouches for the copies under --symfs, and they have other inodes.
-    const bool is_symfs = !search_.symfs.empty() && root == search_.symfs;
-    if (!has_id && !search_.symfs.empty() && !is_symfs) break;
-    const FileIdentity identity = is_symfs ? FileIdentity{wanted.path, wanted.build_id} : wanted;
-    std::vector<std::string> paths = {root + wanted.path};
-    if (is_symfs) paths.push_back(root + "/" + std::string(base_name(wanted.path)));
-    for (const std::string& path : paths) {
-      const UniqueFd fd = open_regular_file(path);
-      if (!fd && errno == EACCES && !failure) failure = system_error("cannot open " + wanted.path, EACCES);
-      if (!fd) continue;
-      if (auto elf = consider(fd.get(), path, identity)) return elf;
-    }
+    const FileIdentity identity =
+        candidate.is_under_symfs ? FileIdentity{wanted.path, wanted.build_id} : wanted;
+    if (auto elf = consider(fd.get(), candidate.path, identity)) return elf;
   }
 
-  for (const std::string_view name : {"/elf", "/vdso", ""})
-    if (auto elf = first_with_build_id(cached(wanted.build_id, name), wanted.build_id)) return elf;
+  candidates.clear();
+  for (const std::string_view name : {"/elf", "/vdso", ""}) add_cached(wanted.build_id, name, candidates);
+  if (auto elf = first_with_build_id(candidates, wanted.build_id)) return elf;
   auto fetched = download(Debuginfod::Kind::executable, wanted.build_id);
   if (fetched && *fetched) return fetched;
   Error error = failure.value_or(Error{wanted.path + " was not found"});
@@ -149,72 +187,73 @@ Result<std::unique_ptr<ElfFile>> FileFinder::download(Debuginfod::Kind kind,
   if (!is_usable_build_id(build_id)) return std::unique_ptr<ElfFile>();
   const Debuginfod::Answer answer = debuginfod_.fetch(kind, build_id);
   if (!answer.trouble.empty()) return Error{answer.trouble};
-  return first_with_build_id({answer.path}, build_id);
+  return first_with_build_id({Candidate{answer.path}}, build_id);
 }
 
 std::unique_ptr<ElfFile> FileFinder::kernel_image(const std::string& build_id) const {
-  std::vector<std::string> paths = debug_files_by_id(build_id, 0);
-  for (std::string& path : cached(build_id, "/elf")) paths.push_back(std::move(path));
-  if (!search_.symfs.empty()) paths.push_back(search_.symfs + "/vmlinux");
-  if (auto image = first_with_build_id(paths, build_id)) return image;
+  Candidates candidates = debug_files_by_id(build_id, nullptr);
+  add_cached(build_id, "/elf", candidates);
+  if (!search_.symfs.empty()) candidates.push_back({search_.symfs + "/vmlinux"});
+  if (auto image = first_with_build_id(candidates, build_id)) return image;
   auto fetched = download(Debuginfod::Kind::debuginfo, build_id);
   return fetched ? std::move(*fetched) : nullptr;
 }
 
-std::vector<std::string> FileFinder::debug_files_by_id(const std::string& build_id, i32 pid) const {
-  std::vector<std::string> paths;
-  if (!is_usable_build_id(build_id)) return paths;
-  for (const std::string& root : roots(pid))
-    paths.push_back(root + "/usr/lib/debug" + build_id_path(build_id) + ".debug");
-  for (const std::string_view name : {"/debug", ".debug"})
-    for (std::string& path : cached(build_id, name)) paths.push_back(std::move(path));
-  return paths;
+FileFinder::Candidates FileFinder::debug_files_by_id(const std::string& build_id,
+                                                     const ProcessView* view) const {
+  Candidates candidates;
+  if (!is_usable_build_id(build_id)) return candidates;
+  add_places(kDebugStore + build_id_path(build_id) + ".debug", view, candidates);
+  for (const std::string_view name : {"/debug", ".debug"}) add_cached(build_id, name, candidates);
+  return candidates;
 }
 
 std::unique_ptr<ElfFile> FileFinder::by_debug_link(const ElfFile& elf, const std::string& path,
-                                                   i32 pid) const {
+                                                   const ProcessView* view) const {
   ElfReader link(elf, elf.section(".gnu_debuglink").bytes);
   const std::string name(link.c_string());
   link.skip(-link.position() % 4);
   const u32 crc = link.read<u32>();
   if (!link.ok()) return nullptr;
   const std::string folder = folder_of(path);
-  for (const std::string& root : roots(pid)) {
-    for (const std::string& place : {folder, folder + ".debug/", "/usr/lib/debug" + folder}) {
-      auto debug = try_elf((root + place).append(name));
-      if (!debug ||
-          (debug->find_section(".debug_info") == nullptr && debug->find_section(".symtab") == nullptr))
-        continue;
-      // A build id spares reading the whole file.
-      if (!elf.build_id().empty() && !debug->build_id().empty() ? debug->build_id() == elf.build_id()
-                                                                : debug_link_crc(debug->image()) == crc)
-        return debug;
-    }
+  Candidates candidates;
+  for (const std::string& place : {folder, folder + ".debug/", kDebugStore + folder})
+    add_places(place + name, view, candidates);
+  for (const Candidate& candidate : candidates) {
+    auto debug = candidate.elf();
+    if (!debug ||
+        (debug->find_section(".debug_info") == nullptr && debug->find_section(".symtab") == nullptr))
+      continue;
+    // A build id spares reading the whole file.
+    if (!elf.build_id().empty() && !debug->build_id().empty()
+            ? debug->build_id() == elf.build_id()
+            : debug->image().size() <= kLargestCheckedDebugFile && debug_link_crc(debug->image()) == crc)
+      return debug;
   }
   return nullptr;
 }
 
 Result<std::unique_ptr<ElfFile>> FileFinder::debug_file(const ElfFile& elf, const std::string& path,
-                                                        i32 pid) const {
-  if (auto debug = first_with_build_id(debug_files_by_id(elf.build_id(), pid), elf.build_id())) return debug;
-  if (auto debug = by_debug_link(elf, path, pid)) return debug;
+                                                        const ProcessView* view) const {
+  if (auto debug = first_with_build_id(debug_files_by_id(elf.build_id(), view), elf.build_id())) return debug;
+  if (auto debug = by_debug_link(elf, path, view)) return debug;
   return download(Debuginfod::Kind::debuginfo, elf.build_id());
 }
 
-std::unique_ptr<ElfFile> FileFinder::shared_dwarf_file(const ElfFile& elf, i32 pid) const {
+std::unique_ptr<ElfFile> FileFinder::shared_dwarf_file(const ElfFile& elf, const ProcessView* view) const {
   ByteReader link(elf.section(".gnu_debugaltlink").bytes);
   const std::string name(link.c_string());
   if (!link.ok()) return nullptr;
   const std::string id = to_hex(link.rest());
-  std::vector<std::string> paths = debug_files_by_id(id, pid);
+  Candidates candidates = debug_files_by_id(id, view);
   if (name.starts_with('/')) {
-    for (const std::string& root : roots(pid)) paths.push_back(root + name);
+    add_places(name, view, candidates);
   } else {
     // The name is relative to where the debug file really is, not to its link under .build-id.
-    paths.push_back(folder_of(elf.path()) + name);
-    paths.push_back(folder_of(real_path(elf.path())) + name);
+    for (const std::string& path : {elf.path(), real_path(elf.path())})
+      add_places(folder_of(path) + name, view, candidates);
   }
-  if (auto shared = first_with_build_id(paths, id)) return shared;
+  if (auto shared = first_with_build_id(candidates, id)) return shared;
   auto fetched = download(Debuginfod::Kind::debuginfo, id);
   return fetched ? std::move(*fetched) : nullptr;
 }

@@ -3,6 +3,7 @@
 
 #include "binary/binary.h"
 #include "binary/debuginfod.h"
+#include "binary/process_view.h"
 
 namespace rootward {
 
@@ -17,15 +18,17 @@ class FileFinder {
 
   const BinarySearch& search() const { return search_; }
 
-  // `pid` is a process that mapped the file, and `opened` a descriptor that may be it, or -1.
-  Result<std::unique_ptr<ElfFile>> binary(const FileIdentity& wanted, i32 pid, int opened) const;
+  // `view` is that of a running process that mapped the file, or null. `opened` may be the file, or is -1.
+  Result<std::unique_ptr<ElfFile>> binary(const FileIdentity& wanted, const ProcessView* view,
+                                          int opened) const;
 
   // By build id or .gnu_debuglink. `path` is the binary's, as its process saw it.
   // Null if there is none; an error if one may exist but could not be fetched.
-  Result<std::unique_ptr<ElfFile>> debug_file(const ElfFile& elf, const std::string& path, i32 pid) const;
+  Result<std::unique_ptr<ElfFile>> debug_file(const ElfFile& elf, const std::string& path,
+                                              const ProcessView* view) const;
 
   // By .gnu_debugaltlink.
-  std::unique_ptr<ElfFile> shared_dwarf_file(const ElfFile& elf, i32 pid) const;
+  std::unique_ptr<ElfFile> shared_dwarf_file(const ElfFile& elf, const ProcessView* view) const;
 
   // A vmlinux file, or null.
   std::unique_ptr<ElfFile> kernel_image(const std::string& build_id) const;
@@ -34,12 +37,18 @@ class FileFinder {
   std::vector<std::string> cached(const std::string& build_id, std::string_view name) const;
 
  private:
+  struct Candidate;
+  using Candidates = std::vector<Candidate>;
+
+  static std::unique_ptr<ElfFile> first_with_build_id(const Candidates& candidates, const std::string& id);
   Result<std::unique_ptr<ElfFile>> download(Debuginfod::Kind kind, const std::string& build_id) const;
 
-  // The folders that may be the process's "/".
-  std::vector<std::string> roots(i32 pid) const;
-  std::vector<std::string> debug_files_by_id(const std::string& build_id, i32 pid) const;
-  std::unique_ptr<ElfFile> by_debug_link(const ElfFile& elf, const std::string& path, i32 pid) const;
+  // Adds where a path that comes from a process may lead.
+  void add_places(const std::string& path, const ProcessView* view, Candidates& candidates) const;
+  void add_cached(const std::string& build_id, std::string_view name, Candidates& candidates) const;
+  Candidates debug_files_by_id(const std::string& build_id, const ProcessView* view) const;
+  std::unique_ptr<ElfFile> by_debug_link(const ElfFile& elf, const std::string& path,
+                                         const ProcessView* view) const;
 
   BinarySearch search_;
   std::string perf_cache_;

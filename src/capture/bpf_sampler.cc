@@ -36,12 +36,7 @@ void BpfSampler::drain(RecordQueue& queue) {
 
 void BpfSampler::report(Mishaps& mishaps) const {
   mishaps.lost += capture_->lost() + dropped_;
-  if (skipped_ticks_ == 0) return;
-  mishaps.counters["skipped_ticks"] += skipped_ticks_;
-  mishaps.notes.emplace_back(
-      "The rate was lowered for the deepest stacks, to keep copying within its share of the program's time "
-      "(--copy-share). "
-      "Their samples weigh more, so totals are right.");
+  if (skipped_ticks_ > 0) mishaps.counters["skipped_ticks"] += skipped_ticks_;
 }
 
 }  // namespace rootward

@@ -4,9 +4,11 @@
 #include <fmt/core.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "binary/mapped_file.h"
+#include "binary/process_view.h"
 
 namespace rootward {
 namespace {
@@ -67,14 +69,34 @@ std::shared_ptr<UniqueFd> open_mapped_file(const MappingEvent& mapping) {
   const std::string& path = mapping.file.path;
   if (!path.starts_with('/') || is_anonymous(path)) return nullptr;
   // The first reaches a deleted file too, but needs privileges; the last works after the process has gone.
-  for (const std::string& candidate :
-       {fmt::format("/proc/{}/map_files/{:x}-{:x}", mapping.pid, mapping.start,
-                    mapping.start + mapping.length),
-        path.ends_with(" (deleted)") ? fmt::format("/proc/{}/exe", mapping.pid)
-                                     : fmt::format("/proc/{}/root{}", mapping.pid, path),
-        path})
-    if (UniqueFd fd = open_regular_file(candidate)) return std::make_shared<UniqueFd>(std::move(fd));
-  return nullptr;
+  UniqueFd file = open_regular_file(fmt::format("/proc/{}/map_files/{:x}-{:x}", mapping.pid, mapping.start,
+                                                mapping.start + mapping.length));
+  if (!file && path.ends_with(" (deleted)"))
+    file = open_regular_file(fmt::format("/proc/{}/exe", mapping.pid));
+  if (!file) file = view_of(mapping)->open(path);
+  return file ? std::make_shared<UniqueFd>(std::move(file)) : nullptr;
 }
+
+RunningProcess describe_running_process(i32 pid) {
+  RunningProcess process;
+  const std::vector<i32> threads = threads_of(pid);
+  for (const i32 tid : threads)
+    if (const Result<std::string> comm = read_file(fmt::format("/proc/{}/task/{}/comm", pid, tid)))
+      process.threads.push_back(
+          {.kind = TaskEvent::rename, .pid = pid, .tid = tid, .comm = comm->substr(0, comm->size() - 1)});
+  // A main thread that has exited shows no mappings.
+  i32 shown_by = pid;
+  std::vector<MapsLine> lines = read_process_maps(pid);
+  if (lines.empty() && threads.size() > 1) lines = read_process_maps(shown_by = threads.back());
+  const ProcessView::Ptr view = lines.empty() ? nullptr : ProcessView::of(shown_by);
+  for (MapsLine& line : lines) {
+    line.mapping.pid = pid;
+    line.mapping.view = view;
+    if (line.is_executable) process.mappings.push_back(std::move(line.mapping));
+  }
+  return process;
+}
+
+bool task_exists(i32 tid) { return ::access(fmt::format("/proc/{}", tid).c_str(), F_OK) == 0; }
 
 }  // namespace rootward

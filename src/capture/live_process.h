@@ -24,7 +24,16 @@ std::vector<i32> threads_of(i32 pid);
 // The value of a line of /proc/PID/status, such as "Tgid"; empty if there is none.
 std::string process_status(const std::string& pid, std::string_view field);
 
-// Opens the mapped file as the process sees it, or else whatever is at its path. Null if it cannot.
+// Opens the mapped file, or else whatever the process could read at its path. Null if it cannot.
 std::shared_ptr<UniqueFd> open_mapped_file(const MappingEvent& mapping);
+
+// The events that would have led to a process as it is now. They have the time 0.
+struct RunningProcess {
+  std::vector<TaskEvent> threads;
+  std::vector<MappingEvent> mappings;
+};
+RunningProcess describe_running_process(i32 pid);
+
+bool task_exists(i32 tid);
 
 }  // namespace rootward

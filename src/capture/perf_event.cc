@@ -82,10 +82,12 @@ std::vector<int> PerfRings::descriptors() const {
   return all;
 }
 
-void PerfRings::drain(const std::function<void(Bytes)>& on_record) {
+void PerfRings::drain(const std::function<void(Bytes)>& on_record,
+                      const std::function<void(u64)>& after_ring) {
   for (const Ring& ring : rings_) {
     const u8* data = reinterpret_cast<const u8*>(ring.page.get()) + ring.page->data_offset;
     const u64 head = __atomic_load_n(&ring.page->data_head, __ATOMIC_ACQUIRE);
+    const u64 room = ring_bytes_ - std::min<u64>(ring_bytes_, head - ring.page->data_tail);
     for (u64 tail = ring.page->data_tail; tail != head;) {
       const u64 offset = tail % ring_bytes_;
       const u64 size = load<perf_event_header>(data + offset).size;
@@ -102,6 +104,7 @@ void PerfRings::drain(const std::function<void(Bytes)>& on_record) {
       }
       __atomic_store_n(&ring.page->data_tail, tail, __ATOMIC_RELEASE);
     }
+    if (after_ring) after_ring(room);
   }
 }
 

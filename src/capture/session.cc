@@ -239,6 +239,17 @@ void Session::run() {
   state.queue.close();
 }
 
+void Session::outlast_command(const std::function<void()>& before_waiting) {
+  State& state = *state_;
+  if (!state.child || state.child->exit_status()) return;
+  before_waiting();
+  for (u64 now = monotonic_now(); !state.child->exit_status() && now < state.deadline;) {
+    pollfd signals{state.signals.descriptor(), POLLIN};
+    ::poll(&signals, 1, kLookAroundInterval / kMillisecond);
+    state.handle_signals(now = monotonic_now());
+  }
+}
+
 int Session::finish() {
   Child* child = state_->child.get();
   if (child == nullptr) return 0;

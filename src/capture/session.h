@@ -55,6 +55,10 @@ class Session {
   RecordQueue& queue();
   Mishaps mishaps() const;
 
+  // After run(): if the command is still running, calls `before_waiting` and lets it go on to its end, or
+  // until our time is up.
+  void outlast_command(const std::function<void()>& before_waiting);
+
   // After run(): ends a command that is still running. Gives the status that we are to exit with.
   int finish();
 

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <bit>
 #include <cerrno>
+#include <climits>
 
 #include "base/text.h"
 #include "capture/kernel_settings.h"
@@ -12,7 +15,10 @@
 namespace rootward {
 
 Result<std::unique_ptr<SideBand>> SideBand::create() {
-  const u64 bytes = KernelSettings::read().lockable_bytes() ? 128 << 10 : 1 << 20;
+  // With privileges, enough to outlast the samples' ring when neither is read for some seconds.
+  const KernelSettings kernel = KernelSettings::read();
+  const u64 bytes =
+      kernel.lockable_bytes() ? 128 << 10 : std::bit_floor(std::clamp<u64>(16 / kernel.cpus, 1, 4)) << 20;
   // Woken by every record: a binary must be opened before its process can delete it or exit.
   RW_ASSIGN(PerfRings rings, PerfRings::create(online_cpus(), bytes, 16 << 10, 1));
   return std::unique_ptr<SideBand>(new SideBand(std::move(rings)));
@@ -40,6 +46,7 @@ Result<> SideBand::open(const Place& place) {
 }
 
 void SideBand::add_mapping(MappingEvent mapping, RecordQueue& queue) {
+  mapping.view = views_.at(mapping);
   if (on_mapping) on_mapping(mapping);
   // Queued mappings of one file share a descriptor.
   const FileIdentity& file = mapping.file;
@@ -54,50 +61,68 @@ void SideBand::add_mapping(MappingEvent mapping, RecordQueue& queue) {
 }
 
 void SideBand::add_running_process(i32 pid, RecordQueue& queue) {
-  const std::vector<i32> threads = threads_of(pid);
-  for (const i32 tid : threads)
-    if (const Result<std::string> comm = read_file(fmt::format("/proc/{}/task/{}/comm", pid, tid)))
-      queue.add(live_record(TaskEvent{
-          .kind = TaskEvent::rename, .pid = pid, .tid = tid, .comm = comm->substr(0, comm->size() - 1)}));
-  // A main thread that has exited shows no mappings.
-  std::vector<MapsLine> lines = read_process_maps(pid);
-  if (lines.empty() && threads.size() > 1) lines = read_process_maps(threads.back());
-  for (MapsLine& line : lines) {
-    line.mapping.pid = pid;
-    if (line.is_executable) add_mapping(std::move(line.mapping), queue);
+  RunningProcess process = describe_running_process(pid);
+  for (TaskEvent& thread : process.threads) queue.add(live_record(std::move(thread)));
+  for (MappingEvent& mapping : process.mappings) add_mapping(std::move(mapping), queue);
+}
+
+void SideBand::read_record(Bytes record) {
+  switch (perf::parse_header(record.data()).type) {
+    case PERF_RECORD_MMAP2:
+      if (auto mapping = perf::parse_mapping(layout_, record))
+        round_.push_back({mapping->time, std::move(*mapping)});
+      break;
+    case PERF_RECORD_COMM:
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+      if (auto task = perf::parse_task(layout_, record)) round_.push_back({task->time, std::move(*task)});
+      break;
+    case PERF_RECORD_LOST:
+      lost_records_ += perf::parse_lost(layout_, record);
+      if (full_rings_ == 0) report_gap(drained_at_);
+      if (full_rings_ > 0) --full_rings_;
+      break;
+    case PERF_RECORD_THROTTLE: ++throttles_; break;
+    // From a thread born between the opening of an event and the attaching of its program.
+    case PERF_RECORD_SAMPLE: ++stray_samples_; break;
+    default: break;
   }
 }
 
+void SideBand::report_gap(u64 start) const {
+  if (on_gap) on_gap(start, monotonic_now());
+}
+
 void SideBand::drain(RecordQueue& queue) {
-  rings_.drain([&](Bytes record) {
-    switch (perf::parse_header(record.data()).type) {
-      case PERF_RECORD_MMAP2:
-        if (auto mapping = perf::parse_mapping(layout_, record)) add_mapping(std::move(*mapping), queue);
-        break;
-      case PERF_RECORD_COMM:
-      case PERF_RECORD_FORK:
-      case PERF_RECORD_EXIT:
-        if (auto task = perf::parse_task(layout_, record)) {
-          if (on_task) on_task(*task);
-          queue.add(live_record(std::move(*task)));
-        }
-        break;
-      case PERF_RECORD_LOST: lost_records_ += perf::parse_lost(layout_, record); break;
-      case PERF_RECORD_THROTTLE: ++throttles_; break;
-      // From a thread born between the opening of an event and the attaching of its program.
-      case PERF_RECORD_SAMPLE: ++stray_samples_; break;
-      default: break;
+  constexpr u64 kLargestRecord = PATH_MAX + 128;
+  const u64 now = monotonic_now();
+  // The kernel tells of a loss only ahead of the next record, which may never come.
+  const auto after_ring = [this](u64 room) {
+    if (room >= kLargestRecord) return;
+    ++full_rings_;
+    report_gap(round_.empty() ? drained_at_ : round_.back().time);
+  };
+  rings_.drain([this](Bytes record) { read_record(record); }, after_ring);
+  drained_at_ = now;
+  // A child's mappings may be in an earlier ring than its birth.
+  std::stable_sort(round_.begin(), round_.end(),
+                   [](const Timed& a, const Timed& b) { return a.time < b.time; });
+  for (Timed& each : round_) {
+    if (auto* task = std::get_if<TaskEvent>(&each.event)) {
+      views_.on_task(*task);
+      if (on_task) on_task(*task);
+      queue.add(live_record(std::move(*task)));
+    } else {
+      add_mapping(std::get<MappingEvent>(std::move(each.event)), queue);
     }
-  });
+  }
+  round_.clear();
 }
 
 void SideBand::report(Mishaps& mishaps) const {
   mishaps.lost += stray_samples_;
   if (throttles_ > 0) mishaps.counters["throttled"] += throttles_;
-  if (lost_records_ == 0) return;
-  mishaps.counters["lost_mapping_records"] += lost_records_;
-  mishaps.notes.emplace_back(
-      "The kernel dropped records of mappings or processes, so some stacks may be truncated or lack names.");
+  if (lost_records_ > 0) mishaps.counters["lost_mapping_records"] += lost_records_;
 }
 
 }  // namespace rootward

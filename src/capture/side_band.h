@@ -1,7 +1,10 @@
 // The kernel's records of mappings, forks, execs and exits.
 #pragma once
 
+#include <variant>
+
 #include "capture/perf_event.h"
+#include "capture/process_views.h"
 #include "formats/perf/attribute.h"
 
 namespace rootward {
@@ -27,11 +30,21 @@ class SideBand final : public Source {
   std::function<void(const TaskEvent&)> on_task;
   std::function<void(const MappingEvent&)> on_mapping;
 
+  // Records may be missing between these two times.
+  std::function<void(u64 start, u64 end)> on_gap;
+
   // The time of the newest mapping of a file.
   u64 last_mapping_time() const { return last_mapping_time_; }
 
  private:
+  struct Timed {
+    u64 time = 0;
+    std::variant<TaskEvent, MappingEvent> event;
+  };
+
   explicit SideBand(PerfRings rings);
+  void read_record(Bytes record);
+  void report_gap(u64 start) const;
   void add_mapping(MappingEvent mapping, RecordQueue& queue);
 
   PerfRings rings_;
@@ -39,6 +52,10 @@ class SideBand final : public Source {
   perf::Attribute layout_;
   std::vector<UniqueFd> events_;
   std::map<std::string, std::weak_ptr<UniqueFd>> open_files_;
+  ProcessViews views_;
+  std::vector<Timed> round_;
+  u64 drained_at_ = 0;
+  u64 full_rings_ = 0;  // Those whose loss the kernel has yet to tell of.
   u64 last_mapping_time_ = 0;
   u64 lost_records_ = 0;
   u64 stray_samples_ = 0;

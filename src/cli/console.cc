@@ -33,7 +33,7 @@ void print_notes(const Profile& profile) {
   for (const std::string& note : profile.notes) print_line("rootward: note: ", note);
 }
 
-void print_summary(const Profile& profile, const StackQuality& quality) {
+std::string summary_line(const Profile& profile, const StackQuality& quality) {
   std::string counts =
       fmt::format("{}, {} lost", counted(quality.samples(), "sample"), with_commas(profile.lost));
   if (quality.kernel_only() > 0)
@@ -46,7 +46,11 @@ void print_summary(const Profile& profile, const StackQuality& quality) {
   }
   if (quality.samples() > 0)
     counts += fmt::format("; {}; deepest stack {}", quality.shares(), counted(quality.max_depth(), "frame"));
-  print_message(counts);
+  return counts;
+}
+
+void print_summary(const Profile& profile, const StackQuality& quality) {
+  print_message(summary_line(profile, quality));
   for (const StackEnd reason : quality.reasons()) {
     const auto& [name, cause, remedy] = describe(reason);
     const u64 count = quality.ended(reason);

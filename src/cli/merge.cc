@@ -1,3 +1,7 @@
+#include <fmt/core.h>
+
+#include <unordered_map>
+
 #include "analysis/profile_copier.h"
 #include "base/output_file.h"
 #include "cli/console.h"
@@ -22,6 +26,36 @@ class MergedRecording final : public SampleSink {
   RecordingWriter writer;
 };
 
+// A thousand periods of one service have the same few notes.
+class SharedNotes {
+ public:
+  void add(std::string note, const std::string& path) {
+    const auto [index, is_new] = indexes_.try_emplace(note, notes_.size());
+    if (is_new) notes_.push_back({std::move(note), input_name(path)});
+    ++notes_[index->second].files;
+  }
+
+  std::vector<std::string> sentences() const {
+    constexpr std::size_t kMostNotes = 20;
+    std::vector<std::string> told;
+    for (const auto& [text, first_file, files] : std::span(notes_).first(std::min(notes_.size(), kMostNotes)))
+      told.push_back(fmt::format("{}{}: {}", first_file, files > 1 ? fmt::format(" and {} more", files - 1) : "", text));
+    if (notes_.size() > kMostNotes)
+      told.push_back(fmt::format("The inputs have {} other notes, which 'rootward info FILE' shows.", notes_.size() - kMostNotes));
+    return told;
+  }
+
+ private:
+  struct Note {
+    std::string text;
+    std::string first_file;
+    std::size_t files = 0;
+  };
+
+  std::vector<Note> notes_;
+  std::unordered_map<std::string, std::size_t> indexes_;
+};
+
 class MergeCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
@@ -37,13 +71,15 @@ class MergeCommand final : public Command {
     RW_TRY(refuse_terminal(out));
     MergedRecording merged(out);
     ProfileCopier copier(merged.profile, {.inline_frames = reader_.inline_frames()}, merged);
+    SharedNotes notes;
     for (const std::string& path : paths_) {
       Profile source;
       copier.start(source);
       RW_TRY(reader_.read(path, source, copier));
-      for (std::string& note : source.notes) note.insert(0, input_name(path) + ": ");
+      for (std::string& note : std::exchange(source.notes, {})) notes.add(std::move(note), path);
       copier.finish();
     }
+    merged.profile.notes = notes.sentences();
     merged.profile.properties.erase("format");
     merged.profile.properties["merged_files"] = std::to_string(paths_.size());
     merged.writer.finish();

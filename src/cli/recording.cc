@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cctype>
+
 #include "base/text.h"
 #include "capture/event_spec.h"
 #include "capture/sampling.h"
@@ -61,6 +64,25 @@ Arguments::Parse size_into(u64& target, u64 least, u64 most) {
   };
 }
 
+// Keys are those that Prometheus, and so Parca and Pyroscope, accept.
+Arguments::Parse label_into(Labels& labels) {
+  return [&labels](const std::string& text) -> Result<> {
+    const std::string key = text.substr(0, text.find('='));
+    const auto is_allowed = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+    if (key.size() + 1 >= text.size())
+      return Error{"'" + text + "' is not KEY=VALUE", "Write it as service=api."};
+    if (key.empty() || std::isdigit(static_cast<unsigned char>(key[0])) != 0 ||
+        !std::all_of(key.begin(), key.end(), is_allowed))
+      return Error{"'" + key + "' is not a label's key",
+                   "Use letters, digits and _, and do not start with a digit."};
+    if (key == "comm" || key == "pid" || key == "tid" || key == "stack")
+      return Error{"every sample has the label '" + key + "' already", "Choose another key."};
+    if (!labels.emplace(key, text.substr(key.size() + 1)).second)
+      return Error{"the label '" + key + "' is given twice", "Give each key once."};
+    return {};
+  };
+}
+
 }  // namespace
 
 Arguments::Parse events_into(std::vector<std::string>& events) {
@@ -110,6 +132,7 @@ struct RecordingArguments::State {
     }
     announce_open_ended(live.target);
     RW_ASSIGN(const int status, run->run());
+    if (live.rotation) return status;
     const StackQuality& quality = run->quality();
     if (sampling.call_graph == CallGraph::frame_pointers && quality.ended(StackEnd::max_stack) > 0)
       run->profile().note(advice_on_cut_chains(sampling));
@@ -124,6 +147,7 @@ struct RecordingArguments::State {
 
   TargetArguments target;
   SamplingOptions sampling;
+  Labels labels;
   u64 ring_bytes = trace::kDefaultTraceRing;
   bool off_cpu = false;
   bool perf_g = false;
@@ -156,6 +180,7 @@ void RecordingArguments::declare(Arguments& arguments, bool dashes_optional) {
       "--call-graph", "MODE",
       [&sampling](const std::string& text) { return parse_call_graph(text, sampling); },
       "auto (whole stacks), or the kernel's fp, dwarf[,SIZE] or lbr");
+  arguments.suggest({"auto", "fp", "dwarf", "lbr"});
   arguments.flag("-g", state_->perf_g, "Accepted as in perf; stacks are always recorded");
   arguments.number("--max-stack", "N", sampling.max_stack, "Keep at most N frames, and mark the stack");
   arguments.flag("--raise-limit", sampling.raise_limit,
@@ -163,6 +188,8 @@ void RecordingArguments::declare(Arguments& arguments, bool dashes_optional) {
   declare_copy_sizes(arguments, sampling.stack_budget, state_->ring_bytes);
   arguments.option("--copy-share", "PERCENT", parse_share,
                    "Sample deep stacks less often past this share of time (5)");
+  arguments.option("--label", "KEY=VALUE", label_into(state_->labels),
+                   "Mark the recording, as in service=api; may be repeated");
 }
 
 bool RecordingArguments::has_target() const { return state_->target.is_given(); }
@@ -179,14 +206,23 @@ std::vector<u64> RecordingArguments::tids() const {
 
 const std::vector<std::string>& RecordingArguments::events() const { return state_->sampling.events; }
 
-Result<int> RecordingArguments::record(const std::string& path) const {
+Result<int> RecordingArguments::record(const std::string& path,
+                                       const std::optional<Rotation>& rotation) const {
   RW_ASSIGN(const Target target, state_->target.target("record"));
-  if (names_hardware_trace(state_->sampling.events))
+  if (!rotation) RW_TRY(check_recording_path(path, target));
+  if (names_hardware_trace(state_->sampling.events)) {
+    if (rotation || !state_->labels.empty())
+      return usage_error("--rotate and --label do not go with a hardware trace", "Record it in one piece.");
     return record_hardware_trace_command(target, state_->sampling.events, path);
+  }
   RW_TRY(check_sampling(state_->sampling));
   RW_ASSIGN(const std::unique_ptr<RaisedLimit> raised, raise_limit_for(state_->sampling));
-  Result<int> status = state_->run(
-      {.target = target, .path = path, .wants_bpf = state_->sampling.call_graph == CallGraph::automatic});
+  Result<int> status = state_->run({.target = target,
+                                    .path = path,
+                                    .wants_bpf = state_->sampling.call_graph == CallGraph::automatic,
+                                    .labels = state_->labels,
+                                    .rotation = rotation,
+                                    .warn = print_message});
   if (raised)
     if (const Result<> restored = raised->restore(); !restored) print_error(restored.error());
   return status;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "pipeline/rotation.h"
 
 namespace rootward {
 
@@ -27,7 +28,7 @@ class RecordingArguments {
   const std::vector<std::string>& events() const;
 
   // Records into `path` and prints the summary. Gives the launched program's exit status, or 0.
-  Result<int> record(const std::string& path) const;
+  Result<int> record(const std::string& path, const std::optional<Rotation>& rotation = {}) const;
 
  private:
   struct State;

@@ -48,6 +48,7 @@ class ReportCommand final : public Command {
     arguments.option(
         "-s,--sort", "KEY,...", [this](const std::string& keys) { return add_sort_keys(keys, options_); },
         "Rows by function, module, thread, process or comm; in order of self or total");
+    arguments.suggest({"function", "module", "thread", "process", "comm", "self", "total"});
     arguments.text("--source", "DIR", source_, "Look for source files under DIR");
     table_.declare(arguments);
     reader_.declare(arguments);

@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "base/output_file.h"
 #include "base/text.h"
 #include "capture/kernel_settings.h"
 #include "cli/console.h"
@@ -62,6 +63,13 @@ Result<Target> TargetArguments::target(const std::string& command) const {
   if ((!target_.pids.empty() || !target_.tids.empty()) && (target_.all_cpus || !target_.cgroup.empty()))
     return usage_error("-p and -t do not go with -a or -G", "Give one target.");
   return target_;
+}
+
+Result<> check_recording_path(const std::string& path, const Target& target) {
+  // An existing recording is moved to PATH.old before the command gets to it.
+  if (path.empty() || path == "-") return {};
+  RW_TRY(refuse_input_as_output(path, target.launch.command));
+  return refuse_input_as_output(path + ".old", target.launch.command);
 }
 
 void announce_open_ended(const Target& target) {

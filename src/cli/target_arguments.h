@@ -24,4 +24,7 @@ class TargetArguments {
 // Says that a recording with no end of its own has begun.
 void announce_open_ended(const Target& target);
 
+// Refuses to record into a file that the launched command names.
+Result<> check_recording_path(const std::string& path, const Target& target);
+
 }  // namespace rootward

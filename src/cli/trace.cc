@@ -64,7 +64,9 @@ class TraceCommand final : public Command {
       shows_stacks = shows_stacks || event.shows_stack;
     }
     target.launch.stdout_to_stderr = as_json_;
-    return trace({.target = target, .path = path_, .names_at_once = shows_stacks}, prints);
+    RW_TRY(check_recording_path(path_, target));
+    return trace({.target = target, .path = path_, .names_at_once = shows_stacks, .warn = print_message},
+                 prints);
   }
 
  private:

@@ -22,6 +22,8 @@ bool is_anonymous(std::string_view mapping_path);
 
 constexpr i32 kKernelPid = -1;
 
+class ProcessView;
+
 // An executable mapping. It replaces whatever it overlaps.
 struct MappingEvent {
   u64 time = 0;
@@ -30,7 +32,8 @@ struct MappingEvent {
   u64 length = 0;
   u64 file_offset = 0;
   FileIdentity file;
-  std::shared_ptr<UniqueFd> opened{};  // A live source opens the file at once, if it can.
+  std::shared_ptr<UniqueFd> opened{};         // A live source opens the file at once, if it can.
+  std::shared_ptr<const ProcessView> view{};  // And looks at once what the process may read.
 };
 
 struct TaskEvent {
@@ -67,6 +70,8 @@ struct RawSample {
 
   // If not 0, a deeper stack is trimmed to this many frames and marked.
   u32 max_frames = 0;
+
+  u64 link_register = 0;  // Of the user side, on aarch64, where a chain was sampled with it.
 };
 
 class EventSink {

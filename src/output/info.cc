@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "model/labels.h"
 
 namespace rootward {
 namespace {
@@ -121,6 +122,8 @@ void write_info_json(const Profile& profile, const Tally& tally, OutputFile& out
   }
   json.end_array().key("properties").begin_object();
   for (const auto& [name, value] : profile.properties) json.field(name, value);
+  json.end_object().key("labels").begin_object();
+  for (const auto& [key, value] : labels_of(profile)) json.field(key, value);
   json.end_object().key("counters").begin_object();
   for (const auto& [name, count] : profile.counters) json.field(name, count);
   json.end_object().key("notes").begin_array();
@@ -130,7 +133,9 @@ void write_info_json(const Profile& profile, const Tally& tally, OutputFile& out
 
 void write_info_text(const Profile& profile, const Tally& tally, const Terminal& terminal, OutputFile& out) {
   FactList facts(terminal, out);
-  for (const auto& [name, value] : profile.properties) facts.add(name, value);
+  for (const auto& [name, value] : profile.properties)
+    if (!name.starts_with(kLabelPrefix)) facts.add(name, value);
+  for (const auto& [key, value] : labels_of(profile)) facts.add("label", key + "=" + value);
   if (const u64 span = tally.last_time() - tally.first_time(); span > 0)
     facts.add("duration", fmt::format("{}, from {:.6f}", format_duration(static_cast<double>(span)),
                                       static_cast<double>(tally.first_time()) / 1e9));

@@ -25,8 +25,14 @@ void JitFrames::on_mapping(const MappingEvent& mapping) {
   const std::string& path = mapping.file.path;
   const bool is_dump = jit::is_jitdump_path(path);
   if (!is_dump && !is_anonymous(path) && !path.starts_with("/memfd:")) return;
-  if (!state_) state_.reset(new State{{machine_.search, pid_, !was_running_}});
+  if (!state_) state_.reset(new State{{machine_.search, pid_, !was_running_, mapping.view}});
   if (is_dump) state_->code.add_dump(mapping);
+}
+
+void JitFrames::forget_frames() {
+  if (!state_) return;
+  state_->frames.clear();
+  state_->noted_unnamed = false;
 }
 
 bool JitFrames::advance_state_to(u64 time) {

@@ -20,6 +20,9 @@ class JitFrames {
   // For an address in executable memory with no ELF file behind it.
   std::optional<FrameId> frame_at(u64 address, bool is_return);
 
+  // The ids that frame_at() has given are void.
+  void forget_frames();
+
  private:
   struct State;
 

@@ -6,7 +6,7 @@
 
 #include "capture/bpf_capture.h"
 #include "capture/session.h"
-#include "model/stack_quality.h"
+#include "model/labels.h"
 #include "pipeline/live_writer.h"
 #include "pipeline/resolver.h"
 #include "runtimes/launch_environment.h"
@@ -19,6 +19,11 @@ struct LiveOptions {
   bool names_at_once = false;  // For a source that shows stacks as they come. Walking then waits for names.
   bool wants_bpf = true;
   SymbolOptions symbols{};
+  Labels labels{};
+  std::optional<Rotation> rotation{};  // With it, `path` is not used.
+
+  // Told at once when a failure has ended the recording, but the launched command goes on.
+  std::function<void(std::string_view)> warn{};
 };
 
 class LiveRun final : public SampleSink {
@@ -39,6 +44,9 @@ class LiveRun final : public SampleSink {
   std::function<void()> after_batch;
   std::function<void()> after_last_record;
 
+  // On the walking thread. Gives the samples that are held back, which get their ids in the next period.
+  std::function<std::vector<Sample*>(u64 time)> at_end_of_period;
+
   // Gives the status to exit with.
   Result<int> run();
 
@@ -49,7 +57,9 @@ class LiveRun final : public SampleSink {
   explicit LiveRun(const LiveOptions& options);
   void walk();
   void flush(bool is_last);
-  void take_mishaps();
+  void end_period(u64 time, bool is_last);
+  void rotate_before(u64 time);
+  void watch_for_gaps();
 
   LiveOptions options_;
   Profile profile_;
@@ -60,6 +70,14 @@ class LiveRun final : public SampleSink {
   std::unique_ptr<LiveWriter> writer_;
   recording::BatchEncoder encoder_;
   StackQuality quality_;
+
+  Mishaps mishaps_;
+  Mishaps earlier_mishaps_;                 // Those of the periods before.
+  std::vector<std::string> lasting_notes_;  // Those that hold for every period.
+  u64 period_start_ = 0;
+  u64 period_wall_start_ = 0;
+  u64 period_end_ = ~u64{0};
+  u64 planned_end_ = ~u64{0};  // Of the whole run.
 };
 
 }  // namespace rootward

@@ -1,79 +1,73 @@
 #include "pipeline/live_writer.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdio>
-
-#include "formats/recording/chunk.h"
+#include <malloc.h>
 
 namespace rootward {
+namespace {
 
-Result<std::unique_ptr<LiveWriter>> LiveWriter::create(const std::string& path) {
-  std::unique_ptr<LiveWriter> writer(new LiveWriter);
-  writer->path_ = path;
-  if (path == "-") {
-    if (::isatty(STDOUT_FILENO) == 1)
-      return usage_error("a recording is not for a terminal",
-                         "Redirect standard output, or name a file with -o.");
-    writer->file_.reset(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
-  } else if (struct stat status{}; ::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    writer->file_.reset(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
-  } else {
-    const std::string temporary = path + ".tmp" + std::to_string(::getpid());
-    writer->file_.reset(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    if (writer->file_) {
-      writer->temporary_path_ = temporary;
-      give_to_sudo_caller(writer->file_.get());
-    }
-  }
-  if (!writer->file_) return system_error("cannot write " + path, errno, remedy_for_writing(errno));
-  writer->append(recording::file_header());
-  if (std::optional<Error> failure = writer->failure()) return *failure;
-  return writer;
-}
+// Minutes of batches. Past that the disk has stalled, and walking waits so that samples are dropped
+// and counted.
+constexpr std::size_t kMostWaitingJobs = 512;
 
-LiveWriter::~LiveWriter() {
-  finish_naming();
-  if (!temporary_path_.empty()) ::unlink(temporary_path_.c_str());
-}
+}  // namespace
 
-Result<> LiveWriter::publish() {
-  if (temporary_path_.empty()) return {};
-  // If this fails the recording goes on under its temporary name, which the error gives.
-  const std::string temporary = std::exchange(temporary_path_, {});
-  if ((::rename(path_.c_str(), (path_ + ".old").c_str()) != 0 && errno != ENOENT) ||
-      ::rename(temporary.c_str(), path_.c_str()) != 0)
-    return system_error("cannot keep the existing " + path_ + " as " + path_ + ".old", errno,
-                        "The new recording is in " + temporary + ".");
-  return {};
-}
-
-void LiveWriter::name_in_background(const SymbolOptions& symbols, FrameTable& frames) {
+void LiveWriter::name_in_background(const SymbolOptions& symbols) {
   namer_.emplace(symbols);
-  thread_ = std::thread([this, &frames] { work(frames); });
+  thread_ = std::thread([this] { work(); });
 }
 
-void LiveWriter::write(const FrameTable& frames, std::vector<PendingFrame> pending, recording::Batch batch) {
-  if (!thread_.joinable()) return append(encoder_.encode(frames, batch));
-  const std::lock_guard lock(mutex_);
-  jobs_.push_back({std::move(pending), std::move(batch)});
-  changed_.notify_one();
+void LiveWriter::write(std::vector<PendingFrame> pending, recording::Batch batch) {
+  if (!thread_.joinable()) return append(batch);
+  submit(std::packaged_task<void()>([this, pending = std::move(pending), batch = std::move(batch)] {
+    namer_->name(pending, frames_);
+    append(batch);
+  }));
 }
 
-void LiveWriter::work(FrameTable& frames) {
+void LiveWriter::end_period(Ending ending, const Rotation& rotation) {
+  submit(std::packaged_task<void()>(
+      [this, &rotation, ending = std::move(ending)]() mutable { close_file(ending, rotation); }));
+}
+
+void LiveWriter::submit(std::packaged_task<void()> job) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return jobs_.size() < kMostWaitingJobs; });
+  jobs_.push_back(std::move(job));
+  changed_.notify_all();
+}
+
+void LiveWriter::work() {
   for (;;) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return !jobs_.empty() || is_closing_; });
     if (jobs_.empty()) return;
-    const Job job = std::move(jobs_.front());
+    std::packaged_task<void()> job = std::move(jobs_.front());
     jobs_.pop_front();
+    changed_.notify_all();
     lock.unlock();
-    namer_->name(job.pending, frames);
-    append(encoder_.encode(frames, job.batch));
+    job();
+    job.get_future().get();
   }
+}
+
+void LiveWriter::close_file(Ending& ending, const Rotation& rotation) {
+  Period& period = ending.period;
+  for (std::string& note : namer_->symbolizer().take_notes()) period.profile.note(std::move(note));
+  append(ending.batches.take(period.profile, true));
+  period.path = file_->path();
+  namer_->symbolizer().start_over();
+  frames_ = {};
+  encoder_ = {};
+  if (handing_over_.valid()) handing_over_.get();
+  if (failure()) return;
+  handing_over_ = std::async(std::launch::async, [this, &rotation, ended = std::move(period)]() mutable {
+    check(rotation.on_end(std::exchange(ended, {})));
+    // Periods differ in size, and the allocator would keep the largest.
+    ::malloc_trim(0);
+  });
+  if (ending.next_path.empty()) return;
+  Result<std::unique_ptr<RecordingFile>> next = RecordingFile::create(ending.next_path);
+  if (check(next ? (*next)->publish() : next.error())) file_ = std::move(*next);
 }
 
 std::vector<std::string> LiveWriter::finish_naming() {
@@ -81,24 +75,26 @@ std::vector<std::string> LiveWriter::finish_naming() {
   {
     const std::lock_guard lock(mutex_);
     is_closing_ = true;
-    changed_.notify_one();
+    changed_.notify_all();
   }
   thread_.join();
+  if (handing_over_.valid()) handing_over_.get();
   return namer_->symbolizer().take_notes();
 }
 
-void LiveWriter::append(std::string_view bytes) {
-  if (failure()) return;
-  const int code = write_all(file_.get(), bytes);
-  size_ += bytes.size();
+void LiveWriter::append(const recording::Batch& batch) {
+  if (!failure()) check(file_->append(encoder_.encode(frames_, batch)));
+}
+
+bool LiveWriter::check(const Result<>& result) {
   const std::lock_guard lock(mutex_);
-  failure_ = code;
+  if (!result && !failure_) failure_ = result.error();
+  return static_cast<bool>(result);
 }
 
 std::optional<Error> LiveWriter::failure() const {
   const std::lock_guard lock(mutex_);
-  if (failure_ == 0) return std::nullopt;
-  return system_error("cannot write " + path_, failure_, remedy_for_writing(failure_));
+  return failure_;
 }
 
 }  // namespace rootward

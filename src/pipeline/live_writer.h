@@ -3,11 +3,14 @@
 
 #include <condition_variable>
 #include <deque>
+#include <future>
 #include <mutex>
 #include <thread>
 
 #include "formats/recording/encoder.h"
 #include "pipeline/frame_namer.h"
+#include "pipeline/recording_file.h"
+#include "pipeline/rotation.h"
 
 namespace rootward {
 
@@ -15,49 +18,57 @@ namespace rootward {
 // file takes seconds to read, and walking cannot wait for that.
 class LiveWriter {
  public:
-  // "-" is standard output. Nothing that exists is touched before publish().
-  static Result<std::unique_ptr<LiveWriter>> create(const std::string& path);
-  ~LiveWriter();
+  // All that is left to do for a file, once the walking thread has done with its profile.
+  struct Ending {
+    Period period;
+    recording::BatchEncoder batches;
+    std::string next_path;  // Empty after the last.
+  };
 
-  // Puts the file in its place, keeping an existing one as PATH.old.
-  Result<> publish();
+  // `frames` is that of the profile being recorded.
+  LiveWriter(std::unique_ptr<RecordingFile> file, FrameTable& frames)
+      : file_(std::move(file)), frames_(frames) {}
+  ~LiveWriter() { finish_naming(); }
 
-  // From here until finish_naming(), only the writer's thread may touch `frames`.
-  void name_in_background(const SymbolOptions& symbols, FrameTable& frames);
+  Result<> publish() { return file_->publish(); }
 
-  // Without name_in_background(), `frames` is complete and the batch is written at once.
-  void write(const FrameTable& frames, std::vector<PendingFrame> pending, recording::Batch batch);
+  // From here until finish_naming(), only the writer's thread may touch the frames.
+  void name_in_background(const SymbolOptions& symbols);
+
+  // Without name_in_background(), the frames are complete and the batch is written at once.
+  void write(std::vector<PendingFrame> pending, recording::Batch batch);
+
+  // Completes the file, empties the frames and begins the next. Needs name_in_background().
+  void end_period(Ending ending, const Rotation& rotation);
 
   // Waits for the background work, and gives the symbolizer's notes. write() may follow.
   std::vector<std::string> finish_naming();
 
   // Why writing has stopped, if it has.
   std::optional<Error> failure() const;
-  u64 size() const { return size_; }
+
+  // Of the last file, after finish_naming().
+  u64 size() const { return file_->size(); }
 
  private:
-  struct Job {
-    std::vector<PendingFrame> pending;
-    recording::Batch batch;
-  };
+  void submit(std::packaged_task<void()> job);
+  void work();
+  void append(const recording::Batch& batch);
+  void close_file(Ending& ending, const Rotation& rotation);
+  bool check(const Result<>& result);
 
-  LiveWriter() = default;
-  void work(FrameTable& frames);
-  void append(std::string_view bytes);
-
-  std::string path_;
-  std::string temporary_path_;
-  UniqueFd file_;
+  std::unique_ptr<RecordingFile> file_;
+  FrameTable& frames_;
   recording::FileEncoder encoder_;
-  u64 size_ = 0;
   std::optional<FrameNamer> namer_;
+  std::future<void> handing_over_;
   std::thread thread_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Job> jobs_;
+  std::deque<std::packaged_task<void()>> jobs_;
   bool is_closing_ = false;
-  int failure_ = 0;
+  std::optional<Error> failure_;
 };
 
 }  // namespace rootward

@@ -10,12 +10,35 @@ UnwindTable* Image::table() {
 Machine::Machine(const BinarySearch& search, Profile& profile)
     : search(search), profile(profile), binaries_(search), next_frame_(profile.frames.frame_count()) {}
 
-Image& Machine::image_of(const MappingEvent& mapping) {
+std::shared_ptr<Image> Machine::image_of(const MappingEvent& mapping) {
+  if (images_.size() >= next_release_) release_idle_images();
   const std::shared_ptr<Binary> binary = binaries_.get(mapping);
-  return images_.try_emplace(binary.get(), Image{binary}).first->second;
+  std::shared_ptr<Image>& image = images_[binary.get()];
+  if (!image) image = std::make_shared<Image>(Image{binary});
+  image->was_mapped = true;
+  return image;
+}
+
+// An image that is mapped again and again, like a compiler's in a build, stays.
+void Machine::release_idle_images() {
+  std::erase_if(images_, [](const auto& entry) {
+    return !std::exchange(entry.second->was_mapped, false) && entry.second.use_count() == 1;
+  });
+  binaries_.forget_all_but([this](const Binary& binary) { return images_.contains(&binary); });
+  next_release_ = images_.size() + kIdleBinariesKept;
+}
+
+std::vector<PendingFrame> Machine::forget_frames() {
+  release_idle_images();
+  for (auto& [binary, image] : images_) image->frames.clear();
+  kernel_frames_.clear();
+  unknown_frames_.clear();
+  next_frame_ = 0;
+  return std::exchange(kept_frames_, {});
 }
 
 FrameId Machine::add_frame(PendingFrame frame) {
+  if (keeps_frames) kept_frames_.push_back(frame);
   pending_frames.push_back(std::move(frame));
   return next_frame_++;
 }

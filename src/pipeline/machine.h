@@ -15,13 +15,17 @@ struct Image {
   std::shared_ptr<Binary> binary;
   FlatMap<FrameId> frames{};  // By code_key() of the linked address.
   std::unique_ptr<UnwindTable> loaded_table{};
+  bool was_mapped = true;  // Since the last release_idle_images().
 };
 
 class Machine {
  public:
   Machine(const BinarySearch& search, Profile& profile);
 
-  Image& image_of(const MappingEvent& mapping);
+  std::shared_ptr<Image> image_of(const MappingEvent& mapping);
+
+  // Every frame id is void, and they count from 0 again. Gives what they stood for, if keeps_frames.
+  std::vector<PendingFrame> forget_frames();
 
   FrameId add_frame(PendingFrame frame);
   FrameId kernel_frame(u64 address, bool is_return);
@@ -38,10 +42,14 @@ class Machine {
   std::vector<PendingFrame> pending_frames;
   Resolver::Namer source_namer;
   ProcessControl* control = nullptr;
+  bool keeps_frames = false;
 
  private:
+  void release_idle_images();
   BinaryStore binaries_;
-  std::unordered_map<const Binary*, Image> images_;
+  std::unordered_map<const Binary*, std::shared_ptr<Image>> images_;
+  std::size_t next_release_ = kIdleBinariesKept;
+  std::vector<PendingFrame> kept_frames_;
   FrameId next_frame_;
   FlatMap<FrameId> kernel_frames_;
   FlatMap<FrameId> unknown_frames_;

@@ -29,6 +29,7 @@ void Process::inherit_from(const Process& parent) {
   for (const auto& range : space_.ranges()) {
     if (range.content->image != nullptr) unexamined_.push_back(range.content);
     jit_.on_mapping(range.content->event);
+    note_code_end(range.end);
   }
   settings_ = parent.settings_;
   if (parent.settings_published_) publish_settings();
@@ -38,18 +39,29 @@ void Process::map(const MappingEvent& event) {
   const auto mapping = std::make_shared<Mapping>(Mapping{event});
   mapping->event.opened.reset();
   if (!is_anonymous(event.file.path)) {
-    mapping->image = &machine_.image_of(event);
+    mapping->image = machine_.image_of(event);
     unexamined_.push_back(mapping);
   }
   // A JIT makes its pages writable and executable again all the time, which changes nothing.
   const auto* old = space_.find(event.start);
   const u64 end = event.start + event.length;
+  note_code_end(end);
   const bool same_kind =
       mapping->image == nullptr && old != nullptr && old->content->image == nullptr && end <= old->end;
   if (!same_kind && space_.map(event.start, end, mapping)) forget_claims();
   jit_.on_mapping(event);
   // A runtime may have to tell the BPF program something before the next sample.
   if (is_live()) detect_runtimes();
+}
+
+void Process::forget_frames() {
+  runtimes_.clear();
+  forget_claims();
+  jit_.forget_frames();
+  // One that only this list holds has been mapped over.
+  for (std::shared_ptr<Mapping>& mapping : std::exchange(runtime_mappings_, {}))
+    if (mapping.use_count() > 1) unexamined_.push_back(std::move(mapping));
+  detect_runtimes();
 }
 
 void Process::prepare(u64 time, i32 tid) {
@@ -61,12 +73,13 @@ void Process::prepare(u64 time, i32 tid) {
 
 void Process::detect_runtimes() {
   for (const std::shared_ptr<Mapping>& mapping : std::exchange(unexamined_, {})) {
-    if (std::find(runtime_images_.begin(), runtime_images_.end(), mapping->image) != runtime_images_.end())
+    if (std::any_of(runtime_mappings_.begin(), runtime_mappings_.end(),
+                    [&](const auto& known) { return known->image == mapping->image; }))
       continue;
     if (place_in(*mapping, mapping->event.start).table == nullptr) continue;
     if (std::unique_ptr<Runtime> runtime = detect_runtime({mapping->image->binary, *mapping->bias}, *this)) {
       runtimes_.push_back(std::move(runtime));
-      runtime_images_.push_back(mapping->image);
+      runtime_mappings_.push_back(mapping);
       forget_claims();
     }
   }

@@ -17,6 +17,9 @@ class Process final : public CodeMap, public Host {
   void inherit_from(const Process& parent);
   void map(const MappingEvent& event);
 
+  // Drops all that holds a frame id. Its runtimes are found again, as in a process that we attach to.
+  void forget_frames();
+
   // To be called before a sample's frames are looked up.
   void prepare(u64 time, i32 tid);
 
@@ -58,8 +61,8 @@ class Process final : public CodeMap, public Host {
  private:
   struct Mapping {
     MappingEvent event;
-    Image* image = nullptr;     // Null for anonymous memory.
-    std::optional<u64> bias{};  // An address in the process minus the same address as linked.
+    std::shared_ptr<Image> image{};  // Null for anonymous memory.
+    std::optional<u64> bias{};       // An address in the process minus the same address as linked.
   };
 
   // An address, in terms of what is mapped there.
@@ -82,7 +85,7 @@ class Process final : public CodeMap, public Host {
   const i32 pid_;
   AddressSpace<std::shared_ptr<Mapping>> space_;
   std::vector<std::shared_ptr<Mapping>> unexamined_;  // Not yet searched for runtimes.
-  std::vector<const Image*> runtime_images_;
+  std::vector<std::shared_ptr<Mapping>> runtime_mappings_;
   std::vector<std::unique_ptr<Runtime>> runtimes_;
   JitFrames jit_;
   FlatMap<Runtime*> claims_;

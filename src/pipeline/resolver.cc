@@ -1,7 +1,9 @@
 #include "pipeline/resolver.h"
 
+#include <cmath>
 #include <deque>
 
+#include "capture/live_process.h"
 #include "pipeline/chain_interner.h"
 #include "unwind/stack_joiner.h"
 
@@ -14,6 +16,9 @@ constexpr u64 kKeepAfterExit = 200'000'000;
 struct ProcessEntry {
   std::unique_ptr<Process> process;
   u32 threads = 0;
+  u64 known_since = 0;  // When its mappings were last all known: at its start, or when read from /proc.
+  u64 read_at = 0;      // When they were read, if that was after a gap.
+  bool seems_gone = false;
 };
 
 struct ThreadEntry {
@@ -22,6 +27,7 @@ struct ThreadEntry {
   std::string comm;
   std::optional<ThreadId> id;
   u64 exit_time = 0;
+  bool seems_gone = false;
   bool in_exec = false;  // Its user registers may still be those of the program before.
   StackInterner stacks;
   ChainInterner chains;
@@ -42,9 +48,11 @@ struct Resolver::State {
 
   Process& process(i32 pid) { return *process_entry(pid).process; }
 
-  Process& restart_process(i32 pid) {
+  Process& restart_process(i32 pid, u64 known_since) {
     // The old one must take its settings out of the kernel before the new one puts its own in.
-    processes[pid].process.reset();
+    ProcessEntry& entry = processes[pid];
+    entry.process.reset();
+    entry = {.threads = entry.threads, .known_since = known_since};
     return process(pid);
   }
 
@@ -83,10 +91,47 @@ struct Resolver::State {
     ThreadEntry& child = thread(task.pid, task.tid);
     if (!comm.empty()) rename(child, comm);
     child.exit_time = 0;
+    child.seems_gone = false;
     if (task.pid == task.parent_pid || task.pid != task.tid) return;
-    Process& forked = restart_process(task.pid);
-    if (const auto source = processes.find(task.parent_pid); source != processes.end())
-      forked.inherit_from(*source->second.process);
+    Process& forked = restart_process(task.pid, 0);
+    const auto source = processes.find(task.parent_pid);
+    if (source == processes.end()) return;
+    forked.inherit_from(*source->second.process);
+    if (source->second.known_since <= task.time) child.owner->known_since = source->second.known_since;
+  }
+
+  // Whether the mappings that the walk of `raw` needs are known.
+  bool can_walk(const RawSample& raw) {
+    if (gap_end == 0 || raw.pid <= 0 || (raw.capture == nullptr && raw.user_chain.empty())) return true;
+    if (raw.sample.time < gap_end) return false;
+    if (thread(raw.pid, raw.tid).owner->known_since < gap_end) read_running_process(raw.pid);
+    return processes[raw.pid].known_since <= raw.sample.time;
+  }
+
+  void read_running_process(i32 pid) {
+    const u64 started = monotonic_now();
+    RunningProcess running = describe_running_process(pid);
+    Process& fresh = restart_process(pid, running.mappings.empty() ? ~u64{0} : monotonic_now());
+    processes[pid].read_at = started;
+    for (const TaskEvent& task : running.threads) rename(thread(pid, task.tid), task.comm);
+    for (MappingEvent& mapping : running.mappings) {
+      mapping.opened = open_mapped_file(mapping);
+      fresh.map(mapping);
+    }
+  }
+
+  // For those whose exit we missed. Their samples may be on their way, so each is looked for twice.
+  void remove_vanished() {
+    std::vector<i32> vanished;
+    for (auto& [tid, entry] : threads)
+      if (std::exchange(entry.seems_gone, tid > 0 && !task_exists(tid)) && entry.seems_gone)
+        vanished.push_back(tid);
+    for (const i32 tid : vanished) remove_thread(tid);
+    for (auto entry = processes.begin(); entry != processes.end();) {
+      ProcessEntry& each = entry->second;
+      const bool is_gone = each.threads == 0 && !task_exists(entry->first);
+      entry = std::exchange(each.seems_gone, is_gone) && is_gone ? processes.erase(entry) : std::next(entry);
+    }
   }
 
   static void rename(ThreadEntry& entry, const std::string& comm) {
@@ -116,8 +161,6 @@ struct Resolver::State {
   }
 
   void resolve_user_side(const RawSample& raw, ThreadEntry& entry, Sample& sample) {
-    sample.stack = kEmptyStack;
-    sample.end = raw.chain_end;
     if (raw.capture == nullptr && raw.user_chain.empty()) return;
     Process& code = *entry.owner->process;
     if (entry.in_exec) {
@@ -130,7 +173,8 @@ struct Resolver::State {
     }
     code.prepare(sample.time, raw.tid);
     if (raw.capture != nullptr) return unwind_user_side(raw, entry, sample);
-    const auto [stack, reaches_root] = entry.chains.intern(code, profile.stacks, raw.user_chain);
+    const auto [stack, reaches_root] = entry.chains.intern(
+        code, profile.stacks, with_leafs_caller(code, raw.user_chain, raw.link_register, mended_chain));
     sample.stack = stack;
     if (reaches_root && (sample.end == StackEnd::chain_end || sample.end == StackEnd::max_stack))
       sample.end = StackEnd::root;
@@ -161,6 +205,9 @@ struct Resolver::State {
   std::deque<std::pair<u64, i32>> exits;  // Time and tid.
   Walk walk;
   StackInterner trimmed;
+  std::vector<u64> mended_chain;
+  u64 gap_end = 0;
+  u64 dropped = 0;
 };
 
 Resolver::Resolver(const SymbolOptions& symbols, Profile& profile, SampleSink& sink)
@@ -170,7 +217,8 @@ Resolver::~Resolver() = default;
 
 void Resolver::on_mapping(const MappingEvent& mapping) {
   if (mapping.pid == kKernelPid) return state_->namer.symbolizer().add_kernel_mapping(mapping);
-  state_->process(mapping.pid).map(mapping);
+  ProcessEntry& entry = state_->process_entry(mapping.pid);
+  if (mapping.time >= entry.read_at) entry.process->map(mapping);
 }
 
 void Resolver::on_task(const TaskEvent& task) {
@@ -187,18 +235,26 @@ void Resolver::on_task(const TaskEvent& task) {
     // Another thread that execs takes over the id of the main thread, which has just exited.
     entry.exit_time = 0;
     entry.in_exec = true;
-    state_->restart_process(task.pid);
+    state_->restart_process(task.pid, task.time);
   }
 }
 
-void Resolver::on_sample(const RawSample& raw) { state_->sink.add(resolve(raw)); }
+void Resolver::on_sample(const RawSample& raw) {
+  if (state_->can_walk(raw))
+    state_->sink.add(resolve(raw));
+  else
+    state_->dropped += std::llround(raw.sample.count);
+}
 
 Sample Resolver::resolve(const RawSample& raw) {
   State& state = *state_;
+  const bool can_walk = state.can_walk(raw);
   ThreadEntry& entry = state.thread(raw.pid, raw.tid);
   Sample sample = raw.sample;
   sample.thread = state.id_of(entry, raw.tid);
-  state.resolve_user_side(raw, entry, sample);
+  sample.stack = kEmptyStack;
+  sample.end = can_walk ? raw.chain_end : StackEnd::no_binary;
+  if (can_walk) state.resolve_user_side(raw, entry, sample);
   for (std::size_t i = raw.kernel_chain.size(); i-- > 0;)
     sample.stack =
         state.profile.stacks.intern(sample.stack, state.machine.kernel_frame(raw.kernel_chain[i], i > 0));
@@ -233,6 +289,40 @@ void Resolver::defer_naming() { state_->naming_is_deferred = true; }
 
 std::vector<PendingFrame> Resolver::take_pending_frames() {
   return std::exchange(state_->machine.pending_frames, {});
+}
+
+void Resolver::on_gap(u64 end) { state_->gap_end = std::max(state_->gap_end, end); }
+
+u64 Resolver::dropped() const { return state_->dropped; }
+
+void Resolver::keep_frames() { state_->machine.keeps_frames = true; }
+
+void Resolver::start_over(const Profile& before, std::span<Sample* const> carried) {
+  State& state = *state_;
+
+  state.remove_vanished();
+  for (auto& [tid, entry] : state.threads) {
+    entry.id.reset();
+    entry.stacks = {};
+    entry.chains = {};
+    entry.joiner = {};
+  }
+  state.trimmed = {};
+  const std::vector<PendingFrame> old_frames = state.machine.forget_frames();
+  for (auto& [pid, entry] : state.processes) entry.process->forget_frames();
+
+  FlatMap<FrameId> new_ids;
+  std::vector<FrameId> frames;
+  for (Sample* sample : carried) {
+    const Thread& thread = before.threads[sample->thread];
+    sample->thread = state.profile.threads.intern(thread.pid, thread.tid, thread.comm);
+    before.stacks.frames(std::exchange(sample->stack, kEmptyStack), frames);
+    for (const FrameId frame : frames) {
+      const auto [id, is_new] = new_ids.insert(frame);
+      if (is_new) *id = state.machine.add_frame(old_frames[frame]);
+      sample->stack = state.profile.stacks.intern(sample->stack, *id);
+    }
+  }
 }
 
 void Resolver::finish() {

@@ -49,6 +49,18 @@ class Resolver final : public EventSink {
   void defer_naming();
   std::vector<PendingFrame> take_pending_frames();
 
+  // Records of mappings and processes may be missing from here until `end`. A process's samples are
+  // then dropped until it has been looked at anew, since stale mappings would give wrong stacks.
+  void on_gap(u64 end);
+  u64 dropped() const;
+
+  // To be called before the first frame, if start_over() is to carry any samples.
+  void keep_frames();
+
+  // The profile's stacks and threads have been moved to `before`, and its frames will be emptied:
+  // all ids count from 0 again. Gives `carried` new ones. Needs defer_naming().
+  void start_over(const Profile& before, std::span<Sample* const> carried);
+
   // Adds the notes about missing binaries and names to the profile.
   void finish();
 

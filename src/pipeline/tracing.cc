@@ -13,6 +13,12 @@ Result<std::unique_ptr<Tracing>> Tracing::add_to(LiveRun& run, TraceOptions opti
       Tracer::create(tracing->options_, run.session(), run.processes(), *tracing);
   if (!tracer) return Error{"cannot trace: " + tracer.error().message, tracer.error().remedy};
   run.session().add(std::move(*tracer));
+  run.at_end_of_period = [&self = *tracing](u64 time) {
+    std::vector<Sample*> open;
+    self.hits_.add_open_calls(open);
+    if (self.waits_) self.waits_->cut_at(time, open);
+    return open;
+  };
   run.profile().properties.try_emplace("capture", "bpf");
   return tracing;
 }

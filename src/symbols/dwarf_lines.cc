@@ -72,7 +72,8 @@ std::optional<Dwarf_Die> split_unit_of(const Dwarf_Die& root, std::string_view f
 
 }  // namespace
 
-DwarfLines::DwarfLines(const ElfFile& file, const ElfFile* shared) : handle_(file) {
+DwarfLines::DwarfLines(const ElfFile& file, const ElfFile* shared, bool opens_split_units)
+    : handle_(file), opens_split_units_(opens_split_units) {
   if (handle_.get() == nullptr) return;
   if (shared != nullptr && shared_.emplace(*shared).get() != nullptr)
     dwarf_setalt(handle_.get(), shared_->get());
@@ -118,7 +119,7 @@ DwarfLines::Unit* DwarfLines::unit_at(u64 address) {
   Unit unit;
   if (dwarf_offdie(handle_.get(), *offset, &unit.root) == nullptr) return nullptr;
   unit.folder = own_text_attribute(unit.root, DW_AT_comp_dir);
-  unit.entries = split_unit_of(unit.root, unit.folder).value_or(unit.root);
+  unit.entries = opens_split_units_ ? split_unit_of(unit.root, unit.folder).value_or(unit.root) : unit.root;
   const u64 language = number_attribute(unit.entries, DW_AT_language).value_or(0);
   unit.is_c =
       language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11;

@@ -14,7 +14,8 @@ namespace rootward {
 class DwarfLines {
  public:
   // `shared` is the file that dwz made, or null. Both must outlive this.
-  DwarfLines(const ElfFile& file, const ElfFile* shared);
+  // libdw opens .dwo files itself, by the names in `file`, with our rights and waiting on a FIFO.
+  DwarfLines(const ElfFile& file, const ElfFile* shared, bool opens_split_units = true);
 
   // The real function first, then those inlined into it; empty if no unit
   // covers the address. The first is named only if `name_first`, and may still not be.
@@ -40,6 +41,7 @@ class DwarfLines {
   AddressRanges unit_ranges_;  // To the offset of the unit's root.
   FlatMap<bool> listed_;       // The units that .debug_aranges has.
   bool all_units_indexed_ = false;
+  bool opens_split_units_;
   std::unordered_map<u64, Unit> units_;
   std::unordered_map<const Dwarf_CU*, DwarfScopes> scopes_;
   std::unordered_map<const void*, std::string> names_;

@@ -48,7 +48,7 @@ class BinaryNames {
  private:
   bool load_dwarf() {
     if (!std::exchange(looked_for_dwarf_, true) && binary_.dwarf_elf() != nullptr)
-      dwarf_.emplace(*binary_.dwarf_elf(), binary_.shared_dwarf_elf());
+      dwarf_.emplace(*binary_.dwarf_elf(), binary_.shared_dwarf_elf(), binary_.is_trusted());
     return dwarf_.has_value();
   }
 
@@ -61,14 +61,24 @@ class BinaryNames {
 };
 
 // "a, b, c and 7 more".
-std::string list_of_binaries(const std::vector<const Binary*>& binaries) {
-  constexpr std::size_t kMostListed = 3;
-  std::string list;
-  for (std::size_t index = 0; index < std::min(binaries.size(), kMostListed); ++index)
-    list.append(index == 0 ? "" : ", ").append(base_name(binaries[index]->identity().path));
-  if (binaries.size() > kMostListed) list += fmt::format(" and {} more", binaries.size() - kMostListed);
-  return list;
-}
+class BinaryList {
+ public:
+  void add(const Binary& binary) {
+    if (count_++ < kMostListed)
+      names_.append(count_ == 1 ? "" : ", ").append(base_name(binary.identity().path));
+  }
+
+  bool empty() const { return count_ == 0; }
+  std::string text() const {
+    return count_ > kMostListed ? fmt::format("{} and {} more", names_, count_ - kMostListed) : names_;
+  }
+
+ private:
+  static constexpr std::size_t kMostListed = 3;
+
+  std::string names_;
+  std::size_t count_ = 0;
+};
 
 }  // namespace
 
@@ -86,30 +96,42 @@ struct Symbolizer::State {
   }
   void note_missing_names(const Binary& binary, bool changed);
 
+  // No one can ask about a binary that only we still hold.
+  void release_binaries() {
+    std::erase_if(binaries, [](const auto& entry) { return entry.second.owner.use_count() == 1; });
+    next_release = binaries.size() + kIdleBinariesKept;
+  }
+
   SymbolOptions options;
   std::vector<std::string> notes;
   std::set<std::string> said;
-  std::vector<const Binary*> missing;
-  std::vector<const Binary*> stripped;
+  BinaryList missing;
+  std::string why_missing;  // Of the first.
+  BinaryList stripped;
   KernelNames kernel;
   std::unordered_map<const Binary*, Known> binaries;
+  std::size_t next_release = kIdleBinariesKept;
 };
 
 void Symbolizer::State::note_missing_names(const Binary& binary, bool changed) {
   const std::string& path = binary.identity().path;
   if (changed)
     return note_once(path + " or its debug file was overwritten, so some of its frames have no names.");
-  if (binary.elf() == nullptr) return missing.push_back(&binary);
+  if (binary.elf() == nullptr) {
+    if (missing.empty()) why_missing = binary.problem();
+    return missing.add(binary);
+  }
   note_once(binary.problem());
   if (path.starts_with('/') && binary.elf()->find_section(".symtab") == nullptr &&
       binary.debug_elf() == nullptr)
-    stripped.push_back(&binary);
+    stripped.add(binary);
 }
 
 Symbolizer::Symbolizer(SymbolOptions options) : state_(std::make_unique<State>(std::move(options))) {}
 Symbolizer::~Symbolizer() = default;
 
 FrameDescription Symbolizer::describe(const Binary& binary, const CodeAddress& code) {
+  if (state_->binaries.size() >= state_->next_release) state_->release_binaries();
   const auto [place, is_new] = state_->binaries.try_emplace(&binary);
   State::Known& known = place->second;
   if (is_new) known.owner = binary.weak_from_this().lock();
@@ -144,18 +166,22 @@ std::vector<std::string> Symbolizer::take_notes() {
   State& state = *state_;
   if (!state.missing.empty())
     state.note_once(
-        fmt::format("Frames in {} have no names: {} {}", list_of_binaries(state.missing),
-                    state.missing.front()->problem(),
+        fmt::format("Frames in {} have no names: {} {}", state.missing.text(), state.why_missing,
                     state.options.search.live
                         ? "A file must last until it is opened, a moment after it is mapped."
                         : "Give a folder with the recorded files with --symfs, or set DEBUGINFOD_URLS."));
   if (!state.stripped.empty())
     state.note_once(
-        "Some functions of " + list_of_binaries(state.stripped) +
+        "Some functions of " + state.stripped.text() +
         " have no symbols and show as module+0xSTART. Install debug packages, or set DEBUGINFOD_URLS.");
-  state.missing.clear();
-  state.stripped.clear();
+  state.missing = state.stripped = {};
   return std::exchange(state.notes, {});
+}
+
+void Symbolizer::start_over() {
+  state_->release_binaries();
+  state_->said.clear();
+  for (auto& [binary, known] : state_->binaries) known.noted = false;
 }
 
 }  // namespace rootward

@@ -35,6 +35,9 @@ class Symbolizer {
   // Sentences for the user about names that are missing, new since the last call.
   std::vector<std::string> take_notes();
 
+  // For a new profile: notes are given again, and binaries that no one else holds are let go.
+  void start_over();
+
  private:
   struct State;
   std::unique_ptr<State> state_;

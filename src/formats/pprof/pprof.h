@@ -14,8 +14,19 @@ Result<> read_pprof(std::string_view bytes, Profile& profile, SampleSink& sink);
 bool is_legacy_pprof(Bytes start);
 Result<> read_legacy_pprof(std::string_view bytes, Profile& profile, SampleSink& sink);
 
+struct PprofSpan {
+  u64 duration = 0;
+  u64 start = 0;                   // In nanoseconds since 1970. If 0, the profile's "started" is used.
+  std::optional<EventId> event{};  // For when there are no samples to tell it.
+};
+
 // Writes a gzipped profile of `samples`, which are all of one event. Sum them first (Tally) for a smaller
 // file.
-void write_pprof(const Profile& profile, std::span<const Sample> samples, u64 duration, OutputFile& out);
+void write_pprof(const Profile& profile, std::span<const Sample> samples, const PprofSpan& span,
+                 OutputFile& out);
+inline void write_pprof(const Profile& profile, std::span<const Sample> samples, u64 duration,
+                        OutputFile& out) {
+  write_pprof(profile, samples, PprofSpan{duration}, out);
+}
 
 }  // namespace rootward

@@ -5,14 +5,19 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/text.h"
+#include "base/wall_clock.h"
 #include "formats/foreign_frames.h"
 #include "formats/pprof/fields.h"
 #include "formats/pprof/pprof.h"
+#include "model/labels.h"
 
 namespace rootward::pprof {
 namespace {
 
 using protozero::pbf_writer;
+
+constexpr unsigned kTimeField = 9;
+constexpr std::string_view kCommentPrefix = "rootward:";
 
 class GzipWriter {
  public:
@@ -41,29 +46,30 @@ class GzipWriter {
   z_stream stream_{};
 };
 
+// Parca wants the ids of mappings, locations and functions to count from 1 in the order written.
 class PprofWriter {
  public:
   PprofWriter(const Profile& profile, OutputFile& out)
       : profile_(profile),
         frames_(profile.frames),
         gzip_(out),
-        used_(frames_.frame_count() + kStackEndCount + 1) {}
+        location_ids_(frames_.frame_count() + kStackEndCount + 1) {}
 
-  void write(std::span<const Sample> samples, u64 duration) {
-    const Event event = samples.empty() ? Event{"events"} : profile_.events[samples.front().event];
-    constexpr std::string_view kCounted[] = {"samples", "hits", "waits", "calls"};
-    constexpr std::string_view kUnits[] = {"count", "nanoseconds", "bytes"};
-    write_type(kCounted[static_cast<u8>(event.kind)], "count");
-    write_type(event.name == "samples" ? "weight" : event.name, kUnits[static_cast<u8>(event.unit)]);
+  void write(std::span<const Sample> samples, const PprofSpan& span) {
+    const std::optional<EventId> id = samples.empty() ? span.event : samples.front().event;
+    write_types(id ? profile_.events[*id] : Event{"events"}, samples);
+    // The labels of merged profiles no longer tell which sample is whose.
+    for (const auto& [key, value] : labels_of(profile_))
+      if (!profile_.properties.contains("merged_files") || value.find("; ") == std::string::npos)
+        labels_.emplace_back(strings_.intern(key), strings_.intern(value));
     for (const Sample& sample : samples) write_sample(sample);
-    for (FrameId frame = 0; frame < used_.size(); ++frame)
-      if (used_[frame]) write_location(frame);
     write_mappings();
+    for (const FrameId frame : located_) write_location(frame);
     write_functions();
+    write_facts(span);
     pbf_writer root(buffer_);
-    root.add_uint64(ProfileField::duration_nanos, duration);
-    for (StringId id = 0; id < strings_.size(); ++id)
-      root.add_string(ProfileField::string_table, valid_utf8(strings_[id]));
+    for (StringId string = 0; string < strings_.size(); ++string)
+      root.add_string(ProfileField::string_table, valid_utf8(strings_[string]));
     gzip_.drain(buffer_, Z_FINISH);
   }
 
@@ -79,22 +85,63 @@ class PprofWriter {
     if (buffer_.size() > 1 << 16) gzip_.drain(buffer_);
   }
 
-  void write_type(std::string_view name, std::string_view unit) {
-    write_message(ProfileField::sample_type, [&](pbf_writer& type) {
+  void write_type(unsigned field, std::string_view name, std::string_view unit) {
+    write_message(field, [&](pbf_writer& type) {
       type.add_uint64(ValueTypeField::type, strings_.intern(name));
       type.add_uint64(ValueTypeField::unit, strings_.intern(unit));
     });
   }
 
-  // A location's id is its frame's plus one. After the real frames come the truncation markers, and then
-  // kRunnableLeaf.
+  void write_types(const Event& event, std::span<const Sample> samples) {
+    constexpr std::string_view kCounted[] = {"samples", "hits", "waits", "calls"};
+    constexpr std::string_view kUnits[] = {"count", "nanoseconds", "bytes"};
+    const std::string name = event.name == "samples" ? "weight" : event.name;
+    write_type(ProfileField::sample_type, kCounted[static_cast<u8>(event.kind)], "count");
+    write_type(ProfileField::sample_type, name, kUnits[static_cast<u8>(event.unit)]);
+    // Continuous profilers tell profiles apart by the period's type.
+    write_type(ProfileField::period_type, name, kUnits[static_cast<u8>(event.unit)]);
+    double count = 0;
+    double value = 0;
+    for (const Sample& sample : samples) {
+      count += sample.count;
+      value += static_cast<double>(sample.value);
+    }
+    const double period = count >= 1 ? std::clamp(value / count, 1.0, 1e18) : 1;
+    pbf_writer(buffer_).add_int64(ProfileField::period, std::llround(period));
+  }
+
+  // The comments are what the format has no field for.
+  void write_facts(const PprofSpan& span) {
+    pbf_writer root(buffer_);
+    const auto started = profile_.properties.find("started");
+    u64 start = span.start;
+    if (start == 0 && started != profile_.properties.end())
+      start = parse_wall_time(started->second).value_or(0);
+    if (start != 0) root.add_uint64(kTimeField, start);
+    root.add_uint64(ProfileField::duration_nanos, span.duration);
+    std::vector<u64> comments;
+    const auto comment = [&](std::string_view key, const std::string& text) {
+      comments.push_back(strings_.intern(std::string(kCommentPrefix).append(key).append("=").append(text)));
+    };
+    for (const auto& [key, value] : labels_of(profile_)) comment(std::string(kLabelPrefix) + key, value);
+    if (profile_.lost > 0) comment("lost", std::to_string(profile_.lost));
+    root.add_packed_uint64(ProfileField::comment, comments.begin(), comments.end());
+  }
+
+  void add_location(FrameId frame) {
+    if (location_ids_[frame] == 0) {
+      located_.push_back(frame);
+      location_ids_[frame] = located_.size();
+    }
+    ids_.push_back(location_ids_[frame]);
+  }
+
   void write_sample(const Sample& sample) {
     ids_.clear();
-    if ((sample.flags & Sample::runnable) != 0) ids_.push_back(used_.size() - 1);
+    if ((sample.flags & Sample::runnable) != 0) add_location(location_ids_.size() - 1);
     for (StackId stack = sample.stack; stack != kEmptyStack; stack = profile_.stacks.parent(stack))
-      ids_.push_back(profile_.stacks.frame(stack));
-    if (is_truncated(sample.end)) ids_.push_back(frames_.frame_count() + static_cast<u32>(sample.end));
-    for (u64& id : ids_) used_[id++] = true;
+      add_location(profile_.stacks.frame(stack));
+    if (is_truncated(sample.end)) add_location(frames_.frame_count() + static_cast<u32>(sample.end));
     // The format has whole numbers only. Carrying the fractions keeps the total.
     const i64 count = std::llround(sample.count + count_owed_);
     count_owed_ += sample.count - static_cast<double>(count);
@@ -114,25 +161,24 @@ class PprofWriter {
       if (thread.tid >= 0) add_label("tid", LabelField::number, thread.tid);
       add_label(kEndLabel, LabelField::text,
                 strings_.intern(is_joined ? kJoined : describe(sample.end).name));
+      for (const auto& [key, value] : labels_) add_label(strings_[key], LabelField::text, value);
     });
   }
 
   void write_location(FrameId frame) {
     write_message(ProfileField::location, [&](pbf_writer& location) {
-      location.add_uint64(LocationField::id, frame + 1);
+      location.add_uint64(LocationField::id, location_ids_[frame]);
       if (frame >= frames_.frame_count()) {
         const auto end = static_cast<StackEnd>(frame - frames_.frame_count());
-        add_line(location, frame + 1 == used_.size() ? std::string(kRunnableLeaf) : truncation_marker(end),
-                 "", 0);
+        add_line(location,
+                 frame + 1 == location_ids_.size() ? std::string(kRunnableLeaf) : truncation_marker(end), "",
+                 0);
         return;
       }
       const auto lines = frames_.lines(frame);
-      const u64 address = frames_.frame(frame).address;
-      if (const ModuleId module = frames_.function(lines.front().function).module; module != 0) {
-        location.add_uint64(LocationField::mapping_id, module);
-        limits_[module] = std::max(limits_[module], address + 1);
-      }
-      location.add_uint64(LocationField::address, address);
+      if (const ModuleId module = module_of(frame); module != 0)
+        location.add_uint64(LocationField::mapping_id, mapping_ids_[module]);
+      location.add_uint64(LocationField::address, frames_.frame(frame).address);
       for (std::size_t i = lines.size(); i-- > 0;)
         add_line(location, frames_.function_name(lines[i].function), frames_.string(lines[i].file),
                  lines[i].line);
@@ -140,15 +186,27 @@ class PprofWriter {
   }
 
   void add_line(pbf_writer& location, std::string_view name, std::string_view file, u32 number) {
-    const auto [id, is_new] = functions_.insert(pair_key(strings_.intern(name), strings_.intern(file)));
-    if (is_new) *id = functions_.size();
+    const u64 key = pair_key(strings_.intern(name), strings_.intern(file));
+    const auto [id, is_new] = function_ids_.insert(key);
+    if (is_new) {
+      functions_.push_back(key);
+      *id = functions_.size();
+    }
     pbf_writer line(location, LocationField::line);
     line.add_uint64(LineField::function_id, *id);
     line.add_uint64(LineField::line, number);
   }
 
+  ModuleId module_of(FrameId frame) const {
+    return frame < frames_.frame_count() ? frames_.function(frames_.lines(frame).front().function).module : 0;
+  }
+
   void write_mappings() {
-    std::vector<std::pair<ModuleId, u64>> modules(limits_.begin(), limits_.end());
+    std::map<ModuleId, u64> limits;
+    for (const FrameId frame : located_)
+      if (const ModuleId module = module_of(frame); module != 0)
+        limits[module] = std::max(limits[module], frames_.frame(frame).address + 1);
+    std::vector<std::pair<ModuleId, u64>> modules(limits.begin(), limits.end());
     // pprof takes the first mapping for the program.
     std::stable_partition(modules.begin(), modules.end(), [&](const auto& each) {
       const std::string_view path = frames_.string(frames_.module(each.first).path);
@@ -156,8 +214,10 @@ class PprofWriter {
     });
     for (const auto& each : modules) {
       const Module& module = frames_.module(each.first);
+      const u32 id = mapping_ids_.size() + 1;
+      mapping_ids_[each.first] = id;
       write_message(ProfileField::mapping, [&](pbf_writer& mapping) {
-        mapping.add_uint64(MappingField::id, each.first);
+        mapping.add_uint64(MappingField::id, id);
         mapping.add_uint64(MappingField::memory_start,
                            module.address_bias < each.second ? module.address_bias : 0);
         mapping.add_uint64(MappingField::memory_limit, each.second);
@@ -172,23 +232,26 @@ class PprofWriter {
 
   // With no system name, pprof leaves a name as it is.
   void write_functions() {
-    functions_.for_each([&](u64 name_and_file, u32 id) {
+    for (const u64 name_and_file : functions_) {
       write_message(ProfileField::function, [&](pbf_writer& function) {
-        function.add_uint64(FunctionField::id, id);
+        function.add_uint64(FunctionField::id, function_ids_[name_and_file]);
         function.add_uint64(FunctionField::name, name_and_file >> 32);
         function.add_uint64(FunctionField::filename, static_cast<u32>(name_and_file));
       });
-    });
+    }
   }
 
   const Profile& profile_;
   const FrameTable& frames_;
   GzipWriter gzip_;
-  std::vector<bool> used_;
+  std::vector<u32> location_ids_;  // By frame; then come the truncation markers, and kRunnableLeaf.
+  std::vector<FrameId> located_;
+  std::vector<std::pair<StringId, StringId>> labels_;
   std::string buffer_;
   StringTable strings_;
-  FlatMap<u32> functions_;
-  std::map<ModuleId, u64> limits_;
+  FlatMap<u32> function_ids_;  // By name and file.
+  std::vector<u64> functions_;
+  FlatMap<u32> mapping_ids_;
   std::vector<u64> ids_;
   double count_owed_ = 0;
 };
@@ -198,8 +261,9 @@ class PprofWriter {
 
 namespace rootward {
 
-void write_pprof(const Profile& profile, std::span<const Sample> samples, u64 duration, OutputFile& out) {
-  pprof::PprofWriter(profile, out).write(samples, duration);
+void write_pprof(const Profile& profile, std::span<const Sample> samples, const PprofSpan& span,
+                 OutputFile& out) {
+  pprof::PprofWriter(profile, out).write(samples, span);
 }
 
 }  // namespace rootward

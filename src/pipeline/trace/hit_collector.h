@@ -18,6 +18,11 @@ class HitCollector {
 
   u64 count() const { return count_; }
 
+  // Adds the samples of the calls that have not returned yet.
+  void add_open_calls(std::vector<Sample*>& open) {
+    for (auto& [tid, call] : calls_) open.push_back(&call.hit.sample);
+  }
+
  private:
   struct OpenCall {
     Hit hit;

@@ -43,6 +43,17 @@ void WaitCollector::finish(u64 time) {
   }
 }
 
+void WaitCollector::cut_at(u64 time, std::vector<Sample*>& open) {
+  for (auto& [tid, wait] : waits_) {
+    // Whether a stack that was read late is right shows only once the time of that reading has passed.
+    if (wait.copied < time) {
+      add(wait, time);
+      wait.sample.time = std::max(wait.sample.time, time);
+    }
+    open.push_back(&wait.sample);
+  }
+}
+
 void WaitCollector::add(const Wait& wait, u64 end) {
   const auto add_part = [&](u64 from, u64 to, u8 flags) {
     if (to <= from) return;

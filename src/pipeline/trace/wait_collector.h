@@ -16,6 +16,9 @@ class WaitCollector {
   // The threads that still wait have done so until `time`.
   void finish(u64 time);
 
+  // Counts the waits until `time`, and adds the samples that go on from there to `open`.
+  void cut_at(u64 time, std::vector<Sample*>& open);
+
  private:
   struct Wait {
     Sample sample;

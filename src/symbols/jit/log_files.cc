@@ -2,9 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -17,7 +15,7 @@
 namespace rootward::jit {
 namespace {
 
-// The last number of a line of /proc/PID/status: the innermost pid, or the user who owns new files.
+// The last number of a line of /proc/PID/status, such as the innermost pid.
 std::optional<u64> last_status_number(std::string_view status, std::string_view key) {
   const std::size_t start = status.find(key);
   if (start == std::string_view::npos) return std::nullopt;
@@ -36,16 +34,6 @@ std::optional<u64> start_time_of(i32 pid) {
   return ::time(nullptr) - uptime.tv_sec + *ticks / ::sysconf(_SC_CLK_TCK);
 }
 
-// A handle that touches nothing, on the link itself if the path ends in one.
-// Links on the way cannot lead out of a container's `root`.
-UniqueFd locate_in(int root, const std::string& path) {
-  constexpr int kFlags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
-  const open_how how{.flags = kFlags, .resolve = RESOLVE_IN_ROOT};
-  UniqueFd file(static_cast<int>(::syscall(SYS_openat2, root, path.c_str(), &how, sizeof how)));
-  if (!file && (errno == ENOSYS || errno == EPERM)) file.reset(::openat(root, ("." + path).c_str(), kFlags));
-  return file;
-}
-
 UniqueFd open_root(const std::string& path) {
   return UniqueFd(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
 }
@@ -56,13 +44,15 @@ bool is_jitdump_path(std::string_view path) {
   return base_name(path).starts_with("jit-") && path.ends_with(".dump");
 }
 
-LogFiles::LogFiles(const BinarySearch& search, i32 pid) : symfs_(search.symfs), own_pid_(pid) {
+LogFiles::LogFiles(const BinarySearch& search, i32 pid, ProcessView::Ptr view)
+    : symfs_(search.symfs), own_pid_(pid), view_(std::move(view)) {
+  if (view_) user_ = view_->user();
   const auto status = read_file(fmt::format("/proc/{}/status", pid));
   if (!status || !symfs_.empty()) return;
   // A recorded process may still be running, but its pid may also be another's by now.
   if (search.live || ::access(map_path().c_str(), F_OK) != 0) {
     own_pid_ = last_status_number(*status, "\nNStgid:").value_or(pid);
-    root_ = open_root(fmt::format("/proc/{}/root", pid));
+    if (ProcessView::Ptr present = ProcessView::of(pid, view_)) view_ = std::move(present);
   }
   user_ = last_status_number(*status, "\nUid:");
   if (search.live) started_ = start_time_of(pid);
@@ -84,17 +74,18 @@ Result<UniqueFd> LogFiles::if_trusted(UniqueFd file, const std::string& path) co
   // An earlier process with the same pid left it.
   constexpr u64 kClockSlack = 2;
   if (started_ && status.st_mtime + kClockSlack < *started_) return UniqueFd();
-  UniqueFd readable = open_regular_file(fmt::format("/proc/self/fd/{}", file.get()));
+  UniqueFd readable =
+      view_ ? view_->reopen(file) : open_regular_file(fmt::format("/proc/self/fd/{}", file.get()));
   if (!readable) return Error{system_error("Cannot read " + path, errno).message + "."};
   return readable;
 }
 
 Result<UniqueFd> LogFiles::open_trusted(const std::string& path) const {
-  if (root_) return if_trusted(locate_in(root_.get(), path), path);
+  if (view_) return if_trusted(view_->locate(path, O_NOFOLLOW), path);
   UniqueFd file;
   for (const std::string& place : {path, "/" + std::string(base_name(path))})
-    if (!file && !symfs_.empty()) file = locate_in(open_root(symfs_).get(), place);
-  if (!file) file = locate_in(open_root("/").get(), path);
+    if (!file && !symfs_.empty()) file = locate_in(open_root(symfs_).get(), place, O_NOFOLLOW);
+  if (!file) file = locate_in(open_root("/").get(), path, O_NOFOLLOW);
   return if_trusted(std::move(file), path);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/binary.h"
+#include "binary/process_view.h"
 
 namespace rootward::jit {
 
@@ -10,8 +11,9 @@ bool is_jitdump_path(std::string_view path);
 
 class LogFiles {
  public:
-  // Learns what it can about the process now, since that may soon be gone.
-  LogFiles(const BinarySearch& search, i32 pid);
+  // Learns what it can about the process now, since that may soon be gone. `view` is what a
+  // live source saw of it, or null.
+  LogFiles(const BinarySearch& search, i32 pid, ProcessView::Ptr view = nullptr);
 
   // An invalid descriptor if there is no such file yet. An error, as a sentence
   // for the user, if there is one that cannot be read or trusted.
@@ -29,7 +31,7 @@ class LogFiles {
   i32 own_pid_;  // In its own pid namespace.
   std::optional<u64> user_;
   std::optional<u64> started_;  // In seconds since 1970.
-  UniqueFd root_;
+  ProcessView::Ptr view_;
 };
 
 }  // namespace rootward::jit

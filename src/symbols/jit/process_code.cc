@@ -5,8 +5,8 @@
 
 namespace rootward::jit {
 
-ProcessCode::ProcessCode(const BinarySearch& search, i32 pid, bool from_start)
-    : files_(search, pid), live_(search.live), from_start_(from_start) {}
+ProcessCode::ProcessCode(const BinarySearch& search, i32 pid, bool from_start, ProcessView::Ptr view)
+    : files_(search, pid, std::move(view)), live_(search.live), from_start_(from_start) {}
 
 void ProcessCode::open(std::optional<FollowedLog>& log, Result<UniqueFd> file, FollowedLog::Format format) {
   if (!file) notes_.push_back(file.error().message);

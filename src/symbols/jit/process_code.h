@@ -9,7 +9,7 @@ namespace rootward::jit {
 class ProcessCode {
  public:
   // `from_start`: the recording holds the whole life of the process.
-  ProcessCode(const BinarySearch& search, i32 pid, bool from_start);
+  ProcessCode(const BinarySearch& search, i32 pid, bool from_start, ProcessView::Ptr view = nullptr);
 
   // Takes the mapping of a jitdump file.
   void add_dump(const MappingEvent& marker);

@@ -1,0 +1,29 @@
+// What each watched process may read, kept for those that end before we get to their mappings.
+#pragma once
+
+#include <unordered_map>
+
+#include "binary/process_view.h"
+
+namespace rootward {
+
+// Events come in time order.
+class ProcessViews {
+ public:
+  void on_task(const TaskEvent& task);
+
+  // Never null.
+  ProcessView::Ptr at(const MappingEvent& mapping);
+
+ private:
+  struct Known {
+    ProcessView::Ptr view;
+    u64 looked_at = 0;  // 0 while the view is the parent's.
+    u64 exit_time = 0;
+  };
+
+  std::unordered_map<i32, Known> processes_;
+  u64 next_sweep_ = 0;
+};
+
+}  // namespace rootward
