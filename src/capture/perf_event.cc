@@ -47,6 +47,7 @@ void PerfRings::Unmap::operator()(perf_event_mmap_page* page) const { ::munmap(p
 
 Result<PerfRings> PerfRings::create(const std::vector<int>& cpus, u64 bytes, u64 least_bytes,
                                     u64 wakeup_bytes) {
+  least_bytes = std::max<u64>(least_bytes, ::sysconf(_SC_PAGESIZE));
   for (; bytes >= least_bytes; bytes /= 2) {
     // A ring belongs to an idle event of our own, which outlives every watched thread.
     perf_event_attr owner = base_attribute(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);

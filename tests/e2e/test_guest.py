@@ -2,10 +2,11 @@
 
 import json
 import re
+from collections import Counter
 
 import guest
 import pytest
-from harness import folded, info, weight
+from harness import ROOT, folded, info, rootward, weight
 from known_path import exact_share, expected_path, is_marked
 
 pytestmark = pytest.mark.guest
@@ -15,7 +16,14 @@ FP = "rootward record -F 199 --call-graph fp"
 AS_TESTER = "/bin/setpriv --reuid 1000 --regid 1000 --clear-groups"
 WITH_CAPS = f"{AS_TESTER} --inh-caps +bpf,+perfmon --ambient-caps +bpf,+perfmon"
 RAISED = f"{FP} --max-stack 2000 --raise-limit -- sh -c 'echo $$ >pid; exec sleep 60'"
+DOCTOR = "rootward doctor --json"
 UNTIL_RUNNING = "until [ -s pid ]; do usleep 20000; done"
+
+
+def service_command():
+    """As systemd would run it."""
+    unit = (ROOT / "examples" / "systemd" / "rootward.service").read_text()
+    return re.search(r"^ExecStart=(.*)", unit, re.M)[1].replace("%H", "guest").replace("%S", "/out")
 
 
 def chain(name, limit, depth=1000, options=""):
@@ -28,7 +36,7 @@ def sample(name, options="", depth=300, prefix=""):
 
 STEPS = {
     "bpf": sample("bpf", "--copy-share 100 -F 49", 10000) + f" && sysctl -n {MAX_STACK}",
-    "doctor": "rootward doctor --json",
+    "doctor": DOCTOR,
     "default": f"{FP} -o /out/default -- with_fp 1000 0.1",
     "over": f"{FP} --max-stack 512 -- true",
     "raised": f"{FP} --max-stack 1024 --raise-limit -o /out/raised -- with_fp 1000 0.1 >&2;"
@@ -37,6 +45,11 @@ STEPS = {
     "killed": f"rm pid; {RAISED} & {UNTIL_RUNNING}; kill -9 $!; wait; kill $(cat pid);"
               f" for i in $(seq 100); do [ $(sysctl -n {MAX_STACK}) = 127 ] && break; usleep 100000; done;"
               f" sysctl -n {MAX_STACK}",
+    "unrestored": f"mkdir -p /run; rm pid; {RAISED} & first=$!; {UNTIL_RUNNING}; {DOCTOR}; rm pid;"
+                  f" {FP} -o second -- sh -c 'echo $$ >pid; exec sleep 60' & {UNTIL_RUNNING};"
+                  f" kill $first; wait $first; kill $!; wait; {DOCTOR}; rootward doctor >/out/unrestored;"
+                  f" sysctl -qw {MAX_STACK}=127; {DOCTOR}",
+    "service": f"mkdir /out/rootward; known_path 300 600 & {service_command()} --for 1.2s --rotate 0.5s; kill $!",
     "busy": f"{FP} -- {FP} -o inner --max-stack 512 --raise-limit -- true",
     "512": chain("512", 512),
     "1024": chain("1024", 1024),
@@ -82,8 +95,13 @@ def recording(ran, name):
 
 
 def spinning(ran, name):
-    """The stacks whose leaf is spin."""
-    stacks = [stack for stack in folded(recording(ran, name), "--no-inline") if stack[-1] == "spin"]
+    """The stacks whose leaf is spin, while it is in its loop: at its entry the kernel skips its caller."""
+    path = recording(ran, name)
+    places = re.findall(r"([\d.]+): .*\n\s+(\w+) spin\+", rootward("export", path, "--format", "script").stdout)
+    (hottest, _), = Counter(address for _, address in places).most_common(1)
+    times = [time for time, address in places if address == hottest]
+    in_loop = folded(path, "--no-inline", "--time", f"{times[0]},{times[-1]}")
+    stacks = [stack for stack in in_loop if stack[-1] == "spin"]
     assert stacks
     return stacks
 
@@ -129,6 +147,19 @@ def test_a_chain_too_long_for_its_record_is_clamped(ran):
 
 def test_a_depth_above_the_sysctl_is_explained(ran):
     assert_fails(ran["over"], f"{MAX_STACK}, which is 127", f"sysctl -w {MAX_STACK}=512", "--raise-limit")
+
+
+def test_doctor_tells_of_a_limit_that_could_not_be_restored(ran):
+    during, after, mended = (json.loads(line)["leftovers"] for line in ran["unrestored"].stdout.splitlines())
+    assert "stays raised" in ran["unrestored"].stderr and during == mended == []
+    assert [each["command"] for each in after] == [f"sudo sysctl -w {MAX_STACK}=127"]
+    assert "from 127 to 2000, and could not restore it" in (ran.files / "unrestored").read_text()
+
+
+def test_the_example_service(ran):
+    periods = sorted((ran.files / "rootward").iterdir())
+    assert len(periods) >= 2 and all(info(path)["labels"] == {"host": "guest"} for path in periods)
+    assert exact_share(sum(map(folded, periods), Counter()), 300) == 1
 
 
 def test_a_raised_limit_is_restored_however_the_recorder_ends(ran):

@@ -1,6 +1,5 @@
 """The record command as a user meets it: its program, its file, its targets and its errors."""
 
-import contextlib
 import json
 import os
 import pty
@@ -9,33 +8,12 @@ import shutil
 import signal
 import stat
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from harness import ROOT, ROOTWARD, folded, info, needs_root, rootward, run, weight, whole_share
 from known_path import exact_share
-
-
-@contextlib.contextmanager
-def running(*command, **options):
-    """A process, once it has printed a line."""
-    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE, **options) as process:
-        try:
-            assert process.stdout.readline()
-            yield process
-        finally:
-            process.kill()
-
-
-def await_samples(path):
-    """Waits until the recording that is being written has samples."""
-    for _ in range(600):
-        done = rootward("info", path, "--json", status=None)
-        if done.stdout and json.loads(done.stdout)["samples"] > 50:
-            return
-        time.sleep(0.1)
-    raise AssertionError("no samples were written")
+from processes import await_samples, running
 
 
 def has(*frames):
@@ -128,16 +106,6 @@ def test_ctrl_c_on_a_terminal_finishes_the_file(compiled):
         os.write(terminal, b"\x03")
         assert recorder.wait(60) == 128 + signal.SIGINT
     assert not any("unfinished" in note for note in info("rootward.data")["notes"])
-
-
-def test_a_killed_recorder_leaves_a_file_with_names(compiled):
-    with running(compiled("shapes.c"), "endless") as target:
-        with subprocess.Popen([ROOTWARD, "record", "-p", str(target.pid)]) as recorder:
-            await_samples("rootward.data")
-            recorder.kill()
-        assert target.poll() is None
-    assert any("unfinished" in note for note in info("rootward.data")["notes"])
-    assert weight(folded("rootward.data"), has("_start", "endless", "spin")) > 0
 
 
 def test_for_ends_a_launched_command(compiled, record):

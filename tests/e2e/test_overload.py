@@ -1,0 +1,136 @@
+"""Programs that are hard on the recorder. Whatever is dropped is counted, and nothing is wrong."""
+
+import resource
+import subprocess
+
+import pytest
+from harness import folded, info, needs_root, rootward, whole_share
+from known_path import exact_share, is_marked
+from processes import printed_cpu, running
+
+pytestmark = needs_root
+each_path = pytest.mark.parametrize("mode", ["auto", "dwarf"])
+
+
+@pytest.fixture(scope="module")
+def overload(compiled):
+    return compiled("overload.c")
+
+
+@pytest.fixture(scope="module")
+def plugins(compiled):
+    return [compiled("plugin.c", "-shared", "-fPIC", f"-DNAME=inside_{name}", f"-DROOM={room}")
+            for name, room in (("a", 24), ("b", 88))]
+
+
+def assert_accounted_for(ticks, within=0.1):
+    """Every tick of the clock is a sample or counted as lost."""
+    facts = info("rootward.data")
+    assert facts["events"][0]["count"] + facts["lost"] == pytest.approx(ticks, rel=within)
+    return facts
+
+
+def assert_plugins_are_right(stacks):
+    for name in "ab":
+        path = ("main", "plugins", "enter", f"inside_{name}", f"called_by_{name}")
+        called = [stack for stack in stacks if path[-1] in stack]
+        assert called
+        for stack in called:
+            end = stack.index(path[-1]) + 1
+            assert stack[end - len(path):end] == path and stack[1] == "_start"
+
+
+def test_2000_threads(overload):
+    rootward("record", "-F", 3999, "--", overload, "threads", 2000)
+    facts = info("rootward.data")
+    assert facts["lost"] == 0 and facts["threads"] >= 2000 and whole_share(facts) > 0.999
+    in_spin = [stack for stack in folded("rootward.data") if "spin" in stack]
+    assert in_spin and all("one_of_many" in stack and not is_marked(stack) for stack in in_spin)
+
+
+@pytest.mark.slow
+def test_10000_short_processes(overload):
+    rootward("record", "-F", 3999, "--", overload, "processes", 10000)
+    facts = info("rootward.data")
+    assert facts["lost"] == 0 and "lost_mapping_records" not in facts["counters"] and facts["processes"] > 5000
+    assert whole_share(facts) > 0.995
+    in_spin = [stack for stack in folded("rootward.data") if "spin" in stack]
+    assert in_spin and all("short_process" in stack and stack[1] == "_start" for stack in in_spin)
+
+
+@each_path
+def test_a_storm_of_dlopen(overload, plugins, mode):
+    rootward("record", "--call-graph", mode, "--", overload, "plugins", 10000, *plugins)
+    assert_plugins_are_right(folded("rootward.data"))
+
+
+def while_stopped(*command):
+    return ["sh", "-c", 'kill -STOP $PPID; "$@"; kill -CONT $PPID', "sh", *command]
+
+
+@each_path
+def test_a_stopped_recorder_counts_what_it_missed(compiled, mode):
+    command = while_stopped(compiled("known_path.c"), 500, 1)
+    # The kernel tells of a loss only when it has room again.
+    command[2] += f"; sleep 0.2; {compiled('known_path.c')} 1 0.02 >/dev/null"
+    done = rootward("record", "-c", 500_000, "-e", "cpu-clock", "--call-graph", mode, "--", *command)
+    facts = assert_accounted_for(printed_cpu(done.stdout) * 2000)
+    assert facts["lost"] > 0 and facts["samples"] > 0 and "Samples were lost" in done.stderr
+
+
+def test_a_stopped_recorder_loses_samples_before_mappings(compiled, overload):
+    script = f"{compiled('known_path.c')} 3000 0.3; {overload} processes 1000"
+    rootward("record", "--", *while_stopped("sh", "-c", script))
+    facts = info("rootward.data")
+    assert facts["lost"] > 0 and "lost_mapping_records" not in facts["counters"]
+    assert exact_share(folded("rootward.data", "--comm", "known_path"), 3000) == 1
+
+
+@pytest.mark.slow
+def test_lost_mappings_make_no_wrong_stack(overload, plugins):
+    # The storm goes on after the ring has overflowed and the recorder is back.
+    script = 'kill -STOP $PPID; "$@" & until [ $(cut -d" " -f14 /proc/$!/stat) -gt 400 ]; do sleep 0.1; done;' \
+             " kill -CONT $PPID; sleep 2; kill $!"
+    done = rootward("record", "-F", 199, "--", "taskset", "-c", 0, "sh", "-c", script, "sh",
+                    overload, "plugins", 10**9, *plugins)
+    facts = info("rootward.data")
+    assert facts["counters"]["lost_mapping_records"] > 0 and facts["lost"] > 0
+    assert "dropped records of mappings" in done.stderr
+    assert_plugins_are_right(folded("rootward.data"))
+    after = f"{(facts['start_ns'] + facts['duration_ns']) / 1e9 - 1:.6f},"
+    assert_plugins_are_right(folded("rootward.data", "--time", after))
+
+
+@each_path
+def test_20_kilohertz(compiled, mode):
+    done = rootward("record", "-c", 50_000, "-e", "cpu-clock", "--call-graph", mode, "--",
+                    compiled("known_path.c"), 200, 0.5)
+    # A tick that comes while the one before is still being served is not a sample of the kernel's.
+    assert_accounted_for(printed_cpu(done.stdout) * 20000, within=0.2)
+    assert exact_share(folded("rootward.data"), 200) == 1
+
+
+def test_threads_that_exit_during_an_attach(overload, record):
+    with running(overload, "turnover", stdin=subprocess.PIPE) as target:
+        recordings = [record("-F", 9999, "-p", target.pid, "--for", "200ms") for _ in range(5)]
+        target.stdin.close()
+        assert target.wait(60) == 0
+    in_spin = [stack for recording in recordings for stack in folded(recording) if "spin" in stack]
+    assert in_spin and all("passing" in stack and not is_marked(stack) for stack in in_spin)
+
+
+def with_8_mib_of_stack():
+    resource.setrlimit(resource.RLIMIT_STACK, (8 << 20, 8 << 20))
+
+
+def test_a_stack_near_its_limit(compiled):
+    rootward("record", "-F", 99, "--", compiled("known_path.c"), 74000, 0.3, preexec_fn=with_8_mib_of_stack)
+    assert exact_share(folded("rootward.data"), 74000) == 1
+
+
+def test_a_stack_that_has_overflowed(overload):
+    rootward("record", "-F", 99, "--", overload, "overflow", preexec_fn=with_8_mib_of_stack)
+    handling = [stack for stack in folded("rootward.data") if "on_overflow" in stack]
+    assert handling
+    for stack in handling:
+        assert stack[1] == "_start" and stack.count("endless_descent") > 30000

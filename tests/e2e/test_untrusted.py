@@ -1,0 +1,119 @@
+"""A profiled process cannot have the recorder read a file that it could not read itself.
+
+Each case runs as root too, where the same file is read, which shows that the path does lead to it.
+"""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import PROGRAMS, folded, needs_root, rootward, run
+
+pytestmark = needs_root
+as_each_user = pytest.mark.parametrize("user", ["root", "nobody"])
+
+
+@pytest.fixture(autouse=True)
+def in_public_folder(monkeypatch):
+    with tempfile.TemporaryDirectory(prefix="rootward-untrusted-") as folder:
+        os.chmod(folder, 0o777)
+        monkeypatch.chdir(folder)
+        os.mkdir("private", 0o700)
+        yield
+
+
+def has_name(name, *options):
+    return any(name in stack for stack in folded("rootward.data", *options))
+
+
+def split_off_names(program):
+    """Leaves `stripped`, whose debug link is "names", and the debug file in the private folder."""
+    run("objcopy", "--only-keep-debug", program, "private/names")
+    run("objcopy", "--strip-all", "--add-gnu-debuglink=private/names", program, "stripped")
+
+
+@as_each_user
+@pytest.mark.parametrize("way", ["link", "mode"])
+def test_a_debug_link(compiled, user, way):
+    split_off_names(compiled("known_path.c"))
+    if way == "link":
+        os.symlink("private/names", "names")
+    else:
+        os.rename("private/names", "names")
+        os.chmod("names", 0o600)
+    rootward("record", "--user", user, "--", "./stripped", 5, 0.1)
+    assert has_name("enter_0") == (user == "root")
+
+
+def test_a_debug_file_that_the_process_may_read_is_used(compiled):
+    split_off_names(compiled("known_path.c"))
+    os.rename("private/names", "names")
+    os.chown("names", 0, 4242)
+    os.chmod("names", 0o640)
+    rootward("record", "--", "setpriv", "--reuid=65534", "--regid=65534", "--groups=4242", "./stripped", 5, 0.1)
+    assert has_name("enter_0")
+
+
+def test_root_without_its_capabilities(compiled):
+    split_off_names(compiled("known_path.c"))
+    os.symlink("private/names", "names")
+    os.chown("private", 4242, 4242)
+    rootward("record", "--", "setpriv", "--bounding-set=-all", "./stripped", 5, 0.1)
+    assert not has_name("enter_0")
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_link_does_not_lead_out_of_a_container(compiled, inside):
+    split_off_names(compiled("known_path.c", "-static"))
+    os.chmod("private", 0o755)
+    os.mkdir("jail")
+    os.rename("stripped", "jail/stripped")
+    names = Path("private/names").resolve()
+    os.symlink(names, "jail/names")
+    if inside:
+        shutil.copytree("private", f"jail{names.parent}")
+    rootward("record", "--", "/usr/sbin/chroot", "--userspec=65534:65534", "jail", "/stripped", 5, 0.1)
+    assert has_name("enter_0") == inside
+
+
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_a_binary_that_is_swapped_before_the_recorder_gets_to_it(compiled, is_swapped):
+    shutil.copy(compiled("known_path.c"), "private/program")
+    shutil.copy(compiled("known_path.c"), "program")
+    swap = "ln -sf private/program program" if is_swapped else "true"
+    script = f"sleep 0.2; kill -STOP $PPID; setpriv --reuid=65534 ./program 5 0.1; {swap}; kill -CONT $PPID"
+    rootward("record", "--", "sh", "-c", script)
+    assert has_name("enter_0") != is_swapped
+
+
+@as_each_user
+def test_a_jit_map(compiled, user):
+    
+    script = 'umask 77; echo "10000000 80 planted" >/tmp/perf-$$.map; echo $$ >pid;' \
+             f' exec setpriv --reuid={user} {compiled("unannounced_jit.c")}'
+    try:
+        rootward("record", "--", "sh", "-c", script)
+    finally:
+        os.unlink(f"/tmp/perf-{Path('pid').read_text().strip()}.map")
+    assert has_name("planted") == (user == "root")
+
+
+@as_each_user
+def test_split_debug_information(user):
+    run("gcc", "-O2", "-g", "-gsplit-dwarf", "-c", PROGRAMS / "inlined_loop.c", "-o", "private/loop.o")
+    run("gcc", "private/loop.o", "-o", "loop")
+    rootward("record", "--user", user, "--", "./loop")
+    in_main = [stack[stack.index("main"):] for stack in folded("rootward.data", "--annotate") if "main" in stack]
+    assert in_main and any(frame.endswith("_[i]") for stack in in_main for frame in stack) == (user == "root")
+
+
+@as_each_user
+def test_a_fifo_or_a_device_is_not_opened(compiled, user):
+    split_off_names(compiled("known_path.c"))
+    os.mkfifo("names", 0o666)
+    os.mkdir(".debug")
+    os.symlink("/dev/zero", ".debug/names")
+    done = rootward("record", "--user", user, "--", "./stripped", 5, 0.1, timeout=60)
+    assert "have no symbols" in done.stderr
