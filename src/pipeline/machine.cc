@@ -1,6 +1,30 @@
 #include "pipeline/machine.h"
 
+#include <array>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 namespace rootward {
+namespace {
+
+XXH128_hash_t hash_of(const FrameDescription& frame) {
+  std::string bytes;
+  const auto add = [&bytes](const std::string& text, u64 number) {
+    append_raw(bytes, std::array<u64, 2>{text.size(), number});
+    bytes += text;
+  };
+  add(frame.module_path, frame.address);
+  add(frame.build_id, frame.address_bias);
+  add("", pair_key(frame.offset, static_cast<u32>(frame.kind)));
+  for (const FrameDescription::Line& line : frame.lines) {
+    add(line.function, line.line);
+    add(line.file, 0);
+  }
+  return XXH3_128bits(bytes.data(), bytes.size());
+}
+
+}  // namespace
 
 UnwindTable* Image::table() {
   if (!loaded_table && binary->elf() != nullptr) loaded_table = std::make_unique<UnwindTable>(*binary);
@@ -33,11 +57,18 @@ std::vector<PendingFrame> Machine::forget_frames() {
   for (auto& [binary, image] : images_) image->frames.clear();
   kernel_frames_.clear();
   unknown_frames_.clear();
+  described_frames_.clear();
   next_frame_ = 0;
   return std::exchange(kept_frames_, {});
 }
 
 FrameId Machine::add_frame(PendingFrame frame) {
+  if (const auto* description = std::get_if<FrameDescription>(&frame)) {
+    const XXH128_hash_t hash = hash_of(*description);
+    const auto [known, is_new] = described_frames_.insert(hash.low64);
+    if (!is_new && known->check == hash.high64) return known->frame;
+    *known = {hash.high64, next_frame_};
+  }
   if (keeps_frames) kept_frames_.push_back(frame);
   pending_frames.push_back(std::move(frame));
   return next_frame_++;

@@ -27,6 +27,7 @@ class Machine {
   // Every frame id is void, and they count from 0 again. Gives what they stood for, if keeps_frames.
   std::vector<PendingFrame> forget_frames();
 
+  // Equal descriptions share a frame, so that a script that is run again adds no stacks.
   FrameId add_frame(PendingFrame frame);
   FrameId kernel_frame(u64 address, bool is_return);
 
@@ -45,6 +46,11 @@ class Machine {
   bool keeps_frames = false;
 
  private:
+  struct Described {
+    u64 check = 0;  // The half of the description's hash that is not the key.
+    FrameId frame = 0;
+  };
+
   void release_idle_images();
   BinaryStore binaries_;
   std::unordered_map<const Binary*, std::shared_ptr<Image>> images_;
@@ -53,6 +59,7 @@ class Machine {
   FrameId next_frame_;
   FlatMap<FrameId> kernel_frames_;
   FlatMap<FrameId> unknown_frames_;
+  FlatMap<Described> described_frames_;
 };
 
 }  // namespace rootward
