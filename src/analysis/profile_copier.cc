@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/copy_frames.h"
+
 namespace rootward {
 namespace {
 
@@ -161,14 +163,7 @@ void ProfileCopier::cut_back_to(FunctionId function, StackId& stack) {
 void drop_inline_frames(FrameTable& frames) {
   bool has_any = false;
   for (FrameId id = 0; id < frames.frame_count(); ++id) has_any = has_any || frames.lines(id).size() > 1;
-  if (!has_any) return;
-  FrameTable plain;
-  for (StringId id = 0; id < frames.string_count(); ++id) plain.intern_string(frames.string(id));
-  for (ModuleId id = 0; id < frames.module_count(); ++id) plain.intern_module(frames.module(id));
-  for (FunctionId id = 0; id < frames.function_count(); ++id) plain.intern_function(frames.function(id));
-  for (FrameId id = 0; id < frames.frame_count(); ++id)
-    plain.add_frame(frames.frame(id).address, frames.frame(id).offset, frames.lines(id).first(1));
-  frames = std::move(plain);
+  if (has_any) frames = copy_frames(frames, false);
 }
 
 }  // namespace rootward

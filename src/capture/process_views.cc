@@ -11,12 +11,15 @@ void ProcessViews::on_task(const TaskEvent& task) {
     processes_[task.pid] = {parent != processes_.end() ? parent->second.view : nullptr};
   }
   // Other threads may outlive the main one.
-  if (task.kind == TaskEvent::exit) processes_[task.pid].exit_time = task.time;
+  if (task.kind == TaskEvent::exit) processes_[task.pid].has_exited = true;
   if (task.time < next_sweep_) return;
   constexpr u64 kSweepInterval = 1'000'000'000;
   next_sweep_ = task.time + kSweepInterval;
-  std::erase_if(processes_,
-                [](const auto& entry) { return entry.second.exit_time != 0 && !task_exists(entry.first); });
+  // The record of an exit may have been lost.
+  const bool doubts_all = ++sweeps_ % 64 == 0;
+  std::erase_if(processes_, [&](const auto& entry) {
+    return (entry.second.has_exited || doubts_all) && !task_exists(entry.first);
+  });
 }
 
 ProcessView::Ptr ProcessViews::at(const MappingEvent& mapping) {

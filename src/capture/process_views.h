@@ -19,11 +19,12 @@ class ProcessViews {
   struct Known {
     ProcessView::Ptr view;
     u64 looked_at = 0;  // 0 while the view is the parent's.
-    u64 exit_time = 0;
+    bool has_exited = false;
   };
 
   std::unordered_map<i32, Known> processes_;
   u64 next_sweep_ = 0;
+  u64 sweeps_ = 0;
 };
 
 }  // namespace rootward

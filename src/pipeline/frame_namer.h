@@ -25,6 +25,8 @@ class FrameNamer {
  public:
   explicit FrameNamer(const SymbolOptions& options) : symbolizer_(options) {}
 
+  FrameDescription describe(const PendingFrame& frame);
+
   // Adds one frame to `frames` for each of `pending`, in order.
   void name(const std::vector<PendingFrame>& pending, FrameTable& frames);
 

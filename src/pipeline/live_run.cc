@@ -176,7 +176,7 @@ void LiveRun::end_period(u64 time, bool is_last) {
   earlier_mishaps_ = mishaps_;
 
   LiveWriter::Ending ending{{.start = period_wall_start_, .duration = time - period_start_},
-                            std::exchange(encoder_, {})};
+                            std::exchange(encoder_, {}), &*options_.rotation};
   ending.period.quality = std::exchange(quality_, {});
   // The frames are the writer's.
   Profile& ended = ending.period.profile;
@@ -195,7 +195,7 @@ void LiveRun::end_period(u64 time, bool is_last) {
     ending.next_path = options_.rotation->path_of(period_wall_start_);
     resolver_.start_over(ended, open);
   }
-  writer_->end_period(std::move(ending), *options_.rotation);
+  writer_->end_period(std::move(ending));
 }
 
 }  // namespace rootward

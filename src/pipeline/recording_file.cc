@@ -23,9 +23,10 @@ Result<std::unique_ptr<RecordingFile>> RecordingFile::create(const std::string& 
     made->file_.reset(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
   } else {
     const std::string temporary = path + ".tmp" + std::to_string(::getpid());
-    made->file_.reset(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    made->file_.reset(::open(temporary.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     if (made->file_) {
       made->temporary_path_ = temporary;
+      made->can_be_cut_ = true;
       give_to_sudo_caller(made->file_.get());
     }
   }
@@ -46,6 +47,13 @@ Result<> RecordingFile::publish() {
       ::rename(temporary.c_str(), path_.c_str()) != 0)
     return system_error("cannot keep the existing " + path_ + " as " + path_ + ".old", errno,
                         "The new recording is in " + temporary + ".");
+  return {};
+}
+
+Result<> RecordingFile::cut_to(u64 size) {
+  if (::ftruncate(file_.get(), static_cast<off_t>(size)) != 0)
+    return system_error("cannot write " + path_, errno, remedy_for_writing(errno));
+  size_ = size;
   return {};
 }
 

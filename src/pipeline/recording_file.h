@@ -20,6 +20,10 @@ class RecordingFile {
 
   Result<> append(std::string_view bytes);
 
+  // False for a pipe or a device.
+  bool can_be_cut() const { return can_be_cut_; }
+  Result<> cut_to(u64 size);
+
   const std::string& path() const { return path_; }
   u64 size() const { return size_; }
 
@@ -30,6 +34,7 @@ class RecordingFile {
   std::string temporary_path_;
   UniqueFd file_;
   u64 size_ = 0;
+  bool can_be_cut_ = false;
 };
 
 }  // namespace rootward

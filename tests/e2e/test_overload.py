@@ -71,8 +71,6 @@ def while_stopped(*command):
 @each_path
 def test_a_stopped_recorder_counts_what_it_missed(compiled, mode):
     command = while_stopped(compiled("known_path.c"), 500, 1)
-    # The kernel tells of a loss only when it has room again.
-    command[2] += f"; sleep 0.2; {compiled('known_path.c')} 1 0.02 >/dev/null"
     done = rootward("record", "-c", 500_000, "-e", "cpu-clock", "--call-graph", mode, "--", *command)
     facts = assert_accounted_for(printed_cpu(done.stdout) * 2000)
     assert facts["lost"] > 0 and facts["samples"] > 0 and "Samples were lost" in done.stderr
