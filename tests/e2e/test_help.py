@@ -128,6 +128,8 @@ def test_a_tab_completes(shell, setup):
         ("export --format=spe", "edscope"),
         ("export --format sysf", ""),
         ("diff -s to", "tal"),
+        ("report --sort comm,mod", "ule"),
+        ("record --call-graph dw", "arf"),
         ("completion z", "sh"),
         ("report my", " run.data"),
         ("diff sysfile my", " run.data"),
