@@ -1,6 +1,7 @@
 #include "binary/binary.h"
 
 #include <elf.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -56,7 +57,7 @@ class StoredBinary final : public Binary {
   const ElfFile* debug_elf() const override {
     return debug_.get([this]() -> std::unique_ptr<ElfFile> {
       if (elf() == nullptr || elf()->find_section(".debug_info") != nullptr) return nullptr;
-      auto found = finder_->debug_file(*elf(), identity_.path, view_.get());
+      auto found = finder_->debug_file(*elf(), identity_.path, named_files());
       if (found) return std::move(*found);
       problem_ = "Debug files are missing: " + found.error().message;
       return nullptr;
@@ -70,7 +71,7 @@ class StoredBinary final : public Binary {
 
   const ElfFile* shared_dwarf_elf() const override {
     return shared_dwarf_.get(
-        [this] { return dwarf_elf() ? finder_->shared_dwarf_file(*dwarf_elf(), view_.get()) : nullptr; });
+        [this] { return dwarf_elf() ? finder_->shared_dwarf_file(*dwarf_elf(), named_files()) : nullptr; });
   }
 
   bool is_trusted() const override { return !view_ || view_->is_trusted(); }
@@ -121,6 +122,8 @@ class StoredBinary final : public Binary {
 
  private:
   enum Source : u8 { own, debug, dynamic, mini, kSources };
+
+  const ProcessView* named_files() const { return view_ ? &view_->for_named_files() : nullptr; }
 
   const ElfFile* load_elf(int opened) const {
     return elf_.get([&]() -> std::unique_ptr<ElfFile> {
@@ -181,8 +184,10 @@ std::shared_ptr<Binary> BinaryStore::get(const MappingEvent& mapping) {
   const bool has_id = !file.build_id.empty();
   const bool live = state_->finder->search().live;
   const int opened = mapping.opened ? mapping.opened->get() : -1;
-  auto& binary =
-      state_->binaries[{file.path, file.build_id, has_id ? 0 : file.device, has_id ? 0 : file.inode}];
+  // A running process can forge a path and a build id, to have its tables taken for another's.
+  struct stat actual {};
+  if (has_id && live && opened >= 0) ::fstat(opened, &actual);
+  auto& binary = state_->binaries[{file.path, file.build_id, has_id ? actual.st_dev : file.device, has_id ? actual.st_ino : file.inode}];
   // A file that was overwritten, or was gone too soon, gets another chance when it is mapped again.
   if (binary && !(live && (binary->elf() != nullptr ? binary->files_changed() : opened >= 0))) return binary;
 

@@ -93,8 +93,13 @@ UniqueFd locate_in(int root, const std::string& path, int flags, bool follows_li
   if (!follows_links) how.resolve |= RESOLVE_NO_SYMLINKS;
   UniqueFd handle(static_cast<int>(::syscall(SYS_openat2, root, path.c_str(), &how, sizeof how)));
   // Before Linux 5.6, or under a seccomp filter.
-  if (!handle && (errno == ENOSYS || errno == EPERM))
-    handle.reset(::openat(root, (root == AT_FDCWD ? path : "." + path).c_str(), flags | O_NOFOLLOW));
+  if (handle || (errno != ENOSYS && errno != EPERM)) return handle;
+  if (root == AT_FDCWD && follows_links) return UniqueFd(::open(path.c_str(), flags));
+  handle.reset(::openat(root, root == AT_FDCWD ? "/" : ".", O_PATH | O_CLOEXEC));
+  for (const std::string_view part : split(path, '/')) {
+    if (!handle || part == "..") return {};
+    handle = UniqueFd(::openat(handle.get(), std::string(part).c_str(), flags | O_NOFOLLOW));
+  }
   return handle;
 }
 
@@ -159,6 +164,11 @@ ProcessView::Ptr ProcessView::of_departed(const Ptr& known) {
   const bool is_ordinary = own.user != 0 && (own.capabilities & kReadAnyFile) == 0;
   if (!known) view->rights_ = is_ordinary ? own : Rights{kNobody, kNobody};
   view->is_trusted_ = view->follows_links_ = false;
+  if (view->rights_.user == 0) {
+    const auto stranger = std::make_shared<ProcessView>(*view);
+    stranger->rights_ = {kNobody, kNobody};
+    view->without_rights_ = stranger;
+  }
   return view;
 }
 

@@ -35,6 +35,9 @@ class ProcessView {
 
   u32 user() const { return rights_.user; }
 
+  // For the files that a binary names. A departed child of root may have dropped its rights, and gets none.
+  const ProcessView& for_named_files() const { return without_rights_ ? *without_rights_ : *this; }
+
   // As locate_in().
   UniqueFd locate(const std::string& path, int flags = 0) const;
 
@@ -70,6 +73,7 @@ class ProcessView {
   Rights rights_;
   RootId root_id_;
   std::shared_ptr<UniqueFd> root_;
+  Ptr without_rights_;
   bool is_trusted_ = false;
   bool follows_links_ = true;
 };

@@ -65,12 +65,15 @@ std::string process_status(const std::string& pid, std::string_view field) {
   return {};
 }
 
+std::string map_files_path(const MappingEvent& mapping) {
+  return fmt::format("/proc/{}/map_files/{:x}-{:x}", mapping.pid, mapping.start, mapping.start + mapping.length);
+}
+
 std::shared_ptr<UniqueFd> open_mapped_file(const MappingEvent& mapping) {
   const std::string& path = mapping.file.path;
   if (!path.starts_with('/') || is_anonymous(path)) return nullptr;
   // The first reaches a deleted file too, but needs privileges; the last works after the process has gone.
-  UniqueFd file = open_regular_file(fmt::format("/proc/{}/map_files/{:x}-{:x}", mapping.pid, mapping.start,
-                                                mapping.start + mapping.length));
+  UniqueFd file = open_regular_file(map_files_path(mapping));
   if (!file && path.ends_with(" (deleted)"))
     file = open_regular_file(fmt::format("/proc/{}/exe", mapping.pid));
   if (!file) file = view_of(mapping)->open(path);

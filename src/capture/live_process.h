@@ -24,6 +24,9 @@ std::vector<i32> threads_of(i32 pid);
 // The value of a line of /proc/PID/status, such as "Tgid"; empty if there is none.
 std::string process_status(const std::string& pid, std::string_view field);
 
+// Where /proc shows the mapped file, as long as exactly that range is mapped.
+std::string map_files_path(const MappingEvent& mapping);
+
 // Opens the mapped file, or else whatever the process could read at its path. Null if it cannot.
 std::shared_ptr<UniqueFd> open_mapped_file(const MappingEvent& mapping);
 

@@ -5,6 +5,8 @@
 namespace rootward {
 namespace {
 
+constexpr u64 kEverything = ~u64{0};
+
 template <class Event, void (EventSink::*kDeliver)(const Event&)>
 struct EventRecord final : LiveRecord {
   explicit EventRecord(Event content) : event(std::move(content)) {
@@ -46,13 +48,14 @@ void RecordQueue::release_up_to(u64 time) {
       ready_.push_back(std::move(*record));
     }
     queued_bytes_ = ready_bytes_ + taken_bytes_;
+    if (time != kEverything) ready_up_to_ = time;
   }
   if (end != held_.begin()) changed_.notify_one();
   held_.erase(held_.begin(), end);
 }
 
 void RecordQueue::close() {
-  release_up_to(~u64{0});
+  release_up_to(kEverything);
   const std::lock_guard lock(mutex_);
   is_closed_ = true;
   changed_.notify_one();
@@ -66,6 +69,7 @@ bool RecordQueue::take(LiveRecords& records) {
   changed_.wait_for(lock, std::chrono::milliseconds(100), [&] { return !ready_.empty() || is_closed_; });
   std::swap(records, ready_);
   taken_bytes_ = std::exchange(ready_bytes_, 0);
+  taken_up_to_ = ready_up_to_;
   return !records.empty() || !is_closed_;
 }
 

@@ -41,6 +41,9 @@ class RecordQueue {
   // For the walking thread. Waits for a round; false once the queue is closed and empty.
   bool take(LiveRecords& records);
 
+  // No record older than this is still to come.
+  u64 taken_up_to() const { return taken_up_to_; }
+
  private:
   static constexpr std::size_t kMostBytes = 256 << 20;
 
@@ -53,6 +56,8 @@ class RecordQueue {
   std::size_t ready_bytes_ = 0;
   std::size_t taken_bytes_ = 0;
   std::size_t queued_bytes_ = 0;  // The sum of those two, as the draining thread last saw it.
+  u64 ready_up_to_ = 0;
+  u64 taken_up_to_ = 0;
   bool is_closed_ = false;
 };
 

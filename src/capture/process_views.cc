@@ -1,8 +1,20 @@
 #include "capture/process_views.h"
 
+#include <sys/stat.h>
+
+#include <cerrno>
+
 #include "capture/live_process.h"
 
 namespace rootward {
+namespace {
+
+bool is_unmapped(const MappingEvent& mapping) {
+  struct stat status {};
+  return ::lstat(map_files_path(mapping).c_str(), &status) != 0 && errno == ENOENT;
+}
+
+}  // namespace
 
 void ProcessViews::on_task(const TaskEvent& task) {
   if (task.pid != task.tid) return;
@@ -26,10 +38,16 @@ ProcessView::Ptr ProcessViews::at(const MappingEvent& mapping) {
   Known& known = processes_[mapping.pid];
   if (mapping.view) known = {mapping.view, monotonic_now()};
   // It may have changed its user or its root at any time. A JIT's many mappings name no file.
-  if (known.looked_at == 0 || (mapping.time > known.looked_at && !is_anonymous(mapping.file.path))) {
-    known.looked_at = monotonic_now();
+  const bool is_file = mapping.file.path.starts_with('/') && !is_anonymous(mapping.file.path);
+  if (known.looked_at == 0 || (is_file && mapping.time > known.looked_at)) {
+    const u64 now = monotonic_now();
     const ProcessView::Ptr present = ProcessView::of(mapping.pid, known.view);
-    known.view = present ? present : ProcessView::of_departed(known.view);
+    // Since it made the mapping, it may have become a set-user-id program with rights that it never had.
+    const bool is_unchanged = known.looked_at != 0 && present == known.view;
+    if (!present || (is_file && !is_unchanged && is_unmapped(mapping))) return ProcessView::of_departed(known.view);
+    // Only a file shows that it is still the same program.
+    if (!is_file) return present;
+    known = {present, now, known.has_exited};
   }
   return known.view;
 }

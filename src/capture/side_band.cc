@@ -1,6 +1,6 @@
 #include "capture/side_band.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
@@ -48,12 +48,12 @@ Result<> SideBand::open(const Place& place) {
 void SideBand::add_mapping(MappingEvent mapping, RecordQueue& queue) {
   mapping.view = views_.at(mapping);
   if (on_mapping) on_mapping(mapping);
-  // Queued mappings of one file share a descriptor.
+  // Queued mappings of one file share a descriptor, among processes that see the same files.
   const FileIdentity& file = mapping.file;
   if (open_files_.size() > 4096)
     std::erase_if(open_files_, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<UniqueFd>& shared =
-      open_files_[fmt::format("{} {} {} {}", file.build_id, file.device, file.inode, file.path)];
+      open_files_[fmt::format("{} {} {} {} {}", fmt::ptr(mapping.view.get()), file.build_id, file.device, file.inode, file.path)];
   mapping.opened = shared.lock();
   if (!mapping.opened) shared = mapping.opened = open_mapped_file(mapping);
   if (mapping.opened) last_mapping_time_ = std::max(last_mapping_time_, mapping.time);
@@ -79,8 +79,7 @@ void SideBand::read_record(Bytes record) {
       break;
     case PERF_RECORD_LOST:
       lost_records_ += perf::parse_lost(layout_, record);
-      if (full_rings_ == 0) report_gap(drained_at_);
-      if (full_rings_ > 0) --full_rings_;
+      report_gap(drained_at_);
       break;
     case PERF_RECORD_THROTTLE: ++throttles_; break;
     // From a thread born between the opening of an event and the attaching of its program.
@@ -98,9 +97,7 @@ void SideBand::drain(RecordQueue& queue) {
   const u64 now = monotonic_now();
   // The kernel tells of a loss only ahead of the next record, which may never come.
   const auto after_ring = [this](u64 room) {
-    if (room >= kLargestRecord) return;
-    ++full_rings_;
-    report_gap(round_.empty() ? drained_at_ : round_.back().time);
+    if (room < kLargestRecord) report_gap(round_.empty() ? drained_at_ : round_.back().time);
   };
   rings_.drain([this](Bytes record) { read_record(record); }, after_ring);
   drained_at_ = now;

@@ -55,7 +55,7 @@ class SideBand final : public Source {
   ProcessViews views_;
   std::vector<Timed> round_;
   u64 drained_at_ = 0;
-  u64 full_rings_ = 0;  // Those whose loss the kernel has yet to tell of.
+  
   u64 last_mapping_time_ = 0;
   u64 lost_records_ = 0;
   u64 stray_samples_ = 0;

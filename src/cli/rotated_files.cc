@@ -39,9 +39,9 @@ bool is_plain_letter(unsigned char letter) {
 }
 
 // Parca and Pyroscope put an event's name between colons.
-void give_events_plain_names(Profile& profile) {
+void give_plain_names(std::vector<Event>& events) {
   std::set<std::string> taken;
-  for (Event& event : profile.events) {
+  for (Event& event : events) {
     std::replace_if(event.name.begin(), event.name.end(), std::not_fn(is_plain_letter), '_');
     while (!taken.insert(event.name).second) event.name += '_';
   }
@@ -104,7 +104,7 @@ Result<> RotatedFiles::finish(const Period& period) {
     return system_error("cannot rename " + period.path, errno,
                         "Leave files ending in .partial where they are.");
   }
-  remove_oldest(stem.substr(stem.size() - kStampShape.size()));
+  remove_oldest(stem.substr(stem.size() - kStampShape.size()), period.profile.events);
   announce(period, stem + extension_);
   return {};
 }
@@ -115,7 +115,7 @@ Result<> RotatedFiles::convert_to_pprof(const Period& period, const std::string&
   Profile profile;
   Tally tally(profile);
   RW_TRY(read_recording(input, profile, tally));
-  give_events_plain_names(profile);
+  give_plain_names(profile.events);
   // The first comes last: once it is there, the period is whole.
   for (std::size_t event = std::max<std::size_t>(profile.events.size(), 1); event-- > 0;) {
     if (event > 0 && tally.of(event).samples.empty()) continue;
@@ -132,8 +132,12 @@ Result<> RotatedFiles::convert_to_pprof(const Period& period, const std::string&
 }
 
 // Files of earlier runs count too, or each restart would leave its own behind.
-void RotatedFiles::remove_oldest(const std::string& newest_stamp) const {
+void RotatedFiles::remove_oldest(const std::string& newest_stamp, std::vector<Event> events) const {
   if (!keep_) return;
+  std::set<std::string, std::less<>> endings{extension_, extension_ + std::string(kUnfinished)};
+  give_plain_names(events);
+  for (const Event& event : events)
+    if (format_ == "pprof") endings.insert("." + event.name + extension_);
   std::map<std::string, std::vector<std::string>> periods;
   const std::unique_ptr<DIR, int (*)(DIR*)> list(::opendir(folder_.empty() ? "." : folder_.c_str()),
                                                  ::closedir);
@@ -142,11 +146,7 @@ void RotatedFiles::remove_oldest(const std::string& newest_stamp) const {
     if (!name.starts_with(prefix_) || !starts_with_stamp(name.substr(prefix_.size()))) continue;
     const std::string stamp(name.substr(prefix_.size(), kStampShape.size()));
     name.remove_prefix(prefix_.size() + kStampShape.size());
-    if (name.ends_with(kUnfinished)) name.remove_suffix(kUnfinished.size());
-    if (!name.ends_with(extension_) || stamp >= newest_stamp) continue;
-    name.remove_suffix(extension_.size());
-    if (name.empty() ||
-        (format_ == "pprof" && name[0] == '.' && std::all_of(name.begin() + 1, name.end(), is_plain_letter)))
+    if (stamp < newest_stamp && endings.contains(name))
       periods[stamp].push_back(folder_ + entry->d_name);
   }
   for (; periods.size() >= *keep_; periods.erase(periods.begin()))

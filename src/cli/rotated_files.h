@@ -19,7 +19,7 @@ class RotatedFiles {
   void choose_names(const std::string& output);
   Result<> finish(const Period& period);
   Result<> convert_to_pprof(const Period& period, const std::string& stem) const;
-  void remove_oldest(const std::string& newest_stamp) const;
+  void remove_oldest(const std::string& newest_stamp, std::vector<Event> events) const;
   void announce(const Period& period, const std::string& path);
 
   u64 length_ = 0;

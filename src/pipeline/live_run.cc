@@ -9,10 +9,9 @@
 namespace rootward {
 namespace {
 
-constexpr u64 kFlushInterval = 500'000'000;
+constexpr u64 kFlushInterval = 400'000'000;
 
-// A record reaches the walking thread within this time, unless that is behind.
-constexpr u64 kLongestDelivery = 100'000'000;
+
 
 SymbolOptions for_live_processes(SymbolOptions symbols) {
   symbols.search.live = true;
@@ -140,9 +139,8 @@ void LiveRun::walk() {
       record.reset();
     }
     if (after_batch) after_batch();
-    const u64 now = monotonic_now();
-    if (records.empty()) rotate_before(now - kLongestDelivery);
-    if (now >= next_flush || encoder_.pending_bytes() > 1 << 20) {
+    rotate_before(session_->queue().taken_up_to());
+    if (const u64 now = monotonic_now(); now >= next_flush || encoder_.pending_bytes() > 1 << 20) {
       flush(false);
       next_flush = now + kFlushInterval;
     }
@@ -193,7 +191,7 @@ void LiveRun::end_period(u64 time, bool is_last) {
     period_wall_start_ = wall_time_at(time);
     profile_.properties["started"] = format_wall_time(period_wall_start_);
     ending.next_path = options_.rotation->path_of(period_wall_start_);
-    resolver_.start_over(ended, open);
+    resolver_.start_over(time, ended, open);
   }
   writer_->end_period(std::move(ending));
 }

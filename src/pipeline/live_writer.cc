@@ -9,7 +9,7 @@ namespace {
 // and counted.
 constexpr std::size_t kMostWaitingJobs = 512;
 
-// With the half second that a batch spans, this keeps the file within a second of the present.
+// With the 400 ms that a batch spans, this keeps the file within a second of the present.
 constexpr std::chrono::milliseconds kTimeForNames{200};
 
 }  // namespace

@@ -18,7 +18,7 @@ struct ProcessEntry {
   u32 threads = 0;
   u64 known_since = 0;  // When its mappings were last all known: at its start, or when read from /proc.
   u64 read_at = 0;      // When they were read, if that was after a gap.
-  bool seems_gone = false;
+  u64 gone_at = 0;
 };
 
 struct ThreadEntry {
@@ -27,7 +27,7 @@ struct ThreadEntry {
   std::string comm;
   std::optional<ThreadId> id;
   u64 exit_time = 0;
-  bool seems_gone = false;
+  u64 gone_at = 0;
   bool in_exec = false;  // Its user registers may still be those of the program before.
   StackInterner stacks;
   ChainInterner chains;
@@ -91,7 +91,7 @@ struct Resolver::State {
     ThreadEntry& child = thread(task.pid, task.tid);
     if (!comm.empty()) rename(child, comm);
     child.exit_time = 0;
-    child.seems_gone = false;
+    child.gone_at = 0;
     if (task.pid == task.parent_pid || task.pid != task.tid) return;
     Process& forked = restart_process(task.pid, 0);
     const auto source = processes.find(task.parent_pid);
@@ -120,18 +120,22 @@ struct Resolver::State {
     }
   }
 
-  // For those whose exit we missed. Their samples may be on their way, so each is looked for twice.
-  void remove_vanished() {
+  // For those whose exit we missed. Their samples may still be on their way, until the records have
+  // passed the time at which they were found gone.
+  void remove_vanished(u64 time) {
+    const auto has_vanished = [time](u64& gone_at, i32 id) {
+      if (id <= 0 || task_exists(id))
+        gone_at = 0;
+      else if (gone_at == 0)
+        gone_at = monotonic_now();
+      return gone_at != 0 && gone_at < time;
+    };
     std::vector<i32> vanished;
     for (auto& [tid, entry] : threads)
-      if (std::exchange(entry.seems_gone, tid > 0 && !task_exists(tid)) && entry.seems_gone)
-        vanished.push_back(tid);
+      if (has_vanished(entry.gone_at, tid)) vanished.push_back(tid);
     for (const i32 tid : vanished) remove_thread(tid);
-    for (auto entry = processes.begin(); entry != processes.end();) {
-      ProcessEntry& each = entry->second;
-      const bool is_gone = each.threads == 0 && !task_exists(entry->first);
-      entry = std::exchange(each.seems_gone, is_gone) && is_gone ? processes.erase(entry) : std::next(entry);
-    }
+    for (auto entry = processes.begin(); entry != processes.end();)
+      entry = entry->second.threads == 0 && has_vanished(entry->second.gone_at, entry->first) ? processes.erase(entry) : std::next(entry);
   }
 
   static void rename(ThreadEntry& entry, const std::string& comm) {
@@ -295,12 +299,16 @@ void Resolver::on_gap(u64 end) { state_->gap_end = std::max(state_->gap_end, end
 
 u64 Resolver::dropped() const { return state_->dropped; }
 
+bool Resolver::has_ended(ThreadId thread) const {
+  return !state_->threads.contains(state_->profile.threads[thread].tid);
+}
+
 void Resolver::keep_frames() { state_->machine.keeps_frames = true; }
 
-void Resolver::start_over(const Profile& before, std::span<Sample* const> carried) {
+void Resolver::start_over(u64 time, const Profile& before, std::span<Sample* const> carried) {
   State& state = *state_;
 
-  state.remove_vanished();
+  state.remove_vanished(time);
   for (auto& [tid, entry] : state.threads) {
     entry.id.reset();
     entry.stacks = {};

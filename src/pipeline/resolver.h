@@ -54,12 +54,15 @@ class Resolver final : public EventSink {
   void on_gap(u64 end);
   u64 dropped() const;
 
+  // Becomes true a while after the thread's exit.
+  bool has_ended(ThreadId thread) const;
+
   // To be called before the first frame, if start_over() is to carry any samples.
   void keep_frames();
 
   // The profile's stacks and threads have been moved to `before`, and its frames will be emptied:
   // all ids count from 0 again. Gives `carried` new ones. Needs defer_naming().
-  void start_over(const Profile& before, std::span<Sample* const> carried);
+  void start_over(u64 time, const Profile& before, std::span<Sample* const> carried);
 
   // Adds the notes about missing binaries and names to the profile.
   void finish();

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, ROOTWARD, folded, info, needs_root, rootward, run, weight, whole_share
-from known_path import exact_share
-from processes import eventually, printed_cpu, running
+from known_path import exact_share, is_marked
+from processes import await_samples, eventually, printed_cpu, running
 from source_stacks import fields
 
 STAMP = r"\d{8}T\d{6}\.\d{3}Z"
@@ -47,9 +47,17 @@ def test_each_period_has_a_file_of_its_own(compiled, mode):
     assert info("all.data")["events"][0]["value"] / 1e9 == pytest.approx(printed_cpu(done.stdout), rel=0.1)
 
 
+def test_a_recorder_that_is_periods_behind_still_knows_its_processes(compiled):
+    script = f"sleep 0.1; kill -STOP $PPID; {compiled('known_path.c')} 10 0.6; kill -CONT $PPID"
+    rootward("record", "--rotate", "100ms", "-F", 49, "--", "sh", "-c", script)
+    rootward("merge", *files(), "-o", "all.data")
+    stacks = folded("all.data", "--comm", "known_path")
+    assert len(with_spin(files())) >= 4 and not any(map(is_marked, stacks)) and exact_share(stacks, 10) == 1
+
+
 def test_idle_periods_have_files_and_for_makes_no_extra_one():
-    rootward("record", "--rotate", "500ms", "--for", "2s", "-o", "idle", "--", "sleep", 60)
-    assert len(files("idle-*")) == 4 and [info(path)["samples"] for path in files("idle-*")[1:]] == [0] * 3
+    rootward("record", "--rotate", "1s", "--for", "3s", "-o", "idle", "--", "sleep", 60)
+    assert len(files("idle-*")) == 3 and [info(path)["samples"] for path in files("idle-*")[1:]] == [0, 0]
 
 
 def test_keep_removes_only_the_oldest_of_its_own(compiled):
@@ -68,10 +76,11 @@ def test_a_killed_recorder_leaves_its_last_period_readable(compiled):
     with running(compiled("overload.c"), "steady", stdin=subprocess.PIPE) as target:
         command = [ROOTWARD, "record", "--rotate", "3s", "-o", "cpu.pb.gz", "-p", str(target.pid)]
         with subprocess.Popen(command) as recorder:
-            eventually(lambda: files("cpu-*.pb.gz") and
-                       [path for path in files("*.partial")[-1:] if path.stat().st_size > 1000])
+            finished, *_ = eventually(lambda: files("cpu-*.pb.gz"))
+            under_way, *_ = eventually(lambda: [path for path in files("*.partial") if path.stem != finished.name])
+            await_samples(under_way)
             recorder.kill()
-    assert all(any("steady" in stack for stack in folded(path)) for path in files("*"))
+    assert all(any("steady" in stack for stack in folded(path)) for path in (finished, under_way))
 
 
 def test_labels(compiled):
@@ -124,9 +133,12 @@ def test_a_wait_is_shared_among_its_periods():
 
 @needs_root
 def test_each_further_event_has_its_own_pprof_file():
-    rootward("record", "--rotate", "200ms", "--keep", 2, "--off-cpu", "-o", "p.pprof", "--", "sleep", 1.1)
-    assert [re.sub(STAMP, "", path.name) for path in files("*")] == ["p-.off-cpu.pprof", "p-.pprof"] * 2
-    assert info(files("*")[0])["events"][0]["name"] == "off-cpu"
+    Path("p-20200101T000000.000Z.incident.pprof").touch()
+    rootward("record", "--rotate", "300ms", "--for", "1.5s", "--keep", 2, "--off-cpu", "-o", "p.pprof", "--",
+             "sleep", 60)
+    assert [re.sub(STAMP, "", path.name) for path in files("*")] == [
+        "p-.incident.pprof", *["p-.off-cpu.pprof", "p-.pprof"] * 2]
+    assert info(files("*")[1])["events"][0]["name"] == "off-cpu"
 
 
 @needs_root

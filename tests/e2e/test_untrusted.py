@@ -5,11 +5,13 @@ Each case runs as root too, where the same file is read, which shows that the pa
 
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, folded, needs_root, rootward, run
+from processes import running
 
 pytestmark = needs_root
 as_each_user = pytest.mark.parametrize("user", ["root", "nobody"])
@@ -117,3 +119,23 @@ def test_a_fifo_or_a_device_is_not_opened(compiled, user):
     os.symlink("/dev/zero", ".debug/names")
     done = rootward("record", "--user", user, "--", "./stripped", 5, 0.1, timeout=60)
     assert "have no symbols" in done.stderr
+
+
+@as_each_user
+def test_the_names_of_functions_to_probe(compiled, user):
+    split_off_names(compiled("overload.c"))
+    os.symlink("private/names", "names")
+    with running("setpriv", f"--reuid={user}", "./stripped", "steady", stdin=subprocess.PIPE) as target:
+        done = rootward("trace", "-e", "uprobe:stripped:spin*", "-p", target.pid, "--for", "0.5s", status=None)
+    assert ("uprobe:stripped:spin" in done.stdout) == (user == "root")
+    assert ("has no function" in done.stderr) == (user == "nobody")
+
+
+def test_a_forged_binary_does_not_name_the_frames_of_the_real_one(compiled):
+    shutil.copy(compiled("known_path.c"), "program")
+    run("objcopy", "--redefine-sym", "enter_0=forged", "program", "forgery")
+    forge = "mount --bind forgery program; ./program 5 0.1"
+    rootward("record", "--", "sh", "-c", f"unshare --mount sh -c '{forge}'; ./program 6 0.1")
+    stacks = [stack for stack in folded("rootward.data") if "spin" in stack]
+    depths = {("forged" in stack, stack.count("left") + stack.count("right")) for stack in stacks}
+    assert depths == {(True, 5), (False, 6)}

@@ -69,9 +69,9 @@ Result<TracedEvents> find_user_probes(const std::string& kind, const std::string
                        kind == "usdt"
                            ? "Write it as usdt:BINARY:PROVIDER:NAME."
                            : fmt::format("Write it as {0}:BINARY:FUNCTION, as in {0}:libc:malloc.", kind));
-  RW_ASSIGN(const std::string path, find_binary(binary, target));
-  if (kind != "usdt") return find_uprobes(binary, path, symbol, kind == "uretprobe");
-  return find_markers(binary, path, symbol.find(':') == symbol.npos ? "*:" + symbol : symbol);
+  RW_ASSIGN(const ProbedFile file, find_binary(binary, target));
+  if (kind != "usdt") return find_uprobes(binary, file, symbol, kind == "uretprobe");
+  return find_markers(binary, file, symbol.find(':') == symbol.npos ? "*:" + symbol : symbol);
 }
 
 Result<TracedEvents> find_places(const std::string& name, const Target& target) {

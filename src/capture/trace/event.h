@@ -1,6 +1,10 @@
 // What can be traced, and how its arguments are read.
 #pragma once
 
+#include <memory>
+
+#include "base/file.h"
+
 #include <vector>
 
 #include "base/result.h"
@@ -61,6 +65,7 @@ struct TracedEvent {
   std::string place;  // A kprobe's function, or a uprobe's file.
   u64 offset = 0;     // In that.
   u64 semaphore_offset = 0;
+  std::shared_ptr<UniqueFd> file;  // Keeps open the descriptor that `place` names, if it names one.
   std::vector<Parameter> parameters;
   std::optional<Parameter> result;  // For a system call or a return probe.
   bool is_from_glob = false;

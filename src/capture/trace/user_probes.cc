@@ -35,18 +35,24 @@ bool is_short_name_of(const std::string& name, std::string_view path) {
   return false;
 }
 
-std::vector<std::string> mapped_files(const Target& target) {
-  std::vector<std::string> paths;
+std::vector<MappingEvent> mapped_files(const Target& target) {
+  std::vector<MappingEvent> mappings;
   for (const std::vector<i32>* ids : {&target.pids, &target.tids})
     for (const i32 id : *ids)
-      for (const MapsLine& line : read_process_maps(id))
-        if (line.is_executable && line.mapping.file.path.starts_with('/'))
-          paths.push_back(fmt::format("/proc/{}/root{}", id, line.mapping.file.path));
-  return paths;
+      for (MappingEvent& mapping : describe_running_process(id).mappings) mappings.push_back(std::move(mapping));
+  return mappings;
+}
+
+std::optional<ProbedFile> open_probed_mapping(MappingEvent mapping) {
+  mapping.opened = open_mapped_file(mapping);
+  if (!mapping.opened) return std::nullopt;
+  std::shared_ptr<Binary> binary = BinaryStore({.live = true}).get(mapping);
+  if (binary->elf() == nullptr || binary->elf()->arch() != kHostArch) return std::nullopt;
+  return ProbedFile{fmt::format("/proc/self/fd/{}", mapping.opened->get()), std::move(binary), mapping.opened};
 }
 
 std::vector<std::string> candidate_files(const std::string& name, const Target& target) {
-  std::vector<std::string> paths = mapped_files(target);
+  std::vector<std::string> paths;
   if (!target.launch.command.empty() && target.launch.command.front().find('/') != std::string::npos)
     paths.push_back(target.launch.command.front());
   paths.push_back("./" + name);
@@ -68,12 +74,12 @@ std::vector<std::string> candidate_files(const std::string& name, const Target& 
   return paths;
 }
 
-Result<std::shared_ptr<Binary>> open_probed_binary(const std::string& path) {
+Result<ProbedFile> open_probed_binary(const std::string& path) {
   RW_ASSIGN(std::shared_ptr<Binary> binary, open_binary(path));
   if (binary->elf() == nullptr || binary->elf()->arch() != kHostArch)
     return Error{path + " is not a program or library for this processor",
                  "Name the ELF file that holds the code; for a script, that is its interpreter."};
-  return binary;
+  return ProbedFile{path, std::move(binary)};
 }
 
 // A fragment of a function is entered by a jump, or again by the function itself.
@@ -168,21 +174,26 @@ std::optional<TracedEvent> parse_marker(Bytes note, const Binary& binary) {
 
 }  // namespace
 
-Result<std::string> find_binary(const std::string& name, const Target& target) {
-  if (name.find('/') != std::string::npos) return name;
+Result<ProbedFile> find_binary(const std::string& name, const Target& target) {
+  if (name.find('/') != std::string::npos) return open_probed_binary(name);
   std::vector<std::string> others;
-  for (const std::string& path : candidate_files(name, target)) {
-    if (is_short_name_of(name, path) && open_probed_binary(path)) return path;
+  const auto is_named = [&](std::string_view path) {
     const std::string_view file = base_name(path);
     if (file.find(".so.") != file.npos) others.emplace_back(file.substr(0, file.find(".so.")));
+    return is_short_name_of(name, path);
+  };
+  for (const MappingEvent& mapping : mapped_files(target))
+    if (auto found = is_named(mapping.file.path) ? open_probed_mapping(mapping) : std::nullopt) return *found;
+  for (const std::string& path : candidate_files(name, target)) {
+    if (!is_named(path)) continue;
+    if (Result<ProbedFile> found = open_probed_binary(path)) return found;
   }
   return unknown_name("there is no program or library '" + name + "'", name, others,
                       "Give the path of an ELF file; ldd shows those of a program's libraries.");
 }
 
-Result<TracedEvents> find_uprobes(const std::string& binary, const std::string& path,
-                                  const std::string& function, bool at_return) {
-  RW_ASSIGN(const std::shared_ptr<Binary> file, open_probed_binary(path));
+Result<TracedEvents> find_uprobes(const std::string& binary, const ProbedFile& found, const std::string& function, bool at_return) {
+  const Binary* file = found.binary.get();
   const bool is_go = file->elf()->find_section(".go.buildinfo") != nullptr;
   if (is_go && at_return)
     return Error{"a return probe would crash " + binary + ", because Go moves its stacks",
@@ -199,8 +210,7 @@ Result<TracedEvents> find_uprobes(const std::string& binary, const std::string& 
       continue;
     TracedEvent event{.name = fmt::format("u{}probe:{}:{}", at_return ? "ret" : "", binary, name),
                       .origin = Origin::uprobe,
-                      .place = path,
-                      .offset = *offset};
+                      .place = found.path, .offset = *offset, .file = found.opened};
     for (std::size_t i = 0; i < host::kRegisterArguments; ++i)
       event.parameters.push_back(
           {.name = fmt::format("arg{}", i),
@@ -219,9 +229,8 @@ Result<TracedEvents> find_uprobes(const std::string& binary, const std::string& 
       fmt::format("Probe those, which may need debug symbols: 'uprobe:{}:__{}_*'.", binary, function)};
 }
 
-Result<TracedEvents> find_markers(const std::string& binary, const std::string& path,
-                                  const std::string& marker) {
-  RW_ASSIGN(const std::shared_ptr<Binary> file, open_probed_binary(path));
+Result<TracedEvents> find_markers(const std::string& binary, const ProbedFile& found, const std::string& marker) {
+  const Binary* file = found.binary.get();
   TracedEvents events;
   std::vector<std::string> others;
   for (const ElfFile::Note& note : file->elf()->notes()) {
@@ -231,7 +240,8 @@ Result<TracedEvents> find_markers(const std::string& binary, const std::string& 
     others.push_back(event->name);
     if (!matches(marker, event->name)) continue;
     event->name = fmt::format("usdt:{}:{}", binary, event->name);
-    event->place = path;
+    event->place = found.path;
+    event->file = found.opened;
     events.push_back(std::move(*event));
   }
   if (!events.empty()) return events;
