@@ -20,6 +20,7 @@ class BpfSampler final : public Source {
   Result<> start() override;
   void stop() override { events_.disable(); }
   std::vector<int> wakeup_descriptors() const override { return {capture_->wakeup_descriptor()}; }
+  bool can_wait() const override { return true; }
   void drain(RecordQueue& queue) override;
   void report(Mishaps& mishaps) const override;
 

@@ -119,6 +119,13 @@ struct Session::State {
     side_band->drain(queue);
   }
 
+  // A JIT's code may be gone by the time we look.
+  u64 drain_interval() const {
+    const auto can_wait = [](const auto& source) { return source->can_wait(); };
+    const bool is_leisurely = !side_band->has_seen_jit() && std::all_of(sources.begin(), sources.end(), can_wait);
+    return is_leisurely ? kLeisurelyDrainInterval : kDrainInterval;
+  }
+
   void tally_mishaps() {
     Mishaps totals;
     side_band->report(totals);
@@ -151,7 +158,7 @@ struct Session::State {
   std::unique_ptr<SideBand> side_band;
   std::vector<std::unique_ptr<Source>> sources;
   RecordQueue queue;
-  u64 drain_interval = kDrainInterval;
+  u64 start_time = 0;
   u64 deadline = ~u64{0};
   bool was_signalled = false;
   std::atomic<bool> is_stopped = false;
@@ -188,9 +195,7 @@ int Session::cgroup_descriptor() const { return state_->cgroup.get(); }
 const std::vector<int>& Session::cpus() const { return state_->cpus; }
 SideBand& Session::side_band() { return *state_->side_band; }
 void Session::add(std::unique_ptr<Source> source) { state_->sources.push_back(std::move(source)); }
-void Session::set_leisurely(bool is_leisurely) {
-  state_->drain_interval = is_leisurely ? kLeisurelyDrainInterval : kDrainInterval;
-}
+u64 Session::start_time() const { return state_->start_time; }
 void Session::stop() { state_->is_stopped = true; }
 RecordQueue& Session::queue() { return state_->queue; }
 
@@ -202,7 +207,8 @@ Mishaps Session::mishaps() const {
 Result<> Session::start() {
   RW_TRY(state_->open_on_target());
   for (const auto& source : state_->sources) RW_TRY(source->start());
-  if (state_->target.duration != 0) state_->deadline = monotonic_now() + state_->target.duration;
+  state_->start_time = monotonic_now();
+  if (state_->target.duration != 0) state_->deadline = state_->start_time + state_->target.duration;
   return state_->child ? state_->child->release() : Result<>{};
 }
 
@@ -228,7 +234,7 @@ void Session::run() {
     }
     // A new binary may hold a runtime, whose samples are incomplete until it has been looked at.
     const bool holds_mapping = state.side_band->last_mapping_time() > now - kOrderingMargin;
-    const u64 wait = std::min(holds_mapping ? kOrderingMargin : state.drain_interval, state.deadline - now);
+    const u64 wait = std::min(holds_mapping ? kOrderingMargin : state.drain_interval(), state.deadline - now);
     ::poll(watched.data(), watched.size(), static_cast<int>((wait + kMillisecond - 1) / kMillisecond));
     for (pollfd& each : watched)
       if ((each.revents & POLLHUP) != 0) each.fd = -1;

@@ -41,11 +41,11 @@ class Session {
 
   void add(std::unique_ptr<Source> source);
 
-  // Whether records may wait 50 ms rather than 10, which wakes us less often. From the draining thread.
-  void set_leisurely(bool is_leisurely);
+  
 
   // Opens every source on the target and starts it, then lets the command go.
   Result<> start();
+  u64 start_time() const;
 
   // Drains into queue() until the target ends, the time is up, a signal comes or stop() is called.
   void run();

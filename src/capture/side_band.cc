@@ -47,6 +47,7 @@ Result<> SideBand::open(const Place& place) {
 
 void SideBand::add_mapping(MappingEvent mapping, RecordQueue& queue) {
   mapping.view = views_.at(mapping);
+  has_seen_jit_ |= is_anonymous(mapping.file.path);
   if (on_mapping) on_mapping(mapping);
   // Queued mappings of one file share a descriptor, among processes that see the same files.
   const FileIdentity& file = mapping.file;

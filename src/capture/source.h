@@ -38,6 +38,9 @@ class Source {
   // Descriptors that become readable when drain() should not wait for its timer.
   virtual std::vector<int> wakeup_descriptors() const { return {}; }
 
+  // Whether its records lose nothing by lying for 50 ms, which wakes us less often.
+  virtual bool can_wait() const { return false; }
+
   virtual void drain(RecordQueue& queue) = 0;
 
   // Adds its totals.

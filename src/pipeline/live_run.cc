@@ -18,21 +18,6 @@ SymbolOptions for_live_processes(SymbolOptions symbols) {
   return symbols;
 }
 
-// Plain samples lose nothing by waiting, until a JIT appears, whose code may be gone by the time we look.
-void drain_at_leisure_without_jits(Session& session, const Profile& profile) {
-  const auto capture = profile.properties.find("capture");
-  const auto is_sampled = [](const Event& event) { return event.kind == EventKind::sampled; };
-  if (capture == profile.properties.end() || capture->second != "bpf" ||
-      !std::all_of(profile.events.begin(), profile.events.end(), is_sampled))
-    return;
-  session.set_leisurely(true);
-  auto& on_mapping = session.side_band().on_mapping;
-  on_mapping = [&session, others = on_mapping](const MappingEvent& mapping) {
-    if (is_anonymous(mapping.file.path)) session.set_leisurely(false);
-    if (others) others(mapping);
-  };
-}
-
 struct GapRecord final : LiveRecord {
   GapRecord(Resolver& to, u64 start, u64 until) : resolver(to), end(until) { time = start; }
 
@@ -90,7 +75,7 @@ void LiveRun::add(const Sample& sample) {
 }
 
 Result<int> LiveRun::run() {
-  if (!options_.names_at_once) drain_at_leisure_without_jits(*session_, profile_);
+  
   RW_TRY(session_->start());
   const Result<> published = writer_ ? writer_->publish() : Result<>{};
   if (writer_ && !options_.names_at_once) {
@@ -100,7 +85,7 @@ Result<int> LiveRun::run() {
   if (options_.rotation) {
     if (at_end_of_period) resolver_.keep_frames();
     lasting_notes_ = profile_.notes;
-    period_start_ = monotonic_now();
+    period_start_ = session_->start_time();
     period_wall_start_ = wall_time_at(period_start_);
     period_end_ = period_start_ + options_.rotation->length;
     if (options_.target.duration != 0) planned_end_ = period_start_ + options_.target.duration;
