@@ -12,6 +12,7 @@ import tempfile
 import time
 
 SCRIPT = "def round_{0}(n): return sum(range(50000)) if n == 0 else round_{0}(n - 1)\nround_{0}(200)"
+JAVASCRIPT = "function f{0}(n) {{ return n && f{0}(n - 1) }} f{0}(999)"
 
 
 def run_round(number: int, program: str, folder: str) -> None:
@@ -22,7 +23,7 @@ def run_round(number: int, program: str, folder: str) -> None:
     if number % 4 == 0:
         subprocess.run([sys.executable, "-S", "-c", SCRIPT.format(number)], check=True)
     if number % 100 == 0:
-        subprocess.run(["node", "-e", f"function f{number}(n) {{ return n && f{number}(n - 1) }} f{number}(999)"])
+        subprocess.run(["node", "-e", JAVASCRIPT.format(number)], check=True)
 
 
 def main() -> None:

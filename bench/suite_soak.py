@@ -60,16 +60,16 @@ def memory_rows() -> None:
         third = len(steady) // 3
         peaks = [max(steady[part * third:(part + 1) * third]) for part in range(3)]
         row(f"Peak memory in each third of {SECONDS // 60} minutes, --rotate {period}",
-            f"{', '.join(f'{peak:.0f}' for peak in peaks)} MB; at most {max(recorder.descriptors)} descriptors",
-            "", "flat", peaks[2] <= 1.1 * peaks[0])
+            f"{', '.join(f'{peak:.0f}' for peak in peaks)} MB; "
+            f"at most {max(recorder.descriptors)} descriptors", "", "flat", peaks[2] <= 1.1 * peaks[0])
     best([ROOTWARD, "merge", *sorted(FOLDER.glob("60s/*")), "-o", FOLDER / "all.data"], 1)
     facts = info(FOLDER / "all.data")
-    row("What the minutes hold", f"{facts['samples']:,} samples of {rounds:,} new binaries, {facts['lost']} lost, "
-        f"{whole_percent(facts):.2f}% whole")
+    row("What the minutes hold", f"{facts['samples']:,} samples of {rounds:,} new binaries, "
+        f"{facts['lost']} lost,{whole_percent(facts):.2f}% whole")
 
 
 def merge_rows() -> None:
-    recordings = sorted(FOLDER.glob("1s/*"))[:1000]
+    recordings = sorted(FOLDER.glob("1s/*.data"))[:1000]
     profiles = [path.with_suffix(".pb.gz") for path in recordings]
     for recording, profile in zip(recordings, profiles):
         subprocess.run([ROOTWARD, "export", recording, "--format", "pprof", "-o", profile], check=True,
@@ -81,7 +81,8 @@ def merge_rows() -> None:
         slower, larger = large.cpu / small.cpu, large_size / small_size
         peer = best([*PPROF, "-proto", *paths], 1) if paths is profiles else None
         row(f"Merging {len(paths):,} {kind}, {large_size / 1e6:.0f} MB",
-            f"{large.cpu:.2f} s, {large.peak_mb:.0f} MB: {slower:.1f} times as long as 1/{larger:.1f} of them",
+            f"{large.cpu:.2f} s, {large.peak_mb:.0f} MB: "
+            f"{slower:.1f} times as long as 1/{larger:.1f} of them",
             f"go tool pprof: {peer.cpu:.1f} s, {peer.peak_mb:.0f} MB" if peer else "", "linear",
             slower <= 1.25 * larger)
 

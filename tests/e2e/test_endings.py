@@ -91,7 +91,8 @@ def test_an_output_appears_whole_or_not_at_all(command):
         writer.kill()
     assert sorted(os.listdir()) == ["input", "output.html"] and Path("output.html").read_text() == "precious"
 
-    done = run("prlimit", "--fsize=5", "env", "--ignore-signal=XFSZ", *words, input="a;b 1\nb;c 1\n", status=1)
+    done = run("prlimit", "--fsize=5", "env", "--ignore-signal=XFSZ", *words,
+               input="a;b 1\nb;c 1\n", status=1)
     assert re.search("cannot write .*output.html: File too large", done.stderr)
     assert sorted(os.listdir()) == ["input", "output.html"] and Path("output.html").read_text() == "precious"
 

@@ -49,7 +49,8 @@ STEPS = {
                   f" {FP} -o second -- sh -c 'echo $$ >pid; exec sleep 60' & {UNTIL_RUNNING};"
                   f" kill $first; wait $first; kill $!; wait; {DOCTOR}; rootward doctor >/out/unrestored;"
                   f" sysctl -qw {MAX_STACK}=127; {DOCTOR}",
-    "service": f"mkdir /out/rootward; known_path 300 600 & {service_command()} --for 1.2s --rotate 0.5s; kill $!",
+    "service": f"mkdir /out/rootward; known_path 300 600 &"
+               f" {service_command()} --for 1.2s --rotate 0.5s; kill $!",
     "busy": f"{FP} -- {FP} -o inner --max-stack 512 --raise-limit -- true",
     "512": chain("512", 512),
     "1024": chain("1024", 1024),
@@ -97,7 +98,8 @@ def recording(ran, name):
 def spinning(ran, name):
     """The stacks whose leaf is spin, while it is in its loop: at its entry the kernel skips its caller."""
     path = recording(ran, name)
-    places = re.findall(r"([\d.]+): .*\n\s+(\w+) spin\+", rootward("export", path, "--format", "script").stdout)
+    script = rootward("export", path, "--format", "script").stdout
+    places = re.findall(r"([\d.]+): .*\n\s+(\w+) spin\+", script)
     (hottest, _), = Counter(address for _, address in places).most_common(1)
     times = [time for time, address in places if address == hottest]
     in_loop = folded(path, "--no-inline", "--time", f"{times[0]},{times[-1]}")

@@ -52,8 +52,8 @@ def test_2000_threads(overload):
 def test_10000_short_processes(overload):
     rootward("record", "-F", 3999, "--", overload, "processes", 10000)
     facts = info("rootward.data")
-    assert facts["lost"] == 0 and "lost_mapping_records" not in facts["counters"] and facts["processes"] > 5000
-    assert whole_share(facts) > 0.995
+    assert facts["lost"] == 0 and "lost_mapping_records" not in facts["counters"]
+    assert facts["processes"] > 5000 and whole_share(facts) > 0.995
     in_spin = [stack for stack in folded("rootward.data") if "spin" in stack]
     assert in_spin and all("short_process" in stack and stack[1] == "_start" for stack in in_spin)
 
@@ -87,8 +87,8 @@ def test_a_stopped_recorder_loses_samples_before_mappings(compiled, overload):
 @pytest.mark.slow
 def test_lost_mappings_make_no_wrong_stack(overload, plugins):
     # The storm goes on after the ring has overflowed and the recorder is back.
-    script = 'kill -STOP $PPID; "$@" & until [ $(cut -d" " -f14 /proc/$!/stat) -gt 400 ]; do sleep 0.1; done;' \
-             " kill -CONT $PPID; sleep 2; kill $!"
+    script = 'kill -STOP $PPID; "$@" & until [ $(cut -d" " -f14 /proc/$!/stat) -gt 400 ];' \
+             " do sleep 0.1; done; kill -CONT $PPID; sleep 2; kill $!"
     done = rootward("record", "-F", 199, "--", "taskset", "-c", 0, "sh", "-c", script, "sh",
                     overload, "plugins", 10**9, *plugins)
     facts = info("rootward.data")

@@ -77,7 +77,7 @@ def test_a_killed_recorder_leaves_its_last_period_readable(compiled):
         command = [ROOTWARD, "record", "--rotate", "3s", "-o", "cpu.pb.gz", "-p", str(target.pid)]
         with subprocess.Popen(command) as recorder:
             finished, *_ = eventually(lambda: files("cpu-*.pb.gz"))
-            under_way, *_ = eventually(lambda: [path for path in files("*.partial") if path.stem != finished.name])
+            under_way, *_ = eventually(lambda: set(files("*.partial")) - {Path(f"{finished}.partial")})
             await_samples(under_way)
             recorder.kill()
     assert all(any("steady" in stack for stack in folded(path)) for path in (finished, under_way))
@@ -98,8 +98,8 @@ def test_labels(compiled):
 
 def test_pprof_files_are_what_continuous_profilers_take(compiled):
     began = datetime.now().timestamp()
-    rootward("record", "--rotate", "300ms", "--format", "pprof", "--label", "service=api", "-e", "cpu-clock:u",
-             "--", compiled("known_path.c"), 300, 0.7)
+    rootward("record", "--rotate", "300ms", "--format", "pprof", "--label", "service=api",
+             "-e", "cpu-clock:u", "--", compiled("known_path.c"), 300, 0.7)
     paths = files("*")
     assert len(paths) >= 3 and all(re.fullmatch(rf"rootward-{STAMP}\.pb\.gz", path.name) for path in paths)
     assert all(exact_share(each, 300) == 1 for each in with_spin(paths))
@@ -108,7 +108,8 @@ def test_pprof_files_are_what_continuous_profilers_take(compiled):
         assert profile[9][0] + profile[10][0] == pytest.approx(following[9][0], abs=5e6)
         assert profile[10][0] % 300_000_000 == 0 and began < profile[9][0] / 1e9 < datetime.now().timestamp()
         for table in (3, 4, 5):
-            assert [fields(entry)[1][0] for entry in profile[table]] == list(range(1, len(profile[table]) + 1))
+            ids = [fields(entry)[1][0] for entry in profile[table]]
+            assert ids == list(range(1, len(ids) + 1))
 
     if not os.path.exists(DEBIAN_GO):
         pytest.skip(f"{DEBIAN_GO} is missing")
@@ -118,9 +119,10 @@ def test_pprof_files_are_what_continuous_profilers_take(compiled):
 
 @needs_root
 def test_a_wait_is_shared_among_its_periods():
-    rootward("record", "--rotate", "300ms", "--off-cpu", "-e", "cpu-clock,clock_nanosleep", "--", "sleep", 1.3)
+    rootward("record", "--rotate", "300ms", "--off-cpu", "-e", "cpu-clock,clock_nanosleep", "--",
+             "sleep", 1.3)
     waits = [weight(folded(path, "--event", "off-cpu", "--weight", "value"),
-                    lambda stack: any("nanosleep" in frame for frame in stack) and "truncated" not in stack[1])
+                    lambda stack: any("nanosleep" in frame for frame in stack) and not is_marked(stack))
              for path in files()]
     assert sum(waits) == pytest.approx(1.3e9, rel=0.2) and len(waits) >= 4
     assert all(wait % 300e6 == 0 for wait in waits[2:-2])

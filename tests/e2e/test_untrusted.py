@@ -54,7 +54,8 @@ def test_a_debug_file_that_the_process_may_read_is_used(compiled):
     os.rename("private/names", "names")
     os.chown("names", 0, 4242)
     os.chmod("names", 0o640)
-    rootward("record", "--", "setpriv", "--reuid=65534", "--regid=65534", "--groups=4242", "./stripped", 5, 0.1)
+    rootward("record", "--", "setpriv", "--reuid=65534", "--regid=65534", "--groups=4242",
+             "./stripped", 5, 0.1)
     assert has_name("enter_0")
 
 
@@ -92,7 +93,7 @@ def test_a_binary_that_is_swapped_before_the_recorder_gets_to_it(compiled, is_sw
 
 @as_each_user
 def test_a_jit_map(compiled, user):
-    
+
     script = 'umask 77; echo "10000000 80 planted" >/tmp/perf-$$.map; echo $$ >pid;' \
              f' exec setpriv --reuid={user} {compiled("unannounced_jit.c")}'
     try:
@@ -107,7 +108,8 @@ def test_split_debug_information(user):
     run("gcc", "-O2", "-g", "-gsplit-dwarf", "-c", PROGRAMS / "inlined_loop.c", "-o", "private/loop.o")
     run("gcc", "private/loop.o", "-o", "loop")
     rootward("record", "--user", user, "--", "./loop")
-    in_main = [stack[stack.index("main"):] for stack in folded("rootward.data", "--annotate") if "main" in stack]
+    stacks = folded("rootward.data", "--annotate")
+    in_main = [stack[stack.index("main"):] for stack in stacks if "main" in stack]
     assert in_main and any(frame.endswith("_[i]") for stack in in_main for frame in stack) == (user == "root")
 
 
@@ -126,7 +128,8 @@ def test_the_names_of_functions_to_probe(compiled, user):
     split_off_names(compiled("overload.c"))
     os.symlink("private/names", "names")
     with running("setpriv", f"--reuid={user}", "./stripped", "steady", stdin=subprocess.PIPE) as target:
-        done = rootward("trace", "-e", "uprobe:stripped:spin*", "-p", target.pid, "--for", "0.5s", status=None)
+        done = rootward("trace", "-e", "uprobe:stripped:spin*", "-p", target.pid, "--for", "0.5s",
+                        status=None)
     assert ("uprobe:stripped:spin" in done.stdout) == (user == "root")
     assert ("has no function" in done.stderr) == (user == "nobody")
 
