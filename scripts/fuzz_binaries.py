@@ -100,7 +100,8 @@ def small_go_table(table: bytes, trees: bytes, count: int) -> tuple[bytes, bytes
     parts = [table[offset:offset + size] for offset, size in zip(offsets, (400, 32, 120, 1500))]
     starts = [72 + sum(map(len, parts[:number])) for number in range(5)]
     header = table[:8] + struct.pack("<Q16x5Q", count, *starts)
-    return b"".join([header, *parts, pairs, struct.pack("<2I", index[-2], 0), records]), kept_trees, [*index[::2]]
+    pairs += struct.pack("<2I", index[-2], 0)
+    return b"".join([header, *parts, pairs, records]), kept_trees, [*index[::2]]
 
 
 def go_seeds(scratch: Path) -> Iterator[bytes]:
@@ -108,12 +109,15 @@ def go_seeds(scratch: Path) -> Iterator[bytes]:
     subprocess.run([GO, "build", "-trimpath", "-o", scratch / "go-program", "stacks.go", "work.go"],
                    check=True, cwd=PROGRAMS / "go", env=environment)
     found = sections_of(scratch / "go-program")
-    (text, code), (address, table), (data, variables) = found[".text"], found[".gopclntab"], found[".noptrdata"]
-    module = list(struct.unpack_from("<41Q", variables, variables.index(struct.pack("<2Q", address, address + 96))))
+    text, code = found[".text"]
+    address, table = found[".gopclntab"]
+    data, variables = found[".noptrdata"]
+    place = variables.index(struct.pack("<2Q", address, address + 96))
+    module = list(struct.unpack_from("<41Q", variables, place))
     rodata, constants = found[".rodata"]
     table, trees, starts = small_go_table(table, constants[module[38] - rodata:], 10)
     module[1], module[21], module[38] = address + 72, text + starts[-1], rodata
-    relocations = b"".join(struct.pack("<3Q", data + 8 * word, 8, module[word]) for word in (0, 1, 21, 22, 38))
+    relocations = b"".join(struct.pack("<3Q", data + 8 * at, 8, module[at]) for at in (0, 1, 21, 22, 38))
     # The module's pointers are in their places, or are left to the loader.
     for in_place, relocated in ((struct.pack("<41Q", *module), b""), (bytes(8), relocations)):
         yield as_input([(text, code[:64]), (address, table), (rodata, trees), (data, in_place),

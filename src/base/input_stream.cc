@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <tuple>
 
 namespace rootward {
@@ -102,6 +103,8 @@ struct InputStream::MemorySource final : Source {
     return size;
   }
 
+  std::pair<u64, u64> progress() const override { return {done, bytes.size()}; }
+
   std::string bytes;
   std::size_t done = 0;
 };
@@ -171,7 +174,7 @@ struct InputStream::Utf16Source final : Source {
 };
 
 InputStream::InputStream(std::unique_ptr<Source> source, std::string name)
-    : source_(std::move(source)), name_(std::move(name)) {}
+    : source_(std::move(source)), buffer_(nullptr, std::free), name_(std::move(name)) {}
 InputStream::InputStream(InputStream&&) noexcept = default;
 InputStream& InputStream::operator=(InputStream&&) noexcept = default;
 InputStream::~InputStream() = default;
@@ -217,6 +220,11 @@ void InputStream::decode_text() {
 
 int InputStream::plain_file() const { return source_->plain_file(); }
 
+u64 InputStream::stored_size() const {
+  const auto [done, total] = source_->progress();
+  return plain_file() >= 0 ? std::max(done, total) : done;
+}
+
 bool InputStream::skip(u64 size) {
   while (size > end_ - start_) {
     size -= end_ - start_;
@@ -233,16 +241,18 @@ bool InputStream::skip(u64 size) {
 void InputStream::make_room(std::size_t size) {
   if (capacity_ - end_ >= size) return;
   const std::size_t unread = end_ - start_;
-  if (capacity_ - unread < size) {
-    capacity_ = 2 * std::max(unread, size);
-    auto larger = std::make_unique_for_overwrite<u8[]>(capacity_);
-    std::copy_n(buffer_.get() + start_, unread, larger.get());
-    buffer_ = std::move(larger);
-  } else {
-    std::memmove(buffer_.get(), buffer_.get() + start_, unread);
-  }
+  if (start_ != 0) std::memmove(buffer_.get(), buffer_.get() + start_, unread);
   start_ = 0;
   end_ = unread;
+  // With little to spare, each read would move all that is unread.
+  if (capacity_ - unread >= std::max(size, unread / 4)) return;
+  // realloc() moves a large buffer's pages, so that there are never two copies.
+  const std::size_t capacity = unread + std::max(2 * size, unread / 2);
+  void* larger = std::realloc(buffer_.get(), capacity);
+  if (larger == nullptr) throw std::bad_alloc();
+  static_cast<void>(buffer_.release());
+  buffer_.reset(static_cast<u8*>(larger));
+  capacity_ = capacity;
 }
 
 // The buffer grows only as bytes arrive, so a false size in a file allocates nothing.

@@ -37,6 +37,9 @@ class InputStream {
   // How many bytes have been consumed or skipped.
   u64 position() const { return delivered_ - (end_ - start_); }
 
+  // The size of a plain file; of any other input, how much has been read of it, before decompression.
+  u64 stored_size() const;
+
   // The path, or "standard input".
   const std::string& name() const { return name_; }
 
@@ -64,7 +67,7 @@ class InputStream {
   void fill(std::size_t size);
 
   std::unique_ptr<Source> source_;
-  std::unique_ptr<u8[]> buffer_;
+  std::unique_ptr<u8, void (*)(void*)> buffer_;
   std::size_t capacity_ = 0;
   std::size_t start_ = 0;
   std::size_t end_ = 0;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/input_stream.h"
+#include "base/limits.h"
+#include "base/text.h"
 
 namespace rootward {
 
@@ -15,13 +17,15 @@ inline std::string_view take_line(std::string_view& text) {
 
 class LineReader {
  public:
-  explicit LineReader(InputStream& input) : input_(input) {}
+  // A line of more than `longest` bytes throws limits::Exceeded.
+  explicit LineReader(InputStream& input, u64 longest = limits::kLongestLine)
+      : input_(input), longest_(longest) {}
 
   // False at the end. `line` has no LF or CRLF, and lasts until the next call.
   bool next(std::string_view& line) {
     std::string_view text = as_text(input_.peek(1));
     std::size_t length = text.find('\n');
-    while (length == text.npos && text.size() < kLongestLine) [[unlikely]] {
+    while (length == text.npos && text.size() <= longest_) [[unlikely]] {
         const std::size_t searched = text.size();
         text = as_text(input_.peek(searched + 1));
         if (text.size() == searched) break;
@@ -30,6 +34,9 @@ class LineReader {
     if (text.empty()) return false;
     terminated_ = length != text.npos;
     line = text.substr(0, length);
+    if (line.size() > longest_) [[unlikely]]
+      limits::refuse("line " + with_commas(number_ + 1), format_size(longest_),
+                     "Remove that line, or check that the file's line ends are intact.");
     input_.consume(line.size() + (terminated_ ? 1 : 0));
     if (line.ends_with('\r')) line.remove_suffix(1);
     ++number_;
@@ -43,9 +50,8 @@ class LineReader {
   bool terminated() const { return terminated_; }
 
  private:
-  static constexpr std::size_t kLongestLine = std::size_t{1} << 28;
-
   InputStream& input_;
+  u64 longest_;
   u64 number_ = 0;
   bool terminated_ = true;
 };

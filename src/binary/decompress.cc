@@ -5,7 +5,10 @@
 #include <sys/mman.h>
 #include <zstd.h>
 
+#include <algorithm>
 #include <new>
+
+#include "base/limits.h"
 
 namespace rootward {
 namespace {
@@ -45,14 +48,14 @@ std::unique_ptr<u8[]> decompress_section(SectionCompression format, Bytes input,
 }
 
 std::optional<std::string> decompress_xz(Bytes input) {
-  constexpr u64 kMemoryLimit = 256 << 20;
+  constexpr u64 kMemoryLimit = limits::kLargestMiniDebugInfo;
   lzma_stream stream = LZMA_STREAM_INIT;
   lzma_ret status = lzma_stream_decoder(&stream, kMemoryLimit, 0);
   stream.next_in = input.data();
   stream.avail_in = input.size();
   std::string output;
   while (status == LZMA_OK && output.size() < kMemoryLimit) {
-    output.resize(output.size() * 2 + 65536);
+    output.resize(std::max<std::size_t>(output.size() * 2, 65536));
     stream.next_out = reinterpret_cast<u8*>(output.data()) + stream.total_out;
     stream.avail_out = output.size() - stream.total_out;
     status = lzma_code(&stream, LZMA_FINISH);

@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <map>
 #include <mutex>
@@ -29,6 +30,9 @@ struct ElfFile::State {
   void parse_program_headers(const ElfFile& elf, const Table& table);
   void parse_section_headers(const ElfFile& elf, Table table, u64 names_index);
 
+  bool is_within(u64 limit, u64 size, const SectionHeader& header);
+  Decompressed decompress(const ElfFile& elf, const SectionHeader& header, Bytes stored);
+
   // As much of a range as the file has.
   Bytes range(u64 offset, u64 size) const {
     if (offset >= image.size()) return {};
@@ -51,7 +55,24 @@ struct ElfFile::State {
 
   std::mutex mutex;
   std::map<const SectionHeader*, Decompressed> decompressed;
+  u64 packed_size = 0;  // Of those sections together, like unpacked_size.
+  u64 unpacked_size = 0;
+  std::string passed_limit;  // Written once, before the flag is set.
+  std::once_flag passed_limit_once;
+  std::atomic<bool> has_passed_limit = false;
 };
+
+namespace {
+
+// A sparse file can claim any size at no cost.
+u64 size_limit_of(const ElfFile::SectionHeader& header) {
+  if (header.type == SHT_SYMTAB || header.type == SHT_DYNSYM) return limits::kLargestSymbolTable;
+  const bool is_dwarf = header.type == SHT_PROGBITS && header.name.find("debug_") != std::string_view::npos &&
+                        !header.name.ends_with("_frame");
+  return is_dwarf ? limits::kLargestDwarfSection : limits::kLargestSection;
+}
+
+}  // namespace
 
 Result<> ElfFile::State::parse(const ElfFile& elf) {
   if (image.size() < EI_NIDENT || !as_text(image).starts_with(ELFMAG))
@@ -78,8 +99,12 @@ Result<> ElfFile::State::parse(const ElfFile& elf) {
   if (!reader.ok() || (!wide && image[EI_CLASS] != ELFCLASS32))
     return Error{path + " has a damaged ELF header"};
 
+  if (programs.count > limits::kMostSegments)
+    return Error{limits::passed(path, with_commas(limits::kMostSegments) + " segments")};
   parse_program_headers(elf, programs);
   parse_section_headers(elf, section_table, names_index);
+  if (sections.size() > limits::kMostSections)
+    return Error{limits::passed(path, with_commas(limits::kMostSections) + " sections")};
   if (segments.empty() && sections.empty()) return Error{path + " has damaged ELF headers"};
   build_id = build_id_among(elf.notes());
   return {};
@@ -126,13 +151,46 @@ void ElfFile::State::parse_section_headers(const ElfFile& elf, Table table, u64 
     if (sections.empty() && table.count == 0) table.count = header.size;
     if (sections.empty() && names_index == SHN_XINDEX) names_index = header.link;
     sections.push_back(header);
-  } while (sections.size() < table.count);
+  } while (sections.size() < std::min(table.count, limits::kMostSections + 1));
 
   if (names_index >= sections.size()) return;
   section_names =
       as_text(range(sections[names_index].offset, std::min<u64>(sections[names_index].size, 1 << 24)));
   for (std::size_t index = 0; index < sections.size(); ++index)
-    sections[index].name = string_at(as_bytes(section_names), name_offsets[index]);
+    sections[index].name = string_at(as_bytes(section_names), name_offsets[index], limits::kLongestLabel);
+}
+
+bool ElfFile::State::is_within(u64 limit, u64 size, const SectionHeader& header) {
+  if (size <= limit) return true;
+  std::call_once(passed_limit_once, [&] {
+    passed_limit = limits::passed("Section " + std::string(header.name) + " of " + path, format_size(limit)) +
+                   " and is left out, so names or callers may be missing.";
+    has_passed_limit = true;
+  });
+  return false;
+}
+
+ElfFile::State::Decompressed ElfFile::State::decompress(const ElfFile& elf, const SectionHeader& header,
+                                                        Bytes stored) {
+  ElfReader reader(elf, stored);
+  auto format = SectionCompression::zlib;
+  u64 size = 0;
+  if ((header.flags & SHF_COMPRESSED) != 0) {
+    if (reader.read<u32>() != ELFCOMPRESS_ZLIB) format = SectionCompression::zstd;
+    reader.skip(wide ? 4 : 0);
+    size = reader.word();
+    reader.word();
+  } else {
+    reader.skip(4);
+    size = ByteReader(reader.take(8), std::endian::native == std::endian::little).read<u64>();
+  }
+  // An image in memory has been decompressed once already, and earns nothing by its size.
+  if (mapped) packed_size += stored.size();
+  const u64 most = limits::most_for(packed_size, limits::kMemoryPerByte);
+  if (!is_within(std::min(size_limit_of(header), most - std::min(most, unpacked_size)), size, header))
+    return {};
+  unpacked_size += size;
+  return {decompress_section(format, reader.rest(), size), size};
 }
 
 std::vector<ElfFile::Note> parse_notes(ByteReader reader, u64 alignment) {
@@ -198,11 +256,13 @@ const std::string& ElfFile::path() const { return state_->path; }
 Bytes ElfFile::image() const { return state_->image; }
 std::span<const ElfFile::SectionHeader> ElfFile::section_headers() const { return state_->sections; }
 std::span<const ElfFile::ProgramHeader> ElfFile::program_headers() const { return state_->segments; }
+std::string ElfFile::passed_limit() const { return state_->has_passed_limit ? state_->passed_limit : ""; }
 bool ElfFile::changed() const { return state_->mapped && state_->mapped->changed(); }
 
 std::vector<ElfFile::Note> ElfFile::notes() const {
   std::vector<Note> notes;
-  u64 budget = state_->image.size();  // Only in a damaged file do the ranges overlap.
+  // Only in a damaged file do the ranges overlap.
+  u64 budget = std::min<u64>(state_->image.size(), limits::kLargestNotes);
   bool any = false;
   const auto add = [&](u64 offset, u64 size, bool is_wide) {
     const Bytes bytes = state_->range(offset, std::min(size, budget));
@@ -233,27 +293,14 @@ const ElfFile::SectionHeader* ElfFile::find_section(std::string_view name) const
 Bytes ElfFile::content(const SectionHeader& header) const {
   if (header.type == SHT_NOBITS) return {};
   const Bytes stored = state_->range(header.offset, header.size);
+  if (!state_->is_within(size_limit_of(header), stored.size(), header)) return {};
   const bool is_gnu_style = header.name.starts_with(".zdebug_") && as_text(stored).starts_with("ZLIB");
   if ((header.flags & SHF_COMPRESSED) == 0 && !is_gnu_style) return stored;
 
   const std::lock_guard lock(state_->mutex);
   const auto [place, is_new] = state_->decompressed.try_emplace(&header);
   State::Decompressed& result = place->second;
-  if (is_new && is_gnu_style) {
-    ByteReader reader(stored, std::endian::native == std::endian::little);
-    reader.skip(4);
-    result.size = reader.read<u64>();
-    result.data = decompress_section(SectionCompression::zlib, reader.rest(), result.size);
-  } else if (is_new) {
-    ElfReader reader(*this, stored);
-    const u32 format = reader.read<u32>();
-    reader.skip(state_->wide ? 4 : 0);
-    result.size = reader.word();
-    reader.word();
-    result.data =
-        decompress_section(format == ELFCOMPRESS_ZLIB ? SectionCompression::zlib : SectionCompression::zstd,
-                           reader.rest(), result.size);
-  }
+  if (is_new) result = state_->decompress(*this, header, stored);
   return result.data ? Bytes{result.data.get(), result.size} : Bytes{};
 }
 

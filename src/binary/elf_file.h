@@ -93,6 +93,10 @@ class ElfFile {
   // The file's content from `address` to the end of its loadable segment.
   Bytes bytes_at(u64 address) const;
 
+  // A sentence for the user about the first section that was taken as empty
+  // because it passes a limit. Empty if there is none so far.
+  std::string passed_limit() const;
+
   // Whether the file has been overwritten in place since it was opened. What
   // was read from it since the last false answer is not to be trusted.
   bool changed() const;

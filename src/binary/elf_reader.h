@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/byte_reader.h"
+#include "base/limits.h"
 #include "binary/elf_file.h"
 
 namespace rootward {
@@ -17,10 +18,10 @@ class ElfReader : public ByteReader {
   bool wide_;
 };
 
-// The string at `offset` of a string table; empty if there is none.
-inline std::string_view string_at(Bytes table, u64 offset) {
+// The string at `offset` of a string table, cut to `longest`; empty if there is none.
+inline std::string_view string_at(Bytes table, u64 offset, std::size_t longest = limits::kLongestSymbol) {
   if (offset >= table.size()) return {};
-  const std::string_view rest = as_text(table.subspan(offset));
+  const std::string_view rest = as_text(table).substr(offset, longest);
   return rest.substr(0, rest.find('\0'));
 }
 

@@ -78,6 +78,10 @@ u64 timespec_nanoseconds(const timespec& time) {
   return static_cast<u64>(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
 }
 
+// Zeros follow each mapping. libdw's strings end at a NUL, which a writer can take away after we have
+// looked for it.
+std::size_t with_zero_page(std::size_t size) { return size + ::sysconf(_SC_PAGESIZE); }
+
 }  // namespace
 
 UniqueFd open_regular_file(const std::string& path, int extra_flags) {
@@ -103,8 +107,14 @@ Result<std::unique_ptr<MappedFile>> MappedFile::map(int fd, const std::string& p
   if (!S_ISREG(status.st_mode)) return Error{path + " is not a regular file"};
   const auto size = static_cast<std::size_t>(status.st_size);
   if (size <= kCanaryOffset) return Error{path + " is not an ELF file"};
-  void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+  void* start =
+      ::mmap(nullptr, with_zero_page(size), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (start == MAP_FAILED) return system_error("cannot map " + path, errno);
+  if (::mmap(start, size, PROT_READ, MAP_PRIVATE | MAP_NORESERVE | MAP_FIXED, fd, 0) == MAP_FAILED) {
+    const int code = errno;
+    ::munmap(start, with_zero_page(size));
+    return system_error("cannot map " + path, code);
+  }
 
   std::unique_ptr<MappedFile> file(new MappedFile);
   file->bytes_ = {static_cast<const u8*>(start), size};
@@ -127,7 +137,7 @@ Result<std::unique_ptr<MappedFile>> MappedFile::map(int fd, const std::string& p
 
 MappedFile::~MappedFile() {
   guard_->release();
-  ::munmap(const_cast<u8*>(bytes_.data()), bytes_.size());
+  ::munmap(const_cast<u8*>(bytes_.data()), with_zero_page(bytes_.size()));
 }
 
 bool MappedFile::changed() const {

@@ -52,7 +52,7 @@ SymbolTable::SymbolTable(const ElfFile& elf, u32 type)
   for (const ElfFile::SectionHeader& header : headers) {
     if (header.type != type || header.link >= headers.size()) continue;
     entries_ = elf.content(header);
-    names_ = elf.content(headers[header.link]);
+    if (headers[header.link].type == SHT_STRTAB) names_ = elf.content(headers[header.link]);
     return;
   }
 }
@@ -117,6 +117,8 @@ std::optional<ElfSymbol> SymbolTable::find(std::string_view name) const {
   for (std::size_t index = 0; index < size(); ++index) {
     const u32 offset = ByteReader(entries_.subspan(index * entry_size_), swapped_).read<u32>();
     if (offset >= names_.size() || !as_text(names_.subspan(offset)).starts_with(name)) continue;
+    const std::string_view next = as_text(names_).substr(offset + name.size(), 1);
+    if (!next.empty() && next[0] != '\0' && next[0] != '@') continue;
     const ElfSymbol symbol = (*this)[index];
     if (symbol.name != name || symbol.section == SHN_UNDEF || symbol.type == STT_FILE) continue;
     if (symbol.binding != STB_LOCAL) return symbol;
@@ -168,9 +170,13 @@ std::optional<ElfSymbol> SymbolTable::function_at(u64 address) const {
   std::optional<ElfSymbol> best;
   const u64 nearest = after[-1].address;
   const bool covered = address - nearest < after[-1].reach;
-  for (auto place = after; place-- != places_.begin();) {
+  // In bytes read. Only a hostile table, of endless aliases or overlaps, uses it up.
+  constexpr u64 kMostWork = 8 * limits::kMiB;
+  u64 work = 0;
+  for (auto place = after; place-- != places_.begin() && work < kMostWork;) {
     if (best ? place->address != best->address : !covered && place->address != nearest) break;
     const ElfSymbol symbol = (*this)[place->index];
+    work += entry_size_ + symbol.name.size();
     if (!covered && symbol.size != 0) return std::nullopt;
     const bool fits = covered ? address - symbol.address < symbol.size
                               : (!is_dynamic_ || address == nearest) && in_same_section(symbol, address);

@@ -1,7 +1,6 @@
 #include "pipeline/read_perf_data.h"
 
-#include <unistd.h>
-
+#include "binary/mapped_file.h"
 #include "formats/perf/file_header.h"
 #include "formats/perf/replay.h"
 #include "pipeline/branch_observer.h"
@@ -36,7 +35,7 @@ Result<> read_perf_directory(const std::string& path, const ReadOptions& options
   RW_ASSIGN(const auto reader, perf::Reader::open_directory(path));
   ReadOptions with_kernel = options;
   const std::string kallsyms = path + "/kcore_dir/kallsyms";
-  if (options.symbols.kallsyms.empty() && access(kallsyms.c_str(), R_OK) == 0)
+  if (options.symbols.kallsyms.empty() && open_regular_file(kallsyms))
     with_kernel.symbols.kallsyms = kallsyms;
   resolve_perf_records(*reader, with_kernel, profile, sink);
   return {};

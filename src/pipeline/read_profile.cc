@@ -4,7 +4,7 @@
 
 #include "base/input_stream.h"
 #include "formats/branch_text/reader.h"
-#include "formats/pprof/pprof.h"
+#include "formats/pprof/readers.h"
 #include "formats/recording/recording.h"
 #include "formats/text/folded_reader.h"
 #include "formats/text/script_reader.h"
@@ -16,9 +16,6 @@ namespace {
 
 // Enough to get past the header of a text.
 constexpr std::size_t kTextPreview = 1 << 18;
-
-// A pprof profile's tables may come in any order, so it is read into memory.
-constexpr std::size_t kLargestPprof = std::size_t{1} << 30;
 
 Result<> read_text(InputStream& input, Profile& profile, SampleSink& sink) {
   input.decode_text();
@@ -33,19 +30,11 @@ Result<> read_text(InputStream& input, Profile& profile, SampleSink& sink) {
 
 Result<> read_pprof_or_text(InputStream& input, Profile& profile, SampleSink& sink) {
   const Bytes start = input.peek(kTextPreview);
-  const auto read = is_pprof(start) ? read_pprof : is_legacy_pprof(start) ? read_legacy_pprof : nullptr;
-  if (read == nullptr) return read_text(input, profile, sink);
-  const std::string_view whole = as_text(input.peek(kLargestPprof));
-  if (whole.size() >= kLargestPprof)
-    return Error{input.name() + " is a pprof profile of over 1 GiB",
-                 "Cut it down with pprof's -focus and -proto."};
-  return read(whole, profile, sink);
+  const auto read = is_pprof(start) ? read_pprof : is_legacy_pprof(start) ? read_legacy_pprof : read_text;
+  return read(input, profile, sink);
 }
 
-}  // namespace
-
-Result<> read_profile(const std::string& path, const ReadOptions& options, Profile& profile,
-                      SampleSink& sink) {
+Result<> read_any(const std::string& path, const ReadOptions& options, Profile& profile, SampleSink& sink) {
   if (struct stat status{}; stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode))
     return read_perf_directory(path, options, profile, sink);
   RW_ASSIGN(InputStream input, InputStream::open(path));
@@ -56,6 +45,18 @@ Result<> read_profile(const std::string& path, const ReadOptions& options, Profi
                                : read_pprof_or_text(input, profile, sink));
   if (input.failure()) profile.note("Only a part was read: " + input.failure()->message + ".");
   return {};
+}
+
+}  // namespace
+
+Result<> read_profile(const std::string& path, const ReadOptions& options, Profile& profile,
+                      SampleSink& sink) {
+  try {
+    return read_any(path, options, profile, sink);
+  } catch (const limits::Exceeded& exceeded) {
+    return Error{(path == "-" ? "standard input" : path) + " is refused: " + exceeded.error.message,
+                 exceeded.error.remedy};
+  }
 }
 
 }  // namespace rootward

@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "base/limits.h"
+
 namespace rootward {
 namespace {
 
@@ -27,8 +29,13 @@ class CfiMachine {
     if (row_.cfa_expression.empty() && row_.cfa_register >= Registers::kCount) return std::nullopt;
     FrameRule rule{row_.cfa_register,    row_.cfa_offset,      row_.cfa_expression,  {},
                    fde_.return_register, fde_.is_signal_frame, row_.return_is_signed};
-    for (const RegisterRule& each : row_.registers)
+    // A walk evaluates them at each of up to a million frames.
+    std::size_t expression_bytes = row_.cfa_expression.size();
+    for (const RegisterRule& each : row_.registers) {
       if (each.kind != RegisterRule::same) rule.registers.push_back(each);
+      expression_bytes += each.expression.size();
+    }
+    if (expression_bytes > limits::kLargestExpressions) return std::nullopt;
     return rule;
   }
 

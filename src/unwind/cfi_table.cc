@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
+
 namespace rootward {
 namespace {
 
@@ -24,6 +26,7 @@ std::optional<EntryHeader> read_entry_header(Bytes section, u64 offset, bool is_
   const u64 id_position = in.position();
   EntryHeader header{ByteReader(section.first(id_position + length)), id_position + length};
   header.body.seek(id_position);
+  if (length > limits::kLargestFunctionTable) header.body.fail();
   const bool wide_id = is_64_bit && is_debug_frame;
   const u64 id = wide_id ? header.body.read<u64>() : header.body.read<u32>();
   if (!is_debug_frame && id != 0) header.cie_offset = id_position - id;
@@ -92,7 +95,7 @@ CfiTable CfiTable::debug_frame(Bytes frames) {
 }
 
 void CfiTable::scan() {
-  for (u64 offset = 0; offset + 4 <= frames_.bytes.size();) {
+  for (u64 offset = 0; offset + 4 <= std::min<u64>(frames_.bytes.size(), limits::kLargestSection);) {
     // A terminator in the middle is left by some partial links.
     if (load<u32>(frames_.bytes.data() + offset) == 0) {
       offset += 4;
@@ -151,6 +154,9 @@ bool CfiTable::parse_cie(u64 offset, Fde& fde, bool& has_augmentation_data) cons
   if (!header || header->cie_offset) return false;
   ByteReader& in = header->body;
   const auto version = in.read<u8>();
+  // Every entry that refers to this one reads it again.
+  constexpr std::size_t kLongestAugmentation = 16;
+  if (as_text(in.rest()).substr(0, kLongestAugmentation).find('\0') == std::string_view::npos) return false;
   const std::string_view augmentation = in.c_string();
   if (version != 1 && version != 3 && version != 4) return false;
   if (version == 4 && (in.read<u8>() != sizeof(u64) || in.read<u8>() != 0)) return false;

@@ -9,8 +9,8 @@
 namespace rootward {
 namespace {
 
-// Real expressions have a dozen operations; these bounds stop hostile ones.
-constexpr int kMostOperations = 1000;
+// Real expressions have a dozen operations and no loops; these bounds stop hostile ones.
+constexpr std::size_t kOperationsPerByte = 2;
 constexpr std::size_t kMostOperands = 64;
 
 std::optional<u64> binary_operation(u8 operation, u64 a, u64 b) {
@@ -49,8 +49,8 @@ class ExpressionMachine {
 
   Unwound run(std::optional<u64> initial, u64& value) {
     if (initial) push(*initial);
-    for (int count = 0; !in_.at_end(); ++count) {
-      if (count == kMostOperations) return Unwound::malformed;
+    for (std::size_t left = kOperationsPerByte * in_.remaining(); !in_.at_end(); --left) {
+      if (left == 0) return Unwound::malformed;
       execute(in_.read<u8>());
     }
     value = pop();

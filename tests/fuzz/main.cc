@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/limits.h"
 #include "target.h"
 
 namespace rootward::fuzz {
@@ -66,7 +67,11 @@ extern "C" int LLVMFuzzerTestOneInput(const rootward::u8* data, std::size_t size
   using namespace rootward::fuzz;
   if (size == 0) return 0;
   seal();
-  chosen_target({data[0], {data + 1, size - 1}});
+  try {
+    chosen_target({data[0], {data + 1, size - 1}});
+  } catch (const rootward::limits::Exceeded& exceeded) {
+    require(!exceeded.error.remedy.empty(), "a refusal has a remedy");
+  }
   unseal();
   return 0;
 }

@@ -55,7 +55,8 @@ Tally tally_of(const Profile& profile, std::span<const Sample> samples) {
 // The chunks' contents, as fuzz_recording() takes them.
 std::string as_pieces(std::string recording) {
   InputStream input = InputStream::from_memory(std::move(recording));
-  recording::ChunkReader chunks(input);
+  Expansion expansion(&input);
+  recording::ChunkReader chunks(input, expansion);
   std::string pieces;
   for (const bool is_read = !!chunks.read_file_header(); is_read && chunks.next();)
     pieces.append(1, static_cast<char>(chunks.kind())).append(chunks.content()).append(kSeparator);

@@ -4,7 +4,7 @@
 
 #include "formats/branch_text/reader.h"
 #include "formats/perf/file_header.h"
-#include "formats/pprof/pprof.h"
+#include "formats/pprof/readers.h"
 #include "formats/recording/chunk.h"
 #include "formats/recording/recording.h"
 #include "formats/text/folded_reader.h"
@@ -83,11 +83,12 @@ void fuzz_text(const Input& input) {
 
 void fuzz_pprof(const Input& input) {
   CheckedSamples read;
+  InputStream stream = InputStream::from_memory(std::string(as_text(input.data)));
+  const auto reader = is_legacy_pprof(input.data) ? read_legacy_pprof : read_pprof;
   if (input.has(4) && is_pprof(input.data))
     read_as_file(as_bytes(gzipped(input.data)), {}, read);
   else
-    static_cast<void>((is_legacy_pprof(input.data) ? read_legacy_pprof : read_pprof)(as_text(input.data),
-                                                                                     read.profile, read));
+    static_cast<void>(reader(stream, read.profile, read));
   read.show(input.choice);
 }
 

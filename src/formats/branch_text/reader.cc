@@ -17,8 +17,9 @@ constexpr u8 kLongestInstruction = 15;
 
 class Replayer {
  public:
-  Replayer(Profile& profile, SampleSink& sink)
+  Replayer(const InputStream& input, Profile& profile, SampleSink& sink)
       : profile_(profile),
+        expansion_(&input, &profile),
         replay_{profile, sink, profile.intern_event(calls::calls_event()),
                 profile.frames.add_frame(calls::untraced_frame())},
         stacks_(replay_) {}
@@ -27,6 +28,11 @@ class Replayer {
     if (line.kind == Line::error) return add_gap(line);
     ThreadId& thread = threads_[static_cast<u32>(line.tid)];
     thread = profile_.threads.intern(line.pid, line.tid, line.comm);
+    if (thread == threads_counted_) {
+      ++threads_counted_;
+      expansion_.keep(sizeof(calls::CallStack));
+    }
+    expansion_.check();
     calls::CallStack& stack = stacks_.of(thread, line.cpu);
     if (line.kind == Line::abort)
       stack.abort_transaction();
@@ -99,9 +105,11 @@ class Replayer {
   }
 
   Profile& profile_;
+  Expansion expansion_;
+  ThreadId threads_counted_ = 0;
   calls::Replay replay_;
   calls::ThreadStacks stacks_;
-  text::TextIndex texts_;
+  text::TextIndex texts_{expansion_};
   std::vector<calls::Place> places_;  // By the number in texts_.
   FlatMap<FrameId> frames_;           // By function.
   FlatMap<ThreadId> threads_;         // By tid.
@@ -129,7 +137,7 @@ bool is_branch_text(std::string_view start) {
 
 Result<> read_branch_text(InputStream& input, Profile& profile, SampleSink& sink) {
   profile.properties["format"] = "perf script branches";
-  branch_text::Replayer replayer(profile, sink);
+  branch_text::Replayer replayer(input, profile, sink);
   text::SkippedLines skipped;
   LineReader lines(input);
   for (std::string_view text; lines.next(text);) {

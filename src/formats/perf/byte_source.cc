@@ -94,14 +94,4 @@ bool ByteSource::skip(u64 size) {
   return size <= left;
 }
 
-std::string ByteSource::take(u64 size) {
-  std::string bytes;
-  while (bytes.size() < size && !peek(1).empty()) {
-    const std::size_t count = std::min<u64>(window_.size(), size - bytes.size());
-    bytes += as_text(window_.first(count));
-    consume(count);
-  }
-  return bytes;
-}
-
 }  // namespace rootward::perf

@@ -37,9 +37,6 @@ class ByteSource {
   // False if the source ends first.
   bool skip(u64 size);
 
-  // Consumes and returns `size` bytes, or all that are left.
-  std::string take(u64 size);
-
   u64 position() const { return position_; }
   int file() const { return file_; }  // -1 for a stream.
 

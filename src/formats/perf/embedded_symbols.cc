@@ -4,7 +4,7 @@
 
 #include "base/byte_reader.h"
 #include "base/file.h"
-#include "base/text.h"
+#include "base/line_reader.h"
 #include "binary/demangle.h"
 
 namespace rootward::perf {
@@ -56,7 +56,8 @@ void EmbeddedSymbols::add_kallsyms_record(Bytes record) {
   ByteReader in(record);
   in.skip(kRecordHeaderSize);
   Table& table = tables_[std::string(kKernelImage)];
-  for (std::string_view line : split(as_text(in.take(in.read<u32>())), '\n')) {
+  for (std::string_view text = as_text(in.take(in.read<u32>())); !text.empty();) {
+    std::string_view line = take_line(text);
     const u64 address = parse_unsigned(take_word(line), 16).value_or(0);
     const std::string_view type = take_word(line);
     if (address != 0 && type.find_first_of("TtWw") == 0)
@@ -98,7 +99,8 @@ std::optional<FrameDescription> EmbeddedSymbols::find(const Table& table, const 
   const auto& [start, symbol] = *std::prev(next);
   if (symbol.size != 0 ? wanted - start >= symbol.size : wanted != start && next == table.symbols.end())
     return std::nullopt;
-  return FrameDescription{.lines = {{dialect_ == Dialect::rootward ? symbol.name : demangle(symbol.name)}},
+  const std::string name = symbol.name.substr(0, limits::kLongestSymbol);
+  return FrameDescription{.lines = {{dialect_ == Dialect::rootward ? name : demangle(name)}},
                           .kind = &table == &loaded_ ? symbol.kind : table.kind,
                           .module_path = mapping.file.path,
                           .build_id = mapping.file.build_id,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/byte_reader.h"
+#include "base/text.h"
 
 namespace rootward::perf {
 namespace {
@@ -43,17 +44,27 @@ bool is_wanted(u32 feature) {
 // Sections may claim to overlap, so together they get no more than the file's size.
 class SectionReader {
  public:
-  explicit SectionReader(int file) : file_(file), allowance_(size_of_file(file)) {}
+  SectionReader(int file, Expansion& expansion)
+      : file_(file), file_size_(size_of_file(file)), expansion_(expansion) {}
 
   std::string read(Section section) {
-    std::string bytes = read_at(file_, section.offset, std::min(section.size, allowance_));
-    allowance_ -= bytes.size();
-    return bytes;
+    // What is read becomes maps of ids and symbols, which are several times its size.
+    constexpr u64 kGrowth = 8;
+    const u64 size =
+        std::min(section.size, file_size_ - std::min(file_size_, std::max(section.offset, used_)));
+    used_ += size;
+    if (used_ > limits::kLargestPerfHeader)
+      limits::refuse("its header", format_size(limits::kLargestPerfHeader),
+                     "Convert it to text first, with perf script.");
+    expansion_.keep(kGrowth * size);
+    return read_at(file_, section.offset, size);
   }
 
  private:
   int file_;
-  u64 allowance_;
+  u64 file_size_;
+  u64 used_ = 0;
+  Expansion& expansion_;
 };
 
 void read_attributes(SectionReader& sections, Section table, u64 entry_size, FileInfo& info) {
@@ -95,7 +106,8 @@ bool is_pipe_mode(Bytes start) {
   return ByteReader(start.subspan(8), is_swapped(start)).read<u64>() == kPipeHeaderSize;
 }
 
-Result<ByteSource> read_file_header(int file, const std::string& name, FileInfo& info, Damage& damage) {
+Result<ByteSource> read_file_header(int file, const std::string& name, FileInfo& info, Damage& damage,
+                                    Expansion& expansion) {
   const auto refusal = [&](const char* problem) {
     return Error{name + " is a perf.data file, but " + problem, "Copy or record it again."};
   };
@@ -114,7 +126,7 @@ Result<ByteSource> read_file_header(int file, const std::string& name, FileInfo&
     return refusal("its header is damaged");
   const Bytes bitmap = header_size >= kFullHeaderSize ? in.take(kFeatureCount / 8) : Bytes{};
 
-  SectionReader sections(file);
+  SectionReader sections(file, expansion);
   read_attributes(sections, attributes, entry_size, info);
   if (info.attributes().empty()) return refusal("the list of its events is missing");
 

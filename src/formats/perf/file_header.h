@@ -14,6 +14,7 @@ bool is_swapped(Bytes start);
 bool is_pipe_mode(Bytes start);
 
 // Fills `info` from a file that is not in pipe mode, and gives its records' bytes.
-Result<ByteSource> read_file_header(int file, const std::string& name, FileInfo& info, Damage& damage);
+Result<ByteSource> read_file_header(int file, const std::string& name, FileInfo& info, Damage& damage,
+                                    Expansion& expansion);
 
 }  // namespace rootward::perf

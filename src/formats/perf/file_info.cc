@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/text.h"
+#include "base/line_reader.h"
 
 namespace rootward::perf {
 namespace {
@@ -13,8 +13,9 @@ constexpr std::size_t kMostEvents = 1 << 15;
 
 // The value of a "KEY: VALUE" line in a tracepoint's format.
 std::string_view format_field(std::string_view format, std::string_view key) {
-  for (const std::string_view line : split(format, '\n'))
-    if (line.starts_with(key)) return trim(line.substr(key.size()));
+  while (!format.empty())
+    if (const std::string_view line = take_line(format); line.starts_with(key))
+      return trim(line.substr(key.size())).substr(0, limits::kLongestLabel);
   return {};
 }
 
@@ -67,13 +68,13 @@ void FileInfo::add_build_id(Bytes record) {
 }
 
 void FileInfo::name_event(u64 id, std::string_view name) {
-  if (const auto event = event_with_id(id)) attributes_[*event].name = name;
+  if (const auto event = event_with_id(id)) attributes_[*event].name = name.substr(0, limits::kLongestLabel);
 }
 
 void FileInfo::name_tracepoint(u64 config, std::string_view name) {
   for (Attribute& attribute : attributes_)
     if (attribute.type == PERF_TYPE_TRACEPOINT && attribute.config == config && attribute.name.empty())
-      attribute.name = name;
+      attribute.name = name.substr(0, limits::kLongestLabel);
 }
 
 std::optional<std::size_t> FileInfo::event_with_id(u64 id) const {
@@ -153,7 +154,7 @@ void FileInfo::read_event_descriptions(Bytes content) {
   for (u32 position = 0; position < count; ++position) {
     in.skip(attribute_size);
     const u32 id_count = in.read<u32>();
-    const std::string_view name = counted_text(in);
+    const std::string_view name = counted_text(in).substr(0, limits::kLongestLabel);
     ByteReader ids(in.take(u64{id_count} * 8), swapped);
     if (!in.ok()) return;
     const std::size_t event = event_with_id(ids.read<u64>()).value_or(position);
@@ -176,7 +177,9 @@ void FileInfo::read_tracepoint_names(Bytes content) {
     for (u32 count = in.read<u32>(); count > 0 && in.ok(); --count) {
       const std::string_view format = as_text(in.take(in.read<u64>()));
       if (const auto id = parse_unsigned(format_field(format, "ID:")))
-        names[*id] = std::string(system.substr(0, 256)).append(":").append(format_field(format, "name:"));
+        names[*id] = std::string(system.substr(0, limits::kLongestLabel))
+                         .append(":")
+                         .append(format_field(format, "name:"));
     }
   };
   read_system("ftrace");
@@ -191,10 +194,11 @@ void FileInfo::read_simpleperf_event_names(Bytes content) {
   std::map<std::pair<u64, u64>, std::string_view> names;
   for (ByteReader in(content); !in.at_end();) {
     const std::string_view key = in.c_string();
-    const std::string_view value = in.c_string();
+    std::string_view value = in.c_string();
     if (key != "event_type_info") continue;
-    for (const std::string_view line : split(value, '\n'))
-      if (const auto fields = split(line, ','); fields.size() == 3)
+    while (!value.empty())
+      if (const auto fields = split(take_line(value).substr(0, limits::kLongestLabel), ',');
+          fields.size() == 3)
         names[{parse_unsigned(fields[1]).value_or(0), parse_unsigned(fields[2]).value_or(0)}] = fields[0];
   }
   for (Attribute& attribute : attributes_)

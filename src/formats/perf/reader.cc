@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "base/byte_reader.h"
+#include "binary/mapped_file.h"
 #include "formats/perf/file_header.h"
 #include "formats/perf/time_order.h"
 
@@ -48,7 +50,7 @@ std::vector<std::string> data_files_in(const std::string& folder) {
 std::string AuxTrace::read() const { return file >= 0 ? read_at(file, file_offset, size) : held; }
 
 Result<std::unique_ptr<Reader>> Reader::open(InputStream& input) {
-  std::unique_ptr<Reader> reader(new Reader);
+  std::unique_ptr<Reader> reader(new Reader(&input));
   const Bytes start = input.peek(kPipeHeaderSize);
   if (input.plain_file() >= 0) {
     RW_TRY(reader->open_file(input.plain_file(), input.name()));
@@ -66,18 +68,22 @@ Result<std::unique_ptr<Reader>> Reader::open(InputStream& input) {
 }
 
 Result<std::unique_ptr<Reader>> Reader::open_directory(const std::string& path) {
-  std::unique_ptr<Reader> reader(new Reader);
-  auto header = open_for_reading(path + "/data");
-  if (!header || !has_magic(as_bytes(read_at(header->get(), 0, 8))))
+  std::unique_ptr<Reader> reader(new Reader(nullptr));
+  // A directory from an archive may hold FIFOs and devices.
+  UniqueFd header = open_regular_file(path + "/data");
+  if (!header || !has_magic(as_bytes(read_at(header.get(), 0, 8))))
     return Error{path + " is a directory, and not one that perf record made", "Name the profile's file."};
-  reader->files_.push_back(std::move(*header));
+  reader->files_.push_back(std::move(header));
   RW_TRY(reader->open_file(reader->files_.back().get(), path + "/data"));
   for (const std::string& name : data_files_in(path)) {
-    RW_ASSIGN(UniqueFd file, open_for_reading(name));
+    UniqueFd file = open_regular_file(name);
+    if (!file)
+      return system_error("cannot open " + name, errno, "It must be a regular file that you may read.");
     reader->total_size_ += size_of_file(file.get());
     reader->add_part(ByteSource(file.get(), 0, size_of_file(file.get())));
     reader->files_.push_back(std::move(file));
   }
+  reader->expansion_.add_stored(reader->total_size_);
   return reader;
 }
 
@@ -92,14 +98,14 @@ Result<> Reader::open_file(int file, const std::string& name) {
     read_pipe_header();
     return {};
   }
-  RW_ASSIGN(ByteSource data, read_file_header(file, name, info_, damage_));
+  RW_ASSIGN(ByteSource data, read_file_header(file, name, info_, damage_, expansion_));
   add_part(std::move(data));
   info_.name_events();
   return {};
 }
 
 void Reader::add_part(ByteSource source) {
-  parts_.push_back({RecordStream(std::move(source), info_, damage_)});
+  parts_.push_back({RecordStream(std::move(source), info_, damage_, expansion_)});
 }
 
 void Reader::read_pipe_header() {
@@ -115,7 +121,11 @@ void Reader::read_pipe_header() {
 
 void Reader::read(RecordHandler& handler, const Progress& on_progress) {
   pass_on_initial_maps(handler);
-  TimeOrder order([&](const Record& record) { handler.on_kernel_record(record); }, damage_);
+  const auto deliver = [&](const Record& record) {
+    handler.on_kernel_record(record);
+    expansion_.check();
+  };
+  TimeOrder order(deliver, damage_);
   // If mappings have no times, the order of the file is all that relates them to the samples.
   const bool has_times =
       !info_.attributes().empty() && info_.attributes().front().has(Attribute::sample_id_all);
@@ -149,11 +159,12 @@ bool Reader::take_in(const Record& record, RecordStream& stream) {
     info_.add_attribute(attribute_in_record(in, info_.swapped));
   } else if (record.type == kEventTypeRecord) {
     const u64 config = in.read<u64>();
+    expansion_.keep(info_.attributes().size());  // It looks at each.
     info_.name_tracepoint(config, padded_text(in.rest()));
   } else if (record.type == kTracingDataRecord) {
     // perf's follows the record; simpleperf's is inside it.
     if (const u32 size = in.read<u32>(); in.remaining() <= 4)
-      info_.add_feature(kTracingDataFeature, stream.source().take(size));
+      info_.add_feature(kTracingDataFeature, stream.take_payload(size));
   } else if (record.type == kBuildIdRecord) {
     info_.add_build_id(record.bytes);
   } else if (record.type == kFeatureRecord) {
@@ -182,7 +193,7 @@ void Reader::pass_on_tool_record(const Record& record, RecordStream& stream, Rec
     ByteSource& source = stream.source();
     AuxTrace trace{in.read<u64>(), in.read<u64>(), in.read<u64>(), in.read<u32>(),
                    in.read<i32>(), in.read<u32>(), source.file(),  source.position()};
-    if (trace.file < 0) trace.held = source.take(trace.size);
+    if (trace.file < 0) trace.held = stream.take_payload(trace.size);
     damage_.cut_off |= trace.file < 0 ? trace.held.size() < trace.size : !source.skip(trace.size);
     handler.on_aux_trace(std::move(trace));
   } else if (record.type == kSimpleperfSplitRecord) {
@@ -201,7 +212,7 @@ void Reader::pass_on_initial_maps(RecordHandler& handler) {
   const Bytes records = info_.feature(kSimpleperfInitialMapsFeature);
   if (records.empty()) return;
   InputStream input = InputStream::from_memory(std::string(as_text(records)));
-  RecordStream stream(ByteSource(input), info_, damage_);
+  RecordStream stream(ByteSource(input), info_, damage_, expansion_);
   for (Record record; stream.next(record);)
     if (record.type < kFirstToolRecord) handler.on_kernel_record(record);
 }

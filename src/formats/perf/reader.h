@@ -30,6 +30,7 @@ class Reader {
 
   const FileInfo& info() const { return info_; }
   const Damage& damage() const { return damage_; }
+  Expansion& expansion() { return expansion_; }
 
   // When the file was last written, in nanoseconds since 1970; 0 for a pipe.
   u64 modified() const { return modified_; }
@@ -41,7 +42,7 @@ class Reader {
     bool ended = false;
   };
 
-  Reader() = default;
+  explicit Reader(const InputStream* input) : expansion_(input) {}
 
   Result<> open_file(int file, const std::string& name);
   void add_part(ByteSource source);
@@ -54,6 +55,7 @@ class Reader {
 
   FileInfo info_;
   Damage damage_;
+  Expansion expansion_;
   std::vector<UniqueFd> files_;
   std::deque<Part> parts_;
   u64 total_size_ = 0;

@@ -13,6 +13,9 @@ namespace {
 constexpr std::size_t kUnpackedCapacity = 256 << 10;
 constexpr u32 kLargestSimpleperfRecord = 64 << 20;
 
+// Searching through damage keeps nothing, but is slow enough to need a bound too.
+constexpr u64 kCostOfSkippedByte = 4;
+
 // Reading around a dump takes two system calls, which pays above this size.
 constexpr std::size_t kLeastSparseRecord = 4096;
 constexpr std::size_t kUsualSampleHead = 512;
@@ -34,8 +37,12 @@ u64 time_of_sample(const Attribute& attribute, Bytes record) {
 
 }  // namespace
 
-RecordStream::RecordStream(ByteSource source, const FileInfo& info, Damage& damage)
-    : source_(std::move(source)), info_(info), damage_(damage), zstd_(nullptr, ZSTD_freeDCtx) {}
+RecordStream::RecordStream(ByteSource source, const FileInfo& info, Damage& damage, Expansion& expansion)
+    : source_(std::move(source)),
+      info_(info),
+      damage_(damage),
+      expansion_(expansion),
+      zstd_(nullptr, ZSTD_freeDCtx) {}
 
 bool RecordStream::next(Record& record) {
   while (true) {
@@ -51,6 +58,8 @@ bool RecordStream::next(Record& record) {
         continue;
       }
     }
+    // Mappings, tasks, symbols and the like are kept, in many places.
+    if (record.type != PERF_RECORD_SAMPLE) expansion_.keep(record.bytes.size());
     if (!is_known_type(record.type)) {
       ++damage_.unknown_records;
     } else if (record.type >= kFirstToolRecord || record.user_stack_offset != 0) {
@@ -62,6 +71,17 @@ bool RecordStream::next(Record& record) {
       ++damage_.undeclared_events;
     }
   }
+}
+
+std::string RecordStream::take_payload(u64 size) {
+  std::string bytes;
+  while (bytes.size() < size && !source_.peek(1).empty()) {
+    const std::string_view more = as_text(source_.peek(1)).substr(0, size - bytes.size());
+    expansion_.keep(2 * more.size());  // The string doubles.
+    bytes += more;
+    source_.consume(more.size());
+  }
+  return bytes;
 }
 
 u32 RecordStream::next_type() {
@@ -106,6 +126,7 @@ std::optional<RecordStream::Frame> RecordStream::find_frame() {
   const bool is_message = as_text(source_.peek(16)).starts_with("[ perf record: ");
   do {
     source_.consume(1);
+    expansion_.keep(kCostOfSkippedByte);
     damage_.skipped_bytes += is_message ? 0 : 1;
     if (starts_records(0, 3, false)) return frame_at(source_.peek(kRecordHeaderSize).data());
   } while (!source_.peek(1).empty());
@@ -164,6 +185,7 @@ bool RecordStream::unpack_more() {
   ZSTD_outBuffer out{unpacked_buffer_.data(), unpacked_buffer_.size(), unpacked_.size()};
   if (ZSTD_isError(ZSTD_decompressStream(zstd_.get(), &out, &in)) != 0)
     damage_.bad_compression = zstd_failed_ = true;
+  expansion_.unpack(out.pos - unpacked_.size());
   packed_ = packed_.subspan(in.pos);
   zstd_holds_more_ = out.pos == out.size;
   unpacked_ = Bytes(unpacked_buffer_).first(out.pos);

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "formats/expansion.h"
 #include "formats/perf/byte_source.h"
 #include "formats/perf/file_info.h"
 
@@ -40,7 +41,7 @@ struct Record {
 
 class RecordStream {
  public:
-  RecordStream(ByteSource source, const FileInfo& info, Damage& damage);
+  RecordStream(ByteSource source, const FileInfo& info, Damage& damage, Expansion& expansion);
 
   // False at the end. The record's bytes last until the next call of anything here.
   bool next(Record& record);
@@ -50,6 +51,7 @@ class RecordStream {
 
   // For the payloads that follow some records.
   ByteSource& source() { return source_; }
+  std::string take_payload(u64 size);
 
  private:
   struct Frame {
@@ -73,6 +75,7 @@ class RecordStream {
   ByteSource source_;
   const FileInfo& info_;
   Damage& damage_;
+  Expansion& expansion_;
 
   std::unique_ptr<ZSTD_DCtx_s, std::size_t (*)(ZSTD_DCtx_s*)> zstd_;
   std::string packed_buffer_;

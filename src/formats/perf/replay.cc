@@ -254,6 +254,7 @@ class Replayer final : public RecordHandler {
 }  // namespace
 
 void replay(Reader& reader, const ReplayTargets& targets, const Reader::Progress& on_progress) {
+  reader.expansion().watch(targets.profile);
   Replayer replayer(reader, targets);
   reader.read(replayer, on_progress);
   replayer.finish();

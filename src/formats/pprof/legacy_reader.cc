@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "formats/foreign_frames.h"
 #include "formats/pprof/fields.h"
-#include "formats/pprof/pprof.h"
+#include "formats/pprof/readers.h"
 
 namespace rootward::pprof {
 namespace {
@@ -41,13 +41,15 @@ struct LegacyStack {
   std::vector<u64> addresses;  // Leaf first.
 };
 
-std::vector<LegacyStack> read_stacks(WordReader& words) {
+std::vector<LegacyStack> read_stacks(WordReader& words, Expansion& expansion) {
   std::vector<LegacyStack> stacks;
   for (;;) {
     LegacyStack stack{words.next()};
     const u64 depth = words.next();
     if (depth > words.bytes.remaining() / words.size) words.bytes.fail();
     if (!words.bytes.ok()) return stacks;
+    limits::check_depth(depth);
+    expansion.keep(2 * (sizeof stack + depth * sizeof(u64)));
     while (stack.addresses.size() < depth) stack.addresses.push_back(words.next());
     if (stack.count == 0 && depth == 1 && stack.addresses[0] == 0) return stacks;
     stacks.push_back(std::move(stack));
@@ -74,9 +76,12 @@ void drop_handler_frames(std::vector<LegacyStack>& stacks) {
 
 class LegacyNames {
  public:
-  LegacyNames(std::string_view text, FrameTable& frames) : frames_(frames) {
+  LegacyNames(std::string_view text, FrameTable& frames, Expansion& expansion)
+      : frames_(frames), expansion_(expansion) {
     while (!text.empty()) {
+      expansion.check();
       std::string_view line = take_line(text);
+      limits::check_names(line.size());
       const std::string_view first = take_word(line);
       if (first.starts_with("0x"))
         add_method(first.substr(2), trim(line));
@@ -88,6 +93,7 @@ class LegacyNames {
   FrameId frame_at(u64 address) {
     const auto [frame, is_new] = known_.insert(address);
     if (!is_new) return *frame;
+    expansion_.check();
     const auto above = regions_.upper_bound(address);
     const Region region =
         above != regions_.end() && above->second.start <= address ? above->second : Region{};
@@ -125,11 +131,14 @@ class LegacyNames {
     const auto offset = parse_unsigned(take_word(rest), 16);
     take_word(rest);
     take_word(rest);
-    if (start && end && offset && !trim(rest).empty())
-      regions_[*end] = {*start, *offset, std::string(trim(rest))};
+    const std::string_view path = trim(rest).substr(0, limits::kLongestPath);
+    if (!start || !end || !offset || path.empty()) return;
+    expansion_.keep(2 * sizeof(Region) + path.size());
+    regions_[*end] = {*start, *offset, std::string(path)};
   }
 
   FrameTable& frames_;
+  Expansion& expansion_;
   std::map<u64, Region> regions_;  // By end.
   FlatMap<FrameId> known_;
 };
@@ -141,18 +150,19 @@ namespace rootward {
 
 bool is_legacy_pprof(Bytes start) { return pprof::after_header(start).has_value(); }
 
-Result<> read_legacy_pprof(std::string_view bytes, Profile& profile, SampleSink& sink) {
-  auto words = pprof::after_header(as_bytes(bytes));
+Result<> read_legacy_pprof(InputStream& input, Profile& profile, SampleSink& sink) {
+  Expansion expansion(&input, &profile);
+  auto words = pprof::after_header(as_bytes(pprof::whole_of(input, expansion)));
   if (!words) return Error{"the input is not a legacy CPU profile"};
   profile.properties["format"] = "legacy pprof CPU profile";
   profile.intern_event({"cpu", EventKind::sampled, Unit::nanoseconds});
-  std::vector<pprof::LegacyStack> stacks = pprof::read_stacks(*words);
+  std::vector<pprof::LegacyStack> stacks = pprof::read_stacks(*words, expansion);
   if (!words->bytes.ok()) profile.note("The profile is cut off: samples and modules may be missing.");
   if (!words->is_java) {
     pprof::drop_handler_frames(stacks);
     profile.note(pprof::kNoNamesNote);
   }
-  pprof::LegacyNames names(as_text(words->bytes.rest()), profile.frames);
+  pprof::LegacyNames names(as_text(words->bytes.rest()), profile.frames, expansion);
   Sample sample{.thread = profile.threads.intern(-1, -1, ""), .flags = Sample::summed};
   for (const auto& [count, addresses] : stacks) {
     if (count == 0) continue;

@@ -4,15 +4,17 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "base/byte_reader.h"
+#include "base/text.h"
 #include "binary/demangle.h"
 #include "formats/foreign_frames.h"
 #include "formats/pprof/fields.h"
-#include "formats/pprof/pprof.h"
+#include "formats/pprof/readers.h"
 
 namespace rootward::pprof {
 namespace {
 
-constexpr std::size_t kMostSampleTypes = 1024;
+// In bytes, with the room that a growing table keeps.
+constexpr u64 kCostOfEntry = 128;
 
 bool is_message(const protozero::pbf_reader& reader) {
   return reader.wire_type() == protozero::pbf_wire_type::length_delimited;
@@ -55,10 +57,11 @@ Numbers numbers_of(std::string_view message) {
   return numbers;
 }
 
-// A repeated number may come packed or one at a time.
-void append_numbers(std::optional<u64> number, std::string_view packed, std::vector<u64>& out) {
-  if (number) out.push_back(*number);
-  for (ByteReader reader(as_bytes(packed)); !reader.at_end();) out.push_back(reader.uleb());
+// A repeated number may come packed or one at a time. Those past the first `most + 1` are left out.
+void append_numbers(std::optional<u64> number, std::string_view packed, u64 most, std::vector<u64>& out) {
+  if (number && out.size() <= most) out.push_back(*number);
+  for (ByteReader reader(as_bytes(packed)); !reader.at_end() && out.size() <= most;)
+    out.push_back(reader.uleb());
 }
 
 std::pair<Unit, i64> unit_and_scale(std::string_view name) {
@@ -73,7 +76,8 @@ std::pair<Unit, i64> unit_and_scale(std::string_view name) {
 
 class PprofReader {
  public:
-  PprofReader(Profile& profile, SampleSink& sink) : profile_(profile), sink_(sink) {}
+  PprofReader(Profile& profile, SampleSink& sink, Expansion& expansion)
+      : profile_(profile), sink_(sink), expansion_(expansion) {}
 
   Result<> read(std::string_view bytes) {
     // The tables may follow the samples that refer to them.
@@ -82,7 +86,7 @@ class PprofReader {
           if (number && field < scalars_.size()) scalars_[field] = *number;
           if (!number) keep(field, content);
         });
-    if (types_.empty() || types_.size() > kMostSampleTypes)
+    if (types_.empty())
       return Error{"the pprof profile is cut off or damaged: it does not say what its samples measure",
                    "Copy or fetch it again."};
     choose_events();
@@ -112,21 +116,63 @@ class PprofReader {
     std::optional<FrameId> frame;
   };
 
+  // A message may be long, and so may a string, and many others may refer to it. Each is read once.
+  struct Text {
+    std::string_view content;
+    std::optional<StringId> plain{};
+    std::optional<StringId> demangled{};
+  };
+
+  struct Labels {
+    std::string_view comm;
+    i32 pid = -1;
+    i32 tid = -1;
+    std::optional<StackEnd> end;
+    bool is_joined = false;
+  };
+
   void keep(unsigned field, std::string_view content) {
+    const auto add_to = [&](FlatMap<Numbers>& table, unsigned id_field) {
+      const Numbers numbers = numbers_of(content);
+      expansion_.keep(sizeof numbers);
+      table[numbers[id_field]] = numbers;
+    };
     switch (field) {
       case ProfileField::sample_type: types_.push_back(numbers_of(content)); break;
       case ProfileField::period_type: period_type_ = numbers_of(content); break;
-      case ProfileField::string_table: strings_.push_back(content); break;
-      case ProfileField::mapping: mappings_[numbers_of(content)[MappingField::id]] = content; break;
-      case ProfileField::function: functions_[numbers_of(content)[FunctionField::id]] = content; break;
+      case ProfileField::string_table: strings_.push_back({content}); break;
+      case ProfileField::mapping: add_to(mappings_, MappingField::id); break;
+      case ProfileField::function: add_to(functions_, FunctionField::id); break;
       case ProfileField::location: locations_[numbers_of(content)[LocationField::id]] = {content}; break;
-      default: break;
+      default: return;
     }
+    expansion_.keep(kCostOfEntry);
+    if (types_.size() > limits::kMostSampleTypes)
+      limits::refuse("the number of its sample types", with_commas(limits::kMostSampleTypes),
+                     "Write the profile again with fewer.");
   }
 
-  std::string_view string(u64 index) const { return index < strings_.size() ? strings_[index] : ""; }
+  std::string_view string(u64 index) const { return index < strings_.size() ? strings_[index].content : ""; }
+
+  StringId intern(u64 index, bool is_symbol = false) {
+    if (index >= strings_.size()) return 0;
+    Text& text = strings_[index];
+    std::optional<StringId>& id = is_symbol ? text.demangled : text.plain;
+    if (!id) {
+      limits::check_names(text.content.size());
+      id = profile_.frames.intern_string(is_symbol ? demangle(text.content) : std::string(text.content));
+      expansion_.check();
+    }
+    return *id;
+  }
+
+  static Numbers entry_of(FlatMap<Numbers>& table, u64 id) {
+    const Numbers* entry = table.find(id);
+    return entry != nullptr ? *entry : Numbers{};
+  }
+
   std::string_view type_name(std::size_t column) const {
-    return string(types_[column][ValueTypeField::type]);
+    return string(types_[column][ValueTypeField::type]).substr(0, limits::kLongestLabel);
   }
   std::pair<Unit, i64> type_unit(std::size_t column) const {
     return unit_and_scale(string(types_[column][ValueTypeField::unit]));
@@ -163,17 +209,23 @@ class PprofReader {
   bool read_sample(std::string_view message) {
     ids_.clear();
     values_.clear();
-    labels_.clear();
+    Labels labels;
     const bool is_intact =
         for_each_field(message, [&](unsigned field, std::optional<u64> number, std::string_view content) {
-          if (field == SampleField::location_id) append_numbers(number, content, ids_);
-          if (field == SampleField::value) append_numbers(number, content, values_);
-          if (field == SampleField::label) labels_.push_back(numbers_of(content));
+          if (field == SampleField::location_id) append_numbers(number, content, limits::kDeepestStack, ids_);
+          if (field == SampleField::value) append_numbers(number, content, types_.size(), values_);
+          if (field == SampleField::label) read_label(numbers_of(content), labels);
         });
+    limits::check_depth(ids_.size());
     if (!is_intact || values_.size() != types_.size()) return false;
     Sample sample{.flags = Sample::summed};
     set_stack(sample);
-    apply_labels(sample);
+    sample.thread = profile_.threads.intern(labels.pid, labels.tid, labels.comm);
+    if (!is_truncated(sample.end)) {
+      sample.end = labels.end.value_or(sample.end);
+      sample.flags |= labels.is_joined ? Sample::joined : 0;
+    }
+    expansion_.check();
     for (const Columns& each : columns_) {
       sample.event = each.event;
       sample.count = static_cast<double>(static_cast<i64>(values_[each.count])) * each.count_per_unit;
@@ -196,77 +248,90 @@ class PprofReader {
     sample.stack = interner_.intern(profile_.stacks, frames_);
   }
 
-  void apply_labels(Sample& sample) {
-    std::string_view comm;
-    i32 pid = -1;
-    i32 tid = -1;
-    for (const Numbers& label : labels_) {
-      const std::string_view key = string(label[LabelField::key]);
-      const std::string_view text = string(label[LabelField::text]);
-      if (key == "comm" || key == "thread_comm" || key == "thread name") comm = text;
-      if (key == "pid" && text.empty()) pid = static_cast<i32>(label[LabelField::number]);
-      if ((key == "tid" || key == "thread id") && text.empty())
-        tid = static_cast<i32>(label[LabelField::number]);
-      if (key != kEndLabel || is_truncated(sample.end)) continue;
-      if (text == kJoined) sample.flags |= Sample::joined;
-      sample.end = text == kJoined ? StackEnd::root : stack_end_named(text).value_or(sample.end);
-    }
-    sample.thread = profile_.threads.intern(pid, tid, comm);
+  void read_label(const Numbers& label, Labels& labels) const {
+    const std::string_view key = string(label[LabelField::key]);
+    const std::string_view text = string(label[LabelField::text]);
+    const auto number = static_cast<i32>(label[LabelField::number]);
+    if (key == "comm" || key == "thread_comm" || key == "thread name")
+      labels.comm = text.substr(0, limits::kLongestLabel);
+    if (key == "pid" && text.empty()) labels.pid = number;
+    if ((key == "tid" || key == "thread id") && text.empty()) labels.tid = number;
+    if (key != kEndLabel || (labels.end && is_truncated(*labels.end))) return;
+    labels.is_joined |= text == kJoined;
+    if (const auto end = text == kJoined ? StackEnd::root : stack_end_named(text)) labels.end = end;
   }
 
   FrameId frame_at(u64 location_id) {
-    Location& location = locations_[location_id];
-    if (!location.frame) location.frame = profile_.frames.add_frame(describe(location.message));
-    return *location.frame;
+    const auto [location, is_new] = locations_.insert(location_id);
+    if (is_new) expansion_.keep(kCostOfEntry);
+    if (!location->frame) location->frame = add_frame(location->message);
+    return *location->frame;
   }
 
-  FrameDescription describe(std::string_view location) {
+  FrameId add_frame(std::string_view location) {
+    expansion_.check();
+    FrameTable& frames = profile_.frames;
     const Numbers place = numbers_of(location);
-    const Numbers mapping = numbers_of(mappings_[place[LocationField::mapping_id]]);
-    const std::string_view path = string(mapping[MappingField::filename]);
+    const Numbers mapping = entry_of(mappings_, place[LocationField::mapping_id]);
+    const std::string_view path = string(mapping[MappingField::filename]).substr(0, limits::kLongestPath);
     const u64 address = place[LocationField::address];
     const u64 bias = mapping[MappingField::memory_start] - mapping[MappingField::file_offset];
-    FrameDescription frame{.kind = kind_of_code(path, address),
-                           .module_path = std::string(path),
-                           .build_id = std::string(string(mapping[MappingField::build_id])),
-                           .address_bias = bias,
-                           .address = address};
+    const ModuleId module = frames.intern_module(
+        {intern(mapping[MappingField::filename]), intern(mapping[MappingField::build_id]), bias});
+    const FrameKind kind = kind_of_code(path, address);
+    lines_.clear();
     for_each_field(location, [&](unsigned field, std::optional<u64>, std::string_view content) {
       if (field != LocationField::line) return;
       const Numbers line = numbers_of(content);
-      const std::string_view* known = functions_.find(line[LineField::function_id]);
-      const Numbers function = numbers_of(known != nullptr ? *known : "");
-      std::string_view name = string(function[FunctionField::name]);
-      if (name.empty()) name = string(function[FunctionField::system_name]);
-      if (name.empty()) return;
-      frame.lines.push_back({demangle(name), std::string(string(function[FunctionField::filename])),
-                             static_cast<u32>(line[LineField::line])});
+      const Numbers function = entry_of(functions_, line[LineField::function_id]);
+      u64 name = function[FunctionField::name];
+      if (string(name).empty()) name = function[FunctionField::system_name];
+      if (string(name).empty()) return;
+      limits::check_inlined(lines_.size());
+      lines_.push_back({frames.intern_function({intern(name, true), module, kind}),
+                        intern(function[FunctionField::filename]), static_cast<u32>(line[LineField::line])});
     });
-    std::reverse(frame.lines.begin(), frame.lines.end());
-    if (frame.lines.empty() && address != 0)
-      frame.lines.push_back({name_by_address(path, path.empty() ? address : address - bias)});
-    return frame;
+    std::reverse(lines_.begin(), lines_.end());
+    if (lines_.empty()) {
+      const std::string name =
+          address == 0 ? "[unknown]" : name_by_address(path, path.empty() ? address : address - bias);
+      lines_.push_back({frames.intern_function({frames.intern_string(name), module, kind})});
+    }
+    return frames.add_frame(address, 0, lines_);
   }
 
   Profile& profile_;
   SampleSink& sink_;
+  Expansion& expansion_;
   std::array<u64, ProfileField::last + 1> scalars_{};
   std::vector<Numbers> types_;
   Numbers period_type_{};
-  std::vector<std::string_view> strings_;
-  FlatMap<std::string_view> mappings_;
-  FlatMap<std::string_view> functions_;
+  std::vector<Text> strings_;
+  FlatMap<Numbers> mappings_;
+  FlatMap<Numbers> functions_;
   FlatMap<Location> locations_;
   std::vector<Columns> columns_;
 
   std::vector<u64> ids_;
   std::vector<u64> values_;
-  std::vector<Numbers> labels_;
+  std::vector<SourceLine> lines_;
   std::vector<FrameId> frames_;
   StackInterner interner_;
 };
 
 }  // namespace
+
+std::string_view whole_of(InputStream& input, Expansion& expansion) {
+  // The size of a plain file tells at once.
+  const bool is_large = input.plain_file() >= 0 && input.stored_size() > limits::kLargestPprof;
+  const Bytes bytes = is_large ? Bytes{} : expansion.peek(input, limits::kLargestPprof + 1);
+  if (is_large || bytes.size() > limits::kLargestPprof)
+    limits::refuse("its size", format_size(limits::kLargestPprof) + " for pprof",
+                   "Cut it down with pprof's -focus and -proto.");
+  expansion.keep(bytes.size());
+  return as_text(bytes);
+}
+
 }  // namespace rootward::pprof
 
 namespace rootward {
@@ -294,9 +359,10 @@ bool is_pprof(Bytes start) {
   return fields >= 2 && (has_table || fields == kFieldsChecked);
 }
 
-Result<> read_pprof(std::string_view bytes, Profile& profile, SampleSink& sink) {
+Result<> read_pprof(InputStream& input, Profile& profile, SampleSink& sink) {
   profile.properties["format"] = "pprof";
-  return pprof::PprofReader(profile, sink).read(bytes);
+  Expansion expansion(&input, &profile);
+  return pprof::PprofReader(profile, sink, expansion).read(pprof::whole_of(input, expansion));
 }
 
 }  // namespace rootward

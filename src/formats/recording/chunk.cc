@@ -6,13 +6,14 @@
 
 #include <bit>
 
+#include "base/text.h"
+
 namespace rootward::recording {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMarker = "\x89RWC";
-constexpr u32 kLargestContent = 1U << 30;
 
 struct ChunkHeader {
   u32 marker;
@@ -65,10 +66,12 @@ Result<> ChunkReader::read_file_header() {
   return {};
 }
 
+// A chunk that runs past the end was cut off, unless an intact one starts inside it.
 bool ChunkReader::next() {
   Outcome outcome = read_chunk();
-  if (outcome == Outcome::damaged) ++damaged_places_;
-  for (; outcome == Outcome::damaged; outcome = read_chunk()) skip_to_marker();
+  const Outcome first = outcome;
+  for (; outcome == Outcome::damaged || outcome == Outcome::cut; outcome = read_chunk()) skip_to_marker();
+  if (first == Outcome::damaged || (first == Outcome::cut && outcome == Outcome::intact)) ++damaged_places_;
   return outcome == Outcome::intact;
 }
 
@@ -76,22 +79,37 @@ ChunkReader::Outcome ChunkReader::read_chunk() {
   Bytes bytes = input_.peek(sizeof(ChunkHeader));
   if (bytes.size() < sizeof(ChunkHeader)) return Outcome::end;
   const auto header = load<ChunkHeader>(bytes.data());
-  if (header.header_checksum != checksum_of(header) || header.content_size > kLargestContent ||
+  if (header.header_checksum != checksum_of(header) ||
       header.stored_size > ZSTD_compressBound(header.content_size))
     return Outcome::damaged;
+  if (header.content_size > limits::kLargestChunk)
+    limits::refuse("a chunk", format_size(limits::kLargestChunk),
+                   "No rootward writes such a file. Record again.");
   const std::size_t size = sizeof header + header.stored_size;
-  bytes = input_.peek(size);
-  if (bytes.size() < size) return Outcome::end;
+  bytes = input_.peek(0).size() >= size ? input_.peek(0) : expansion_.peek(input_, size);
+  if (bytes.size() < size) return Outcome::cut;
   const Bytes stored = bytes.subspan(sizeof header, header.stored_size);
   if (libdeflate_crc32(0, stored.data(), stored.size()) != header.stored_checksum ||
-      ZSTD_getFrameContentSize(stored.data(), stored.size()) != header.content_size)
+      !unpack(stored, header.content_size)) {
+    // Headers that each claim the rest of the file would take quadratic time.
+    checked_in_vain_ += size;
+    if (checked_in_vain_ > 8 * (input_.position() + size)) input_.consume(size - 1);
     return Outcome::damaged;
-  content_.resize(header.content_size);
-  if (ZSTD_decompress(content_.data(), content_.size(), stored.data(), stored.size()) != content_.size())
-    return Outcome::damaged;
+  }
   kind_ = header.kind;
+  checksum_ = header.stored_checksum;
   input_.consume(size);
   return Outcome::intact;
+}
+
+bool ChunkReader::unpack(Bytes stored, std::size_t size) {
+  if (ZSTD_getFrameContentSize(stored.data(), stored.size()) != size) return false;
+  expansion_.release(content_.size());
+  expansion_.keep(size);
+  expansion_.unpack(size);
+  if (size > content_.capacity()) std::string().swap(content_);  // Growing would double it.
+  content_.resize(size);
+  return ZSTD_decompress(content_.data(), size, stored.data(), stored.size()) == size;
 }
 
 void ChunkReader::skip_to_marker() {

@@ -1,14 +1,14 @@
 // The recording's container: a header, then checksummed, compressed chunks.
 #pragma once
 
-#include "base/input_stream.h"
+#include "formats/expansion.h"
 
 namespace rootward::recording {
 
 constexpr std::string_view kMagic = "ROOTWARD";
 constexpr u32 kVersion = 1;
 
-enum class ChunkKind : u32 { definitions = 1, samples = 2, facts = 3 };
+enum class ChunkKind : u32 { definitions = 1, samples = 2, facts = 3, sizes = 4 };
 
 // Bits that the file adds to a sample's flags.
 constexpr u8 kHasCount = 0x40;
@@ -19,7 +19,7 @@ std::string make_chunk(ChunkKind kind, std::string_view content);
 
 class ChunkReader {
  public:
-  explicit ChunkReader(InputStream& input) : input_(input) {}
+  ChunkReader(InputStream& input, Expansion& expansion) : input_(input), expansion_(expansion) {}
 
   Result<> read_file_header();
 
@@ -28,18 +28,23 @@ class ChunkReader {
 
   ChunkKind kind() const { return kind_; }
   const std::string& content() const { return content_; }
+  u32 checksum() const { return checksum_; }
   u64 damaged_places() const { return damaged_places_; }
 
  private:
-  enum class Outcome : u8 { intact, damaged, end };
+  enum class Outcome : u8 { intact, damaged, cut, end };
 
   Outcome read_chunk();
+  bool unpack(Bytes stored, std::size_t size);
   void skip_to_marker();
 
   InputStream& input_;
+  Expansion& expansion_;
   ChunkKind kind_{};
+  u32 checksum_ = 0;
   std::string content_;
   u64 damaged_places_ = 0;
+  u64 checked_in_vain_ = 0;  // In bytes.
 };
 
 }  // namespace rootward::recording

@@ -1,165 +1,74 @@
 #include <fmt/core.h>
 
-#include <bit>
-#include <cmath>
-#include <limits>
-
-#include "base/byte_reader.h"
 #include "formats/recording/chunk.h"
 #include "formats/recording/recording.h"
+#include "formats/recording/tables.h"
 
 namespace rootward::recording {
 namespace {
 
-std::string_view read_text(ByteReader& in) { return as_text(in.take(in.uleb())); }
-
-// A number that must be below `limit`; 0, and a failed reader, otherwise.
-u64 read_below(ByteReader& in, u64 limit) {
-  const u64 number = in.uleb();
-  if (number >= limit) in.fail();
-  return in.ok() ? number : 0;
-}
-
-template <class Enum>
-Enum read_enum(ByteReader& in, Enum last) {
-  return static_cast<Enum>(read_below(in, static_cast<u64>(last) + 1));
-}
-
-template <class ReadEntry>
-void read_entries(ByteReader& in, ReadEntry read_entry) {
-  for (u64 left = in.uleb(); left > 0 && in.ok(); --left) read_entry();
-}
-
-// The file's ids are the profile's, because both count up in order of
-// creation. A file that defines something twice is refused.
+// Follows the chunks' sequence numbers, which tell what is a copy and what was lost.
 class Decoder {
  public:
-  Decoder(Profile& profile, SampleSink& sink) : profile_(profile), frames_(profile.frames), sink_(sink) {}
+  enum class Verdict : u8 { understood, malformed, another_recording };
 
-  // False if the chunk makes no sense, or depends on definitions that are lost.
-  bool read(ChunkKind kind, const std::string& content) {
-    ByteReader in(as_bytes(content));
-    if (kind == ChunkKind::facts) read_facts(in);
-    if (kind != ChunkKind::definitions && kind != ChunkKind::samples) return in.ok();
+  Decoder(Tables& tables, Expansion& expansion) : tables_(tables), expansion_(expansion) {}
+
+  Verdict read(const ChunkReader& chunk) {
+    ByteReader in(as_bytes(chunk.content()));
+    const ChunkKind kind = chunk.kind();
+    if (kind == ChunkKind::facts) is_complete_ = tables_.read_facts(in);
+    if (kind != ChunkKind::definitions && kind != ChunkKind::samples && kind != ChunkKind::sizes)
+      return in.ok() ? Verdict::understood : Verdict::malformed;
+
+    // Another recording's ids would find this one's names.
     const u64 sequence = in.uleb();
-    if (sequence > sequence_ + 1) return false;
-    if (kind == ChunkKind::samples) {
-      if (sequence <= sequence_) return read_samples(in);
+    const bool is_copy = kind == ChunkKind::definitions && sequence == defined_;
+    if (sequence < newest_ || (is_copy && chunk.checksum() != definitions_checksum_))
+      return in.ok() ? Verdict::another_recording : Verdict::malformed;
+    if ((sequence > newest_ || kind == ChunkKind::samples) && !read_waiting_samples()) in.fail();
+    newest_ = sequence;
+
+    if (kind == ChunkKind::samples && sequence == defined_) {
+      tables_.read_samples(in, false);
+    } else if (kind == ChunkKind::samples) {
+      expansion_.keep(in.remaining());
       waiting_samples_ = as_text(in.rest());
-    } else if (sequence > sequence_) {
-      read_names(in);
-      read_stacks(in);
-      ++sequence_;
-      const std::string waiting = std::exchange(waiting_samples_, {});
-      return in.ok() && read_samples(ByteReader(as_bytes(waiting)));
+    } else if (kind == ChunkKind::sizes && sequence - defined_ > 1) {
+      tables_.skip_to_sizes(in);
+      defined_ = sequence - 1;
+      has_lost_definitions_ = true;
+    } else if (kind == ChunkKind::definitions && sequence - defined_ == 1) {
+      tables_.read_definitions(in);
+      defined_ = sequence;
+      definitions_checksum_ = chunk.checksum();
+      if (in.ok() && !read_waiting_samples()) in.fail();
     }
+    return in.ok() ? Verdict::understood : Verdict::malformed;
+  }
+
+  bool read_waiting_samples() {
+    if (waiting_samples_.empty()) return true;
+    has_lost_definitions_ |= defined_ != newest_;
+    const std::string waiting = std::exchange(waiting_samples_, {});
+    expansion_.release(waiting.size());
+    ByteReader in(as_bytes(waiting));
+    tables_.read_samples(in, defined_ != newest_);
     return in.ok();
   }
 
   bool is_complete() const { return is_complete_; }
+  bool has_lost_definitions() const { return has_lost_definitions_; }
 
  private:
-  static void expect_new(ByteReader& in, u64 count_before, u64 id) {
-    if (id != count_before) in.fail();
-  }
-
-  StringId read_string_id(ByteReader& in) { return read_below(in, frames_.string_count()); }
-
-  void read_names(ByteReader& in) {
-    read_entries(in, [&] {
-      const u32 count = frames_.string_count();
-      expect_new(in, count, frames_.intern_string(read_text(in)));
-    });
-    read_entries(in, [&] {
-      const u32 count = frames_.module_count();
-      expect_new(in, count, frames_.intern_module({read_string_id(in), read_string_id(in), in.uleb()}));
-    });
-    StringId name = 0;
-    read_entries(in, [&] {
-      name += static_cast<StringId>(unzigzag(in.uleb()));
-      if (name >= frames_.string_count()) return in.fail();
-      const u32 count = frames_.function_count();
-      const auto module = static_cast<ModuleId>(read_below(in, frames_.module_count()));
-      expect_new(
-          in, count,
-          frames_.intern_function({name, module, static_cast<FrameKind>(read_below(in, kFrameKindCount))}));
-    });
-    std::vector<SourceLine> lines;
-    read_entries(in, [&] {
-      const auto offset = static_cast<u32>(in.uleb());
-      const u64 address = in.uleb() + offset;
-      lines.clear();
-      read_entries(in, [&] {
-        lines.push_back({static_cast<FunctionId>(read_below(in, frames_.function_count())),
-                         read_string_id(in), static_cast<u32>(in.uleb())});
-      });
-      if (lines.empty()) in.fail();
-      if (in.ok()) frames_.add_frame(address, offset, lines);
-    });
-  }
-
-  void read_stacks(ByteReader& in) {
-    read_entries(in, [&] {
-      if (profile_.events.size() > std::numeric_limits<EventId>::max()) return in.fail();
-      profile_.events.push_back(
-          {std::string(read_text(in)), read_enum(in, EventKind::calls), read_enum(in, Unit::bytes)});
-    });
-    read_entries(in, [&] {
-      const u32 count = profile_.threads.size();
-      const auto pid = static_cast<i32>(unzigzag(in.uleb()));
-      const auto tid = static_cast<i32>(unzigzag(in.uleb()));
-      expect_new(in, count, profile_.threads.intern(pid, tid, read_text(in)));
-    });
-    StackTable& stacks = profile_.stacks;
-    read_entries(in, [&] {
-      const u64 distance = read_below(in, u64{stacks.size()} + 1);
-      const u64 frame = read_below(in, frames_.frame_count());
-      if (distance == 0) in.fail();
-      if (in.ok()) stacks.append(stacks.size() - distance, frame);
-    });
-  }
-
-  bool read_samples(ByteReader in) {
-    Sample sample;
-    while (!in.at_end()) {
-      const u64 flags = in.uleb();
-      sample.flags = flags & ~u64{kHasCount | kHasDuration};
-      sample.end = static_cast<StackEnd>(read_below(in, kStackEndCount));
-      sample.event = read_below(in, profile_.events.size());
-      sample.thread = read_below(in, profile_.threads.size());
-      sample.cpu = in.uleb() - 1;
-      sample.value = static_cast<i64>(static_cast<u64>(sample.value) + unzigzag(in.uleb()));
-      sample.time += unzigzag(in.uleb());
-      sample.stack += static_cast<StackId>(unzigzag(in.uleb()));
-      sample.count = (flags & kHasCount) != 0 ? std::bit_cast<double>(in.read<u64>()) : 1;
-      sample.duration = (flags & kHasDuration) != 0 ? in.uleb() : 0;
-      if (!in.ok() || sample.stack >= profile_.stacks.size() || !std::isfinite(sample.count)) return false;
-      sink_.add(sample);
-    }
-    return true;
-  }
-
-  void read_facts(ByteReader& in) {
-    is_complete_ = in.uleb() != 0;
-    profile_.lost = in.uleb();
-    read_entries(in, [&] {
-      const std::string name(read_text(in));
-      profile_.properties[name] = read_text(in);
-    });
-    read_entries(in, [&] {
-      const std::string name(read_text(in));
-      profile_.counters[name] = in.uleb();
-    });
-    profile_.notes.clear();
-    read_entries(in, [&] { profile_.notes.emplace_back(read_text(in)); });
-  }
-
-  Profile& profile_;
-  FrameTable& frames_;
-  SampleSink& sink_;
-  u64 sequence_ = 0;
+  Tables& tables_;
+  Expansion& expansion_;
+  u64 defined_ = 0;  // The tables have the sizes that these definitions left them with.
+  u64 newest_ = 0;
+  u32 definitions_checksum_ = 0;
   std::string waiting_samples_;  // The first copy of their definitions was damaged.
   bool is_complete_ = false;
+  bool has_lost_definitions_ = false;
 };
 
 }  // namespace
@@ -175,19 +84,30 @@ bool is_recording(Bytes start) {
 }
 
 Result<> read_recording(InputStream& input, Profile& profile, SampleSink& sink) {
-  recording::ChunkReader chunks(input);
+  using Verdict = recording::Decoder::Verdict;
+  Expansion expansion(&input, &profile);
+  recording::ChunkReader chunks(input, expansion);
   RW_TRY(chunks.read_file_header());
-  recording::Decoder decoder(profile, sink);
-  bool understood = true;
-  while (understood && chunks.next()) understood = decoder.read(chunks.kind(), chunks.content());
+  recording::Tables tables(profile, sink, expansion);
+  recording::Decoder decoder(tables, expansion);
+  Verdict verdict = Verdict::understood;
+  while (verdict == Verdict::understood && chunks.next()) verdict = decoder.read(chunks);
+  if (verdict != Verdict::malformed && !decoder.read_waiting_samples()) verdict = Verdict::malformed;
   profile.properties["format"] = "rootward";
   if (chunks.damaged_places() > 0) {
     profile.counters["damaged_chunks"] += chunks.damaged_places();
     profile.note(fmt::format("{} is damaged; any samples in the damaged chunks are missing.", input.name()));
   }
-  if (!understood)
-    profile.note(fmt::format("{} cannot be read past byte {}: its stack definitions are lost or malformed.",
-                             input.name(), input.position()));
+  if (tables.damaged_samples() > 0) profile.counters["damaged_samples"] += tables.damaged_samples();
+  if (decoder.has_lost_definitions())
+    profile.note(input.name() +
+                 " has lost some names and stacks. They show as [damaged], or as truncated: corrupt-chain.");
+  if (verdict == Verdict::malformed)
+    profile.note(
+        fmt::format("{} cannot be read past byte {}: a chunk is malformed.", input.name(), input.position()));
+  else if (verdict == Verdict::another_recording)
+    profile.note(input.name() +
+                 " goes on with another recording, which is left out. Combine files with rootward merge.");
   else if (!decoder.is_complete())
     profile.note(input.name() +
                  " is unfinished: it is still being written, the recorder was killed, or the file was cut.");

@@ -92,8 +92,8 @@ FoldedDialect survey(std::string_view start) {
 
 class FoldedReader {
  public:
-  FoldedReader(const FoldedDialect& dialect, Profile& profile, SampleSink& sink)
-      : dialect_(dialect), profile_(profile), sink_(sink) {
+  FoldedReader(const FoldedDialect& dialect, const InputStream& input, Profile& profile, SampleSink& sink)
+      : dialect_(dialect), profile_(profile), sink_(sink), expansion_(&input, &profile) {
     profile.intern_event({dialect.two_weights ? "after" : "samples"});
     if (!dialect.two_weights) return;
     profile.intern_event({"before"});
@@ -105,6 +105,7 @@ class FoldedReader {
     const auto first = last && dialect_.two_weights ? split_weight(last->stack) : last;
     if (!first) return false;
     const Sample sample = read_stack(first->stack, last->bracketed);
+    expansion_.check();
     emit(sample, 0, last->weight);
     if (dialect_.two_weights) emit(sample, 1, first->weight);
     return true;
@@ -132,6 +133,7 @@ class FoldedReader {
       const std::string_view group = physical_frame(stack);
       stack = after(stack, group);
       if (!group.empty()) frames_.push_back(frame_for(group, has_lines));
+      if (frames_.size() > limits::kDeepestStack) limits::check_depth(frames_.size());
     }
     std::reverse(frames_.begin(), frames_.end());
     return {.stack = interner_.intern(profile_.stacks, frames_),
@@ -150,8 +152,11 @@ class FoldedReader {
 
   // The profile's frames are all made here, so their ids are the index's numbers.
   FrameId frame_for(std::string_view group, bool has_lines) {
+    if (group.size() > limits::kLongestLine) limits::check_names(group.size());
     const auto [frame, is_new] = index_.insert(group);
     if (!is_new) return frame;
+    expansion_.check();
+    limits::check_inlined(std::count(group.begin(), group.end(), ';'));
     FrameDescription description;
     if (const char letter = annotation_in(first_frame(group)); letter != 0)
       description.kind = letter == 'k' ? FrameKind::kernel : FrameKind::jit;
@@ -169,7 +174,8 @@ class FoldedReader {
   FoldedDialect dialect_;
   Profile& profile_;
   SampleSink& sink_;
-  TextIndex index_;
+  Expansion expansion_;
+  TextIndex index_{expansion_};
   StackInterner interner_;
   std::vector<FrameId> frames_;
 };
@@ -191,9 +197,9 @@ bool is_folded(std::string_view start) {
 
 Result<> read_folded(InputStream& input, Profile& profile, SampleSink& sink) {
   profile.properties["format"] = "folded stacks";
-  text::FoldedReader reader(text::survey(as_text(input.peek(text::kFoldedPreview))), profile, sink);
+  text::FoldedReader reader(text::survey(as_text(input.peek(text::kFoldedPreview))), input, profile, sink);
   text::SkippedLines skipped;
-  LineReader lines(input);
+  LineReader lines(input, limits::kLongestFoldedLine);
   for (std::string_view line; lines.next(line);) {
     const bool is_cut = !lines.terminated() && input.failure();
     if (!text::is_blank_or_comment(line) && (is_cut || !reader.read_line(line)))

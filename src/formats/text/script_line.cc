@@ -237,7 +237,8 @@ std::string_view frame_in_tail(std::string_view tail) {
   bool follows_module = false;
   for (std::string_view rest = tail; !rest.empty();) {
     const Word word = next_word(rest);
-    if (word.is_address() && follows_module && trim(rest).empty()) return {start, word.text.begin()};
+    if (word.is_address() && follows_module && rest.find_first_not_of(" \t\r") == rest.npos)
+      return {start, word.text.begin()};
     if (word.is_address()) start = word.text.begin();
     follows_module = start != nullptr && word.text.ends_with(')');
   }

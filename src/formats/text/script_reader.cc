@@ -90,8 +90,8 @@ Event event_named(std::string_view name, bool has_period) {
 
 class ScriptReader {
  public:
-  ScriptReader(const ScriptSurvey& survey, Profile& profile, SampleSink& sink)
-      : survey_(survey), profile_(profile), sink_(sink), stacks_(profile) {}
+  ScriptReader(const ScriptSurvey& survey, const InputStream& input, Profile& profile, SampleSink& sink)
+      : survey_(survey), profile_(profile), sink_(sink), stacks_(input, profile) {}
 
   // False if the line is not understood.
   bool read_line(std::string_view line) {
@@ -187,7 +187,8 @@ class ScriptReader {
 
   bool start_sample(const ScriptHeader& header) {
     end_sample();
-    const std::string_view name = header.event.empty() ? "samples" : header.event;
+    const std::string_view name =
+        header.event.empty() ? "samples" : header.event.substr(0, limits::kLongestLabel);
     sample_ = {.time = header.time,
                .value = static_cast<i64>(header.period.value_or(1)),
                .cpu = header.cpu,
@@ -247,7 +248,8 @@ bool is_script(std::string_view start) {
 
 Result<> read_script(InputStream& input, Profile& profile, SampleSink& sink) {
   profile.properties["format"] = "perf script text";
-  text::ScriptReader reader(text::survey_script(as_text(input.peek(text::kScriptPreview))), profile, sink);
+  text::ScriptReader reader(text::survey_script(as_text(input.peek(text::kScriptPreview))), input, profile,
+                            sink);
   text::SkippedLines skipped;
   LineReader lines(input);
   bool is_cut = false;

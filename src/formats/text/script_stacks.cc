@@ -31,11 +31,14 @@ std::string function_named(const ScriptFrame& frame) {
 void split_inlined_methods(std::vector<FrameDescription::Line>& lines) {
   const std::string whole = lines.back().function;
   if (whole.find_first_of(" (") != whole.npos) return;
-  for (std::size_t start = 0, arrow = 0; (arrow = whole.find("->", start)) != whole.npos; start = arrow + 2) {
+  std::size_t start = 0;
+  for (std::size_t arrow = 0; (arrow = whole.find("->", start)) != whole.npos; start = arrow + 2) {
     if (whole.find("::", start) > arrow || whole.find("::", arrow) == whole.npos) break;
     lines.back().function = whole.substr(start, arrow - start);
-    lines.push_back({whole.substr(arrow + 2)});
+    limits::check_inlined(lines.size());
+    lines.emplace_back();
   }
+  lines.back().function = whole.substr(start);
 }
 
 }  // namespace
@@ -47,6 +50,7 @@ bool ScriptStacks::add_frame(std::string_view line) {
     if (!lines_[id].is_frame) return false;
     if (!chain_.empty()) lines_[chain_.back().frame_line].next = id;
   }
+  if (chain_.size() == limits::kDeepestStack) limits::check_depth(chain_.size() + 1);
   chain_.push_back({id, kNone, lines_[id].inlined});
   return true;
 }
@@ -93,16 +97,20 @@ void ScriptStacks::finish(Sample& sample) {
     if (is_marker) frames_.pop_back();
   }
   sample.stack = interners_[sample.thread % interners_.size()].intern(profile_.stacks, frames_);
+  expansion_.check();
 }
 
 FrameId& ScriptStacks::known_frame(std::span<const Entry> innermost_first) {
   if (innermost_first.size() == 1 && innermost_first[0].source_line == kNone)
     return lines_[innermost_first[0].frame_line].frame;
+  limits::check_inlined(innermost_first.size() - 1);
   StackId run = kEmptyStack;
   for (const Entry& entry : innermost_first) {
     run = runs_.intern(run, entry.frame_line);
     if (entry.source_line != kNone) run = runs_.intern(run, ~entry.source_line);
   }
+  constexpr u64 kBytesOfRun = 32;
+  expansion_.keep(kBytesOfRun * (runs_.size() - frame_of_run_.size()));
   frame_of_run_.resize(runs_.size(), kNone);
   return frame_of_run_[run];
 }
@@ -114,6 +122,7 @@ FrameId ScriptStacks::frame_for(std::span<const Entry> innermost_first) {
   const std::string& name = description.lines.front().function;
   const auto marked = end_marked_by(name);
   frame = profile_.frames.add_frame(description);
+  expansion_.check();
   ends_.resize(profile_.frames.frame_count());
   ends_.back() = {marked.value_or(end_at_function(name)), marked.has_value()};
   return frame;
@@ -125,12 +134,15 @@ FrameDescription ScriptStacks::describe(std::span<const Entry> innermost_first) 
                                .module_path = std::string(real.module == "[unknown]" ? "" : real.module),
                                .address = real.address,
                                .offset = real.offset};
+  u64 size = 0;
   for (std::size_t i = innermost_first.size(); i-- > 0;) {
     const Entry& entry = innermost_first[i];
     const ScriptSource source =
         entry.source_line == kNone ? ScriptSource{} : *parse_script_source(source_texts_[entry.source_line]);
     description.lines.push_back({function_named(*parse_script_frame(frame_texts_[entry.frame_line])),
                                  std::string(source.file), source.line});
+    size += description.lines.back().function.size() + source.file.size();
+    limits::check_names(size);
     if (description.kind == FrameKind::jit) split_inlined_methods(description.lines);
   }
   return description;

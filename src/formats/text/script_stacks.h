@@ -10,7 +10,8 @@ namespace rootward::text {
 
 class ScriptStacks {
  public:
-  explicit ScriptStacks(Profile& profile) : profile_(profile) {}
+  ScriptStacks(const InputStream& input, Profile& profile)
+      : profile_(profile), expansion_(&input, &profile) {}
 
   // Lines come leaf first. Each gives false, and changes nothing, if the line is of another kind.
   bool add_frame(std::string_view line);
@@ -47,8 +48,9 @@ class ScriptStacks {
   FrameDescription describe(std::span<const Entry> innermost_first) const;
 
   Profile& profile_;
-  TextIndex frame_texts_;
-  TextIndex source_texts_;
+  Expansion expansion_;
+  TextIndex frame_texts_{expansion_};
+  TextIndex source_texts_{expansion_};
   std::vector<Line> lines_;
   bool has_modules_ = false;
   std::vector<Entry> chain_;

@@ -7,18 +7,22 @@
 #include <string>
 
 #include "base/flat_map.h"
+#include "formats/expansion.h"
 
 namespace rootward::text {
 
 // Numbers distinct texts from 0.
 class TextIndex {
  public:
+  explicit TextIndex(Expansion& expansion) : expansion_(expansion) {}
+
   // The number of `text`, and whether it is new.
   std::pair<u32, bool> insert(std::string_view text) {
     for (u64 hash = XXH3_64bits(text.data(), text.size());; ++hash) {
       const auto [number, is_new] = index_.insert(hash);
       if (is_new) {
         *number = size();
+        expansion_.keep(2 * text.size() + kBytesBesideText);  // Twice, since the string doubles.
         bytes_ += text;
         starts_.push_back(bytes_.size());
         return {*number, true};
@@ -35,6 +39,9 @@ class TextIndex {
   u32 size() const { return static_cast<u32>(starts_.size() - 1); }
 
  private:
+  static constexpr std::size_t kBytesBesideText = 64;
+
+  Expansion& expansion_;
   FlatMap<u32> index_;  // By hash; a collision takes the next free hash value.
   std::string bytes_;
   std::vector<std::size_t> starts_{0};

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "base/byte_reader.h"
+#include "base/limits.h"
 
 namespace rootward::go {
 namespace {
@@ -18,8 +19,10 @@ enum ModuleWord : std::size_t { kTable = 0, kNames = 1, kText = 22, kDataIn118 =
 // Some linkers leave zeros in their places.
 template <class Visit>
 void for_each_relocated_pointer(const ElfFile& elf, Visit visit) {
+  u64 left = limits::kLargestSection;  // For all of them, since they may overlap.
   for (const ElfFile::SectionHeader& header : elf.section_headers()) {
-    if (header.type != SHT_RELA) continue;
+    if (header.type != SHT_RELA || (header.flags & SHF_COMPRESSED) != 0 || header.size > left) continue;
+    left -= header.size;
     for (Bytes rest = elf.content(header); rest.size() >= sizeof(Elf64_Rela);
          rest = rest.subspan(sizeof(Elf64_Rela))) {
       const auto entry = load<Elf64_Rela>(rest.data());
@@ -32,7 +35,10 @@ void for_each_relocated_pointer(const ElfFile& elf, Visit visit) {
 template <class Accept>
 bool search_section(const ElfFile::Section& section, std::string_view pattern, Accept accept) {
   const std::string_view text = as_text(section.bytes);
-  for (std::size_t at = text.find(pattern); at != text.npos; at = text.find(pattern, at + 1))
+  constexpr int kMostTries = 1 << 16;
+  int tries = 0;
+  for (std::size_t at = text.find(pattern); at != text.npos && ++tries <= kMostTries;
+       at = text.find(pattern, at + 1))
     if ((section.address + at) % 8 == 0 && accept(section.address + at)) return true;
   return false;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/byte_reader.h"
+#include "base/limits.h"
 
 namespace rootward::go {
 namespace {
@@ -21,7 +22,6 @@ constexpr u8 kAssemblyFlag = 4;
 constexpr u32 kInlineIndexTable = 2;
 constexpr u32 kInlineTreeData = 3;
 
-constexpr std::size_t kLongestName = 1 << 16;
 constexpr std::size_t kDeepestInlining = 256;
 
 // All ones, which the format itself uses for "none", if it lies outside.
@@ -31,7 +31,7 @@ u32 word_at(Bytes bytes, u64 offset) {
 
 std::string_view text_at(Bytes strings, u32 offset) {
   if (offset >= strings.size()) return {};
-  const std::string_view text = as_text(strings).substr(offset, kLongestName);
+  const std::string_view text = as_text(strings).substr(offset, limits::kLongestSymbol);
   return text.substr(0, text.find('\0'));
 }
 
@@ -97,9 +97,8 @@ std::optional<Function> Pclntab::function_at(u64 address) const {
 
 // A pc-value table is pairs of varints: a change of the value, and the length of code that has it.
 std::optional<i32> Pclntab::value_at(const Function& function, u32 table, u64 address) const {
-  if (table == 0 || address < function.entry) return std::nullopt;
-  ByteReader reader(values_);
-  reader.seek(table);
+  if (table == 0 || table >= values_.size() || address < function.entry) return std::nullopt;
+  ByteReader reader(as_bytes(as_text(values_).substr(table, limits::kLargestFunctionTable)));
   u32 value = ~u32{0};
   for (u64 reach = 0;;) {
     const u64 change = reader.uleb();

@@ -9,6 +9,9 @@ namespace {
 constexpr unsigned kBlockBits[] = {10, 20, 30};
 constexpr u64 kMostBlocks = 16;
 
+// No compiler reuses one block this often.
+constexpr u32 kMostLinksFollowed = 1 << 16;
+
 u64 block_key(u64 block, unsigned bits) { return block << 5 | bits; }
 
 }  // namespace
@@ -26,6 +29,15 @@ void CodeLog::add(const Code& code) {
   }
 }
 
+u64 CodeLog::memory() {
+  constexpr u64 kIndexed = 64;  // An entry of a hash table, with the room that that keeps.
+  for (; strings_counted_ < strings.size(); ++strings_counted_)
+    string_bytes_ += kIndexed + strings[strings_counted_].size();
+  const u64 arrays =
+      codes_.size() * sizeof(Code) + links_.size() * sizeof(Link) + lines.size() * sizeof(CodeLine);
+  return string_bytes_ + 2 * arrays + kIndexed * newest_.size();
+}
+
 void CodeLog::advance_to(u64 time) {
   while (passed_ < codes_.size() && codes_[passed_].time <= time &&
          codes_[passed_].time != Code::kUnknownTime)
@@ -33,12 +45,15 @@ void CodeLog::advance_to(u64 time) {
 }
 
 std::optional<u32> CodeLog::find(u64 address) {
+  if (is_abandoned_) return std::nullopt;
   std::optional<u32> present;
   std::optional<u32> next;
   u32 last = 0;
+  u32 followed = 0;
   for (const unsigned bits : kBlockBits) {
     const u32* newest = newest_.find(block_key(address >> bits, bits));
     for (u32 link = newest != nullptr ? *newest : 0; link != 0; link = links_[link - 1].older) {
+      if (++followed > kMostLinksFollowed) return std::nullopt;
       const u32 index = links_[link - 1].code;
       if (address - codes_[index].start >= codes_[index].size) continue;
       last = std::max(last, index);

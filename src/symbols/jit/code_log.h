@@ -41,7 +41,14 @@ class CodeLog {
   std::optional<u32> find(u64 address);
 
   // Changes whenever find() may answer otherwise.
-  u64 version() const { return codes_.size() + passed_; }
+  u64 version() const { return codes_.size() + passed_ + (is_abandoned_ ? 1 : 0); }
+
+  // From now on find() finds nothing: code that was not read may have replaced any of this.
+  void abandon() { is_abandoned_ = true; }
+  bool is_abandoned() const { return is_abandoned_; }
+
+  // About how many bytes it takes.
+  u64 memory();
 
   // Whether find() has had to choose between two codes without knowing their times.
   bool has_guessed() const { return has_guessed_; }
@@ -60,6 +67,9 @@ class CodeLog {
   std::vector<Code> codes_;
   u32 passed_ = 0;  // How many codes had been announced by the present moment.
   bool has_guessed_ = false;
+  bool is_abandoned_ = false;
+  u32 strings_counted_ = 0;
+  u64 string_bytes_ = 0;
 
   // For each block of addresses, a list of the codes that touch it, newest first.
   FlatMap<u32> newest_;

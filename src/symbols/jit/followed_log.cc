@@ -7,6 +7,8 @@
 #include <chrono>
 
 #include "base/clock.h"
+#include "base/limits.h"
+#include "base/text.h"
 
 namespace rootward::jit {
 namespace {
@@ -22,8 +24,8 @@ u64 written_at(const struct stat& status, u64 now) {
 
 void FollowedLog::read_to(u64 size, u64 time) {
   constexpr u64 kChunk = 1 << 18;
-  constexpr u64 kLargestFile = u64{4} << 30;
-  while (position_ < std::min(size, kLargestFile)) {
+  if (size > limits::kLargestJitLog) abandon("its size", limits::kLargestJitLog);
+  while (position_ < size && !codes.is_abandoned() && !dump_parser_.is_damaged()) {
     const std::size_t kept = unparsed_.size();
     unparsed_.resize(kept + std::min(kChunk, size - position_));
     const ssize_t got = ::pread(file_.get(), unparsed_.data() + kept, unparsed_.size() - kept, position_);
@@ -32,8 +34,17 @@ void FollowedLog::read_to(u64 size, u64 time) {
     position_ += got;
     unparsed_.erase(0, format_ == Format::perf_map ? parse_perf_map(unparsed_, time, codes)
                                                    : dump_parser_.parse(as_bytes(unparsed_), codes));
-    if (format_ == Format::perf_map && unparsed_.size() > kChunk) unparsed_.clear();  // No line is that long.
+    if (format_ == Format::perf_map && unparsed_.size() > limits::kLongestLine)
+      abandon("a line", limits::kLongestLine);
+    if (codes.memory() > limits::kMostJitMemory && !limits::is_input_trusted())
+      abandon("the memory that it needs", limits::kMostJitMemory);
   }
+}
+
+void FollowedLog::abandon(std::string_view what, u64 limit) {
+  if (!codes.is_abandoned()) passed_limit_ = limits::passed(what, format_size(limit));
+  codes.abandon();
+  std::string().swap(unparsed_);
 }
 
 void FollowedLog::catch_up() {

@@ -20,16 +20,22 @@ class FollowedLog {
   // map's lines hold from `time`.
   void read_finished(u64 time);
 
+  // If the file has passed a limit since the last call, how: "its size passes the limit of 4 GiB".
+  // Its names are then no longer used.
+  std::string take_passed_limit() { return std::exchange(passed_limit_, {}); }
+
   CodeLog codes;
 
  private:
   void read_to(u64 size, u64 time);
+  void abandon(std::string_view what, u64 limit);
 
   UniqueFd file_;
   Format format_;
   JitdumpParser dump_parser_;
   u64 position_ = 0;
   std::string unparsed_;
+  std::string passed_limit_;
   u64 caught_up_at_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "base/text.h"
 
 namespace rootward::jit {
@@ -10,7 +11,7 @@ namespace {
 constexpr u32 kJitdumpMagic = 0x4a695444;
 constexpr std::size_t kJitdumpHeaderSize = 40;
 constexpr std::size_t kRecordHeaderSize = 16;
-constexpr u32 kLargestRecord = 256 << 20;
+constexpr u64 kLargestRecord = limits::kLargestJitRecord;
 enum RecordType : u32 { code_load, code_move, code_debug_info };
 
 std::optional<u64> take_hex(std::string_view& line) {
@@ -26,7 +27,7 @@ std::size_t parse_perf_map(std::string_view text, u64 time, CodeLog& log) {
   for (std::string_view line : split(text, '\n')) {
     const auto start = take_hex(line);
     const auto size = take_hex(line);
-    const std::string_view name = trim(line);
+    const std::string_view name = trim(line).substr(0, limits::kLongestSymbol);
     if (start && size && !name.empty()) log.add({*start, *size, time, log.strings.intern(name)});
   }
   return text.size();
@@ -71,7 +72,7 @@ void JitdumpParser::parse_load(ByteReader record, u64 time, CodeLog& log) {
   code.start = record.read<u64>();
   code.size = record.read<u64>();
   const u64 number = record.read<u64>();
-  const std::string_view name = record.c_string();
+  const std::string_view name = record.c_string().substr(0, limits::kLongestSymbol);
   if (!record.ok() || name.empty()) return;
   code.name = log.strings.intern(name);
 
@@ -112,7 +113,8 @@ void JitdumpParser::parse_lines(ByteReader record, CodeLog& log) {
     const u64 address = record.read<u64>();
     const u32 line = record.read<u32>();
     record.skip(4);
-    if (const std::string_view name = record.c_string(); name != "\xff") file = log.strings.intern(name);
+    if (const std::string_view name = record.c_string(); name != "\xff")
+      file = log.strings.intern(name.substr(0, limits::kLongestPath));
     if (record.ok()) lines_.push_back({address - lines_start_, file, line});
   }
   std::stable_sort(lines_.begin(), lines_.end(),

@@ -16,6 +16,8 @@ class JitdumpParser {
   // After damage it uses everything and adds nothing.
   std::size_t parse(Bytes bytes, CodeLog& log);
 
+  bool is_damaged() const { return damaged_; }
+
  private:
   std::size_t parse_header(Bytes bytes);
   void parse_load(ByteReader record, u64 time, CodeLog& log);

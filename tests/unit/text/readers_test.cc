@@ -1,3 +1,5 @@
+#include "formats/pprof/readers.h"
+
 #include <gtest/gtest.h>
 #include <unistd.h>
 
@@ -145,9 +147,10 @@ TEST(Readers, DamagedPprofYieldsOnlySoundSamples) {
   for (int round = 0; round < 3000; ++round) {
     const std::string bytes = damaged(round % 3 == 0 ? legacy : modern, random);
     CheckedProfile read;
-    const auto reader =
-        is_pprof(as_bytes(bytes)) || !is_legacy_pprof(as_bytes(bytes)) ? read_pprof : read_legacy_pprof;
-    if (reader(bytes, read.profile, read)) samples += read.samples.size();
+    const bool is_legacy = !is_pprof(as_bytes(bytes)) && is_legacy_pprof(as_bytes(bytes));
+    InputStream input = InputStream::from_memory(bytes);
+    if ((is_legacy ? ReadText{read_legacy_pprof} : ReadText{read_pprof})(input, read.profile, read))
+      samples += read.samples.size();
   }
   EXPECT_GT(samples, 500U);
 }
