@@ -45,6 +45,12 @@ class BinaryNames {
     return symbol->address;
   }
 
+  // A sentence about a section that was too large to use, or nothing.
+  std::string passed_limit() const {
+    const std::string own = binary_.elf()->passed_limit();
+    return own.empty() && dwarf_ ? binary_.dwarf_elf()->passed_limit() : own;
+  }
+
  private:
   bool load_dwarf() {
     if (!std::exchange(looked_for_dwarf_, true) && binary_.dwarf_elf() != nullptr)
@@ -144,6 +150,7 @@ FrameDescription Symbolizer::describe(const Binary& binary, const CodeAddress& c
   if (known.names && !changed) {
     start = known.names->describe(code, state_->options.inline_frames, frame);
     changed = binary.files_changed();
+    state_->note_once(known.names->passed_limit());
   }
   if (changed || !known.names) frame.lines.assign(1, {});
   if (changed || start == 0) start = code.function_start != 0 ? code.function_start : code.address;

@@ -56,6 +56,8 @@ void BatchEncoder::add(const Sample& sample) {
 }
 
 Batch BatchEncoder::take(const Profile& profile, bool is_last) {
+  std::string sizes;
+  append_numbers(sizes, {events_done_, threads_done_, stacks_done_});
   std::string out;
   append_new(out, events_done_, profile.events.size(), [&](u32 id) {
     const Event& event = profile.events[id];
@@ -71,7 +73,7 @@ Batch BatchEncoder::take(const Profile& profile, bool is_last) {
     append_numbers(out, {id - profile.stacks.parent(id), profile.stacks.frame(id)});
   });
   previous_ = {};
-  return {std::move(out), std::exchange(samples_, {}), encode_facts(profile, is_last)};
+  return {std::move(out), std::exchange(samples_, {}), encode_facts(profile, is_last), std::move(sizes)};
 }
 
 void FileEncoder::append_names(std::string& out, const FrameTable& frames) {
@@ -97,6 +99,8 @@ void FileEncoder::append_names(std::string& out, const FrameTable& frames) {
 }
 
 std::string FileEncoder::encode(const FrameTable& frames, const Batch& batch) {
+  std::string sizes;
+  append_numbers(sizes, {strings_done_, modules_done_, functions_done_, frames_done_});
   std::string definitions;
   append_names(definitions, frames);
   definitions += batch.stacks;
@@ -108,7 +112,9 @@ std::string FileEncoder::encode(const FrameTable& frames, const Batch& batch) {
   std::string definitions_chunk;
   if (definitions.find_first_not_of('\0') != std::string::npos) {
     ++sequence_;
-    definitions_chunk = numbered(ChunkKind::definitions, definitions);
+    // If both copies of earlier definitions are lost, the sizes tell which ids these ones have.
+    definitions_chunk =
+        numbered(ChunkKind::sizes, sizes + batch.sizes) + numbered(ChunkKind::definitions, definitions);
   }
   // All later samples depend on the definitions, so a copy stands on each side of the rest.
   std::string out = definitions_chunk;

@@ -11,6 +11,7 @@ struct Batch {
   std::string stacks;  // With the threads and events.
   std::string samples;
   std::string facts;
+  std::string sizes;  // Of the tables of events, threads and stacks, before this batch.
 };
 
 // Reads everything in a profile except its frames.

@@ -43,6 +43,9 @@ void ProcessCode::advance_to(u64 time) {
   for (std::optional<FollowedLog>* log : {&map_, &dump_}) {
     if (!*log) continue;
     if (is_behind) (*log)->catch_up();
+    if (const std::string limit = (*log)->take_passed_limit(); !limit.empty())
+      notes_.push_back((log == &dump_ ? dump_path_ : files_.map_path()) + " is not used: " + limit +
+                       ". Its code has no names.");
     (*log)->codes.advance_to(time);
   }
 }
