@@ -7,6 +7,7 @@ import shutil
 from collections import Counter
 
 import pytest
+from bombs import field, pprof_start
 from harness import CORPUS, folded, info, needs_corpus, needs_root, parse_folded, rootward, run
 from texts import exported, report, sample, saved
 
@@ -205,3 +206,11 @@ def test_corpus_pprof_agrees_with_its_expected_stacks():
         for value, locations in re.findall(r"^ +\d+ +(\d+): ([\d ]+)$", expected.read_text(), re.MULTILINE):
             theirs[len(locations.split())] += int(value)
         assert weight_by_depth(folded(source, "--weight", "value", "--no-inline")) == +theirs, name
+
+
+def test_pprof_keeps_its_start_and_our_comments():
+    start = pprof_start(b"rootward:label.zone=a=b", b"rootward:lost=7", b"rootward:format=other", b"x=y")
+    facts = info(saved(start + field(2, field(2, 1)) + field(9, 86401 * 10**9) + field(13, b"\3\4\5\6")))
+    assert (facts["labels"], facts["lost"]) == ({"zone": "a=b"}, 7)
+    assert facts["properties"]["started"] == "1970-01-02T00:00:01Z"
+    assert facts["properties"]["format"] == "pprof"

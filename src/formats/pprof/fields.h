@@ -13,6 +13,7 @@ struct ProfileField {
     location = 4,
     function = 5,
     string_table = 6,
+    time_nanos = 9,
     duration_nanos = 10,
     period_type = 11,
     period = 12,
@@ -62,6 +63,9 @@ struct FunctionField {
 // The label in which we say how a stack ended: a StackEnd's name, or kJoined.
 constexpr std::string_view kEndLabel = "stack";
 constexpr std::string_view kJoined = "joined";
+
+// Our comments are "rootward:KEY=VALUE".
+constexpr std::string_view kCommentPrefix = "rootward:";
 
 constexpr const char* kNoNamesNote =
     "The profile has no names. To add them: go tool pprof -proto PROGRAM FILE > named.pb.gz";

@@ -1,18 +1,10 @@
-// Reads and writes the profiles of pprof.
+// Writes the profiles of pprof.
 #pragma once
 
 #include "base/output_file.h"
 #include "model/profile.h"
 
 namespace rootward {
-
-// The protocol buffer, after gzip has been undone.
-bool is_pprof(Bytes start);
-Result<> read_pprof(std::string_view bytes, Profile& profile, SampleSink& sink);
-
-// The CPU profiles of gperftools, and of early Go and Java profilers.
-bool is_legacy_pprof(Bytes start);
-Result<> read_legacy_pprof(std::string_view bytes, Profile& profile, SampleSink& sink);
 
 struct PprofSpan {
   u64 duration = 0;

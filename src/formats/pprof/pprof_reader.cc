@@ -5,16 +5,20 @@
 
 #include "base/byte_reader.h"
 #include "base/text.h"
+#include "base/wall_clock.h"
 #include "binary/demangle.h"
 #include "formats/foreign_frames.h"
 #include "formats/pprof/fields.h"
 #include "formats/pprof/readers.h"
+#include "model/labels.h"
 
 namespace rootward::pprof {
 namespace {
 
 // In bytes, with the room that a growing table keeps.
 constexpr u64 kCostOfEntry = 128;
+
+constexpr u64 kMostComments = 1024;
 
 bool is_message(const protozero::pbf_reader& reader) {
   return reader.wire_type() == protozero::pbf_wire_type::length_delimited;
@@ -84,12 +88,14 @@ class PprofReader {
     const bool is_intact =
         for_each_field(bytes, [&](unsigned field, std::optional<u64> number, std::string_view content) {
           if (number && field < scalars_.size()) scalars_[field] = *number;
+          if (field == ProfileField::comment) append_numbers(number, content, kMostComments, comments_);
           if (!number) keep(field, content);
         });
     if (types_.empty())
       return Error{"the pprof profile is cut off or damaged: it does not say what its samples measure",
                    "Copy or fetch it again."};
     choose_events();
+    read_facts();
     for_each_field(bytes, [&](unsigned field, std::optional<u64> number, std::string_view content) {
       if (field == ProfileField::sample && !number && !read_sample(content))
         ++profile_.counters["damaged_samples"];
@@ -123,7 +129,7 @@ class PprofReader {
     std::optional<StringId> demangled{};
   };
 
-  struct Labels {
+  struct SampleLabels {
     std::string_view comm;
     i32 pid = -1;
     i32 tid = -1;
@@ -206,10 +212,24 @@ class PprofReader {
     }
   }
 
+  void read_facts() {
+    if (const auto start = static_cast<i64>(scalars_[ProfileField::time_nanos]); start > 0)
+      profile_.properties["started"] = format_wall_time(start);
+    for (const u64 index : comments_) {
+      std::string_view comment = string(index).substr(0, limits::kLongestSymbol);
+      const std::size_t equals = comment.find('=');
+      if (!comment.starts_with(kCommentPrefix) || equals == comment.npos) continue;
+      const std::string_view key = comment.substr(kCommentPrefix.size(), equals - kCommentPrefix.size());
+      comment.remove_prefix(equals + 1);
+      if (key.starts_with(kLabelPrefix)) profile_.properties[std::string(key)] = comment;
+      if (key == "lost") profile_.lost = parse_unsigned(comment).value_or(0);
+    }
+  }
+
   bool read_sample(std::string_view message) {
     ids_.clear();
     values_.clear();
-    Labels labels;
+    SampleLabels labels;
     const bool is_intact =
         for_each_field(message, [&](unsigned field, std::optional<u64> number, std::string_view content) {
           if (field == SampleField::location_id) append_numbers(number, content, limits::kDeepestStack, ids_);
@@ -248,7 +268,7 @@ class PprofReader {
     sample.stack = interner_.intern(profile_.stacks, frames_);
   }
 
-  void read_label(const Numbers& label, Labels& labels) const {
+  void read_label(const Numbers& label, SampleLabels& labels) const {
     const std::string_view key = string(label[LabelField::key]);
     const std::string_view text = string(label[LabelField::text]);
     const auto number = static_cast<i32>(label[LabelField::number]);
@@ -311,6 +331,7 @@ class PprofReader {
   FlatMap<Numbers> functions_;
   FlatMap<Location> locations_;
   std::vector<Columns> columns_;
+  std::vector<u64> comments_;
 
   std::vector<u64> ids_;
   std::vector<u64> values_;

@@ -16,9 +16,6 @@ namespace {
 
 using protozero::pbf_writer;
 
-constexpr unsigned kTimeField = 9;
-constexpr std::string_view kCommentPrefix = "rootward:";
-
 class GzipWriter {
  public:
   explicit GzipWriter(OutputFile& out) : out_(out) {
@@ -117,7 +114,7 @@ class PprofWriter {
     u64 start = span.start;
     if (start == 0 && started != profile_.properties.end())
       start = parse_wall_time(started->second).value_or(0);
-    if (start != 0) root.add_uint64(kTimeField, start);
+    if (start != 0) root.add_uint64(ProfileField::time_nanos, start);
     root.add_uint64(ProfileField::duration_nanos, span.duration);
     std::vector<u64> comments;
     const auto comment = [&](std::string_view key, const std::string& text) {

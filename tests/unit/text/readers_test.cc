@@ -149,7 +149,7 @@ TEST(Readers, DamagedPprofYieldsOnlySoundSamples) {
     CheckedProfile read;
     const bool is_legacy = !is_pprof(as_bytes(bytes)) && is_legacy_pprof(as_bytes(bytes));
     InputStream input = InputStream::from_memory(bytes);
-    if ((is_legacy ? ReadText{read_legacy_pprof} : ReadText{read_pprof})(input, read.profile, read))
+    if ((is_legacy ? read_legacy_pprof : read_pprof)(input, read.profile, read))
       samples += read.samples.size();
   }
   EXPECT_GT(samples, 500U);
