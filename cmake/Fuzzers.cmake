@@ -23,7 +23,7 @@ target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 # The harness is not what is being tested, and compiles in half the time so.
 target_compile_options(fuzz_parsers PRIVATE -fno-sanitize=fuzzer-no-link,undefined)
 # See tests/fuzz/seal.cc.
-foreach(function open open64 openat stat access realpath opendir dlopen mmap munmap)
+foreach(function open open64 openat stat access realpath opendir dlopen syscall mmap munmap)
   target_link_options(fuzz_parsers PRIVATE LINKER:--wrap=${function})
 endforeach()
 add_custom_target(fuzzers DEPENDS fuzz_parsers)

@@ -167,6 +167,16 @@ const std::string& DwarfLines::function_name(Dwarf_Die die, const Unit& unit) {
 }
 
 std::vector<FrameDescription::Line> DwarfLines::lines_at(u64 address, bool name_first) {
+  // libdw maps .dwo files itself, and a rebuild cuts them short.
+  const ForeignMappings split_files;
+  std::vector<FrameDescription::Line> lines = read_lines(address, name_first);
+  if (!split_files.were_cut()) return lines;
+  opens_split_units_ = false;
+  units_.clear();
+  return read_lines(address, name_first);
+}
+
+std::vector<FrameDescription::Line> DwarfLines::read_lines(u64 address, bool name_first) {
   Unit* unit = unit_at(address);
   if (unit == nullptr) return {};
   const std::vector<Dwarf_Die> functions = scopes_of(unit->entries).functions_at(address);

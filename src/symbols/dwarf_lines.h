@@ -29,6 +29,7 @@ class DwarfLines {
     bool is_c = false;
   };
 
+  std::vector<FrameDescription::Line> read_lines(u64 address, bool name_first);
   void index_listed_units();
   void index_other_units();
   Unit* unit_at(u64 address);

@@ -4,6 +4,7 @@
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -45,6 +46,11 @@ RW_SEALED(int, access, (const char* path, int mode), (path, mode), -1)
 RW_SEALED(char*, realpath, (const char* path, char* real), (path, real), nullptr)
 RW_SEALED(DIR*, opendir, (const char* path), (path), nullptr)
 RW_SEALED(void*, dlopen, (const char* path, int flags), (path, flags), nullptr)
+
+extern "C" long __real_syscall(long number, ...);
+extern "C" long __wrap_syscall(long number, long a, const char* b, long c, long d, long e, long f) {
+  return number == SYS_openat2 && is_refused(b) ? -1 : __real_syscall(number, a, b, c, d, e, f);
+}
 
 // Lets ASan see a read past the end of a mapped file.
 extern "C" void* __real_mmap(void* place, std::size_t size, int protection, int flags, int fd, off_t offset);

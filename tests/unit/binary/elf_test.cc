@@ -37,7 +37,7 @@ class CopiedLibrary : public testing::Test {
 };
 
 TEST_F(CopiedLibrary, StaysReadableWhenDeleted) {
-  const auto binary = store.get({.file = {path, id}});
+  const auto binary = store.get({.pid = ::getpid(), .file = {path, id}});
   ::unlink(path.c_str());
   overwrite(other);
   EXPECT_TRUE(binary->find_symbol("cbrt"));
@@ -45,34 +45,34 @@ TEST_F(CopiedLibrary, StaysReadableWhenDeleted) {
 }
 
 TEST_F(CopiedLibrary, IsKnownToBeOverwrittenAndReadsWithoutACrash) {
-  const auto binary = store.get({.file = {path}});
+  const auto binary = store.get({.pid = ::getpid(), .file = {path}});
   EXPECT_EQ(binary->identity().build_id, id);
   overwrite(other);
   EXPECT_TRUE(binary->files_changed());
   EXPECT_EQ(binary->elf()->image().back(), 0);
-  EXPECT_NE(store.get({.file = {path}})->identity().build_id, id);
+  EXPECT_NE(store.get({.pid = ::getpid(), .file = {path}})->identity().build_id, id);
 }
 
 TEST_F(CopiedLibrary, IsKnownToBeOverwrittenWithoutTruncation) {
   const timespec long_ago[2] = {{1, 0}, {1, 0}};
   ::utimensat(AT_FDCWD, path.c_str(), long_ago, 0);
-  const auto binary = store.get({.file = {path}});
+  const auto binary = store.get({.pid = ::getpid(), .file = {path}});
   ASSERT_EQ(write_all(UniqueFd(::open(path.c_str(), O_WRONLY)).get(), other), 0);
   EXPECT_TRUE(binary->files_changed());
 }
 
 TEST_F(CopiedLibrary, IsRefusedIfItsBuildOrInodeDiffers) {
   const auto opened = std::make_shared<UniqueFd>(std::move(*open_for_reading(path)));
-  const auto binary = store.get({.file = {path, "00112233"}, .opened = opened});
+  const auto binary = store.get({.pid = ::getpid(), .file = {path, "00112233"}, .opened = opened});
   EXPECT_EQ(binary->elf(), nullptr);
   EXPECT_EQ(binary->problem(), path + " is not the build that was recorded.");
-  EXPECT_EQ(store.get({.file = {path, "", 1, ~u64{0}}, .opened = opened})->elf(), nullptr);
-  EXPECT_NE(store.get({.file = {"/gone", id}, .opened = opened})->elf(), nullptr);
+  EXPECT_EQ(store.get({.pid = ::getpid(), .file = {path, "", 1, ~u64{0}}, .opened = opened})->elf(), nullptr);
+  EXPECT_NE(store.get({.pid = ::getpid(), .file = {"/gone", id}, .opened = opened})->elf(), nullptr);
 }
 
 TEST_F(CopiedLibrary, HoldsNoDescriptor) {
   const int lowest_free = open_for_reading(path)->get();
-  const auto binary = store.get({.file = {path, id}});
+  const auto binary = store.get({.pid = ::getpid(), .file = {path, id}});
   binary->functions();
   EXPECT_EQ(open_for_reading(path)->get(), lowest_free);
 }
@@ -80,7 +80,7 @@ TEST_F(CopiedLibrary, HoldsNoDescriptor) {
 TEST_F(CopiedLibrary, AFifoInItsPlaceDoesNotBlock) {
   ::unlink(path.c_str());
   ASSERT_EQ(::mkfifo(path.c_str(), 0600), 0);
-  EXPECT_EQ(store.get({.file = {path, "00112233"}})->elf(), nullptr);
+  EXPECT_EQ(store.get({.pid = ::getpid(), .file = {path, "00112233"}})->elf(), nullptr);
   EXPECT_FALSE(open_binary(path));
 }
 
