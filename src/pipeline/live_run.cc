@@ -42,6 +42,11 @@ Result<std::unique_ptr<LiveRun>> LiveRun::create(const LiveOptions& options) {
   if (options.target.is_command()) {
     environment.emplace(launch.command, options.wants_bpf && !bpf_obstacle(KernelSettings::read()));
     launch.environment = environment->variables();
+    const auto tidy_up = [&environment] {
+      environment->tidy_up();
+      return 0;
+    };
+    RW_ASSIGN(run->tidier_, Guardian::start(tidy_up));
   }
   RW_ASSIGN(run->session_, Session::create(run->options_.target));
   if (environment)

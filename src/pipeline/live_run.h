@@ -5,6 +5,7 @@
 #pragma once
 
 #include "capture/bpf_capture.h"
+#include "capture/guardian.h"
 #include "capture/session.h"
 #include "model/labels.h"
 #include "pipeline/live_writer.h"
@@ -65,6 +66,7 @@ class LiveRun final : public SampleSink {
   Profile profile_;
   ProcessSettingsMap processes_;
   std::optional<LaunchEnvironment> environment_;
+  std::unique_ptr<Guardian> tidier_;  // Tidies up after the command if we are killed.
   Resolver resolver_;
   std::unique_ptr<Session> session_;
   std::unique_ptr<LiveWriter> writer_;

@@ -1,13 +1,16 @@
 #include "runtimes/launch_environment.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
+#include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 
+#include "base/text.h"
 #include "binary/mapped_file.h"
+#include "binary/process_view.h"
+#include "runtimes/leftovers.h"
 #include "runtimes/v8/flags.h"
 #include "runtimes/v8/isolate_logs.h"
 
@@ -20,6 +23,12 @@ std::string environment_value(const char* name) {
 }
 
 }  // namespace
+
+// "PID USER" or an absolute path, each ended by a zero. Only the pages that are written take memory.
+struct LaunchEnvironment::Journal {
+  std::atomic<std::size_t> size;
+  char text[16 << 20];
+};
 
 LaunchEnvironment::LaunchEnvironment(const std::vector<std::string>& command, bool uses_bpf) {
   const auto command_has = [&command](std::string_view text) {
@@ -37,32 +46,57 @@ LaunchEnvironment::LaunchEnvironment(const std::vector<std::string>& command, bo
       std::find(command.begin(), command.end(), "perf") != command.end() || command_has("-Xperf");
   asked_python_ = !uses_bpf && !has_option && std::getenv("PYTHONPERFSUPPORT") == nullptr;
   if (asked_python_) variables_.emplace_back("PYTHONPERFSUPPORT", "1");
+
+  void* const shared = ::mmap(nullptr, sizeof(Journal), PROT_READ | PROT_WRITE,
+                              MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (shared != MAP_FAILED) journal_ = static_cast<Journal*>(shared);
+}
+
+void LaunchEnvironment::write_down(std::string_view entry) {
+  if (journal_ == nullptr || entry.size() >= sizeof journal_->text - journal_->size) return;
+  entry.copy(journal_->text + journal_->size, entry.size());
+  journal_->size += entry.size() + 1;
 }
 
 void LaunchEnvironment::on_mapping(const MappingEvent& mapping) {
-  if (!is_anonymous(mapping.file.path) || !compilers_.insert(mapping.pid).second) return;
+  if (!is_anonymous(mapping.file.path) || compilers_.contains(mapping.pid)) return;
+  const u32 user = compilers_[mapping.pid] = view_of(mapping)->user();
+  write_down(fmt::format("{} {}", mapping.pid, user));
   if (const std::string folder = real_path(fmt::format("/proc/{}/cwd", mapping.pid));
-      !folder.starts_with("/proc/"))
-    folders_.insert(folder);
+      !folder.starts_with("/proc/") && folders_.insert(folder).second)
+    write_down(folder);
 }
 
-bool LaunchEnvironment::remove_map(i32 pid) const {
-  const std::string path = fmt::format("/tmp/perf-{}.map", pid);
-  const UniqueFd file = open_regular_file(path, O_NOFOLLOW);
-  char buffer[256];
-  const ssize_t got = ::read(file.get(), buffer, sizeof buffer);
-  const std::string_view start(buffer, std::max<ssize_t>(got, 0));
-  const bool is_v8 = start.find(" Builtin:") != std::string_view::npos;
-  if (is_v8 ? asked_node_ : asked_python_ && start.find(" py::") != std::string_view::npos)
-    ::unlink(path.c_str());
+bool LaunchEnvironment::remove_map(i32 pid, u32 owner) const {
+  bool is_v8 = false;
+  remove_leftover(open_folder(real_path("/tmp")), fmt::format("perf-{}.map", pid), owner, 256,
+                  [&](std::string_view start) {
+                    is_v8 = start.find(" Builtin:") != std::string_view::npos;
+                    return is_v8 ? asked_node_
+                                 : asked_python_ && start.find(" py::") != std::string_view::npos;
+                  });
   return is_v8;
 }
 
+void LaunchEnvironment::tidy_up() const {
+  std::map<i32, u32> compilers = compilers_;
+  std::set<std::string> folders = folders_;
+  if (journal_ != nullptr)
+    for (std::string_view entry : split({journal_->text, journal_->size}, '\0')) {
+      if (entry.starts_with('/'))
+        folders.emplace(entry);
+      else if (const auto pid = parse_unsigned(take_word(entry)))
+        compilers.emplace(*pid, parse_unsigned(take_word(entry)).value_or(0));
+    }
+  std::map<i32, u32> engines;
+  for (const auto& [pid, user] : compilers)
+    if (remove_map(pid, user)) engines.emplace(pid, user);
+  if (!engines.empty()) v8::remove_isolate_logs(engines, {folders.begin(), folders.end()});
+}
+
 LaunchEnvironment::~LaunchEnvironment() {
-  std::set<i32> engines;
-  for (const i32 pid : compilers_)
-    if (remove_map(pid)) engines.insert(pid);
-  if (!engines.empty()) v8::remove_isolate_logs(engines, {folders_.begin(), folders_.end()});
+  tidy_up();
+  if (journal_ != nullptr) ::munmap(journal_, sizeof(Journal));
 }
 
 }  // namespace rootward

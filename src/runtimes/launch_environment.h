@@ -1,6 +1,7 @@
 // Asks the runtimes that a launched command may start to name their code, and tidies up after them.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "model/events.h"
@@ -13,8 +14,11 @@ class LaunchEnvironment {
   LaunchEnvironment(const std::vector<std::string>& command, bool uses_bpf);
   LaunchEnvironment(const LaunchEnvironment&) = delete;
 
-  // Removes the files that the runtimes wrote because we asked, and no others.
   ~LaunchEnvironment();
+
+  // Removes the files that the runtimes wrote because we asked, and no others. The destructor calls
+  // it. A process forked from this one can too, and knows of the mappings that came after the fork.
+  void tidy_up() const;
 
   // To be set in the command's environment.
   const std::vector<std::pair<std::string, std::string>>& variables() const { return variables_; }
@@ -23,14 +27,19 @@ class LaunchEnvironment {
   void on_mapping(const MappingEvent& mapping);
 
  private:
+  struct Journal;
+
+  void write_down(std::string_view entry);
+
   // Returns whether the map was V8's.
-  bool remove_map(i32 pid) const;
+  bool remove_map(i32 pid, u32 owner) const;
 
   std::vector<std::pair<std::string, std::string>> variables_;
   bool asked_node_ = false;
   bool asked_python_ = false;
-  std::set<i32> compilers_;  // The processes that have mapped anonymous code.
+  std::map<i32, u32> compilers_;  // The processes that have mapped anonymous code, and their users.
   std::set<std::string> folders_;
+  Journal* journal_ = nullptr;  // Both again, in shared memory.
 };
 
 }  // namespace rootward

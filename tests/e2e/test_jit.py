@@ -1,13 +1,15 @@
 """Node, and code that any other JIT announces in a map or a jitdump file."""
 
+import json
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from containers import record_in_container
-from harness import PROGRAMS, conda, folded, info, needs_root, rootward, run, weight, whole_share
+from harness import PROGRAMS, ROOTWARD, conda, folded, info, needs_root, rootward, run, weight, whole_share
 
 pytestmark = needs_root
 
@@ -26,9 +28,7 @@ def node(request):
     return shutil.which("node") if request.param == "node" else conda("node24") / "node"
 
 
-@pytest.mark.parametrize("tier", TIERS)
-def test_every_javascript_frame_is_there_in_order(record, node, tier):
-    recording = record("-F", 1999, "--", node, *TIERS[tier], CALLS, 1500, 0.3)
+def assert_javascript_frames_are_in_order(recording):
     stacks = folded(recording)
 
     def is_right(stack):
@@ -39,6 +39,11 @@ def test_every_javascript_frame_is_there_in_order(record, node, tier):
     assert at_bottom > 50
     assert weight(stacks, is_right) >= 0.98 * at_bottom
     assert whole_share(info(recording)) >= 0.99
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_every_javascript_frame_is_there_in_order(record, node, tier):
+    assert_javascript_frames_are_in_order(record("-F", 1999, "--", node, *TIERS[tier], CALLS, 1500, 0.3))
 
 
 def test_builtins_that_v8_copied_keep_their_names(record):
@@ -55,6 +60,35 @@ def test_node_leaves_nothing_behind(node, tmp_path):
     done = rootward("record", "--", "sh", "-c", '"$0" -p "$1" && cd below/here && "$0" -p "$1"', node, script)
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["rootward.data"]
     assert [Path(f"/tmp/perf-{pid}.map").exists() for pid in done.stdout.split()] == [False, False]
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_node_leaves_nothing_behind_a_killed_recorder(tmp_path):
+    command = [ROOTWARD, "record", "--", "node", "-e", "console.log(process.pid); while (true);"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as recorder:
+        pid = int(recorder.stdout.readline())
+        try:
+            files = [Path(f"/tmp/perf-{pid}.map"), *tmp_path.glob("isolate-*")]
+            wait_until(lambda: '"samples"' in (said := rootward("info", "--json", status=None).stdout)
+                       and json.loads(said)["samples"] > 500)
+            assert [file.exists() for file in files] == [True, True]
+            recorder.kill()
+            wait_until(lambda: not any(file.exists() for file in files))
+        finally:
+            recorder.kill()
+            os.kill(pid, 9)
+
+
+def test_a_file_of_another_user_is_not_removed(tmp_path):
+    script = "fs.chownSync(fs.readdirSync('.').find(name => name.startsWith('isolate')), 12345, 12345)"
+    rootward("record", "--", "node", "-e", script)
+    assert len(list(tmp_path.glob("isolate-*"))) == 1
 
 
 def test_files_that_the_user_asked_node_for_are_kept(tmp_path):

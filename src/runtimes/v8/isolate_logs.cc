@@ -1,13 +1,10 @@
 #include "runtimes/v8/isolate_logs.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/text.h"
 #include "binary/mapped_file.h"
+#include "runtimes/leftovers.h"
 
 namespace rootward::v8 {
 namespace {
@@ -19,14 +16,8 @@ std::optional<u64> pid_of_log(std::string_view name) {
 }
 
 // --prof and the --log options write to the same file.
-bool holds_only_chatter(const std::string& path) {
-  const UniqueFd file = open_regular_file(path, O_NOFOLLOW);
-  std::string text(1 << 20, '\0');
-  const ssize_t got = ::read(file.get(), text.data(), text.size());
-  if (got < 0) return false;
-  text.resize(got);
-  text.resize(text.rfind('\n') + 1);
-  const auto lines = split(text, '\n');
+bool holds_only_chatter(std::string_view text) {
+  const auto lines = split(text.substr(0, text.rfind('\n') + 1), '\n');
   return std::all_of(lines.begin(), lines.end(), [](std::string_view line) {
     return line.starts_with("v8-") || line.starts_with("heap-") || line.starts_with("new,") ||
            line.starts_with("delete,");
@@ -35,21 +26,20 @@ bool holds_only_chatter(const std::string& path) {
 
 }  // namespace
 
-void remove_isolate_logs(const std::set<i32>& pids, std::vector<std::string> folders) {
+void remove_isolate_logs(const std::map<i32, u32>& owners, std::vector<std::string> folders) {
   constexpr std::size_t kMostFolders = 2000;
-  std::set<i32> unseen = pids;
+  std::map<i32, u32> unseen = owners;
   const std::size_t known = folders.size();
-  folders.emplace_back(".");
+  folders.push_back(real_path("."));
   for (std::size_t index = 0; index < folders.size() && (index <= known || !unseen.empty()); ++index) {
-    const std::unique_ptr<DIR, int (*)(DIR*)> list(::opendir(folders[index].c_str()), ::closedir);
+    const Folder list = open_folder(folders[index]);
     while (const dirent* entry = list ? ::readdir(list.get()) : nullptr) {
-      const auto path = [&] { return folders[index] + "/" + entry->d_name; };
-      if (const auto pid = pid_of_log(entry->d_name); pid && pids.contains(*pid)) {
+      if (const auto pid = pid_of_log(entry->d_name); pid && owners.contains(*pid)) {
         unseen.erase(*pid);
-        if (holds_only_chatter(path())) ::unlink(path().c_str());
+        remove_leftover(list, entry->d_name, owners.at(*pid), 1 << 20, holds_only_chatter);
       } else if (entry->d_type == DT_DIR && entry->d_name[0] != '.' && index >= known &&
                  folders.size() < kMostFolders) {
-        folders.push_back(path());
+        folders.push_back(folders[index] + "/" + entry->d_name);
       }
     }
   }

@@ -2,7 +2,7 @@
 // working directory, and Node refuses the options that would prevent it.
 #pragma once
 
-#include <set>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -10,9 +10,9 @@
 
 namespace rootward::v8 {
 
-// Removes the logs of `pids` that hold nothing that a user asked for. It looks
-// in `folders`, then below our own working directory for the processes that
-// were gone before we saw theirs.
-void remove_isolate_logs(const std::set<i32>& pids, std::vector<std::string> folders);
+// Removes the logs of `owners`, each a process and its user, that hold nothing that a user asked for. It
+// looks in `folders`, then below our own working directory for the processes that were gone before we saw
+// theirs.
+void remove_isolate_logs(const std::map<i32, u32>& owners, std::vector<std::string> folders);
 
 }  // namespace rootward::v8
