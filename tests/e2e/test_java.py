@@ -18,6 +18,9 @@ each_version = pytest.mark.parametrize("version", VERSIONS)
 UNKNOWN = "[unknown Java method]"
 DEOPTIMISING = ("DeoptimizationBlob", "UncommonTrapBlob")
 SCENES = ("inlining", "handles", "jni", "deoptimisation", "osr")
+MIXED_TIERS = {17: ["-XX:CompileCommand=exclude,*.second"],
+               21: ["-XX:-TieredCompilation", "-XX:-Inline"],
+               25: ["-XX:CompileCommand=exclude,*.third"]}
 # This changes only what getStackTrace leaves out.
 SHOW_ALL = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+ShowHiddenFrames")
 
@@ -71,14 +74,18 @@ def callers_of_spin(frames):
 
 
 def check_against_the_jvm(command, scenes):
-    printed = rootward("record", "--", *command, *scenes).stdout.splitlines()
-    expected = {callers_of_spin(tuple(frame.split(":")) for frame in line.split()) for line in printed}
-    whole = [stack for stack in source_stacks("rootward.data") if "JavaMain" in next(zip(*stack), ())]
+    return check_against_printed("rootward.data", rootward("record", "--", *command, *scenes).stdout, scenes)
+
+
+def check_against_printed(path, printed, scenes):
+    expected = {callers_of_spin(tuple(frame.split(":")) for frame in line.split())
+                for line in printed.splitlines()}
+    whole = [stack for stack in source_stacks(path) if "JavaMain" in next(zip(*stack), ())]
     java_stacks = [[(name, str(line)) for name, _, line in stack if name.startswith(("Stacks", "java.lang."))]
                    for stack in whole]
     found = {callers_of_spin(stack) for stack in java_stacks if "Stacks.spin" in dict(stack)}
     assert found == expected and len(expected) == len(scenes)
-    stacks = through("Stacks.spin", "rootward.data")
+    stacks = through("Stacks.spin", path)
     assert share(stacks, is_whole) >= 0.95
     return only(stacks, is_whole)
 
@@ -89,9 +96,7 @@ def libjvm(pid):
     return line.split()[-1], int(line.split("-")[0], 16)
 
 
-@each_version
-def test_stacks_are_those_of_get_stack_trace(java, version):
-    stacks = check_against_the_jvm(java(version, *SHOW_ALL, "Stacks", 2_000_000), SCENES)
+def assert_inlining_and_jni_show(stacks):
     assert any("Stacks.middle_[i]" in stack for stack in stacks), "nothing was inlined"
     for stack in only(stacks, lambda stack: "Stacks.fromC" in methods(stack)):
         turns = [frame[:-4] if frame.endswith("_[j]") else frame for frame in stack
@@ -100,17 +105,26 @@ def test_stacks_are_those_of_get_stack_trace(java, version):
 
 
 @each_version
+def test_stacks_are_those_of_get_stack_trace(java, version):
+    assert_inlining_and_jni_show(check_against_the_jvm(java(version, *SHOW_ALL, "Stacks", 2_000_000), SCENES))
+
+
+@each_version
 @pytest.mark.parametrize("flag, work", [("-Xint", 100_000), ("-XX:TieredStopAtLevel=1", 1_000_000)])
 def test_one_tier_alone(java, version, flag, work):
     check_against_the_jvm(java(version, flag, "Stacks", work), ("inlining", "jni", "deoptimisation"))
 
 
-@each_version
-def test_a_recursion_has_every_frame(java, record, version):
-    bottom = through("Stacks.spin", record("--", *java(version, "Stacks", 15_000_000, "recursion")))
+def assert_the_recursion_has_every_frame(path):
+    bottom = through("Stacks.spin", path)
     assert weight(bottom) > 50
     exact = only(bottom, lambda stack: methods(stack).count("Stacks.down") == 1500)
     assert weight(exact, is_whole) >= 0.99 * weight(bottom)
+
+
+@each_version
+def test_a_recursion_has_every_frame(java, record, version):
+    assert_the_recursion_has_every_frame(record("--", *java(version, "Stacks", 15_000_000, "recursion")))
 
 
 @each_version
@@ -157,16 +171,16 @@ def test_an_unknown_version_has_native_frames_and_a_note(java):
     assert not any("Stacks" in frame for stack in folded("rootward.data") for frame in stack)
 
 
-@pytest.mark.parametrize("version, flags", [
-    (17, ["-XX:CompileCommand=exclude,*.second"]),
-    (21, ["-XX:-TieredCompilation", "-XX:-Inline"]),
-    (25, ["-XX:CompileCommand=exclude,*.third"]),
-])
+@pytest.mark.parametrize("version, flags", MIXED_TIERS.items())
 def test_every_instruction_between_methods(java, version, flags):
     with running(java(version, "-XX:CompileCommand=quiet", *flags, "Transitions")) as jvm:
         thread = int(jvm.stdout.readline())
         path, address = libjvm(jvm.pid)
         steps = run(BUILD / "tools/step_java", jvm.pid, thread, path, f"{address:x}", 15_000).stdout
+    assert_every_step_is_right(steps)
+
+
+def assert_every_step_is_right(steps):
     # While a frame is being deoptimised, it is in pieces.
     stacks = only(parse_folded(steps), lambda stack: stack[-1] not in DEOPTIMISING)
     assert weight(stacks) > 10_000

@@ -3,6 +3,7 @@
 // Single-steps a JVM's thread in bursts, and walks its stack at each instruction of
 // generated code. Samples fall on few of the instructions between two methods; this
 // meets them all. Prints folded stacks. ADDRESS, in hex, is where LIBJVM is loaded.
+#include <elf.h>
 #include <fmt/core.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
@@ -16,6 +17,7 @@
 #include "../unit/hotspot/bare_host.h"
 #include "base/text.h"
 #include "runtimes/hotspot/target.h"
+#include "unwind/frame_rule.h"
 
 namespace rootward {
 namespace {
@@ -36,22 +38,18 @@ class SteppedJvm final : public hotspot::BareHost {
   i32 pid_;
 };
 
-std::string walk_thread(i32 tid, const user_regs_struct& now, SteppedJvm& jvm, Runtime& runtime) {
-  Cursor cursor;
-  cursor.registers.pc = now.rip;
-  unsigned number = 0;
-  for (const u64 value : {now.rax, now.rdx, now.rcx, now.rbx, now.rsi, now.rdi, now.rbp, now.rsp, now.r8,
-                          now.r9, now.r10, now.r11, now.r12, now.r13, now.r14, now.r15})
-    cursor.registers.set(number++, value);
-  const std::string stack = hotspot::Target(jvm).up_to(now.rsp - 128, 8 << 10);
-  const Segment segment{now.rsp - 128, as_bytes(stack)};
+std::string walk_thread(i32 tid, const Registers& now, SteppedJvm& jvm, Runtime& runtime) {
+  Cursor cursor{now};
+  const u64 lowest = now[abi_of(kHostArch).sp] - (kHostArch == Arch::x86_64 ? 128 : 0);
+  const std::string stack = hotspot::Target(jvm).up_to(lowest, 8 << 10);
+  const Segment segment{lowest, as_bytes(stack)};
 
   std::vector<FrameId> frames;
   runtime.begin({}, monotonic_now(), tid);
   bool reached_c = true;
   while (reached_c && runtime.claims(cursor.registers.pc))
     reached_c = runtime.step(cursor, Memory({&segment, 1}), frames).kind == Step::moved;
-  std::string text = reached_c ? "whole" : fmt::format("lost at {:#x}", now.rip);
+  std::string text = reached_c ? "whole" : fmt::format("lost at {:#x}", now.pc);
   std::reverse(frames.begin(), frames.end());
   for (const FrameId frame : frames)
     for (const FrameDescription::Line& line : jvm.frames[frame].lines) text += ';' + line.function;
@@ -65,9 +63,21 @@ std::optional<long> wait_for_stop(i32 tid) {
   return WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status);
 }
 
+#ifdef __aarch64__
+Registers registers_after(i32 tid, u64 /*previous_pc*/) {
+  user_regs_struct now{};
+  iovec into{&now, sizeof now};
+  ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &into);
+  Registers registers;
+  registers.pc = now.pc;
+  for (unsigned number = 0; number < aarch64::sp; ++number) registers.set(number, now.regs[number]);
+  registers.set(aarch64::sp, now.sp);
+  return registers;
+}
+#else
 // The thread's registers. The JVM's stubs save and restore the flags, and the trap
 // flag must not stay behind in either place.
-user_regs_struct registers_after(i32 tid, u64 previous_pc) {
+Registers registers_after(i32 tid, u64 previous_pc) {
   constexpr long kTrapFlag = 0x100;
   constexpr u8 kPushFlags = 0x9c;
   user_regs_struct now{};
@@ -77,8 +87,15 @@ user_regs_struct registers_after(i32 tid, u64 previous_pc) {
     ptrace(PTRACE_POKEDATA, tid, now.rsp, ptrace(PTRACE_PEEKDATA, tid, now.rsp, nullptr) & ~kTrapFlag);
   now.eflags &= ~kTrapFlag;
   ptrace(PTRACE_SETREGS, tid, nullptr, &now);
-  return now;
+  Registers registers;
+  registers.pc = now.rip;
+  unsigned number = 0;
+  for (const u64 value : {now.rax, now.rdx, now.rcx, now.rbx, now.rsi, now.rdi, now.rbp, now.rsp, now.r8,
+                          now.r9, now.r10, now.r11, now.r12, now.r13, now.r14, now.r15})
+    registers.set(number++, value);
+  return registers;
 }
+#endif
 
 int step_java(char** arguments) {
   const auto number = [&](int index, int base = 10) {
@@ -94,15 +111,15 @@ int step_java(char** arguments) {
     if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return 1;
     ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
     std::optional<long> signal = wait_for_stop(tid);
-    user_regs_struct now = registers_after(tid, 0);
+    Registers now = registers_after(tid, 0);
     for (int step = 0; signal && step < kBurst; ++step) {
-      if (runtime->claims(now.rip)) {
+      if (runtime->claims(now.pc)) {
         ++counts[walk_thread(tid, now, jvm, *runtime)];
         ++walks;
       }
       ptrace(PTRACE_SINGLESTEP, tid, nullptr, *signal);
       signal = wait_for_stop(tid);
-      now = registers_after(tid, now.rip);
+      now = registers_after(tid, now.pc);
     }
     ptrace(PTRACE_DETACH, tid, nullptr, signal.value_or(0));
     usleep(1000);

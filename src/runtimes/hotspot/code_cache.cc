@@ -43,7 +43,8 @@ const Blob* CodeCache::find(u64 address, u64 time) {
     if (blob == nullptr || identity_of(read_header(blob->address)) != blob->identity) {
       // If nothing has taken its place, or the JVM has exited, the sample met the blob that we know.
       std::optional<Blob> found = read_blob(blob_address(address));
-      if (found && found->code.contains(address)) blob = add(std::move(*found), time);
+      if (found && found->code.contains(address))
+        blob = target_.keep(sizeof(Blob) + found->debug.size()) ? add(std::move(*found), time) : nullptr;
     }
     if (blob == nullptr) return nullptr;
     blob->known_until = now;
@@ -182,7 +183,8 @@ void CodeCache::read_new_routines() {
     const std::string entry = target_.exactly(address, kSize);
     const CodeRange code{field<u64>(entry, kBegin), field<u64>(entry, kEnd)};
     std::string name = target_.c_string(field<u64>(entry, kName));
-    if (contains(code.begin) && !name.empty()) routine_by_end_[code.end] = {code, std::move(name)};
+    if (contains(code.begin) && !name.empty() && target_.keep(name.size()))
+      routine_by_end_[code.end] = {code, std::move(name)};
     address = field<u64>(entry, kNext);
   }
 }

@@ -45,15 +45,15 @@ u32 line_of_bytecode(std::string_view line_table, u32 index, u32 version) {
   return best_line;
 }
 
-const DebugInfo::Record* DebugInfo::record_from(u64 pc_offset) const {
+std::optional<DebugInfo::Record> DebugInfo::record_from(u64 pc_offset) const {
   const auto found = std::partition_point(records.begin(), records.end(),
                                           [&](const Record& record) { return record.pc_offset < pc_offset; });
-  return found == records.end() ? nullptr : &*found;
+  return found == records.end() ? std::nullopt : std::optional(*found);
 }
 
-const DebugInfo::Record* DebugInfo::record_at(u64 pc_offset) const {
-  const Record* record = record_from(pc_offset);
-  return record != nullptr && record->pc_offset == pc_offset ? record : nullptr;
+std::optional<DebugInfo::Record> DebugInfo::record_at(u64 pc_offset) const {
+  const std::optional<Record> record = record_from(pc_offset);
+  return record && record->pc_offset == pc_offset ? record : std::nullopt;
 }
 
 Scopes DebugInfo::scopes_of(const Record& record, u32 version) const {

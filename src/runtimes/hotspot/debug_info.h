@@ -1,6 +1,7 @@
 // HotSpot's compressed debug data: line tables, and the scopes of compiled code.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/bytes.h"
@@ -25,15 +26,19 @@ struct DebugInfo {
   struct Record {
     u32 pc_offset = 0;
     u32 scope_offset = 0;
+
+    bool operator==(const Record&) const = default;
   };
 
   std::vector<Record> records;  // By pc.
   std::string scopes;
   std::string metadata;  // The pointers that scopes refer to by index.
 
-  // The first record at or after `pc_offset`, or null.
-  const Record* record_from(u64 pc_offset) const;
-  const Record* record_at(u64 pc_offset) const;
+  u64 size() const { return records.size() * sizeof(Record) + scopes.size() + metadata.size(); }
+
+  // The first record at or after `pc_offset`. A copy, since any look at the JVM may replace the nmethod.
+  std::optional<Record> record_from(u64 pc_offset) const;
+  std::optional<Record> record_at(u64 pc_offset) const;
 
   Scopes scopes_of(const Record& record, u32 version) const;
 };

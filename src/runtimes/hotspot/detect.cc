@@ -1,5 +1,5 @@
 // HotSpot as a Runtime: found by libjvm's exported tables, and walked once it has started.
-#include "runtimes/hotspot/x86_64_walker.h"
+#include "runtimes/hotspot/walker.h"
 
 namespace rootward {
 namespace hotspot {
@@ -8,7 +8,10 @@ namespace {
 class Jvm final : public Runtime {
  public:
   Jvm(const MappedBinary& libjvm, Host& host)
-      : host_(host), library_address_(libjvm.bias), layout_reader_(std::in_place, libjvm, Target(host)) {}
+      : host_(host),
+        arch_(libjvm.binary->elf()->arch()),
+        library_address_(libjvm.bias),
+        layout_reader_(std::in_place, libjvm, Target(host)) {}
 
   // By the time a sample in generated code is walked, the JVM has started.
   bool claims(u64 address) override {
@@ -16,7 +19,10 @@ class Jvm final : public Runtime {
     return walker_ && walker_->is_generated(address);
   }
 
-  void begin(const Capture& /*capture*/, u64 time, i32 /*tid*/) override { time_ = time; }
+  void begin(const Capture& capture, u64 time, i32 /*tid*/) override {
+    time_ = time;
+    if (walker_) walker_->begin(capture);
+  }
 
   Step step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) override {
     return walker_ ? walker_->walk(cursor, memory, time_, frames) : Step{};
@@ -37,7 +43,7 @@ class Jvm final : public Runtime {
     const std::optional<Result<Layout>> layout = layout_reader_->read();
     if (!layout) return;
     if (!*layout) return give_up(layout->error().message);
-    walker_.emplace(**layout, host_);
+    walker_ = (arch_ == Arch::x86_64 ? make_x86_64_walker : make_aarch64_walker)(**layout, host_);
     layout_reader_.reset();
   }
 
@@ -47,9 +53,10 @@ class Jvm final : public Runtime {
   }
 
   Host& host_;
+  Arch arch_;
   u64 library_address_;
   std::optional<LayoutReader> layout_reader_;  // Until the JVM has started.
-  std::optional<Walker> walker_;
+  std::unique_ptr<Walker> walker_;
   u64 time_ = 0;
 };
 
@@ -61,8 +68,9 @@ std::unique_ptr<Runtime> detect_hotspot(const MappedBinary& mapped, Host& host) 
   if (!host.is_live() || !base_name(binary.identity().path).starts_with("libjvm") ||
       !binary.find_symbol("gHotSpotVMStructs"))
     return nullptr;
-  if (binary.elf()->arch() == Arch::x86_64) return std::make_unique<hotspot::Jvm>(mapped, host);
-  host.note("Java frames are walked on x86-64 only, so this JVM's stacks have native frames only.");
+  if (binary.elf()->arch() != Arch::other) return std::make_unique<hotspot::Jvm>(mapped, host);
+  host.note(
+      "Java frames are walked on x86-64 and aarch64 only, so this JVM's stacks have native frames only.");
   return nullptr;
 }
 

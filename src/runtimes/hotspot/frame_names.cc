@@ -1,10 +1,17 @@
 #include "runtimes/hotspot/frame_names.h"
 
 namespace rootward::hotspot {
+namespace {
+
+// Of a method's name, which is copied, and of its line table, which is searched.
+constexpr u64 kBytesPerWork = 256;
+
+}  // namespace
 
 FrameId FrameNames::entered(u64 address, u64 time) {
   const Method* method = methods_.find(address, time);
-  return method != nullptr ? add({methods_.line(*method, 0)}, FrameKind::java) : unknown_method();
+  if (method == nullptr || !target_.work(method->size() / kBytesPerWork)) return unknown_method();
+  return add({methods_.line(*method, 0)}, FrameKind::java);
 }
 
 bool FrameNames::is_bytecode_of(u64 method, u64 pointer, u64 time) {
@@ -18,6 +25,7 @@ FrameId FrameNames::name_interpreted(u64 address, u64 bytecode, u64 time) {
   // The pointer is from the sample's instant, so it tells whether we read the right method.
   const bool is_native = method->bytecode_size == 0 && (bytecode == 0 || bytecode == method->bytecodes);
   if (!is_native && !method->has_bytecode(bytecode)) return unknown_method();
+  if (!target_.work(method->size() / kBytesPerWork)) return unknown_method();
   Interpreted& known = interpreted_[bytecode != 0 ? bytecode : address];
   if (known.method != method)
     known = {method,
@@ -25,28 +33,33 @@ FrameId FrameNames::name_interpreted(u64 address, u64 bytecode, u64 time) {
   return known.frame;
 }
 
-FrameId FrameNames::compiled(const Blob& blob, const DebugInfo::Record* record, u64 time) {
-  const u64 key = pair_key(blob.serial, record != nullptr ? record->scope_offset : 0);
+FrameId FrameNames::compiled(const Blob& blob, std::optional<DebugInfo::Record> record, u64 time) {
+  const u64 key = pair_key(blob.serial, record ? record->scope_offset : 0);
   if (const FrameId* known = compiled_.find(key)) return *known;
 
   std::vector<Scope> scopes{{blob.method}};
-  if (record != nullptr) scopes = blob.debug.scopes_of(*record, layout_.version).outermost_first;
-  if (scopes.empty()) return unknown_method();
+  if (record) scopes = blob.debug.scopes_of(*record, layout_.version).outermost_first;
+  if (scopes.empty() || !target_.work(scopes.size())) return unknown_method();
   std::vector<FrameDescription::Line> lines;
   for (const Scope& scope : scopes) {
     // A method lives as long as its code, so one that has replaced another is the right one here.
     const Method* method = methods_.find(scope.method, time);
     if (method == nullptr) method = methods_.find(scope.method, monotonic_now());
-    if (method == nullptr) return unknown_method();
+    if (method == nullptr || !target_.work(method->size() / kBytesPerWork)) return unknown_method();
     lines.push_back(methods_.line(*method, scope.bytecode_index));
   }
-  if (record == nullptr) lines[0].line = 0;
+  if (!record) lines[0].line = 0;
   return compiled_[key] = add(std::move(lines), FrameKind::java);
 }
 
 FrameId FrameNames::stub(const std::string& name) { return add({{name}}, FrameKind::jit); }
 
-FrameId FrameNames::unknown_method() { return add({{"[unknown Java method]"}}, FrameKind::java); }
+FrameId FrameNames::unknown_method() {
+  if (!unknown_)
+    unknown_ = host_.add_frame(
+        {.lines = {{"[unknown Java method]"}}, .kind = FrameKind::java, .module_path = "[java]"});
+  return *unknown_;
+}
 
 // A method is compiled several times, and one line has many bytecodes: all share a frame.
 FrameId FrameNames::add(std::vector<FrameDescription::Line> lines, FrameKind kind) {
@@ -55,10 +68,10 @@ FrameId FrameNames::add(std::vector<FrameDescription::Line> lines, FrameKind kin
     text.append(line.function).append(1, '\0').append(line.file).append(1, '\0');
     append_raw(text, line.line);
   }
-  const auto [entry, is_new] = by_text_.try_emplace(std::move(text));
-  if (is_new)
-    entry->second = host_.add_frame({.lines = std::move(lines), .kind = kind, .module_path = "[java]"});
-  return entry->second;
+  if (const auto known = by_text_.find(text); known != by_text_.end()) return known->second;
+  if (!target_.keep(2 * text.size())) return unknown_method();
+  return by_text_[std::move(text)] =
+             host_.add_frame({.lines = std::move(lines), .kind = kind, .module_path = "[java]"});
 }
 
 }  // namespace rootward::hotspot

@@ -10,8 +10,8 @@ namespace rootward::hotspot {
 
 class FrameNames {
  public:
-  FrameNames(const Layout& layout, Host& host)
-      : layout_(layout), host_(host), methods_(layout, Target(host)) {}
+  FrameNames(const Layout& layout, Host& host, Target target)
+      : layout_(layout), host_(host), target_(target), methods_(layout, target) {}
 
   // An interpreted frame, from its Method* and the pointer to its bytecode, which a native method lacks.
   FrameId interpreted(u64 method, u64 bytecode, u64 time) {
@@ -26,8 +26,8 @@ class FrameNames {
 
   bool is_bytecode_of(u64 method, u64 pointer, u64 time);
 
-  // A compiled frame with the methods inlined at `record`, or without any if that is null.
-  FrameId compiled(const Blob& blob, const DebugInfo::Record* record, u64 time);
+  // A compiled frame with the methods inlined at `record`, if there is one.
+  FrameId compiled(const Blob& blob, std::optional<DebugInfo::Record> record, u64 time);
 
   FrameId stub(const std::string& name);
 
@@ -45,10 +45,12 @@ class FrameNames {
 
   const Layout& layout_;
   Host& host_;
+  Target target_;
   Methods methods_;
   FlatMap<Interpreted> interpreted_;
   FlatMap<FrameId> compiled_;  // By the blob's serial and the scope.
   std::unordered_map<std::string, FrameId> by_text_;
+  std::optional<FrameId> unknown_;
 };
 
 }  // namespace rootward::hotspot

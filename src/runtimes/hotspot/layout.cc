@@ -146,6 +146,10 @@ void fill_methods(VmTables& vm, Layout& layout) {
 }  // namespace
 
 std::optional<Result<Layout>> LayoutReader::read() {
+  // This is asked about each new address, and the tables take a millisecond to read.
+  constexpr u32 kMostReadings = 1000;
+  if (started_flag_ != 0 && target_.value(started_flag_) == 0) return std::nullopt;
+  if (++readings_ > kMostReadings) return Error{"This JVM does not describe itself"};
   if (started_flag_ == 0) started_flag_ = VmTables(libjvm_, target_)(kCallStubReturn);
   if (target_.value(started_flag_) == 0) return std::nullopt;
 

@@ -71,6 +71,7 @@ class LayoutReader {
   MappedBinary libjvm_;
   Target target_;
   u64 started_flag_ = 0;
+  u32 readings_ = 0;
 };
 
 }  // namespace rootward::hotspot

@@ -44,6 +44,7 @@ const Method* Methods::find(u64 address, u64 time) {
     if (found && (method == nullptr || may_have_left || found->name != method->name ||
                   found->bytecodes != method->bytecodes || found->bytecode_size != method->bytecode_size ||
                   found->line_table != method->line_table)) {
+      if (!target_.keep(found->size())) return nullptr;
       // One that we meet for the first time may have taken the place of one that we never met.
       found->known_from = method != nullptr ? monotonic_now() : unloads_.last_unloading();
       found->is_fleeting |= method != nullptr;
@@ -101,6 +102,7 @@ const Methods::Class& Methods::class_of(u64 pool, u64 time) {
   if (!known.file.empty()) known.file.insert(0, name, 0, name.rfind('/') + 1);
   join_surrogates(known.file);
   known.internal_name = std::move(name);
+  if (!target_.keep(2 * known.name.size() + known.file.size())) known = {};
   return known;
 }
 

@@ -24,6 +24,7 @@ struct Method {
   u64 known_until = 0;
   u64 read_for = 0;  // The time of the last sample for which it was read.
 
+  u64 size() const { return name.size() + file.size() + line_table.size(); }
   bool holds_at(u64 time) const { return time >= known_from && time <= known_until; }
   bool has_bytecode(u64 pointer) const { return pointer - bytecodes < bytecode_size; }
 };

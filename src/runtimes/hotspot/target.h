@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "runtimes/runtime.h"
+#include "runtimes/allowance.h"
 
 namespace rootward::hotspot {
 
@@ -16,18 +16,22 @@ T field(std::string_view structure, u64 offset) {
 
 class Target {
  public:
-  explicit Target(Host& host) : host_(&host) {}
+  // Reads fail once the allowance is spent.
+  explicit Target(Host& host, Allowance* allowance = nullptr) : host_(&host), allowance_(allowance) {}
+
+  bool work(u64 units) const { return allowance_ == nullptr || allowance_->work(units); }
+  bool keep(u64 bytes) const { return allowance_ == nullptr || allowance_->keep(kBytesPerEntry + bytes); }
 
   // 0 if it cannot be read.
   template <class T = u64>
   T value(u64 address) const {
     std::array<u8, sizeof(T)> bytes{};
-    return host_->read_live(address, bytes) == sizeof(T) ? load<T>(bytes.data()) : 0;
+    return work(1) && host_->read_live(address, bytes) == sizeof(T) ? load<T>(bytes.data()) : 0;
   }
 
   // As many of the bytes as can be read.
   std::string up_to(u64 address, u64 size) const {
-    std::string bytes(size <= kLargestRead ? size : 0, '\0');
+    std::string bytes(size <= kLargestRead && work(1 + size / kBytesPerWork) ? size : 0, '\0');
     if (!bytes.empty())
       bytes.resize(host_->read_live(address, {reinterpret_cast<u8*>(bytes.data()), bytes.size()}));
     return bytes;
@@ -47,8 +51,11 @@ class Target {
 
  private:
   static constexpr u64 kLargestRead = 8 << 20;
+  static constexpr u64 kBytesPerWork = 1024;
+  static constexpr u64 kBytesPerEntry = 256;
 
   Host* host_;
+  Allowance* allowance_;
 };
 
 }  // namespace rootward::hotspot

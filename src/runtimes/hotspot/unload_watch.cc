@@ -5,13 +5,13 @@ namespace rootward::hotspot {
 UnloadWatch::UnloadWatch(const Layout& layout, Target target) : target_(target) {
   // The format is that of the hsperfdata files.
   enum : u64 { kFirstEntry = 24, kEntryLength = 0, kEntryName = 4, kEntryValue = 16 };
-  constexpr std::string_view kName = "java.cls.unloadedClasses";
+  constexpr std::string_view kName("java.cls.unloadedClasses\0", 25);
   const u64 start = target.value(layout.statics.counters_start);
   const std::string counters = target.up_to(start, target.value(layout.statics.counters_top) - start);
   for (u64 entry = field<u32>(counters, kFirstEntry); field<u32>(counters, entry + kEntryLength) != 0;
        entry += field<u32>(counters, entry + kEntryLength)) {
     const u64 name = entry + field<u32>(counters, entry + kEntryName);
-    if (name < counters.size() && counters.c_str() + name == kName)
+    if (name < counters.size() && counters.compare(name, kName.size(), kName) == 0)
       counter_ = start + entry + field<u32>(counters, entry + kEntryValue);
   }
   read_at_ = watched_from_ = monotonic_now();

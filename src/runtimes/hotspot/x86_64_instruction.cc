@@ -1,6 +1,6 @@
 #include <Zydis/Zydis.h>
 
-#include "runtimes/hotspot/x86_64_lookahead.h"
+#include "runtimes/hotspot/processor.h"
 
 namespace rootward::hotspot {
 namespace {
@@ -99,7 +99,7 @@ Instruction as_data_move(ZydisMnemonic mnemonic, Operand first, Operand second) 
 
 }  // namespace
 
-Instruction decode_instruction(std::string_view bytes, u64 address) {
+Instruction decode_x86_64(std::string_view bytes, u64 address) {
   ZydisDecoder decoder;
   ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
   ZydisDecodedInstruction decoded;
@@ -125,15 +125,6 @@ Instruction decode_instruction(std::string_view bytes, u64 address) {
     if (number != Instruction::kNoRegister) instruction.overwritten |= 1U << number;
   }
   return instruction;
-}
-
-bool ends_with_call(std::string_view bytes) {
-  const auto is_call = [&](std::size_t length) {
-    if (bytes.size() < length) return false;
-    const Instruction last = decode_instruction(bytes.substr(bytes.size() - length), 0);
-    return last.kind == Instruction::call && last.length == length;
-  };
-  return is_call(5) || is_call(2) || is_call(3);
 }
 
 }  // namespace rootward::hotspot

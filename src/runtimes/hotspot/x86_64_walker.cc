@@ -1,4 +1,6 @@
-#include "runtimes/hotspot/x86_64_walker.h"
+// HotSpot's frames on x86-64, where a call pushes its return address.
+#include "runtimes/hotspot/walker.h"
+#include "unwind/x86_64_idioms.h"
 
 namespace rootward::hotspot {
 namespace {
@@ -6,334 +8,83 @@ namespace {
 using x86_64::rbp;
 using x86_64::rsp;
 
-// An interpreted frame's slots, in bytes below rbp.
-constexpr u64 kSenderSpSlot = 8;
-constexpr u64 kMethodSlot = 24;
-constexpr u64 kBytecodeSlot = 64;
+constexpr Processor kX64{.sp = rsp,
+                         .fp = rbp,
+                         .link = Instruction::kNoRegister,
+                         .lost_in_call = 1U << x86_64::rax,
+                         .address_mask = ~u64{0},
+                         .bytecode = x86_64::r13,
+                         .sender_sp = x86_64::r13,
+                         .bytecode_slot = 64,
+                         .overlap_callee = 0,
+                         .decode = decode_x86_64,
+                         .ends_with_call = x86_64::ends_with_call,
+                         .scan_codelet = scan_x86_64_codelet};
 
-// The interpreter's registers.
-constexpr unsigned kBytecodeRegister = x86_64::r13;
-constexpr unsigned kSenderSpRegister = x86_64::r13;  // At a method's entry.
-constexpr unsigned kThrowingPcRegister = x86_64::rdx;
+class X64Walker final : public Walker {
+ public:
+  X64Walker(const Layout& layout, Host& host) : Walker(layout, kX64, host) {}
 
-// A method has at most 65,535 words of arguments and locals.
-constexpr u64 kLargestLocals = 0x10010 * sizeof(u64);
+ private:
+  static constexpr unsigned kThrowingPcRegister = x86_64::rdx;
 
-// A step ends where the stack crosses a multiple of this, so that walks of one stack
-// pause at the same frames, and a cut one can be joined to another there.
-constexpr u64 kStride = 1024;
+  std::optional<Position> just_called(const Registers& registers) override {
+    Position caller{0, registers[rsp] + 8, registers.has(rbp) ? registers[rbp] : 0};
+    return read(registers[rsp], caller.pc) ? std::optional(caller) : std::nullopt;
+  }
 
-Registers registers_at(u64 pc, u64 sp, u64 fp) {
-  Registers registers;
-  registers.pc = pc;
-  registers.set(rsp, sp);
-  if (fp != 0) registers.set(rbp, fp);
-  return registers;
-}
+  // The handler pushes its own address, by a call to its second instruction or directly, and then jumps away.
+  std::optional<u64> sp_in_deopt_handler(u64 handler, const Registers& registers) override {
+    constexpr u64 kLongestHandler = 24;
+    constexpr u64 kCallLength = 5;
+    u64 top = 0;
+    if (registers.pc - handler >= kLongestHandler || !memory_->read(registers[rsp], top) ||
+        top - handler > kCallLength)
+      return std::nullopt;
+    return registers[rsp] + 8;
+  }
+
+  std::optional<Position> step_frameless(const Blob& blob, const FramelessCode& part,
+                                         const Registers& registers) override {
+    if (part.kind == FramelessCode::intrinsic) append(names_.stub(part.name));
+    look_ahead(blob, part.code, registers, Lookahead::Order::depth_first);
+    while (const std::optional<Lookahead::Stop> stop = lookahead_.next()) {
+      const u64 sp = lookahead_[rsp];
+      const u64 fp = lookahead_[rbp];
+      if (part.kind == FramelessCode::prologue) {
+        if (stop->kind != Instruction::jump || stop->address != part.code.end) continue;
+        append(names_.entered(lookahead_.read(fp - kMethodSlot), time_));
+        const Position caller{lookahead_.read(fp + 8), lookahead_.read(fp - kSenderSpSlot),
+                              lookahead_.read(fp)};
+        return returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
+      }
+      Position caller;
+      if (stop->kind == Instruction::jump) caller = calling_interpreter();  // The method's ordinary entry.
+      if (stop->kind == Instruction::jump_memory) caller = returning();     // On-stack replacement.
+      if (stop->kind == Instruction::jump_register)                         // A return, or a throw.
+        caller = {returns_to_java(stop->address) ? stop->address : lookahead_[kThrowingPcRegister], sp, fp};
+      // After a call, the register with the caller's sp is unknown. An interpreted caller has no need of it.
+      if (caller.sp == 0 && site_at(caller.pc).kind == Site::interpreted) caller.sp = registers[rsp];
+      if (caller.sp != 0 && returns_to_java(caller.pc)) return caller;
+    }
+    return std::nullopt;
+  }
+
+  bool is_switch(const Blob& /*blob*/, const Lookahead::Stop& /*stop*/) const override { return true; }
+
+  std::optional<Position> jumping_from_stub(const Blob& /*blob*/, const Lookahead::Stop& stop) override {
+    // On the way to an exception's handler, the return address has just been popped.
+    const Position thrower{lookahead_.read(lookahead_[rsp] - 8), lookahead_[rsp], lookahead_[rbp]};
+    if (stop.kind == Instruction::jump_register && returns_to_java(thrower.pc)) return thrower;
+    const Position caller = returning();
+    return returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
+  }
+};
 
 }  // namespace
 
-Walker::Walker(const Layout& layout, Host& host)
-    : host_(host),
-      layout_(layout),
-      target_(host),
-      cache_(layout_, target_),
-      names_(layout_, host),
-      lookahead_(target_),
-      call_stub_return_(target_.value(layout.statics.call_stub_return)) {}
-
-Step Walker::walk(Cursor& cursor, const Memory& memory, u64 time, std::vector<FrameId>& frames) {
-  memory_ = &memory;
-  frames_ = &frames;
-  time_ = time;
-  ran_off_copy_ = false;
-  const Registers& registers = cursor.registers;
-  std::optional<Position> at =
-      Position{registers.pc, registers[rsp], registers.has(rbp) ? registers[rbp] : 0};
-  if (cursor.exact) at = step_interrupted(registers);
-  // Only stubs are called from C. Where a Java frame seems to be, the walk has gone astray.
-  bool may_leave = cursor.exact;
-  // Only a frame that is being built or removed can have no size, and no two in a row.
-  bool has_risen = true;
-  while (at && is_generated(at->pc)) {
-    const Position callee = *at;
-    const Site::Kind kind = site_at(callee.pc).kind;
-    may_leave = kind == Site::call_stub || kind == Site::undescribed;
-    at = step_returned(callee);
-    if (at && at->sp <= callee.sp && (!has_risen || at->sp < callee.sp)) at.reset();
-    has_risen = at && at->sp > callee.sp;
-    if (at && at->sp / kStride != callee.sp / kStride) break;
-  }
-  if (!at || !(may_leave || is_generated(at->pc)))
-    return {Step::ended, ran_off_copy_ ? StackEnd::unreadable : StackEnd::runtime};
-  cursor = {registers_at(at->pc, at->sp, at->fp), false};
-  return {Step::moved};
-}
-
-std::optional<FrameId> Walker::name(u64 address, bool is_return, u64 time) {
-  time_ = time;
-  const Blob* blob = cache_.find(address, time);
-  if (blob == nullptr) return std::nullopt;
-  if (blob->method == 0) return stub_frame(*blob, address);
-  return names_.compiled(*blob, blob->debug.record_from(address - blob->code.begin + (is_return ? 0 : 1)),
-                         time);
-}
-
-Walker::Site Walker::site_at(u64 pc) {
-  const Site* known = sites_.find(pc);
-  if (known != nullptr && known->blob->holds_at(time_)) [[likely]]
-    return *known;
-  if (!is_generated(pc)) return {};
-  // A blob that was found unchanged keeps its sites.
-  if (known != nullptr && cache_.find(pc, time_) == known->blob) return *known;
-  const Site site = classify(pc);
-  if (site.kind != Site::none) sites_[pc] = site;
-  return site;
-}
-
-Walker::Site Walker::classify(u64 pc) {
-  constexpr u64 kLongestCall = 5;
-  const Blob* blob = cache_.find(pc, time_);
-  if (blob == nullptr) return {};
-  if (pc == call_stub_return_) return {blob, names_.stub("call_stub"), Site::call_stub};
-  if (blob->kind == Blob::interpreter)
-    return {blob, 0, frameless_at(pc) != nullptr ? Site::undescribed : Site::interpreted};
-  if (pc == blob->deopt_handlers[0] || pc == blob->deopt_handlers[1]) return {blob, 0, Site::deoptimized};
-  if (const DebugInfo::Record* record = blob->debug.record_at(pc - blob->code.begin)) {
-    // With DebugNonSafepoints there are records at other places too, where the frame may differ.
-    if (blob->debug.scopes_of(*record, layout_.version).has_values ||
-        !ends_with_call(target_.exactly(pc - kLongestCall, kLongestCall)))
-      return {blob, names_.compiled(*blob, record, time_), Site::safepoint};
-  }
-  if (ends_with_call(target_.exactly(pc - kLongestCall, kLongestCall))) return {blob, 0, Site::undescribed};
-  // A virtual thread that has waited gets its frames back from the heap a few at a time.
-  const NamedCode routine = cache_.routine_at(*blob, pc);
-  if (routine.name != "Cont thaw return barrier" && routine.name != "cont_returnBarrier") return {};
-  host_.note("Some virtual threads had their older frames on the Java heap, where a sample does not reach.");
-  return {blob, 0, Site::return_barrier};
-}
-
-const FramelessCode* Walker::frameless_at(u64 pc) {
-  if (!interpreter_) interpreter_.emplace(cache_, target_);
-  return interpreter_->frameless_at(pc);
-}
-
-FrameId Walker::stub_frame(const Blob& blob, u64 pc) {
-  const auto [frame, is_new] = stub_frames_.insert(pair_key(blob.serial, static_cast<u32>(pc)));
-  if (is_new) *frame = names_.stub(cache_.routine_at(blob, pc).name);
-  return *frame;
-}
-
-std::optional<Walker::Position> Walker::step_returned(const Position& at) {
-  const Site site = site_at(at.pc);
-  switch (site.kind) {
-    case Site::safepoint: frames_->push_back(site.frame); return above(at.sp + site.blob->frame_size);
-    case Site::interpreted: return step_interpreted(at, nullptr);
-    case Site::deoptimized: return step_deoptimized(*site.blob, at);
-    case Site::undescribed: return step_undescribed(*site.blob, registers_at(at.pc, at.sp, at.fp), false);
-    case Site::call_stub: {
-      frames_->push_back(site.frame);
-      return at.fp >= at.sp ? above(at.fp + 16) : std::nullopt;
-    }
-    case Site::return_barrier:
-    case Site::none: break;
-  }
-  return std::nullopt;
-}
-
-std::optional<Walker::Position> Walker::step_interrupted(const Registers& registers) {
-  const Position at{registers.pc, registers[rsp], registers.has(rbp) ? registers[rbp] : 0};
-  const Blob* blob = cache_.find(at.pc, time_);
-  if (blob == nullptr) {
-    frames_->push_back(names_.unknown_method());
-    return std::nullopt;
-  }
-  if (blob->kind == Blob::interpreter && frameless_at(at.pc) == nullptr)
-    return step_interpreted(at, &registers);
-  if (at.pc == blob->deopt_handlers[0] || at.pc == blob->deopt_handlers[1])
-    return step_deoptimized(*blob, at);
-  // The handler pushes its own address, by a call to its second instruction or directly, and then jumps away.
-  constexpr u64 kLongestHandler = 24;
-  constexpr u64 kCallLength = 5;
-  for (const u64 handler : blob->deopt_handlers)
-    if (u64 top = 0;
-        at.pc - handler < kLongestHandler && memory_->read(at.sp, top) && top - handler <= kCallLength)
-      return step_deoptimized(*blob, {at.pc, at.sp + 8, at.fp});
-  return step_undescribed(*blob, registers, true);
-}
-
-// The JVM has pointed the return address at a handler, and saved the real one in the frame.
-std::optional<Walker::Position> Walker::step_deoptimized(const Blob& blob, const Position& at) {
-  u64 original = 0;
-  if (!read(at.sp + blob.original_pc_offset, original)) return std::nullopt;
-  frames_->push_back(names_.compiled(blob, blob.debug.record_at(original - blob.code.begin), time_));
-  return above(at.sp + blob.frame_size);
-}
-
-std::optional<Walker::Position> Walker::step_interpreted(const Position& at, const Registers* interrupted) {
-  u64 method = 0;
-  u64 bytecode = 0;
-  u64 sender_sp = 0;
-  if (at.fp < at.sp + kMethodSlot || !read(at.fp - kMethodSlot, method) ||
-      !read(at.fp - kSenderSpSlot, sender_sp) || sender_sp - at.fp > kLargestLocals)
-    return std::nullopt;
-  // The slot is written at calls, and is the last of a new frame to be pushed.
-  const bool has_slot = at.sp <= at.fp - kBytecodeSlot;
-  if (interrupted != nullptr && interrupted->has(kBytecodeRegister) &&
-      names_.is_bytecode_of(method, (*interrupted)[kBytecodeRegister], time_))
-    bytecode = (*interrupted)[kBytecodeRegister];
-  else if (has_slot && !read(at.fp - kBytecodeSlot, bytecode))
-    return std::nullopt;
-  frames_->push_back(has_slot ? names_.interpreted(method, bytecode, time_) : names_.entered(method, time_));
-
-  // The callee's locals extend the caller's frame, which ended at `sender_sp`.
-  std::optional<Position> caller = above(at.fp + 16);
-  if (caller) caller->sp = sender_sp;
-  return caller;
-}
-
-std::optional<Walker::Position> Walker::step_undescribed(const Blob& blob, const Registers& registers,
-                                                         bool exact) {
-  if (blob.kind == Blob::interpreter) return step_frameless(blob, *frameless_at(registers.pc), registers);
-  if (blob.call_stubs.contains(registers.pc)) {
-    // The method's own frame is the next one.
-    Position caller{0, registers[rsp] + 8, registers.has(rbp) ? registers[rbp] : 0};
-    return read(registers[rsp], caller.pc) && blob.code.contains(caller.pc) ? std::optional(caller)
-                                                                            : std::nullopt;
-  }
-  if (blob.kind == Blob::compiled) return step_compiled(blob, registers, exact);
-  frames_->push_back(blob.kind == Blob::wrapper ? names_.compiled(blob, nullptr, time_)
-                                                : stub_frame(blob, registers.pc));
-  return step_stub(blob, registers);
-}
-
-// The nearest safepoint ahead gives the frame, and also the best guide to the inlined methods.
-std::optional<Walker::Position> Walker::step_compiled(const Blob& blob, const Registers& registers,
-                                                      bool exact) {
-  const DebugInfo::Record* record = nullptr;
-  std::optional<Position> caller;
-  lookahead_.start(blob.serial, blob.code, registers, *memory_, Lookahead::Order::nearest_first);
-  while (!caller && !blob.handlers.contains(registers.pc)) {
-    const std::optional<Lookahead::Stop> stop = lookahead_.next();
-    if (!stop) break;
-    Position found = returning();
-    if (stop->kind != Instruction::ret && stop->kind != Instruction::jump) {
-      // A jump through a register or memory is a switch, within the method.
-      const bool is_switch = stop->kind != Instruction::call && stop->kind != Instruction::poll;
-      const DebugInfo::Record* here =
-          is_switch ? nullptr : blob.debug.record_at(stop->address - blob.code.begin);
-      if (!is_switch && here == nullptr) continue;
-      if (record == nullptr) record = here;
-      const u64 end = lookahead_[rsp] + blob.frame_size;
-      found = {lookahead_.read(end - 8), end, lookahead_.read(end - 16)};
-    }
-    if (returns_to_java(found.pc)) caller = found;
-  }
-
-  // With DebugNonSafepoints, a record without values describes the code that leads up to it.
-  const DebugInfo::Record* following =
-      blob.debug.record_from(registers.pc - blob.code.begin + (exact ? 1 : 0));
-  if (following != nullptr && following != record &&
-      !blob.debug.scopes_of(*following, layout_.version).has_values)
-    record = following;
-  const bool in_prologue = registers.pc < blob.frame_complete;
-  frames_->push_back(names_.compiled(blob, in_prologue ? nullptr : record, time_));
-  return caller || in_prologue ? caller : above_checked(blob, registers[rsp]);
-}
-
-std::optional<Walker::Position> Walker::step_frameless(const Blob& blob, const FramelessCode& part,
-                                                       const Registers& registers) {
-  if (part.kind == FramelessCode::intrinsic) frames_->push_back(names_.stub(part.name));
-  lookahead_.start(blob.serial, part.code, registers, *memory_, Lookahead::Order::depth_first);
-  while (const std::optional<Lookahead::Stop> stop = lookahead_.next()) {
-    const u64 sp = lookahead_[rsp];
-    const u64 fp = lookahead_[rbp];
-    if (part.kind == FramelessCode::prologue) {
-      if (stop->kind != Instruction::jump || stop->address != part.code.end) continue;
-      frames_->push_back(names_.entered(lookahead_.read(fp - kMethodSlot), time_));
-      const Position caller{lookahead_.read(fp + 8), lookahead_.read(fp - kSenderSpSlot),
-                            lookahead_.read(fp)};
-      return returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
-    }
-    Position caller;
-    if (stop->kind == Instruction::jump) caller = calling_interpreter();  // The method's ordinary entry.
-    if (stop->kind == Instruction::jump_memory) caller = returning();     // On-stack replacement.
-    if (stop->kind == Instruction::jump_register)                         // A return, or a throw.
-      caller = {returns_to_java(stop->address) ? stop->address : lookahead_[kThrowingPcRegister], sp, fp};
-    // After a call, the register with the caller's sp is unknown. An interpreted caller has no need of it.
-    if (caller.sp == 0 && site_at(caller.pc).kind == Site::interpreted) caller.sp = registers[rsp];
-    if (caller.sp != 0 && returns_to_java(caller.pc)) return caller;
-  }
-  return std::nullopt;
-}
-
-std::optional<Walker::Position> Walker::step_stub(const Blob& blob, const Registers& registers) {
-  lookahead_.start(blob.serial, blob.code, registers, *memory_, Lookahead::Order::depth_first);
-  while (const std::optional<Lookahead::Stop> stop = lookahead_.next())
-    if (const std::optional<Position> caller = leaving_stub(blob, *stop)) return caller;
-  // Those that deoptimise do not return to their caller.
-  return above_checked(blob, registers[rsp]);
-}
-
-std::optional<Walker::Position> Walker::leaving_stub(const Blob& blob, const Lookahead::Stop& stop) {
-  if (blob.name.find("handle_exception") != std::string::npos) return leaving_for_handler(stop);
-  if (stop.kind == Instruction::call || stop.kind == Instruction::poll) return std::nullopt;
-  if (stop.kind == Instruction::jump_register && blob.kind == Blob::stub) {
-    // On the way to an exception's handler, the return address has just been popped.
-    const Position thrower{lookahead_.read(lookahead_[rsp] - 8), lookahead_[rsp], lookahead_[rbp]};
-    if (returns_to_java(thrower.pc)) return thrower;
-  }
-  const bool enters_method = stop.kind == Instruction::jump_register || stop.kind == Instruction::jump_memory;
-  const Position caller = blob.kind == Blob::adapter && enters_method ? calling_interpreter() : returning();
-  const bool returns_to_c = blob.kind == Blob::stub && stop.kind == Instruction::ret &&
-                            !is_generated(caller.pc) && host_.is_code(caller.pc);
-  return returns_to_c || returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
-}
-
-// C1's stub holds the throwing pc as its return address, and then replaces it with the handler's.
-std::optional<Walker::Position> Walker::leaving_for_handler(const Lookahead::Stop& stop) {
-  const u64 fp = lookahead_[rbp];
-  Position caller{lookahead_.read(fp + 8), fp + 16, lookahead_.read(fp)};
-  if (stop.kind == Instruction::call)
-    return returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
-  if (stop.kind != Instruction::ret && stop.kind != Instruction::jump_register) return std::nullopt;
-  caller = stop.kind == Instruction::ret ? returning() : Position{stop.address, lookahead_[rsp], fp};
-  const Blob* handler = cache_.find(caller.pc, time_);
-  if (handler == nullptr || handler->kind != Blob::compiled) return std::nullopt;
-  frames_->push_back(names_.compiled(*handler, nullptr, time_));
-  return above(caller.sp + handler->frame_size);
-}
-
-Walker::Position Walker::returning() const {
-  return {lookahead_.read(lookahead_[rsp]), lookahead_[rsp] + 8, lookahead_[rbp]};
-}
-
-// An adapter has put the arguments between the return address and a compiled caller's frame.
-Walker::Position Walker::calling_interpreter() const {
-  Position caller = returning();
-  if (lookahead_[kSenderSpRegister] - caller.sp < kLargestLocals) caller.sp = lookahead_[kSenderSpRegister];
-  return caller;
-}
-
-// The caller of a frame that ends with the saved rbp and the return address.
-std::optional<Walker::Position> Walker::above(u64 frame_end) {
-  Position caller{.sp = frame_end};
-  if (!read(frame_end - 8, caller.pc) || !read(frame_end - 16, caller.fp)) return std::nullopt;
-  return caller;
-}
-
-// The caller if the blob's frame is complete, which nothing but the result confirms.
-std::optional<Walker::Position> Walker::above_checked(const Blob& blob, u64 sp) {
-  if (blob.frame_size == 0) return std::nullopt;
-  const std::optional<Position> caller = above(sp + blob.frame_size);
-  return caller && returns_to_java(caller->pc) ? caller : std::nullopt;
-}
-
-bool Walker::read(u64 address, u64& value) {
-  if (memory_->read(address, value)) [[likely]]
-    return true;
-  ran_off_copy_ = true;
-  return false;
+std::unique_ptr<Walker> make_x86_64_walker(const Layout& layout, Host& host) {
+  return std::make_unique<X64Walker>(layout, host);
 }
 
 }  // namespace rootward::hotspot

@@ -23,9 +23,10 @@ class BareHost : public Host {
   FrameId native_frame(u64 /*address*/, bool /*is_return*/) override { return 0; }
   bool set_plan(PlanKind /*kind*/, const CapturePlan& /*plan*/) override { return false; }
   void forget_claims() override {}
-  void note(std::string /*text*/) override {}
+  void note(std::string text) override { notes.push_back(std::move(text)); }
 
   std::vector<FrameDescription> frames;
+  std::vector<std::string> notes;
 };
 
 }  // namespace rootward::hotspot

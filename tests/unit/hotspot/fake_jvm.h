@@ -24,12 +24,15 @@ class FakeJvm final : public BareHost {
   }
 
   std::size_t read_live(u64 address, std::span<u8> into) override {
+    ++reads;
     const auto next = regions_.upper_bound(address);
     if (next == regions_.begin()) return 0;
     const auto& [start, region] = *std::prev(next);
     if (address - start >= region.size()) return 0;
     return region.copy(reinterpret_cast<char*>(into.data()), into.size(), address - start);
   }
+
+  u64 reads = 0;
 
  private:
   std::map<u64, std::string> regions_;

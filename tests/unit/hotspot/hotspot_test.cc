@@ -2,8 +2,7 @@
 
 #include <random>
 
-#include "hotspot/fake_jvm.h"
-#include "runtimes/hotspot/x86_64_walker.h"
+#include "hotspot/small_jvm.h"
 
 namespace rootward::hotspot {
 namespace {
@@ -33,74 +32,9 @@ TEST(JavaName, IsSpelledAsJavaDoes) {
   EXPECT_EQ(java_name("\xed\xa0\xb5"), "\xed\xa0\xb5");
 }
 
-// A JVM with one heap of code, in a layout of our own.
-class SmallJvm : public testing::Test {
+class X64Jvm : public SmallJvm {
  protected:
-  static constexpr u64 kData = 0x10000;
-  static constexpr u64 kHeap = 0x100000;
-  static constexpr u64 kSegmentMap = kData + 0x800;
-  static constexpr u64 kStack = 0x700000;
-  static constexpr u64 kBlobSize = 0x400;
-  static constexpr u64 kCodeOffset = 0x100;
-  static constexpr u64 kRegionSize = 0x8000;
-
-  SmallJvm() {
-    layout_.version = 17;
-    layout_.statics = {kData, kData + 8, kData + 16, 0};
-    layout_.array = {0, 8};
-    layout_.heap = {0, 16, 32, 0, 8, 0, 8};
-    layout_.blob = {0, 8, 12, 16, 24, 32};
-    layout_.nmethod = {128, 40, 48, 52, 56, 64, 72, 80, 84, 88, 96, 100};
-    layout_.pc_desc = {8, 0, 4};
-    layout_.const_method = {32, 0, 8, 12, 14, 16};
-    layout_.pool = {16, 0, 8};
-    layout_.symbol = {0, 2};
-    jvm_.map(kData, std::string(kRegionSize, '\0'));
-    jvm_.map(kHeap, std::string(kRegionSize, '\0'));
-    const u64 heap = words({kHeap, kHeap + kRegionSize, kSegmentMap, 0, 10});
-    jvm_.put(kData, words({1, words({heap})}));
-    // The call stub: one call.
-    jvm_.put(kData + 8, put_blob(0, "StubRoutines", "\xff\xd6\xc3") + 2);
-  }
-
-  u64 allocate(std::string_view bytes) {
-    jvm_.put_bytes(free_, bytes);
-    return std::exchange(free_, free_ + bytes.size() + 8);
-  }
-
-  u64 words(std::initializer_list<u64> values) {
-    return allocate({reinterpret_cast<const char*>(values.begin()), values.size() * 8});
-  }
-
-  u64 symbol(const std::string& text) {
-    return allocate(std::string{static_cast<char>(text.size()), 0} + text);
-  }
-
-  u64 const_method(const std::string& holder, const std::string& name) {
-    return words({words({words({symbol(holder)}), 0, 0, symbol(name)}), u64{4} << 48, 1, 0, 0});
-  }
-
-  // Gives the address of its code.
-  u64 put_blob(u64 index, const std::string& name, const std::string& code) {
-    const u64 blob = kHeap + index * kBlobSize + 8;
-    jvm_.put<u8>(blob - 8, 1);
-    jvm_.put(blob, allocate(name));
-    jvm_.put<u32>(blob + 8, kBlobSize - 8);
-    jvm_.put(blob + 24, blob + kCodeOffset);
-    jvm_.put(blob + 32, blob + kCodeOffset + code.size());
-    jvm_.put_bytes(blob + kCodeOffset, code);
-    return blob + kCodeOffset;
-  }
-
-  u64 put_compiled(const std::string& name, u32 compile_id) {
-    const u64 code = put_blob(1, "nmethod", kCompiled);
-    const u64 blob = code - kCodeOffset;
-    jvm_.put<u32>(blob + 12, 4);
-    jvm_.put(blob + 40, words({const_method("app/Main", name)}));
-    jvm_.put(blob + 48, compile_id);
-    jvm_.put<u32>(blob + 52, kCodeOffset + kCompiled.size());
-    return code;
-  }
+  X64Jvm() : SmallJvm("\xff\xd6\xc3", 2) {}
 
   // Walks from `offset` in the code, with `used` bytes on the stack below the return address.
   std::string walk(Walker& walker, u64 pc, u64 used, bool has_saved_fp, u64 time) {
@@ -110,16 +44,11 @@ class SmallJvm : public testing::Test {
     stack[7] = has_saved_fp ? kCallersFp : 0;
     stack[8] = kHeap + 8 + kCodeOffset + 2;
     stack[13] = 0xc0de;
-    const Segment segment{kStack, {reinterpret_cast<const u8*>(stack.data()), sizeof stack}};
     Cursor cursor;
     cursor.registers.pc = pc;
     cursor.registers.set(x86_64::rsp, kReturnSlot - used);
     cursor.registers.set(x86_64::rbp, has_saved_fp ? 0xbad : kCallersFp);
-    std::vector<FrameId> frames;
-    const Step step = walker.walk(cursor, Memory({&segment, 1}), time, frames);
-    std::string text;
-    for (const FrameId frame : frames) text += jvm_.frames[frame].lines[0].function + ' ';
-    return text + (step.kind == Step::moved && cursor.registers.pc == 0xc0de ? "C" : "lost");
+    return spell_walk(walker, cursor, stack, time);
   }
 
   const std::string kCompiled =
@@ -133,49 +62,45 @@ class SmallJvm : public testing::Test {
       "\x48\x83\xc4\x10"              // 19: add rsp, 16
       "\x5d"                          // 23: pop rbp
       "\xc3"s;                        // 24: ret
-
-  FakeJvm jvm_;
-  Layout layout_;
-  u64 free_ = kData + 0x1000;
 };
 
-TEST_F(SmallJvm, EveryInstructionOfAMethodLeadsToItsCaller) {
-  const u64 code = put_compiled("run", 1);
-  Walker walker(layout_, jvm_);
+TEST_F(X64Jvm, EveryInstructionOfAMethodLeadsToItsCaller) {
+  const u64 code = put_compiled("run", 1, kCompiled);
+  const auto walker = make_x86_64_walker(layout_, jvm_);
   const std::map<u64, u64> used_at{{0, 0},   {7, 0},   {8, 8},   {12, 24}, {13, 32},
                                    {16, 32}, {18, 32}, {19, 24}, {23, 8},  {24, 0}};
   for (const auto& [offset, used] : used_at)
-    EXPECT_EQ(walk(walker, code + offset, used, used != 0, monotonic_now()), "app.Main.run call_stub C")
+    EXPECT_EQ(walk(*walker, code + offset, used, used != 0, monotonic_now()), "app.Main.run call_stub C")
         << offset;
 }
 
-TEST_F(SmallJvm, AFrameThatDoesNotReturnToACallEndsTheWalk) {
-  const u64 code = put_compiled("run", 1);
-  Walker walker(layout_, jvm_);
-  EXPECT_EQ(walk(walker, code + 13, 40, true, monotonic_now()), "app.Main.run lost");
+TEST_F(X64Jvm, AFrameThatDoesNotReturnToACallEndsTheWalk) {
+  const u64 code = put_compiled("run", 1, kCompiled);
+  const auto walker = make_x86_64_walker(layout_, jvm_);
+  EXPECT_EQ(walk(*walker, code + 13, 40, true, monotonic_now()), "app.Main.run lost");
 }
 
-TEST_F(SmallJvm, CodeThatWasReplacedHasTheNameOfItsTimeOrNone) {
-  const u64 code = put_compiled("before", 1);
-  Walker walker(layout_, jvm_);
+TEST_F(X64Jvm, CodeThatWasReplacedHasTheNameOfItsTimeOrNone) {
+  const u64 code = put_compiled("before", 1, kCompiled);
+  const auto walker = make_x86_64_walker(layout_, jvm_);
   const u64 early = monotonic_now();
-  EXPECT_EQ(walk(walker, code, 0, false, early), "app.Main.before call_stub C");
+  EXPECT_EQ(walk(*walker, code, 0, false, early), "app.Main.before call_stub C");
   const u64 unclear = monotonic_now() + 1;
-  put_compiled("after", 2);
-  EXPECT_EQ(walk(walker, code, 0, false, early), "app.Main.before call_stub C");
-  EXPECT_EQ(walk(walker, code, 0, false, unclear).find("app."), std::string::npos);
-  EXPECT_EQ(walk(walker, code, 0, false, monotonic_now()), "app.Main.after call_stub C");
+  put_compiled("after", 2, kCompiled);
+  EXPECT_EQ(walk(*walker, code, 0, false, early), "app.Main.before call_stub C");
+  EXPECT_EQ(walk(*walker, code, 0, false, unclear).find("app."), std::string::npos);
+  EXPECT_EQ(walk(*walker, code, 0, false, monotonic_now()), "app.Main.after call_stub C");
 }
 
-TEST_F(SmallJvm, WhatIsKnownServesAfterTheJvmHasExited) {
-  const u64 code = put_compiled("run", 1);
-  Walker walker(layout_, jvm_);
-  walk(walker, code, 0, false, monotonic_now());
+TEST_F(X64Jvm, WhatIsKnownServesAfterTheJvmHasExited) {
+  const u64 code = put_compiled("run", 1, kCompiled);
+  const auto walker = make_x86_64_walker(layout_, jvm_);
+  walk(*walker, code, 0, false, monotonic_now());
   jvm_.exit();
-  EXPECT_EQ(walk(walker, code, 0, false, monotonic_now()), "app.Main.run call_stub C");
+  EXPECT_EQ(walk(*walker, code, 0, false, monotonic_now()), "app.Main.run call_stub C");
 }
 
-TEST_F(SmallJvm, AMethodThatWasReplacedHasTheNameOfItsTimeOrNone) {
+TEST_F(X64Jvm, AMethodThatWasReplacedHasTheNameOfItsTimeOrNone) {
   Methods methods(layout_, Target(jvm_));
   const u64 method = words({const_method("Tick", "run")});
   EXPECT_EQ(methods.find(method, monotonic_now())->name, "Tick.run");
@@ -185,8 +110,8 @@ TEST_F(SmallJvm, AMethodThatWasReplacedHasTheNameOfItsTimeOrNone) {
   EXPECT_EQ(methods.find(method, monotonic_now())->name, "Tock.run");
 }
 
-TEST_F(SmallJvm, DamagedMemoryGivesShortWalks) {
-  const u64 code = put_compiled("run", 1);
+TEST_F(X64Jvm, DamagedMemoryGivesShortWalks) {
+  const u64 code = put_compiled("run", 1, kCompiled);
   const FakeJvm sound = jvm_;
   std::mt19937 random(5);
   for (int round = 0; round < 2000; ++round) {
@@ -197,9 +122,50 @@ TEST_F(SmallJvm, DamagedMemoryGivesShortWalks) {
       jvm_.put<u8>(kData + 0x1000 + random() % (free_ - kData - 0x1000), random());
       if (random() % 2 == 0) break;
     }
-    Walker walker(layout_, jvm_);
-    EXPECT_LT(walk(walker, code + random() % kCompiled.size(), 24, true, monotonic_now()).size(), 1000U);
+    const auto walker = make_x86_64_walker(layout_, jvm_);
+    EXPECT_LT(walk(*walker, code + random() % kCompiled.size(), 24, true, monotonic_now()).size(), 1000U);
   }
+}
+
+TEST_F(X64Jvm, CodeThatIsReplacedDuringAWalkLeavesNothingDangling) {
+  // A call with a record, and a return address that leads back into the method.
+  const u64 code = put_compiled("run", 1, "\xff\xd6\xc3");
+  const u64 blob = code - kCodeOffset;
+  jvm_.put<u32>(blob + 84, 0x200);
+  jvm_.put(blob + 88, blob + 0x200);
+  jvm_.put<u32>(blob + 100, 0x208);
+  jvm_.put(blob + 0x200, u64{1} << 32 | 2);
+  const auto walker = make_x86_64_walker(layout_, jvm_);
+  const u64 time = monotonic_now();
+  walker->name(code, false, time);
+  // A longer method takes its place, which shows only when the return address is looked up.
+  jvm_.put<u32>(blob + 48, 2);
+  jvm_.put(blob + 32, code + 0x40);
+  std::array<u64, 8> stack{};
+  stack[3] = code + 0x20;
+  Cursor cursor;
+  cursor.registers.pc = code;
+  cursor.registers.set(x86_64::rsp, kStack);
+  EXPECT_TRUE(spell_walk(*walker, cursor, stack, time).ends_with("lost"));
+}
+
+TEST_F(X64Jvm, HugeDebugDataIsReadOnlySoOften) {
+  constexpr u32 kHuge = 8 << 20;
+  const u64 code = put_compiled("run", 1, kCompiled);
+  const u64 blob = code - kCodeOffset;
+  jvm_.map(kHeap + kRegionSize, std::string(kHuge, '\0'));
+  jvm_.put(blob + 88, kHeap + kRegionSize);
+  jvm_.put<u32>(blob + 84, kHeap + kRegionSize + kHuge - blob);
+  const auto walker = make_x86_64_walker(layout_, jvm_);
+  for (u32 compile_id = 2; compile_id < 4 * Allowance::kBytesAtOnce / kHuge && jvm_.notes.empty();
+       ++compile_id) {
+    jvm_.put(blob + 48, compile_id);
+    walk(*walker, code, 0, false, monotonic_now());
+  }
+  ASSERT_EQ(jvm_.notes.size(), 1U);
+  EXPECT_EQ(jvm_.notes[0],
+            "Process 1 made more than 256 MiB of names and code in a short time, so some of its frames have "
+            "no names.");
 }
 
 }  // namespace

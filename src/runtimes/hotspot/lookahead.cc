@@ -1,4 +1,4 @@
-#include "runtimes/hotspot/x86_64_lookahead.h"
+#include "runtimes/hotspot/lookahead.h"
 
 namespace rootward::hotspot {
 namespace {
@@ -42,7 +42,8 @@ std::optional<Lookahead::Stop> Lookahead::next() {
 }
 
 std::optional<Lookahead::Stop> Lookahead::follow_path() {
-  for (; budget_ > 0; --budget_) {
+  while (budget_ > 0 && target_.work(1)) {
+    --budget_;
     const u64 pc = path_.pc;
     if (!code_.contains(pc)) return Stop{Instruction::jump, pc};
     Decoded& entry = decoded(pc);
@@ -65,8 +66,7 @@ std::optional<Lookahead::Stop> Lookahead::follow_path() {
       }
       case Instruction::poll: waiting_.push_back(path_); return Stop{instruction.kind, pc};
       case Instruction::call:
-        // The stubs keep more registers than C does, and code saves what else it needs.
-        path_.values[x86_64::rax] = 0;
+        forget(processor_.lost_in_call);
         waiting_.push_back(path_);
         return Stop{instruction.kind, path_.pc};
       default: execute(instruction);
@@ -77,29 +77,48 @@ std::optional<Lookahead::Stop> Lookahead::follow_path() {
 
 void Lookahead::execute(const Instruction& instruction) {
   const u64 from = (*this)[instruction.from];
-  u64& sp = path_.values[x86_64::rsp];
+  const bool is_pair = instruction.second != Instruction::kNoRegister;
+  u64& sp = path_.values[processor_.sp];
   const auto pop = [&] { return read(std::exchange(sp, displaced(sp, 8))); };
   switch (instruction.kind) {
     case Instruction::add:
       set(instruction.to, instruction.from == Instruction::kNoRegister ? instruction.number
                                                                        : displaced(from, instruction.number));
       break;
+    case Instruction::add_register: {
+      const u64 second = (*this)[instruction.second];
+      set(instruction.to, second != 0 ? displaced(from, second * instruction.number) : 0);
+      break;
+    }
     case Instruction::align: set(instruction.to, from & instruction.number); break;
-    case Instruction::load: set(instruction.to, read(displaced(from, instruction.number))); break;
-    case Instruction::store: write(displaced((*this)[instruction.to], instruction.number), from); break;
+    case Instruction::load:
+      forget(instruction.overwritten);
+      set(instruction.to, read(displaced(from, instruction.number)));
+      if (is_pair) set(instruction.second, read(displaced(from, instruction.number + 8)));
+      if (instruction.step != 0) set(instruction.from, displaced(from, instruction.step));
+      break;
+    case Instruction::store: {
+      const u64 base = (*this)[instruction.to];
+      write(displaced(base, instruction.number), from);
+      if (is_pair) write(displaced(base, instruction.number + 8), (*this)[instruction.second]);
+      set(instruction.to, displaced(base, instruction.step));
+      break;
+    }
     case Instruction::push:
       sp = displaced(sp, 0 - u64{8});
       write(sp, from);
       break;
     case Instruction::pop: set(instruction.to, pop()); break;
     case Instruction::leave:
-      sp = path_.values[x86_64::rbp];
-      set(x86_64::rbp, pop());
+      sp = path_.values[processor_.fp];
+      set(processor_.fp, pop());
       break;
-    default:
-      for (unsigned rest = instruction.overwritten; rest != 0; rest &= rest - 1)
-        path_.values[std::countr_zero(rest)] = 0;
+    default: forget(instruction.overwritten);
   }
+}
+
+void Lookahead::forget(u32 registers) {
+  for (; registers != 0; registers &= registers - 1) path_.values[std::countr_zero(registers)] = 0;
 }
 
 Lookahead::Decoded& Lookahead::decoded(u64 address) {
@@ -112,8 +131,7 @@ Lookahead::Decoded& Lookahead::decoded(u64 address) {
     window_address_ = address;
     window_ = target_.up_to(address, kWindowSize);
   }
-  entry.instruction =
-      decode_instruction(std::string_view(window_).substr(address - window_address_), address);
+  entry.instruction = processor_.decode(std::string_view(window_).substr(address - window_address_), address);
   return entry;
 }
 
@@ -122,6 +140,8 @@ void Lookahead::set(u8 number, u64 value) {
 }
 
 u64 Lookahead::read(u64 address) const {
+  constexpr u32 kStoresPerWork = 32;
+  target_.work(path_.last_store / kStoresPerWork);
   for (u32 index = path_.last_store; index != 0; index = stores_[index - 1].previous)
     if (stores_[index - 1].address == address) return stores_[index - 1].value;
   u64 value = 0;
@@ -132,7 +152,7 @@ u64 Lookahead::read(u64 address) const {
 void Lookahead::write(u64 address, u64 value) {
   constexpr std::size_t kMostStores = 1024;  // Each read goes through them.
   if (address == 0) return;
-  if (stores_.size() == kMostStores) budget_ = 1;
+  if (stores_.size() >= kMostStores) budget_ = 0;
   stores_.push_back({address, value, path_.last_store});
   path_.last_store = static_cast<u32>(stores_.size());
 }

@@ -11,45 +11,9 @@
 #include <deque>
 
 #include "base/flat_map.h"
-#include "runtimes/hotspot/code_cache.h"
+#include "runtimes/hotspot/processor.h"
 
 namespace rootward::hotspot {
-
-// An instruction, as far as the stack is concerned.
-struct Instruction {
-  static constexpr u8 kNoRegister = 0xff;
-
-  enum Kind : u8 {
-    other,
-    add,    // to = from + number, where no register counts as 0
-    align,  // to &= number
-    load,   // to = [from + number]
-    store,  // [to + number] = from
-    push,
-    pop,
-    leave,
-    poll,  // Of a safepoint.
-    call,
-    ret,
-    branch,  // To number.
-    jump,    // To number.
-    jump_register,
-    jump_memory,
-    trap,  // Also what cannot be read or decoded.
-  };
-
-  Kind kind = trap;
-  u8 length = 0;
-  u8 to = kNoRegister;  // DWARF numbers.
-  u8 from = kNoRegister;
-  u16 overwritten = 0;  // The registers that `other` writes.
-  u64 number = 0;
-};
-
-Instruction decode_instruction(std::string_view bytes, u64 address);
-
-// Whether `bytes` end with a call of a form that HotSpot emits.
-bool ends_with_call(std::string_view bytes);
 
 class Lookahead {
  public:
@@ -61,7 +25,7 @@ class Lookahead {
 
   enum class Order : u8 { nearest_first, depth_first };
 
-  explicit Lookahead(Target target) : target_(target) {}
+  Lookahead(const Processor& processor, Target target) : processor_(processor), target_(target) {}
 
   // `serial` names the code, whose instructions are decoded once.
   void start(u32 serial, CodeRange code, const Registers& registers, const Memory& memory, Order order);
@@ -75,7 +39,7 @@ class Lookahead {
  private:
   struct Path {
     u64 pc = 0;
-    std::array<u64, 16> values{};
+    std::array<u64, Registers::kCount> values{};
     u32 last_store = 0;  // From 1.
   };
   struct Store {
@@ -92,8 +56,10 @@ class Lookahead {
   void execute(const Instruction& instruction);
   Decoded& decoded(u64 address);
   void set(u8 number, u64 value);
+  void forget(u32 registers);
   void write(u64 address, u64 value);
 
+  const Processor& processor_;
   Target target_;
   FlatMap<Decoded> decoded_;
   u64 search_ = 0;

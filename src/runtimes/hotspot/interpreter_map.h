@@ -1,0 +1,37 @@
+// Where in the interpreter the frame pointer is not that of the running method.
+#pragma once
+
+#include "runtimes/hotspot/code_cache.h"
+
+namespace rootward::hotspot {
+
+struct FramelessCode {
+  enum Kind : u8 {
+    prologue,         // Builds a frame, which has its method once the code ends.
+    linked_prologue,  // The rest of one that has set the frame pointer before its frame is complete.
+    helper,           // Has put a frame record of its own on top of the method's frame.
+    epilogue,         // Has removed the frame.
+    intrinsic,        // Does a method's work, such as Math.sin, without any.
+  };
+
+  Kind kind = prologue;
+  CodeRange code;
+  std::string name;
+};
+
+class InterpreterMap {
+ public:
+  // Appends the parts of one codelet, which may be a method's entry.
+  using Scan = void (*)(const NamedCode& codelet, bool is_entry, std::string_view bytes,
+                        std::vector<FramelessCode>& found);
+
+  InterpreterMap(const CodeCache& cache, Target target, Scan scan);
+
+  // Null where the frame stands.
+  const FramelessCode* frameless_at(u64 address) const;
+
+ private:
+  std::vector<FramelessCode> frameless_;  // By address.
+};
+
+}  // namespace rootward::hotspot
