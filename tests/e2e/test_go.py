@@ -15,26 +15,26 @@ DEBIAN_GO = Path("/usr/lib/go-1.19/bin/go")
 VERSIONS = ("current", "1.19")
 STRIPPED = ("-ldflags=-s -w",)
 ROOTS = {f"runtime.{name}" for name in ("goexit", "mstart", "rt0_go", "mcall", "morestack", "clone")}
+SWITCHES = ("allocate", "grow", "clock", "signal", "fault", "yield")
 MAIN = ("runtime.goexit", "runtime.main", "main.main")
+
+
+def build_go(folder, version, name, *flags, **variables):
+    go = DEBIAN_GO if version == "1.19" else conda("go") / "go"
+    if not go.exists():
+        pytest.skip(f"{go} is missing")
+    for source in [PROGRAMS / "go" / "work.go", *(PROGRAMS / "go").glob(f"{name}.*")]:
+        shutil.copy(source, folder)
+    (folder / "go.mod").write_text(f"module {name}\ngo 1.18\n")
+    environment = {"PATH": os.environ["PATH"], "GOCACHE": toolbox.CACHE / "go", "GOPATH": folder / "path",
+                   "GOTOOLCHAIN": "local", "CC": "gcc", "CGO_ENABLED": str(int(name == "callbacks"))}
+    run(go, "build", *flags, "-o", name, cwd=folder, env=environment | variables)
+    return folder / name
 
 
 @pytest.fixture(scope="session")
 def go_program(tmp_path_factory):
-    @functools.cache
-    def build(version, name, *flags):
-        go = DEBIAN_GO if version == "1.19" else conda("go") / "go"
-        if not go.exists():
-            pytest.skip(f"{go} is missing")
-        folder = tmp_path_factory.mktemp("go")
-        for source in [PROGRAMS / "go" / "work.go", *(PROGRAMS / "go").glob(f"{name}.*")]:
-            shutil.copy(source, folder)
-        (folder / "go.mod").write_text(f"module {name}\ngo 1.18\n")
-        environment = {"PATH": os.environ["PATH"], "GOCACHE": toolbox.CACHE / "go", "GOPATH": folder / "path",
-                       "GOTOOLCHAIN": "local", "CC": "gcc", "CGO_ENABLED": str(int(name == "callbacks"))}
-        run(go, "build", *flags, "-o", name, cwd=folder, env=environment)
-        return folder / name
-
-    return build
+    return functools.cache(lambda *arguments: build_go(tmp_path_factory.mktemp("go"), *arguments))
 
 
 def has(stack, *names):
@@ -50,17 +50,20 @@ def assert_nearly_all(stacks, among, holds):
     assert sum(odd.values()) <= 1 + total / 50, odd
 
 
-@needs_root
-@pytest.mark.parametrize("version, flags", [("current", ()), ("current", STRIPPED), ("1.19", STRIPPED)])
-def test_stacks_are_those_of_runtime_callers(go_program, record, version, flags):
-    path = record("--", "sh", "-c", '"$0" deep inlining 2>callers', go_program(version, "stacks", *flags))
-    with open("callers") as callers:
-        printed = [[frame.split("\t") for frame in stack.split(";")[:-1]] for stack in callers]
+def assert_stacks_are_the_printed_callers(path, callers):
+    printed = [[frame.split("\t") for frame in stack.split(";")[:-1]] for stack in callers.splitlines()]
     expected = {tuple((name, file, int(line)) for name, file, line in reversed(stack)) for stack in printed}
     assert [name for name, _, _ in min(expected, key=len)] == [
         *MAIN, "main.inlining", "main.inlinedOuter", "main.inlinedInner"]
     assert [name for name, _, _ in max(expected, key=len)].count("main.recurse") == 1500
     assert {stack[:-3] for stack in source_stacks(path) if stack[-1][0] == "main.spin"} == expected
+
+
+@needs_root
+@pytest.mark.parametrize("version, flags", [("current", ()), ("current", STRIPPED), ("1.19", STRIPPED)])
+def test_stacks_are_those_of_runtime_callers(go_program, record, version, flags):
+    path = record("--", "sh", "-c", '"$0" deep inlining 2>callers', go_program(version, "stacks", *flags))
+    assert_stacks_are_the_printed_callers(path, Path("callers").read_text())
 
 
 @needs_root
@@ -70,11 +73,7 @@ def test_a_goroutine_may_be_any_depth(go_program, record):
     assert depths == {("runtime.goexit", 100000)}
 
 
-@needs_root
-@pytest.mark.parametrize("version", VERSIONS)
-def test_stacks_cross_the_runtimes_switches(go_program, record, version):
-    program = go_program(version, "stacks", *STRIPPED)
-    path = record("-F", 3000, "--", program, "allocate", "grow", "clock", "signal", "fault", "yield")
+def assert_stacks_cross_the_switches(path):
     stacks = folded(path)
     assert whole_share(info(path)) > 0.97
     whole = {stack: count for stack, count in stacks.items() if not stack[1].startswith("[truncated")}
@@ -90,6 +89,15 @@ def test_stacks_cross_the_runtimes_switches(go_program, record, version):
     expect(["runtime.gosched_m"], "runtime.mcall")
     assert weight(stacks, lambda stack: has(stack, "main.allocate", "runtime.systemstack")) > 0
     assert weight(stacks, lambda stack: has(stack, "main.growOnce", "main.recurse", "runtime.copystack")) > 0
+    expect(["syscall.Tgkill", "runtime.sigtramp"], *MAIN, "main.signalSelf")
+    return stacks
+
+
+@needs_root
+@pytest.mark.parametrize("version", VERSIONS)
+def test_stacks_cross_the_runtimes_switches(go_program, record, version):
+    program = go_program(version, "stacks", *STRIPPED)
+    stacks = assert_stacks_cross_the_switches(record("-F", 3000, "--", program, *SWITCHES))
     handling = weight(stacks, lambda stack: "runtime.sigtramp" in stack)
     signalled = weight(stacks, lambda stack: has(stack, *MAIN, "main.signalSelf", "runtime.sigtramp"))
     assert signalled > handling / 2

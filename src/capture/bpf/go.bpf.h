@@ -11,11 +11,39 @@
 #define RW_GO_GUESSED_STACK 1024
 #define RW_GO_FOREIGN_STACK (32 << 10)
 
-// The runtime's description of the thread, which starts with its system stack's g.
-static __always_inline __u64 rw_go_m(const struct rw_capture* capture, const struct go_plan* plan) {
+static __always_inline __u64 rw_go_m_in_tls(const struct rw_capture* capture, const struct go_plan* plan) {
   const __u64 offset = plan->tls_offset_at ? rw_user_word(plan->tls_offset_at) : plan->tls_offset;
   return rw_user_word(rw_user_word(capture->sample.tls_base + offset) + GO_G_M);
 }
+
+#ifdef __aarch64__
+// How far below m.vdsoSP the frame of the vDSO's caller starts, at most.
+#define RW_GO_VDSO_FRAME 64
+
+// An m starts with its system stack's g, which points back at it.
+static __always_inline int rw_go_is_m(__u64 m) { return m && rw_user_word(rw_user_word(m) + GO_G_M) == m; }
+
+// Go keeps g in x28, and in TLS only with cgo. The vDSO may use x28, but leaves its caller's m in x21.
+static __always_inline __u64 rw_go_m(const struct rw_capture* capture, const struct go_plan* plan) {
+  if (plan->has_cgo) {
+    const __u64 m = rw_go_m_in_tls(capture, plan);
+    if (rw_go_is_m(m)) return m;
+    // A thread that C starts inherits its parent's registers. The kernel knows
+    // the main thread's TLS base only once it has switched away from it.
+    if (capture->sample.tid != capture->sample.pid) return 0;
+  }
+  const __u64 m = rw_user_word(capture->sample.registers[28] + GO_G_M);
+  if (rw_go_is_m(m)) return m;
+  return rw_go_is_m(capture->sample.registers[21]) ? capture->sample.registers[21] : 0;
+}
+#else
+#define RW_GO_VDSO_FRAME 16
+
+// The runtime's description of the thread, which starts with its system stack's g.
+static __always_inline __u64 rw_go_m(const struct rw_capture* capture, const struct go_plan* plan) {
+  return rw_go_m_in_tls(capture, plan);
+}
+#endif
 
 // The end of the stack of `g` if it holds `sp`, or else 0.
 __noinline __u64 rw_go_end_of(__u64 g, __u64 sp) {
@@ -50,9 +78,12 @@ static __always_inline void rw_go_collect(struct rw_capture* capture, const __u6
   __u64 end = 0;
   if (goroutine) {
     bpf_probe_read_user(&thread->goroutine_sp, 2 * sizeof(__u64), (void*)(goroutine + GO_G_SAVED_SP));
+#ifdef __aarch64__
+    thread->goroutine_lr = rw_user_word(goroutine + plan->g_saved_lr);
+#endif
     if (!rw_go_end_of(goroutine, sp)) {
       // A call of the vDSO leaves the goroutine without saving its state.
-      start = rw_user_word(m + plan->m_vdso_sp) - 2 * sizeof(__u64);
+      start = rw_user_word(m + plan->m_vdso_sp) - RW_GO_VDSO_FRAME;
       if (!rw_go_end_of(goroutine, start)) start = thread->goroutine_sp;
       end = rw_go_end_of(goroutine, start);
     } else if (plan->has_cgo) {

@@ -10,6 +10,7 @@ struct go_plan {
   __s64 tls_offset;     // Of the current g, from the TLS base.
   __u64 tls_offset_at;  // In a shared library: where the dynamic loader stores that offset.
   __u64 has_cgo;
+  __u64 g_saved_lr;  // The offset of g.sched.lr, on a processor that has a link register.
 };
 
 // Offsets in runtime.g, which starts with its stack's bounds. The saved pc follows the saved sp.
@@ -21,6 +22,7 @@ struct go_thread {
   __u64 goroutine;  // 0 while the thread runs none.
   __u64 goroutine_sp;
   __u64 goroutine_pc;
+  __u64 goroutine_lr;
   __u64 mark;  // Tells it from another runtime's payload.
 };
 

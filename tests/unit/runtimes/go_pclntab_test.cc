@@ -2,7 +2,8 @@
 
 #include <random>
 
-#include "runtimes/go/pclntab.h"
+#include "hotspot/fake_jvm.h"
+#include "runtimes/go/walker.h"
 
 namespace rootward::go {
 namespace {
@@ -117,6 +118,33 @@ TEST(GoPclntab, DamagedTablesGiveBoundedAnswers) {
     named += lines != 0 ? 1 : 0;
   }
   EXPECT_GT(named, 1000);
+}
+
+// Signal frames can send a walk back to its start, again and again.
+TEST(GoWalk, OfRandomStacksGivesFewerFramesThanTheyHaveBytes) {
+  constexpr u64 kStack = 0x7000;
+  const Tables tables(false);
+  const MappedBinary mapped{*open_binary("/proc/self/exe")};
+  hotspot::FakeJvm host;
+  std::mt19937 random(4);
+  for (int round = 0; round < 20; ++round) {
+    const bool is_aarch64 = round % 2 == 0;
+    const auto walker =
+        (is_aarch64 ? make_aarch64_walker : make_x86_64_walker)(mapped, *tables.parse(), host);
+    std::vector<u64> stack(4096);
+    for (u64& word : stack) word = random() % 64 == 0 ? random() : kText + random() % 0x40;
+    const Segment segment{kStack, {reinterpret_cast<const u8*>(stack.data()), stack.size() * sizeof(u64)}};
+    walker->begin({.segments = {&segment, 1}}, 0, 0);
+    std::vector<FrameId> frames;
+    for (Step step; step.kind != Step::ended || step.end != StackEnd::no_progress;) {
+      Cursor cursor;
+      for (unsigned number = 0; number < Registers::kCount; ++number)
+        cursor.registers.set(number, kStack + random() % 64);
+      cursor.registers.pc = kText + random() % 0x40;
+      step = walker->step(cursor, Memory({&segment, 1}), frames);
+      ASSERT_LT(frames.size(), segment.bytes.size());
+    }
+  }
 }
 
 }  // namespace
