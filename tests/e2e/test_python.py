@@ -35,23 +35,27 @@ def printed_callers(lines):
     return {tuple(tuple(frame) for frame in reversed(json.loads(line))) for line in lines}
 
 
-@pytest.mark.parametrize("version, options", [*((version, ()) for version in VERSIONS), ("3.12", ("-Xperf",)),
-                                              ("3.14", ("-Xperf",))])
-def test_stacks_are_those_of_traceback(version, options):
-    done = rootward("record", "--", python(version), *options, SCRIPT, *PLACES)
-    expected = printed_callers(done.stdout.splitlines())
+def assert_stacks_are_the_printed_callers(path, printed):
+    expected = printed_callers(printed.splitlines())
     assert len(expected) == len(PLACES) + 1
     assert [name for name, _, _ in max(expected, key=len)].count("recurse") == 1500
-    assert callers_of_bottom("rootward.data") == expected
+    assert callers_of_bottom(path) == expected
 
     # C frames stand between the Python frames that they connect.
-    stacks = folded("rootward.data")
+    stacks = folded(path)
     for stack in (stack for stack in stacks if "callbacks.<locals>.compare" in stack and "busy" in stack):
         between = stack[stack.index("callbacks.<locals>.key"):stack.index("callbacks.<locals>.compare")]
         assert any("qsort" in name for name in between)
         assert not any("EvalFrameDefault" in name for name in between)
     deflating = [stack for stack in stacks if "deflate" in stack]
     assert deflating and all("without_gil" in stack[:stack.index("deflate")] for stack in deflating)
+
+
+@pytest.mark.parametrize("version, options", [*((version, ()) for version in VERSIONS), ("3.12", ("-Xperf",)),
+                                              ("3.14", ("-Xperf",))])
+def test_stacks_are_those_of_traceback(version, options):
+    done = rootward("record", "--", python(version), *options, SCRIPT, *PLACES)
+    assert_stacks_are_the_printed_callers("rootward.data", done.stdout)
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
@@ -95,14 +99,18 @@ def test_a_stack_without_its_python_frames_is_not_whole(record):
             assert stack.count("_PyEval_EvalFrameDefault") <= 1
 
 
+def assert_trampolines_name_the_generators(path):
+    names = ("_start", "<module>", "generators", "generators.<locals>.outer", "generators.<locals>.inner",
+             "bottom", "busy", "spin")
+    stacks = folded(path)
+    named = weight(stacks, lambda stack: tuple(name for name in stack if name in names) == names)
+    assert named > 0.9 * weight(stacks, lambda stack: "bottom" in stack and "spin" in stack) > 0
+
+
 @pytest.mark.parametrize("version", ["3.12", "3.14"])
 def test_without_bpf_the_trampolines_name_functions(version):
     done = rootward("record", "--call-graph", "dwarf,65528", "--", python(version), SCRIPT, "generators")
-    names = ("_start", "<module>", "generators", "generators.<locals>.outer", "generators.<locals>.inner",
-             "bottom", "busy", "spin")
-    stacks = folded("rootward.data")
-    named = weight(stacks, lambda stack: tuple(name for name in stack if name in names) == names)
-    assert named > 0.9 * weight(stacks, lambda stack: "bottom" in stack and "spin" in stack) > 0
+    assert_trampolines_name_the_generators("rootward.data")
     assert "no Python functions" not in done.stderr
 
 

@@ -27,8 +27,9 @@ struct rw_python_walk {
   __u32 pid;
   __u32 pieces;
   __u32 failed;
-  __u32 count;  // Of records in the batch.
-  __u64 tls_base;
+  __u32 count;        // Of records in the batch.
+  __u64 self;         // What pthread_self() gives.
+  __u64 thread_size;  // The last that was found, where the plan does not say.
   __u64 thread;
   __u64 frame;
   __u64 cframe;
@@ -166,16 +167,43 @@ static long rw_python_next_frame(__u32 index, void* context __attribute__((unuse
 }
 
 // The interpreter keeps each thread's state under a pthread key, whether or not
-// the thread holds the GIL. The state is known by its thread id, which is the TLS base.
+// the thread holds the GIL. The state is known by its thread id.
 static long rw_python_try_key(__u32 index, void* context __attribute__((unused))) {
   struct rw_python_walk* walk = rw_python_walk();
   if (!walk) return 1;
   __u64 word = (index + 1) * walk->plan.key_words - 1;
   barrier_var(word);
   const __u64 value = walk->keys[word % (2 * RW_PYTHON_KEYS)];
-  if (!value || rw_user_word(value + walk->plan.thread_id) != walk->tls_base) return 0;
+  if (!value || rw_user_word(value + walk->plan.thread_id) != walk->self) return 0;
   walk->thread = value;
   return 1;
+}
+
+#ifdef __aarch64__
+static __always_inline int rw_python_is_thread(const struct rw_python_walk* walk, __u64 self) {
+  const __u64 pointer = self + walk->plan.thread_keys;
+  return rw_user_word(pointer) == pointer - CPYTHON_FIRST_KEYS_BYTES;
+}
+
+// `self` is still the TLS base.
+static long rw_python_try_size(__u32 index, void* context __attribute__((unused))) {
+  struct rw_python_walk* walk = rw_python_walk();
+  if (!walk) return 1;
+  const __u64 size = CPYTHON_SMALLEST_THREAD + 16 * index;
+  if (!rw_python_is_thread(walk, walk->self - size)) return 0;
+  walk->thread_size = size;
+  return 1;
+}
+#endif
+
+static __always_inline void rw_python_find_self(struct rw_python_walk* walk, __u64 tls_base) {
+  walk->self = tls_base;
+#ifdef __aarch64__
+  const int is_known = walk->plan.thread_size != CPYTHON_UNKNOWN_SIZE;
+  if (!is_known && !rw_python_is_thread(walk, tls_base - walk->thread_size))
+    bpf_loop(CPYTHON_THREAD_SIZES, rw_python_try_size, 0, 0);
+  walk->self -= is_known ? walk->plan.thread_size : walk->thread_size;
+#endif
 }
 
 static __always_inline void rw_cpython_collect(struct rw_capture* capture, const __u64* words) {
@@ -186,9 +214,9 @@ static __always_inline void rw_cpython_collect(struct rw_capture* capture, const
   walk->batch.piece = capture->sample.piece;
   walk->batch.piece.type = RW_PAYLOAD;
   walk->pid = capture->sample.pid;
-  walk->tls_base = capture->sample.tls_base;
+  rw_python_find_self(walk, capture->sample.tls_base);
   walk->thread = walk->pieces = walk->failed = walk->count = 0;
-  bpf_probe_read_user(walk->keys, sizeof walk->keys, (void*)rw_user_word(walk->tls_base + plan->thread_keys));
+  bpf_probe_read_user(walk->keys, sizeof walk->keys, (void*)rw_user_word(walk->self + plan->thread_keys));
   bpf_loop(RW_PYTHON_KEYS, rw_python_try_key, 0, 0);
   if (!walk->thread) return;
 

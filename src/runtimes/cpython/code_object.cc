@@ -86,28 +86,26 @@ std::optional<u32> read_stamp(const cpython_plan& plan, const ReadMemory& read, 
 
 std::optional<Code> read_code(const cpython_plan& plan, const ReadMemory& read, u64 address) {
   CodeWords words{};
-  Code code;
-  if (!read_value(read, address, words) || !read_value(read, address + plan.code_first_line, code.first_line))
+  i32 first_line = 0;
+  if (!read_value(read, address, words) || !read_value(read, address + plan.code_first_line, first_line))
     return std::nullopt;
   const auto field = [&](u32 offset) { return cpython_code_word(words.data(), offset); };
   auto name = read_str(plan, read, field(plan.code_name));
   auto file = read_str(plan, read, field(plan.code_file));
   if (!name || !file) return std::nullopt;
-  code.name = std::move(*name);
-  code.file = std::move(*file);
-  code.line_table =
+  const std::string lines =
       read_content(read, field(plan.code_lines), kBytesContent, 1, kLongestLineTable).value_or("");
-  return code;
+  return Code{std::move(*name), std::move(*file), {as_bytes(lines), first_line}};
 }
 
 // Only an entry's first byte has its top bit set. It holds the entry's form and
 // how many two-byte instructions it covers.
-u32 line_of(Bytes line_table, i32 first_line, i32 offset) {
+LineTable::LineTable(Bytes encoded, i32 first_line) {
   enum Form { kSameLine = 10, kNoColumns = 13, kLong = 14, kNoLine = 15 };
   i64 line = first_line;
-  i64 reach = 0;
-  for (ByteReader reader(line_table); reach <= offset;) {
-    if (reader.at_end()) return 0;
+  i32 reach = 0;
+  for (ByteReader reader(encoded.first(std::min<u64>(encoded.size(), kLongestLineTable)));
+       !reader.at_end();) {
     const u8 first = reader.read<u8>();
     if ((first & 0x80) == 0) continue;
     const int form = first >> 3 & 15;
@@ -116,8 +114,16 @@ u32 line_of(Bytes line_table, i32 first_line, i32 offset) {
     else if (form > kSameLine && form != kNoLine)
       line += form - kSameLine;
     reach += 2 * ((first & 7) + 1);
+    const auto shown = static_cast<u32>(std::clamp<i64>(line, 0, ~u32{0}));
+    if (runs_.empty() || runs_.back().line != shown) runs_.push_back({0, shown});
+    runs_.back().end = reach;
   }
-  return static_cast<u32>(std::clamp<i64>(line, 0, ~u32{0}));
+}
+
+u32 LineTable::line_at(i32 offset) const {
+  const auto run =
+      std::partition_point(runs_.begin(), runs_.end(), [&](const Run& run) { return run.end <= offset; });
+  return run != runs_.end() ? run->line : 0;
 }
 
 }  // namespace rootward::cpython

@@ -3,17 +3,38 @@
 
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "base/bytes.h"
 #include "runtimes/cpython/plan.h"
 
 namespace rootward::cpython {
 
+// A code object's table of lines, decoded once: a stack can ask about every instruction.
+class LineTable {
+ public:
+  LineTable() = default;
+  LineTable(Bytes encoded, i32 first_line);
+
+  // The line of the instruction at byte `offset`, or 0 if the table does not cover it.
+  u32 line_at(i32 offset) const;
+
+  bool empty() const { return runs_.empty(); }
+  std::size_t size_in_bytes() const { return runs_.capacity() * sizeof(Run); }
+
+ private:
+  struct Run {
+    i32 end = 0;
+    u32 line = 0;
+  };
+
+  std::vector<Run> runs_;
+};
+
 struct Code {
   std::string name;
   std::string file;
-  i32 first_line = 0;
-  std::string line_table;  // Empty if it could not be read.
+  LineTable lines;  // Empty if it could not be read.
 };
 
 // Fills all of `into` from `address`, or says that it cannot.
@@ -24,8 +45,5 @@ std::optional<u32> read_stamp(const cpython_plan& plan, const ReadMemory& read, 
 
 // Nothing if its name or file cannot be read.
 std::optional<Code> read_code(const cpython_plan& plan, const ReadMemory& read, u64 address);
-
-// The line of the instruction at byte `offset`, or 0 if the table does not cover it.
-u32 line_of(Bytes line_table, i32 first_line, i32 offset);
 
 }  // namespace rootward::cpython

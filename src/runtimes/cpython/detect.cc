@@ -12,7 +12,8 @@
 #include "runtimes/as_capture_plan.h"
 #include "runtimes/cpython/frames.h"
 #include "runtimes/cpython/layout.h"
-#include "runtimes/cpython/x86_64.h"
+#include "runtimes/cpython/processor.h"
+#include "unwind/frame_rule.h"
 
 namespace rootward::cpython {
 namespace {
@@ -20,15 +21,22 @@ namespace {
 constexpr std::string_view kLoopSymbol = "_PyEval_EvalFrameDefault";
 
 constexpr u64 kPrologueBytes = 256;
+constexpr u64 kLargestLoop = 4 << 20;
 
 // The interpreter runs some Python code before it turns its trampolines on.
 constexpr u32 kStartUpSamples = 30;
 constexpr u64 kStartUpNanoseconds = 200'000'000;
 
+const Processor* processor_of(const ElfFile& elf) {
+  return elf.arch() == Arch::x86_64 ? &kX64 : elf.arch() == Arch::aarch64 ? &kAarch64 : nullptr;
+}
+
 class PythonRuntime final : public Runtime {
  public:
   PythonRuntime(MappedBinary mapped, const ElfSymbol& loop, u32 minor, const cpython_plan& plan, Host& host)
       : mapped_(std::move(mapped)),
+        processor_(*processor_of(*mapped_.binary->elf())),
+        sp_(abi_of(mapped_.binary->elf()->arch()).sp),
         loop_(loop),
         minor_(minor),
         host_(host),
@@ -37,7 +45,7 @@ class PythonRuntime final : public Runtime {
 
   bool claims(u64 address) override {
     if (in_interpreter(address)) return in_loop(address);
-    return has_trampolines_ && host_.is_anonymous_code(address) && trampoline_depth(host_, address);
+    return has_trampolines_ && host_.is_anonymous_code(address) && trampoline_depth(address);
   }
 
   void begin(const Capture& capture, u64 time, i32 /*tid*/) override {
@@ -49,7 +57,7 @@ class PythonRuntime final : public Runtime {
   Step step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) override {
     const u64 pc = cursor.registers.pc;
     if (in_interpreter(pc)) return step_loop(cursor, memory, frames);
-    const std::optional<u64> depth = cursor.exact ? trampoline_depth(host_, pc) : std::nullopt;
+    const std::optional<u64> depth = cursor.exact ? trampoline_depth(pc) : std::nullopt;
     if (!depth || !leave_trampoline(cursor, memory, *depth)) return {Step::native};
     frames.push_back(host_.native_frame(pc, false));
     return {Step::moved};
@@ -65,14 +73,20 @@ class PythonRuntime final : public Runtime {
     if (!cold_parts_) {
       const Bytes code = mapped_.binary->elf()->bytes_at(loop_.address);
       cold_parts_.emplace();
-      for (const u64 target : jumps_out_of(code.first(std::min<u64>(code.size(), loop_.size)), loop_.address))
+      for (const u64 target : processor_.jumps_out_of(
+               code.first(std::min<u64>({code.size(), loop_.size, kLargestLoop})), loop_.address))
         if (const u64 start = host_.function_start(target + mapped_.bias)) (*cold_parts_)[start] = true;
     }
     return cold_parts_->find(host_.function_start(address)) != nullptr;
   }
 
+  std::optional<u64> trampoline_depth(u64 address) {
+    std::array<u8, 32> code{};
+    return processor_.trampoline_depth(Bytes(code).first(host_.read_live(address, code)));
+  }
+
   bool leave_trampoline(Cursor& cursor, const Memory& memory, u64 depth) {
-    const std::optional<Cursor> caller = pop_trampoline(cursor, memory, depth);
+    const std::optional<Cursor> caller = processor_.pop_trampoline(cursor, memory, depth);
     if (!caller || !in_interpreter(caller->registers.pc)) return false;
     cursor = *caller;
     if (!std::exchange(has_trampolines_, true)) host_.forget_claims();
@@ -87,13 +101,13 @@ class PythonRuntime final : public Runtime {
       append_native();
       return {Step::ended, *end};
     }
-    const u64 top = cursor.registers[x86_64::rsp];
+    const u64 top = cursor.registers[sp_];
     const u64 caller = cursor.registers.pc;
     const bool has_trampoline = !in_interpreter(caller) && host_.is_anonymous_code(caller) &&
-                                leave_trampoline(cursor, memory, kTrampolineFrame);
+                                leave_trampoline(cursor, memory, processor_.trampoline_frame);
 
     const std::optional<Frames::Loop> found = python_.peek();
-    if (found && found->anchor >= loop.registers[x86_64::rsp] && found->anchor < top &&
+    if (found && found->anchor >= loop.registers[sp_] && found->anchor < top &&
         !is_half_linked(loop, memory)) {
       python_.take();
       if (found->frames.empty()) append_native();
@@ -125,7 +139,7 @@ class PythonRuntime final : public Runtime {
   // In 3.11 a subinterpreter's loop looks the same, since the thread's key stays with its first interpreter.
   bool may_be_unlinked(const Cursor& loop) const {
     return minor_ > 11 || in_prologue(loop) ||
-           (loop.exact && in_epilogue(*mapped_.binary->elf(), loop.registers.pc - mapped_.bias));
+           (loop.exact && processor_.in_epilogue(*mapped_.binary->elf(), loop.registers.pc - mapped_.bias));
   }
 
   // Up to 3.12, a loop that is starting points the thread at its structure before
@@ -136,7 +150,7 @@ class PythonRuntime final : public Runtime {
     for (unsigned number = 0; number < Registers::kCount; ++number)
       if (loop.registers.has(number) && loop.registers[number] == python_.newest()) return false;
     std::array<u64, 6> spilled{};
-    memory.read(loop.registers[x86_64::rsp], spilled);
+    memory.read(loop.registers[sp_], spilled);
     return std::find(spilled.begin(), spilled.end(), python_.newest()) == spilled.end();
   }
 
@@ -155,6 +169,8 @@ class PythonRuntime final : public Runtime {
   }
 
   MappedBinary mapped_;
+  const Processor& processor_;
+  unsigned sp_;
   ElfSymbol loop_;
   u32 minor_;
   Host& host_;
@@ -179,12 +195,14 @@ Bytes content_of(const Binary& binary, std::string_view symbol) {
 
 Result<cpython_plan> plan_for(const Binary& binary, u32 version) {
   const ElfFile& elf = *binary.elf();
-  if (elf.arch() != Arch::x86_64) return Error{"a build for another processor"};
+  if (processor_of(elf) == nullptr) return Error{"a build for another processor"};
   RW_ASSIGN(cpython_plan plan, layout_of(version, content_of(binary, "_PyRuntime")));
   // Up to 3.12, Py_TRACE_REFS adds two words to every object.
   if (minor_of(version) <= 12 && SymbolTable(elf, SHT_DYNSYM).find("_Py_ForgetReference"))
     return Error{"a build that traces references"};
-  locate_thread_keys(elf, plan);
+  const bool is_musl = as_text(elf.section(".dynstr").bytes).find("libc.musl") != std::string_view::npos ||
+                       as_text(elf.section(".interp").bytes).find("ld-musl") != std::string_view::npos;
+  processor_of(elf)->locate_thread_keys(is_musl, plan);
   plan.salt = std::random_device()();
   return plan;
 }
@@ -208,7 +226,7 @@ std::unique_ptr<Runtime> detect_cpython(const MappedBinary& mapped, Host& host) 
   if (!plan || !loop) {
     host.note(fmt::format(
         "The Python in {} is {}, so its stacks have only native frames. "
-        "Rootward reads the default builds of CPython 3.11 to 3.14 on x86-64.",
+        "Rootward reads the default builds of CPython 3.11 to 3.14 on x86-64 and aarch64.",
         base_name(binary.identity().path), plan ? "a build without symbols" : plan.error().message));
     return nullptr;
   }

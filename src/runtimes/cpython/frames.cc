@@ -9,6 +9,8 @@ namespace {
 
 // A program can make code objects without end.
 constexpr std::size_t kMostCodeBytes = 64 << 20;
+constexpr std::size_t kBytesPerEntry = 64;
+constexpr std::size_t kBytesPerWork = 256;
 
 // From 3.13 on, a specialised call of a class pushes a frame of this static code, which tracebacks hide.
 bool is_init_shim(const Code& code) { return code.name == "__init__" && code.file == "__init__"; }
@@ -21,6 +23,7 @@ ReadMemory live_reader(Host& host) {
 
 void Frames::read(const Capture& capture) {
   if (code_bytes_ > kMostCodeBytes) forget_codes();
+  allowance_.renew(capture);
   frames_.clear();
   loops_.clear();
   next_loop_ = 0;
@@ -71,9 +74,9 @@ void Frames::add(const cpython_record& record, const Memory& copies) {
   const u64 key = cpython_mix(cpython_mix(0, record.address), record.stamp);
   const u32* index = code_index_.find(key);
   if (index == nullptr) {
-    std::optional<Code> code = load_code(record, copies);
+    std::optional<Code> code = code_bytes_ <= kMostCodeBytes ? load_code(record, copies) : std::nullopt;
     if (!code) return frames_.push_back(unknown_frame());
-    code_bytes_ += sizeof(Code) + code->name.size() + code->file.size() + code->line_table.size();
+    code_bytes_ += sizeof(Code) + code->name.size() + code->file.size() + code->lines.size_in_bytes();
     index = &(code_index_[key] = static_cast<u32>(codes_.size()));
     codes_.push_back(std::move(*code));
   }
@@ -82,8 +85,12 @@ void Frames::add(const cpython_record& record, const Memory& copies) {
 
 // The copies may lack what was paged out or too long, or may have come with a
 // sample that was lost. The process then serves, if the object is still there.
-std::optional<Code> Frames::load_code(const cpython_record& record, const Memory& copies) const {
-  const ReadMemory from_copies = [&copies](u64 address, std::span<u8> into) {
+std::optional<Code> Frames::load_code(const cpython_record& record, const Memory& copies) {
+  const auto may_read = [this](std::span<u8> into) {
+    return allowance_.work(1 + into.size() / kBytesPerWork);
+  };
+  const ReadMemory from_copies = [&](u64 address, std::span<u8> into) {
+    if (!may_read(into)) return false;
     for (std::size_t done = 0; done < into.size();) {
       const Bytes bytes = copies.bytes_at(address + done);
       if (bytes.empty()) return false;
@@ -93,23 +100,26 @@ std::optional<Code> Frames::load_code(const cpython_record& record, const Memory
     }
     return true;
   };
-  const ReadMemory from_process = live_reader(host_);
+  const ReadMemory from_process = [&](u64 address, std::span<u8> into) {
+    return may_read(into) && host_.read_live(address, into) == into.size();
+  };
   std::optional<Code> copied = read_code(plan_, from_copies, record.address);
-  if (copied && !copied->line_table.empty()) return copied;
+  if (copied && !copied->lines.empty()) return copied;
   std::optional<Code> live = read_code(plan_, from_process, record.address);
   return live && read_stamp(plan_, from_process, record.address) == record.stamp ? live : copied;
 }
 
 FrameId Frames::frame_in(u32 code, i32 offset) {
-  const auto [frame, is_new] = at_offset_.insert(pair_key(code, offset));
-  if (!is_new) return *frame;
+  if (const FrameId* known = at_offset_.find(pair_key(code, offset))) return *known;
   const Code& found = codes_[code];
-  const u32 line = line_of(as_bytes(found.line_table), found.first_line, offset);
-  const auto [shared, is_new_line] = at_line_.insert(pair_key(code, line));
-  if (is_new_line)
-    *shared = host_.add_frame(
+  const u32 line = found.lines.line_at(offset);
+  if (at_line_.find(pair_key(code, line)) == nullptr) {
+    if (!allowance_.keep(kBytesPerEntry + found.name.size() + found.file.size())) return unknown_frame();
+    at_line_[pair_key(code, line)] = host_.add_frame(
         {.lines = {{found.name, found.file, line}}, .kind = FrameKind::python, .module_path = found.file});
-  return *frame = *shared;
+  }
+  code_bytes_ += kBytesPerEntry;
+  return at_offset_[pair_key(code, offset)] = at_line_[pair_key(code, line)];
 }
 
 FrameId Frames::unknown_frame() {

@@ -1,8 +1,8 @@
 // Turns a sample's payload into named Python frames, one evaluation loop at a time.
 #pragma once
 
+#include "runtimes/allowance.h"
 #include "runtimes/cpython/code_object.h"
-#include "runtimes/runtime.h"
 
 namespace rootward::cpython {
 
@@ -14,7 +14,7 @@ class Frames {
     std::span<const FrameId> frames;
   };
 
-  Frames(const cpython_plan& plan, Host& host) : plan_(plan), host_(host) {}
+  Frames(const cpython_plan& plan, Host& host) : plan_(plan), host_(host), allowance_(host) {}
 
   // Starts on another sample.
   void read(const Capture& capture);
@@ -39,13 +39,14 @@ class Frames {
   };
 
   void add(const cpython_record& record, const Memory& copies);
-  std::optional<Code> load_code(const cpython_record& record, const Memory& copies) const;
+  std::optional<Code> load_code(const cpython_record& record, const Memory& copies);
   FrameId frame_in(u32 code, i32 offset);
   FrameId unknown_frame();
   void forget_codes();
 
   cpython_plan plan_;
   Host& host_;
+  Allowance allowance_;
 
   std::vector<Code> codes_;
   std::size_t code_bytes_ = 0;

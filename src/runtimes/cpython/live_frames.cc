@@ -13,11 +13,16 @@ std::vector<cpython_record> list_live_frames(const cpython_plan& plan, const Rea
     std::array<u8, sizeof(u64)> bytes{};
     return read(address, bytes) ? load<u64>(bytes.data()) : 0;
   };
-  const u64 keys = word_at(tls_base + plan.thread_keys);
+  u64 self = tls_base - plan.thread_size;
+  for (u64 step = 0; plan.thread_size == CPYTHON_UNKNOWN_SIZE && step < CPYTHON_THREAD_SIZES; ++step) {
+    self = tls_base - CPYTHON_SMALLEST_THREAD - 16 * step;
+    if (word_at(self + plan.thread_keys) == self + plan.thread_keys - CPYTHON_FIRST_KEYS_BYTES) break;
+  }
+  const u64 keys = word_at(self + plan.thread_keys);
   u64 thread = 0;
   for (u64 key = 1; key <= kThreadKeys && thread == 0; ++key)
     if (const u64 value = word_at(keys + (key * plan.key_words - 1) * sizeof(u64));
-        value != 0 && word_at(value + plan.thread_id) == tls_base)
+        value != 0 && word_at(value + plan.thread_id) == self)
       thread = value;
   if (thread == 0) return {};
 

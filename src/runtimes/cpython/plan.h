@@ -6,8 +6,9 @@
 
 // Offsets in the C library's and the interpreter's structures.
 struct cpython_plan {
-  __u32 thread_keys;  // From the TLS base to the pointer to the values of the pthread keys.
+  __u32 thread_keys;  // In a thread's description: the pointer to the values of the pthread keys.
   __u32 key_words;    // A value is the last word of its entry.
+  __u32 thread_size;  // How far below the TLS base the description starts.
 
   __u32 thread_id;
   __u32 thread_frame;  // Of the current _PyCFrame if there are any, or else of the current frame.
@@ -38,6 +39,14 @@ enum {
   CPYTHON_OBJECT_LENGTH = 16,  // Of code, bytes and str alike.
   CPYTHON_CODE_WORDS = 20,     // Every field of a code object that matters lies within these.
   CPYTHON_NAME_WORDS = 8,
+};
+
+// glibc's description is known by its pointer to the first keys' values, which lie just before the pointer.
+enum {
+  CPYTHON_UNKNOWN_SIZE = 1,
+  CPYTHON_SMALLEST_THREAD = 0x680,
+  CPYTHON_THREAD_SIZES = 48,  // In steps of 16 bytes.
+  CPYTHON_FIRST_KEYS_BYTES = 512,
 };
 
 // The payload is a list of these, newest frame first.

@@ -1,16 +1,20 @@
-#include "runtimes/cpython/x86_64.h"
-
 #include <Zydis/Decoder.h>
 
-namespace rootward::cpython {
+#include "runtimes/cpython/processor.h"
 
-void locate_thread_keys(const ElfFile& elf, cpython_plan& plan) {
-  const bool is_musl = as_text(elf.section(".dynstr").bytes).find("libc.musl") != std::string_view::npos ||
-                       as_text(elf.section(".interp").bytes).find("ld-musl") != std::string_view::npos;
+namespace rootward::cpython {
+namespace x64 {
+namespace {
+
+constexpr u64 kTrampolineFrame = 8;
+
+// A thread's description starts at the TLS base.
+void locate_thread_keys(bool is_musl, cpython_plan& plan) {
   plan.thread_keys = is_musl ? 0x80 : 0x510;
   plan.key_words = is_musl ? 1 : 2;
 }
 
+// Only conditional jumps count, since the others may be tail calls.
 std::vector<u64> jumps_out_of(Bytes code, u64 address) {
   ZydisDecoder decoder;
   ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
@@ -36,7 +40,7 @@ bool in_epilogue(const ElfFile& elf, u64 address) {
   return code.find("\x5f\xc3") != code.npos || code.find("\x5d\xc3") != code.npos;
 }
 
-std::optional<u64> trampoline_depth(Host& host, u64 address) {
+std::optional<u64> trampoline_depth(Bytes bytes) {
   // A trampoline from each of its instructions on, with or without a frame pointer.
   static constexpr std::pair<std::string_view, u64> kTails[] = {
       {"\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3", 0},
@@ -49,8 +53,7 @@ std::optional<u64> trampoline_depth(Host& host, u64 address) {
       {"\xc3", 0},
   };
   constexpr std::string_view kEndbr = "\xf3\x0f\x1e\xfa";
-  std::array<u8, 16> buffer{};
-  std::string_view code = as_text(Bytes(buffer).first(host.read_live(address, buffer)));
+  std::string_view code = as_text(bytes);
   if (code.starts_with(kEndbr)) code.remove_prefix(kEndbr.size());
   for (const auto& [tail, depth] : kTails)
     if (code.starts_with(tail)) return depth;
@@ -67,5 +70,11 @@ std::optional<Cursor> pop_trampoline(Cursor cursor, const Memory& memory, u64 de
   cursor.exact = false;
   return cursor;
 }
+
+}  // namespace
+}  // namespace x64
+
+const Processor kX64{x64::locate_thread_keys, x64::jumps_out_of,     x64::in_epilogue,
+                     x64::trampoline_depth,   x64::kTrampolineFrame, x64::pop_trampoline};
 
 }  // namespace rootward::cpython

@@ -5,6 +5,8 @@
 
 #include "runtimes/cpython/frames.h"
 #include "runtimes/cpython/layout.h"
+#include "runtimes/cpython/live_frames.h"
+#include "runtimes/cpython/processor.h"
 
 namespace rootward::cpython {
 namespace {
@@ -112,7 +114,7 @@ TEST(CpythonLines, FollowTheTableForwardsAndBack) {
   const std::pair<i32, u32> expected[] = {{0, 1},  {2, 2},  {4, 3},  {28, 3},
                                           {30, 2}, {34, 5}, {36, 5}, {38, 0}};
   for (const auto& [offset, line] : expected)
-    EXPECT_EQ(line_of(as_bytes(kLineTable), 1, offset), line) << offset;
+    EXPECT_EQ(LineTable(as_bytes(kLineTable), 1).line_at(offset), line) << offset;
 }
 
 TEST(CpythonFrames, AreNamedFromCopiesOnceTheProcessIsGone) {
@@ -154,6 +156,71 @@ TEST(CpythonFrames, DamagedObjectsStillGiveOneFrame) {
       bytes[random() % bytes.size()] = static_cast<char>(random());
     EXPECT_NE(python.newest_frame(python.sample(static_cast<i32>(random() % 64), round % 2 == 0)), "");
   }
+}
+
+TEST(CpythonLines, OfRandomTablesCoverAPrefixOfTheCode) {
+  std::mt19937 random(2);
+  for (int round = 0; round < 2000; ++round) {
+    std::string table(random() % 64, '\0');
+    i32 reach = 0;
+    for (char& byte : table) byte = static_cast<char>(random());
+    for (const u8 byte : as_bytes(table)) reach += byte >= 0x80 ? 2 * ((byte & 7) + 1) : 0;
+    const LineTable lines(as_bytes(table), static_cast<i32>(random()));
+    lines.line_at(static_cast<i32>(random()));
+    EXPECT_EQ(lines.line_at(reach), 0U);
+    EXPECT_LE(lines.size_in_bytes(), 16 * table.size());
+  }
+}
+
+TEST(CpythonFrames, OneSampleCannotFillTheMemory) {
+  constexpr u32 kFrames = 5000;
+  FakePython python;
+  python.define("f");
+  const std::string huge(1 << 20, '\0');
+  python.objects[kLines] = object_with(32, huge, huge.size(), 0);
+  auto sent = python.sample(2, true);
+  sent.copies[kLines][32] = '\x80';
+  // Each frame claims another object at the same address.
+  std::string frames;
+  for (u32 stamp = 0; stamp < kFrames; ++stamp) append_raw(frames, cpython_record{kCode, stamp, 0});
+  sent.payload.insert(sizeof(cpython_record), frames);
+  EXPECT_EQ(python.newest_frame(sent), "f é.py:1");
+  EXPECT_EQ(python.frames.peek()->frames.size(), kFrames + 1);
+  EXPECT_EQ(python.names[python.frames.peek()->frames.back()], "[unknown] :0");
+}
+
+TEST(CpythonFrames, OfAThreadWithRandomPointersComeToAnEnd) {
+  constexpr u64 kMemory = 0x10000;
+  std::mt19937 random(3);
+  for (int round = 0; round < 8; ++round) {
+    cpython_plan plan = *layout_of(round % 2 == 0 ? kVersion311 : 0x030c00f0, {});
+    (round % 4 < 2 ? kX64 : kAarch64).locate_thread_keys(false, plan);
+    // Every word points into the same few pages, so that lists close into circles.
+    std::array<u64, 1024> words{};
+    for (u64& word : words) word = kMemory + random() % 512 * 8;
+    const u64 tls_base = kMemory + 0x1800;
+    const u64 self = round % 4 < 2 ? tls_base : tls_base - 0x740;
+    const auto at = [&](u64 address) -> u64& { return words[(address - kMemory) / 8]; };
+    at(self + plan.thread_keys) = self + plan.thread_keys - CPYTHON_FIRST_KEYS_BYTES;
+    at(at(at(self + plan.thread_keys) + 8) + plan.thread_id) = self;
+    const ReadMemory read = [&](u64 address, std::span<u8> into) {
+      if (address - kMemory > sizeof words - into.size()) return false;
+      std::memcpy(into.data(), reinterpret_cast<u8*>(words.data()) + (address - kMemory), into.size());
+      return true;
+    };
+    const std::vector<cpython_record> records = list_live_frames(plan, read, tls_base);
+    ASSERT_FALSE(records.empty()) << round;
+    EXPECT_LE(records.size(), 65538U);
+  }
+}
+
+TEST(CpythonTrampolines, AreKnownAtEachInstructionOnAarch64) {
+  const u32 words[] = {0xd503233f, 0xa9bf7bfd, 0x910003fd, 0xd63f0060, 0xa8c17bfd, 0xd50323bf, 0xd65f03c0};
+  const Bytes code(reinterpret_cast<const u8*>(words), sizeof words);
+  const u64 pushed[] = {0, 0, 16, 16, 16, 0, 0};
+  for (std::size_t index = 0; index < std::size(words); ++index)
+    EXPECT_EQ(kAarch64.trampoline_depth(code.subspan(4 * index)), pushed[index]) << index;
+  EXPECT_EQ(kAarch64.trampoline_depth(code.first(16)), std::nullopt);
 }
 
 TEST(CpythonLayout, SaysWhatAnUnknownBuildIs) {
