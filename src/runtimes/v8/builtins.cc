@@ -15,12 +15,14 @@ constexpr u64 kPageSize = 4096;
 // finds them in a stripped file too. It begins with the last function before them.
 Builtins::Builtins(MappedBinary mapped, Host& host) : mapped_(std::move(mapped)), host_(host) {
   constexpr u64 kSmallest = 1 << 19;
+  constexpr u64 kLargest = 32 << 20;
   const ElfFile::Section header = mapped_.binary->elf()->segment(PT_GNU_EH_FRAME);
   ByteReader table(header.bytes);
   table.skip(12);
   for (std::optional<u64> before; table.remaining() >= 8; table.skip(4)) {
     const u64 start = header.address + table.read<i32>();
-    if (before && start > *before && start - *before > std::max(size_, kSmallest)) {
+    if (before && start > *before && start - *before > std::max(size_, kSmallest) &&
+        start - *before < kLargest) {
       start_ = *before;
       size_ = start - *before;
     }
@@ -30,6 +32,9 @@ Builtins::Builtins(MappedBinary mapped, Host& host) : mapped_(std::move(mapped))
 
 // Both the builtins and their copy start on a page.
 void Builtins::look_for_copy(u64 page) {
+  // A copy is there from the start, and most samples pass through it.
+  constexpr std::size_t kMostPages = 8192;
+  if (examined_pages_.size() == kMostPages) return;
   u8 content[kPageSize];
   if (!examined_pages_.insert(page).second || host_.read_live(page, content) != kPageSize) return;
   const u64 first = (start_ + kPageSize - 1) / kPageSize * kPageSize;

@@ -5,9 +5,12 @@
 #include <algorithm>
 
 #include "binary/symbol_table.h"
+#include "runtimes/allowance.h"
 #include "runtimes/v8/builtins.h"
 #include "runtimes/v8/flags.h"
 #include "runtimes/v8/frame_state.h"
+#include "unwind/aarch64_instruction.h"
+#include "unwind/frame_rule.h"
 
 namespace rootward {
 namespace v8 {
@@ -15,7 +18,15 @@ namespace {
 
 class V8Runtime final : public Runtime {
  public:
-  V8Runtime(const MappedBinary& mapped, Host& host) : host_(host), builtins_(mapped, host) {}
+  V8Runtime(const MappedBinary& mapped, Host& host)
+      : host_(host),
+        is_aarch64_(mapped.binary->elf()->arch() == Arch::aarch64),
+        abi_(abi_of(mapped.binary->elf()->arch())),
+        frame_state_at_(is_aarch64_ ? aarch64_frame_state : x86_64_frame_state),
+        builtins_(mapped, host),
+        allowance_(host) {}
+
+  void begin(const Capture& capture, u64 /*time*/, i32 /*tid*/) override { allowance_.renew(capture); }
 
   bool claims(u64 address) override {
     return host_.is_anonymous_code(address) || builtins_.linked_address(address);
@@ -25,12 +36,16 @@ class V8Runtime final : public Runtime {
     const Registers& registers = cursor.registers;
     const Place place = place_of(registers.pc);
     frames.push_back(host_.native_frame(place.named_at, !cursor.exact));
-    if (!registers.has(x86_64::rbp)) return {Step::ended, StackEnd::no_rule};
+    if (!registers.has(abi_.fp)) return {Step::ended, StackEnd::no_rule};
+    // Signal frames can lead round in a circle, and an interrupted frame takes the longest.
+    if (!allowance_.work(cursor.exact ? instruction_budget(CodeKind::builtin) : 1))
+      return {Step::ended, StackEnd::runtime};
 
     // Compiled code has a frame whenever it makes a call.
     const FrameState state =
         place.is_builtin || !cursor.exact ? place.state : compiled_state(registers, memory);
-    if (state.kind != FrameState::framed) {
+    const bool is_clobbered = is_aarch64_ && !cursor.exact && state.kind == FrameState::in_register;
+    if (state.kind != FrameState::framed && !is_clobbered) {
       if (leave_frameless(state, cursor, memory)) return {Step::moved};
       if (state.certain) return {Step::ended, StackEnd::runtime};
     }
@@ -56,7 +71,7 @@ class V8Runtime final : public Runtime {
     if (!linked) return places_[address] = {address};
     const auto read = [this](u64 at) { return builtins_.code_at(at); };
     return places_[address] = {builtins_.original_address(*linked), true,
-                               frame_state_at(read, *linked, CodeKind::builtin)};
+                               frame_state_at_(read, *linked, CodeKind::builtin)};
   }
 
   // Code that a thread was running a moment ago is still there, but its address may be reused later.
@@ -70,42 +85,51 @@ class V8Runtime final : public Runtime {
       const auto linked = builtins_.linked_address(address);
       return linked ? builtins_.code_at(*linked) : Bytes{};
     };
-    if (!code.empty()) return frame_state_at(read, pc, CodeKind::compiled);
+    if (!code.empty()) return frame_state_at_(read, pc, CodeKind::compiled);
 
-    // Without the code, the top of the stack must tell.
+    // Without the code, the top of the stack must tell. A link register looks the same with a frame or
+    // without.
+    if (is_aarch64_) return {FrameState::framed};
     u64 top = 0;
-    memory.read(registers[x86_64::rsp], top);
-    return {FrameState::on_stack, false, top == registers[x86_64::rbp] ? 8U : 0U};
+    memory.read(registers[abi_.sp], top);
+    return {FrameState::on_stack, false, top == registers[abi_.fp] ? 8U : 0U};
   }
 
-  static void move(Cursor& cursor, u64 pc, u64 sp, u64 fp) {
+  u64 unsigned_address(u64 address) const {
+    return is_aarch64_ ? aarch64::strip_signature(address) : address;
+  }
+
+  void move(Cursor& cursor, u64 pc, u64 sp, u64 fp) const {
     cursor.exact = false;
+    // Code that C calls saves registers above its frame record.
+    cursor.sp_is_vague = is_aarch64_;
     cursor.registers.forget_all();
     cursor.registers.pc = pc;
-    cursor.registers.set(x86_64::rsp, sp);
-    cursor.registers.set(x86_64::rbp, fp);
+    cursor.registers.set(abi_.sp, sp);
+    cursor.registers.set(abi_.fp, fp);
   }
 
   bool leave_frameless(const FrameState& state, Cursor& cursor, const Memory& memory) {
     const Registers& registers = cursor.registers;
-    u64 sp = registers[x86_64::rsp];
+    u64 sp = registers[abi_.sp];
     u64 caller = 0;
     if (state.kind == FrameState::in_register && registers.has(state.where)) caller = registers[state.where];
     if (state.kind == FrameState::on_stack && memory.read(sp + state.where, caller))
       sp += state.where + sizeof(u64);
+    caller = unsigned_address(caller);
     if (!(state.certain ? host_.is_code(caller) : claims(caller))) return false;
-    move(cursor, caller, sp, registers[x86_64::rbp]);
+    move(cursor, caller, sp, registers[abi_.fp]);
     return true;
   }
 
-  static Step leave_frame(Cursor& cursor, const Memory& memory) {
-    const u64 fp = cursor.registers[x86_64::rbp];
+  Step leave_frame(Cursor& cursor, const Memory& memory) const {
+    const u64 fp = cursor.registers[abi_.fp];
     // The deoptimizer takes a frame off the stack before it builds others in its place.
-    if (fp < cursor.registers[x86_64::rsp]) return {Step::ended, StackEnd::runtime};
+    if (fp < cursor.registers[abi_.sp]) return {Step::ended, StackEnd::runtime};
     u64 saved[2];
     if (!memory.read(fp, saved[0]) || !memory.read(fp + 8, saved[1]))
       return {Step::ended, StackEnd::unreadable};
-    move(cursor, saved[1], fp + sizeof saved, saved[0]);
+    move(cursor, unsigned_address(saved[1]), fp + sizeof saved, saved[0]);
     return {Step::moved};
   }
 
@@ -123,7 +147,11 @@ class V8Runtime final : public Runtime {
   }
 
   Host& host_;
+  bool is_aarch64_;
+  Abi abi_;
+  FrameState (*frame_state_at_)(const CodeReader& read, u64 address, CodeKind kind);
   Builtins builtins_;
+  Allowance allowance_;
   FlatMap<Place> places_;
 };
 
@@ -132,7 +160,7 @@ class V8Runtime final : public Runtime {
 
 std::unique_ptr<Runtime> detect_v8(const MappedBinary& mapped, Host& host) {
   const ElfFile& elf = *mapped.binary->elf();
-  if (elf.arch() != Arch::x86_64 || !SymbolTable(elf, SHT_DYNSYM).find("_ZN2v82V810GetVersionEv"))
+  if (elf.arch() == Arch::other || !SymbolTable(elf, SHT_DYNSYM).find("_ZN2v82V810GetVersionEv"))
     return nullptr;
   return std::make_unique<v8::V8Runtime>(mapped, host);
 }

@@ -1,4 +1,4 @@
-// Whether a piece of V8's x86-64 code has a frame at a given instruction.
+// Whether a piece of V8's code has a frame at a given instruction.
 //
 // V8's code has no unwind tables. Most of it keeps a frame pointer, but not in
 // prologues and epilogues, nor in the bytecode handlers, inline caches and
@@ -14,10 +14,10 @@ namespace rootward::v8 {
 
 struct FrameState {
   enum Kind : u8 {
-    framed,       // rbp points at this code's frame.
-    on_stack,     // rbp is the caller's, and the return address is at rsp + where.
-    in_register,  // rbp is the caller's, and the return address is in the register with DWARF number `where`.
-    lost,         // rbp is the caller's, and we cannot tell where the return address is.
+    framed,  // The frame pointer is this code's. In the others it is the caller's, and the return address is:
+    on_stack,     // At sp + where.
+    in_register,  // In the register with DWARF number `where`.
+    lost,         // We cannot tell where.
   };
 
   Kind kind = framed;
@@ -36,8 +36,12 @@ enum class CodeKind : u8 {
 // Each piece of code starts at a multiple of this.
 constexpr u64 kCodeAlignment = 32;
 
+// Compiled code is asked about at each sample, and its prologues are short. A builtin's answer is kept.
+constexpr int instruction_budget(CodeKind kind) { return kind == CodeKind::builtin ? 1000 : 48; }
+
 // Follows the code forward until it builds a frame, leaves one or returns. It
 // also reads back to the last multiple of kCodeAlignment.
-FrameState frame_state_at(const CodeReader& read, u64 address, CodeKind kind);
+FrameState x86_64_frame_state(const CodeReader& read, u64 address, CodeKind kind);
+FrameState aarch64_frame_state(const CodeReader& read, u64 address, CodeKind kind);
 
 }  // namespace rootward::v8

@@ -1,5 +1,3 @@
-#include "runtimes/v8/frame_state.h"
-
 #include <Zydis/Register.h>
 
 #include <array>
@@ -7,6 +5,7 @@
 
 #include "base/flat_map.h"
 #include "model/capture.h"
+#include "runtimes/v8/frame_state.h"
 #include "unwind/x86_64_instruction.h"
 
 namespace rootward::v8 {
@@ -45,7 +44,9 @@ struct Path {
 
   void drop(i64 bytes) {
     constexpr i64 kLargestFrame = 4096;
-    if (bytes % 8 != 0 || bytes < -kLargestFrame || bytes > kLargestFrame) return lose_stack();
+    if (bytes % 8 != 0 || bytes < -kLargestFrame || bytes > kLargestFrame ||
+        pushed.size() > kLargestFrame / 8)
+      return lose_stack();
     for (; bytes < 0; bytes += 8) pushed.push_back(kLost);
     for (; bytes > 0 && !pushed.empty(); bytes -= 8) pushed.pop_back();
     if (popped) *popped += bytes;
@@ -136,11 +137,10 @@ bool is_in_baseline_prologue(const CodeReader& read, u64 address) {
 
 }  // namespace
 
-FrameState frame_state_at(const CodeReader& read, u64 address, CodeKind kind) {
+FrameState x86_64_frame_state(const CodeReader& read, u64 address, CodeKind kind) {
   if (kind == CodeKind::compiled && is_in_baseline_prologue(read, address))
     return {FrameState::on_stack, false, 0};
-  // Compiled code is asked about at each sample, and its prologues are short. A builtin's answer is kept.
-  int budget = kind == CodeKind::builtin ? 1000 : 48;
+  int budget = instruction_budget(kind);
   std::optional<FrameState> likely;
   std::vector<Path> paths = {Path(address)};
   FlatMap<bool> visited;
