@@ -43,17 +43,25 @@ def cached(name: str, install: Callable[[Path], object]) -> Path:
     return folder
 
 
+def create_conda_environment(name: str, folder: Path, *options: str) -> None:
+    client = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
+    if client is None:
+        raise Unavailable(f"{name} comes from conda-forge: install micromamba, mamba or conda")
+    channel = ["--override-channels", "-c", "conda-forge"]
+    subprocess.run([client, "create", "-qy", "-p", folder, *channel, *options, CONDA_PACKAGES[name]],
+                   check=True)
+
+
 def conda(name: str) -> Path:
     """The bin folder of one of CONDA_PACKAGES, from conda-forge."""
+    return cached(name, lambda folder: create_conda_environment(name, folder)) / "bin"
 
-    def install(folder: Path) -> None:
-        client = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
-        if client is None:
-            raise Unavailable(f"{name} comes from conda-forge: install micromamba, mamba or conda")
-        channel = ["--override-channels", "-c", "conda-forge"]
-        subprocess.run([client, "create", "-qy", "-p", folder, *channel, CONDA_PACKAGES[name]], check=True)
 
-    return cached(name, install) / "bin"
+def conda_arm64(name: str) -> Path:
+    """A root folder that has the same for aarch64, in opt/NAME."""
+    platform = ("--platform", "linux-aarch64")
+    return cached(f"arm64-{name}",
+                  lambda root: create_conda_environment(name, root / "opt" / name, *platform))
 
 
 def npm(package: str) -> Path:
