@@ -84,7 +84,9 @@ FrameState verdict_of(const Instruction& instruction, const Path& path, CodeKind
 std::optional<u64> default_of_switch(const CodeReader& read, u64 jump) {
   constexpr u64 kLongestSwitch = 4 * kInstructionSize;
   for (u64 at = jump - kInstructionSize; jump - at <= kLongestSwitch; at -= kInstructionSize) {
-    if (!aarch64::address_from_pc(Instruction(read(at)), at)) continue;
+    const Instruction before(read(at));
+    if (before.ends_path()) break;
+    if (!aarch64::address_from_pc(before, at)) continue;
     const Instruction test(read(at - kInstructionSize));
     if (test.kind == Instruction::conditional) return at - kInstructionSize + test.immediate;
   }

@@ -123,7 +123,9 @@ TEST(GoPclntab, DamagedTablesGiveBoundedAnswers) {
 // Signal frames can send a walk back to its start, again and again.
 TEST(GoWalk, OfRandomStacksGivesFewerFramesThanTheyHaveBytes) {
   constexpr u64 kStack = 0x7000;
-  const Tables tables(false);
+  Tables tables(false);
+  // The function's flags say that it is a root.
+  tables.table[tables.table.rfind(std::string_view("\0\1\0\4", 4)) + 1] = 0;
   const MappedBinary mapped{*open_binary("/proc/self/exe")};
   hotspot::FakeJvm host;
   std::mt19937 random(4);
