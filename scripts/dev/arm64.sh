@@ -34,7 +34,7 @@ test_arm64() {
     selection='arm64 and not arm64_long'
     targets=(rootward)
   fi
-  build rootward compare_rules
+  build rootward compare_rules compare_inference
   build_arm64 --for-tests "${targets[@]}"
   $python -m pytest -q -m "$selection" "$@"
 }

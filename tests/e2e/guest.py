@@ -85,16 +85,17 @@ def kernel_image(version):
 
 def arm64_root(*packages):
     """A folder with Debian's arm64 packages and all that they need; without any, the cross build's."""
-    return installed(lambda _: arm64_packages.unpacked(*packages) if packages else arm64_packages.sysroot(), "")
+    unpack = arm64_packages.unpacked if packages else arm64_packages.sysroot
+    return installed(lambda names: unpack(*names), packages)
 
 
-def arm64_program(folder, source, *flags, name=None, with_clang=False):
+def arm64_program(folder, source, *flags, name=None, clang=False):
     """Builds a file of tests/programs: -O2, no frame pointers, signed return addresses."""
     compiler = "aarch64-linux-gnu-" + ("g++" if source.endswith(".cc") else "gcc")
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
     program = Path(folder) / (name or Path(source).stem)
-    command = ["clang", "--target=aarch64-linux-gnu"] if with_clang else [compiler]
+    command = ["clang", "--target=aarch64-linux-gnu"] if clang else [compiler]
     # The host's header for USDT markers serves every processor.
     headers = f"-idirafter/usr/include/{os.uname().machine}-linux-gnu"
     run(*command, headers, "-O2", "-fomit-frame-pointer", "-mbranch-protection=standard", "-pthread",

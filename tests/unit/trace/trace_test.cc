@@ -68,6 +68,15 @@ TEST(Markers, OperandsOfEachForm) {
                    : std::vector<i64>{};
   };
   constexpr i64 kNone = RW_NO_REGISTER;
+  if (kHostArch == Arch::aarch64) {
+    EXPECT_EQ(parsed("w7"), (std::vector<i64>{0, 7, kNone, 0, 0}));
+    EXPECT_EQ(parsed("-5"), (std::vector<i64>{-5, kNone, kNone, 0, 0}));
+    EXPECT_EQ(parsed("[sp, 16]"), (std::vector<i64>{16, 31, kNone, 0, 4}));
+    EXPECT_EQ(parsed("[x1, x2, lsl 2]"), (std::vector<i64>{0, 1, 2, 2, 4}));
+    for (const char* unreadable : {"", "x31", "[]", "[x0, #:lo12:table]", "[x1, w2, sxtw 2]", "[x1, 4, 4]"})
+      EXPECT_TRUE(parsed(unreadable).empty());
+    return;
+  }
   EXPECT_EQ(parsed("%edi"), (std::vector<i64>{0, 14, kNone, 0, 0}));
   EXPECT_EQ(parsed("$-5"), (std::vector<i64>{-5, kNone, kNone, 0, 0}));
   EXPECT_EQ(parsed("-8(%rbp,%rax,4)"), (std::vector<i64>{-8, 4, 10, 2, 4}));
