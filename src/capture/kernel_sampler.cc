@@ -4,7 +4,7 @@
 
 #include "capture/live_process.h"
 #include "capture/processor.h"
-#include "formats/perf/call_chain.h"
+#include "formats/perf/sample_stack.h"
 
 namespace rootward {
 namespace {
@@ -107,6 +107,7 @@ void KernelSampler::read_user_side(const perf_event_attr& attribute, CopiedSampl
     for (const perf::Branch& call : parsed_.branches) sample.user_chain.push_back(call.from + 1);
     return;
   }
+  sample.raw.link_register = perf::link_register_of(kHostArch, attribute.sample_regs_user, parsed_);
   sample.user_chain.assign(chain.user.begin(), chain.user.end());
   if (chain.user.empty()) sample.user_chain = {parsed_.ip};
   if (is_full || chain.user.empty()) end = chain.corrupt ? StackEnd::corrupt : StackEnd::max_stack;

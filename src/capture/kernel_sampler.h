@@ -14,8 +14,10 @@ constexpr u64 kKernelSampleFields =
     PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
 
 // The kernel does not clamp a chain to its record's 16-bit size, but lets the size wrap. This
-// leaves room for the header, those fields, the period, the chain's length and two markers.
-constexpr u64 kDeepestKernelChain = (perf::kLargestRecord - perf::kRecordHeaderSize) / 8 - 6 - 3;
+// leaves room for the header, those fields, the period, the chain's length and two markers,
+// and on aarch64 for the link register and its ABI.
+constexpr u64 kDeepestKernelChain =
+    (perf::kLargestRecord - perf::kRecordHeaderSize) / 8 - 6 - 3 - (kHostArch == Arch::aarch64 ? 2 : 0);
 
 // A record larger than its ring is never written.
 constexpr u64 kSmallestSampleRing = 128 << 10;

@@ -133,6 +133,10 @@ class SamplerBuilder {
     const u64 depth = spec.max_stack != 0 ? spec.max_stack : kernel_.max_stack;
     spec.attribute.sample_type |= PERF_SAMPLE_CALLCHAIN;
     spec.attribute.sample_max_stack = std::min(depth, kDeepestKernelChain);
+    if (kHostArch == Arch::aarch64) {  // A leaf's caller is only in the link register.
+      spec.attribute.sample_type |= PERF_SAMPLE_REGS_USER;
+      spec.attribute.sample_regs_user = u64{1} << aarch64::lr;
+    }
     if (depth > kDeepestKernelChain)
       profile_.note(fmt::format(
           "Chains are clamped from {} to {} frames, the most that the 16-bit size of a record can hold.",

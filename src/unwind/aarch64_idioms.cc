@@ -65,6 +65,13 @@ bool ends_with_call(Bytes code) { return Instruction(code.last(kInstructionSize)
 // A thread's first function is followed by exit, which ends one thread.
 bool exits_thread(Bytes code) { return makes_system_call(code, 93); }
 
+// musl reaches the function that calls main by jumps alone: it sets three arguments; blr MAIN; bl exit
+bool returns_from_main(CodeView& code, u64 address) {
+  const auto at = [&](i64 distance) { return Instruction(code.bytes_at(address + distance)); };
+  return at(0).kind == Instruction::call && at(-4).kind == Instruction::indirect_call &&
+         ((at(-8).written | at(-12).written | at(-16).written) & 7) == 7;
+}
+
 // Just behind the clone system call both threads run the same code, which tests x0 to tell which it is.
 bool is_behind_clone(CodeView& code, u64 address) {
   u64 start = address;
@@ -162,13 +169,15 @@ Rule rule_without_tables(CodeView& code, u64 address, bool is_return) {
   std::optional<Rule> rule = infer_rule(code, address, is_return);
   if (!rule && start) rule = infer_rule_from_start(code, *start, address);
   if (!rule && !is_return) rule = infer_rule_in_stub(code, address, false);
+  const u8 flags = is_return && returns_from_main(code, address) ? Rule::root_if_zero : 0;
   if (rule) {
+    rule->flags |= flags;
     if (!is_return && is_behind_clone(code, address)) rule->flags |= Rule::root_in_child;
     return with_frame_record(*rule, code, start.value_or(address), address);
   }
   // A leaf makes no frame record, so only a function that has made a call is taken to have one unseen.
   const bool has_record = start ? sets_frame_pointer(code, *start, address) : is_return;
-  return {.kind = has_record ? Rule::frame_pointer : Rule::no_rule};
+  return {.kind = has_record ? Rule::frame_pointer : Rule::no_rule, .flags = flags};
 }
 
 }  // namespace

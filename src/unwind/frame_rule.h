@@ -75,6 +75,7 @@ struct Rule {
     root_in_child = 4,  // Just after a clone system call: the new thread has no caller.
     signed_return = 8,
     has_frame_record = 16,  // The frame pointer points at the slot of the caller's. Set on aarch64 only.
+    root_if_zero = 32,      // Start-up code jumps here, so a return address of 0 is no accident.
   };
 
   bool operator==(const Rule&) const = default;

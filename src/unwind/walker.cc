@@ -41,7 +41,7 @@ class NativeStepper {
       case Rule::no_binary: return StackEnd::no_binary;
       case Rule::not_code: return StackEnd::bad_address;
       case Rule::general: return cursor_.sp_is_vague ? StackEnd::no_rule : step_by_row();
-      case Rule::frame_pointer: return step_by_frame_pointer();
+      case Rule::frame_pointer: return step_by_frame_pointer(rule.flags);
       case Rule::from_sp:
       case Rule::from_fp: break;
     }
@@ -65,6 +65,7 @@ class NativeStepper {
     u64 pc = registers()[abi_.return_address];
     if (!in_link_register && !memory_.read(cfa + rule.return_offset, pc)) return capture_.beyond_copy;
     if ((rule.flags & Rule::signed_return) != 0) pc &= code_.unsigned_bits();
+    if ((rule.flags & Rule::root_if_zero) != 0 && pc == 0) return StackEnd::root;
     // Assembly may use the link register for something else, and its tables not say so.
     if (((rule.flags & Rule::inferred) != 0 || in_link_register) && !code_.may_be_return_address(pc))
       return StackEnd::no_rule;
@@ -82,7 +83,7 @@ class NativeStepper {
     return std::nullopt;
   }
 
-  std::optional<StackEnd> step_by_frame_pointer() {
+  std::optional<StackEnd> step_by_frame_pointer(u8 flags) {
     const u64 fp = registers()[abi_.fp];
     if (!registers().has(abi_.fp)) return lack_register();
     // A register that holds no frame pointer rarely points a little way up the stack.
@@ -91,7 +92,7 @@ class NativeStepper {
     const bool is_aarch64 = capture_.arch == Arch::aarch64;
     const std::optional<StackEnd> end =
         step_by_rule({16, -8, -16, Rule::from_fp,
-                      static_cast<u8>(Rule::inferred | (is_aarch64 ? Rule::signed_return : 0))});
+                      static_cast<u8>(flags | Rule::inferred | (is_aarch64 ? Rule::signed_return : 0))});
     cursor_.sp_is_vague = is_aarch64;
     return end;
   }

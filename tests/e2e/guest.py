@@ -177,11 +177,16 @@ def write_root(root, is_arm64, steps, programs, trees):
         add_tree(root, tree)
 
 
-def boot(version, folder, steps, programs=(), cpus=1, timeout=900, trees=(), memory=1024, cpu=None):
-    """`trees` are folders whose contents go into the guest's root. They count towards `memory`, in MiB."""
+def boot(version, folder, steps, programs=(), cpus=1, timeout=900, trees=(), memory=1024, cpu=None,
+         steady_clock=False):
+    """`trees` are folders whose contents go into the guest's root. They count towards `memory`, in MiB.
+
+    With `steady_clock` the guest's time counts its instructions, however busy the host is.
+    """
     folder = Path(folder)
     root, archive = folder / "guest-root", folder / "out.tar.gz"
     (qemu, *arguments), console, port = machine(version, archive, cpu)
+    arguments += ["-icount", "shift=0,sleep=off"] if steady_clock else []
     if not shutil.which(qemu):
         pytest.skip(f"{qemu} is not installed")
     if version in ARM64_KERNELS and not (ARM64_BUILD / "rootward").exists():

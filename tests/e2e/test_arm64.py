@@ -51,6 +51,7 @@ STEPS = {
     "page_size": "grep -m1 KernelPageSize /proc/self/smaps",
     "known_path": f"{RECORD} -o /out/known_path -- known_path 2000 0.4",
     "no_tables": f"{RECORD} -o /out/no_tables -- no_tables 2000 0.2",
+    **{name: f"{RECORD} -o /out/{name} -- {name} 50 0.2" for name in ("musl", "musl_stripped")},
     "cycles": "rootward record -e cycles -c 5000000 -o /out/cycles -- known_path 2000 0.4",
     "dump": f"{RECORD} --call-graph dwarf -o /out/dump -- known_path 200 0.2",
     "joined": f"{RECORD} --call-graph dwarf -o /out/joined -- known_path 2000 0.5",
@@ -75,7 +76,12 @@ STEPS = {
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("arm64-programs")
-    return {name: guest.arm64_program(folder, *build, name=name) for name, build in PROGRAMS.items()}
+    musl = guest.arm64_root("musl-dev") / "usr"
+    libraries = musl / "lib/aarch64-linux-musl"
+    with_musl = ("known_path.c", f"-isystem{musl}/include/aarch64-linux-musl", "-static", "-nostdlib",
+                 libraries / "crt1.o", libraries / "libc.a", "-lgcc")
+    builds = {**PROGRAMS, "musl": with_musl, "musl_stripped": (*with_musl, "-s")}
+    return {name: guest.arm64_program(folder, *build, name=name) for name, build in builds.items()}
 
 
 @pytest.fixture(scope="module", params=[
@@ -120,6 +126,13 @@ def test_2000_frames_in_order(ran, name):
     assert (facts["properties"]["capture"], facts["properties"]["arch"]) == ("bpf", "aarch64")
     assert exact_share(folded(ran.files / name), 2000) == 1
     assert whole_share(facts) > 0.97
+
+
+def test_musl_has_a_root_though_it_has_no_tables(ran):
+    path = ("libc_start_main_stage2", *expected_path(50)[:-1])
+    assert callers_of_spin(recording(ran, "musl")) == {";".join(path)}
+    deep = [stack for stack in folded(recording(ran, "musl_stripped")) if len(stack) > 50]
+    assert deep and not any(is_marked(stack) for stack in deep)
 
 
 def test_a_hardware_event_is_sampled(ran):

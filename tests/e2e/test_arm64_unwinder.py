@@ -28,12 +28,12 @@ def stepped(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guest")
     programs, steps = [guest.ARM64_BUILD / "tools/step_oracle"], {}
     for name, (compiler, *flags) in BUILDS.items():
-        # The dynamic loader is the same for all, so only the first build steps through it.
-        steps[name] = (f"LD_BIND_NOW=1 step_oracle entry /bin/{name}" if steps
-                       else f"step_oracle first /bin/{name}")
+        # The lazy binder is the same for all, so only the first build steps through it.
+        steps[name] = f"{'LD_BIND_NOW=1' if steps else ''} step_oracle entry /bin/{name}"
         source = "stepped.cc" if compiler == "g++" else "stepped.c"
         programs.append(guest.arm64_program(folder, source, *flags, name=name, clang=compiler == "clang"))
-    return guest.boot("arm64-6.1", folder, steps, programs, timeout=2400)
+    # The vDSO reads the clock again if a tick comes between, which it would for ever if steps took long.
+    return guest.boot("arm64-6.1", folder, steps, programs, timeout=2400, steady_clock=True)
 
 
 @pytest.mark.guest

@@ -24,6 +24,11 @@ bool is_in_user_space(const SampleRecord& sample) {
 
 }  // namespace
 
+u64 link_register_of(Arch arch, u64 register_mask, const SampleRecord& sample) {
+  if (arch != Arch::aarch64 || sample.user_registers.abi != PERF_SAMPLE_REGS_ABI_64) return 0;
+  return registers_from_perf(arch, register_mask, sample.user_registers.values)[aarch64::lr];
+}
+
 SampleStacks::SampleStacks(const FileInfo& info) : arch_(info.arch()), dialect_(info.dialect()) {}
 
 std::optional<u64> SampleStacks::fill(const Attribute& attribute, const SampleRecord& sample,
@@ -36,6 +41,9 @@ std::optional<u64> SampleStacks::fill(const Attribute& attribute, const SampleRe
   }
   raw.kernel_chain = chain.kernel;
   raw.user_chain = chain.user;
+  // Other recorders may have unwound the chain themselves.
+  if (dialect_ == Dialect::perf && !chain.user.empty())
+    raw.link_register = link_register_of(arch_, attribute.sample_regs_user, sample);
   leaf_ = sample.ip;
   if (chain.frames == 0 && attribute.samples(PERF_SAMPLE_IP))
     (is_in_user_space(sample) ? raw.user_chain : raw.kernel_chain) = {&leaf_, 1};

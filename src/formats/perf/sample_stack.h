@@ -6,6 +6,9 @@
 
 namespace rootward::perf {
 
+// 0 unless the sample is of aarch64, and has that register.
+u64 link_register_of(Arch arch, u64 register_mask, const SampleRecord& sample);
+
 class SampleStacks {
  public:
   explicit SampleStacks(const FileInfo& info);
