@@ -178,15 +178,16 @@ def write_root(root, is_arm64, steps, programs, trees):
 
 
 def boot(version, folder, steps, programs=(), cpus=1, timeout=900, trees=(), memory=1024, cpu=None,
-         steady_clock=False):
+         instruction_time=None):
     """`trees` are folders whose contents go into the guest's root. They count towards `memory`, in MiB.
 
-    With `steady_clock` the guest's time counts its instructions, however busy the host is.
+    With `instruction_time`, a power of two, an instruction takes so many nanoseconds on any host.
     """
     folder = Path(folder)
     root, archive = folder / "guest-root", folder / "out.tar.gz"
     (qemu, *arguments), console, port = machine(version, archive, cpu)
-    arguments += ["-icount", "shift=0,sleep=off"] if steady_clock else []
+    if instruction_time:
+        arguments += ["-icount", f"shift={instruction_time.bit_length() - 1},sleep=off"]
     if not shutil.which(qemu):
         pytest.skip(f"{qemu} is not installed")
     if version in ARM64_KERNELS and not (ARM64_BUILD / "rootward").exists():

@@ -92,7 +92,7 @@ def kernel(request):
 
 @pytest.fixture(scope="module")
 def ran(kernel, programs, tmp_path_factory):
-    return guest.boot(kernel, tmp_path_factory.mktemp("guest"), STEPS, programs.values())
+    return guest.boot(kernel, tmp_path_factory.mktemp("guest"), STEPS, programs.values(), instruction_time=4)
 
 
 def recording(ran, name):

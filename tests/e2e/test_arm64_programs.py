@@ -58,7 +58,8 @@ def ran(x86_files, tmp_path_factory):
                 guest.arm64_program(folder, "leaf_caller.c", "-fno-omit-frame-pointer"),
                 guest.arm64_program(folder, "leaf_caller.c", "-DIN_HANDLER", name="in_handler"),
                 *(packages / "usr/bin" / name for name in ("python3", "sqlite3", "perf"))]
-    return guest.boot("arm64-6.1", folder, steps, programs, trees=[folder / "tree", x86_files])
+    return guest.boot("arm64-6.1", folder, steps, programs, trees=[folder / "tree", x86_files],
+                      instruction_time=4)
 
 
 def recording(ran, name):

@@ -33,7 +33,7 @@ def stepped(tmp_path_factory):
         source = "stepped.cc" if compiler == "g++" else "stepped.c"
         programs.append(guest.arm64_program(folder, source, *flags, name=name, clang=compiler == "clang"))
     # The vDSO reads the clock again if a tick comes between, which it would for ever if steps took long.
-    return guest.boot("arm64-6.1", folder, steps, programs, timeout=2400, steady_clock=True)
+    return guest.boot("arm64-6.1", folder, steps, programs, timeout=2400, instruction_time=1)
 
 
 @pytest.mark.guest
