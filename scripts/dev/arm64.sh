@@ -28,7 +28,7 @@ build_arm64() {
 
 # test_arm64 [--short] [ARGUMENT...]: the arguments go to pytest.
 test_arm64() {
-  local selection='arm64 or arm64_long' targets=(rootward step_oracle unit_tests)
+  local selection='arm64 or arm64_long' targets=(rootward step_oracle step_java unit_tests)
   if [ "${1:-}" = --short ]; then
     shift
     selection='arm64 and not arm64_long'

@@ -28,11 +28,14 @@ std::span<const FrameId> older_frames_in(const Walk& whole, const Walk& cut) {
 }
 
 // Whether the return addresses of the overlap are still in their places in `later`.
-bool overlap_survives(const Walk& cut, const Memory& dump, const Memory& later, u64 unsigned_bits) {
+bool overlap_survives(const Walk& cut, const Segment& copy, const Memory& later, u64 unsigned_bits) {
   const std::span<const Waypoint> overlap = overlap_of(cut);
+  const Memory dump({&copy, 1});
+  // On aarch64 a return address lies at the bottom of its frame, whose top may be beyond the dump.
+  const u64 end = (copy.address + copy.bytes.size()) & ~u64{7};
   return !overlap.empty() && std::all_of(overlap.begin(), overlap.end(), [&](const Waypoint& waypoint) {
     u64 word = 0;
-    for (u64 slot = waypoint.sp - sizeof word; dump.read(slot, word); slot -= sizeof word)
+    for (u64 slot = std::min(waypoint.sp, end) - sizeof word; dump.read(slot, word); slot -= sizeof word)
       if (u64 now = 0; (word & unsigned_bits) == waypoint.pc) return later.read(slot, now) && now == word;
     return false;
   });
@@ -44,7 +47,7 @@ bool StackJoiner::walk_later_copy(CodeMap& code, const Capture& capture, const W
   if (capture.segments.size() != 1) return false;
   const Segment& dump = capture.segments.front();
   const Memory later({&capture.later, 1});
-  if (!overlap_survives(cut, Memory(capture.segments), later, code.unsigned_bits())) return false;
+  if (!overlap_survives(cut, dump, later, code.unsigned_bits())) return false;
   const u64 dump_end = dump.address + dump.bytes.size();
   const Segment segments[] = {dump, {dump_end, later.bytes_at(dump_end)}};
   Capture combined = capture;

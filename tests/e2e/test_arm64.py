@@ -52,7 +52,6 @@ STEPS = {
     "known_path": f"{RECORD} -o /out/known_path -- known_path 2000 0.4",
     "no_tables": f"{RECORD} -o /out/no_tables -- no_tables 2000 0.2",
     **{name: f"{RECORD} -o /out/{name} -- {name} 50 0.2" for name in ("musl", "musl_stripped")},
-    "cycles": "rootward record -e cycles -c 5000000 -o /out/cycles -- known_path 2000 0.4",
     "dump": f"{RECORD} --call-graph dwarf -o /out/dump -- known_path 200 0.2",
     "joined": f"{RECORD} --call-graph dwarf -o /out/joined -- known_path 2000 0.5",
     **{shape: f"{RECORD} -o /out/{shape} -- shapes {shape}"
@@ -70,6 +69,8 @@ STEPS = {
     "off_cpu": f"{RECORD} --off-cpu -o /out/off_cpu -- traced naps 5 300",
     **{name: f"rootward calls -f 't_*' -o /out/{name} -- {name} 70 2" for name in ("flow", "flow_retaa")},
     **{f"calls_{mode}": f"rootward calls -f 't_*' -o /out/calls_{mode} -- threads {mode}" for mode in CALLS},
+    # Last, since slow interrupts make the kernel lower its limit on every rate.
+    "cycles": "rootward record -e cycles -c 5000000 -o /out/cycles -- known_path 2000 0.4",
 }
 
 
