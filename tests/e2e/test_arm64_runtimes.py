@@ -39,10 +39,17 @@ def boot(folder, steps, files=(), trees=(), **options):
     return outcome
 
 
-def debian_trees(package, is_in_debian_12):
-    """The recorder runs on the next release's libraries too."""
-    unpack = functools.partial(arm64_packages.unpacked, suite=None if is_in_debian_12 else "trixie")
-    return [installed(unpack, package)]
+NEXT_RELEASE = """cp -alf /next/usr /next/etc / && ln -sf /usr/lib/ld-linux-aarch64.so.1 /lib
+for name in $(ls /next/usr/lib/aarch64-linux-gnu); do rm -f /lib/aarch64-linux-gnu/$name; done"""
+
+
+def boot_with_package(folder, package, is_in_debian_12, steps, **options):
+    """A package of the next release needs that release's libraries, on which the recorder runs too."""
+    if is_in_debian_12:
+        return boot(folder, steps, trees=[guest.arm64_root(package)], memory=2048, **options)
+    root = installed(functools.partial(arm64_packages.unpacked, suite="trixie"), package)
+    shutil.copytree(root, folder / "files" / "next", symlinks=True, copy_function=guest.place)
+    return boot(folder, {"upgrade": NEXT_RELEASE} | steps, memory=2048, **options)
 
 
 def go_program(folder, version, name, *flags):
@@ -149,8 +156,8 @@ def java_command(version):
             " -Dlibrary=/work/callback")
 
 
-def java_trees(version):
-    return debian_trees(f"openjdk-{version}-jre-headless", is_in_debian_12=version == 17)
+def boot_with_java(folder, version, steps, **options):
+    return boot_with_package(folder, f"openjdk-{version}-jre-headless", version == 17, steps, **options)
 
 
 @long
@@ -161,7 +168,7 @@ def test_java_stacks_are_those_of_get_stack_trace(tmp_path, java_files, version)
                 "interpreted": f"-Xint Stacks 30000 {' '.join(few)}",
                 "recursion": "Stacks 15000000 recursion"}
     steps = {name: recording(name, f"{java} {words}", "-F 199") for name, words in commands.items()}
-    outcome = boot(tmp_path, steps, files=java_files, trees=java_trees(version), memory=2048)
+    outcome = boot_with_java(tmp_path, version, steps, files=java_files)
 
     def check(name, scenes):
         return test_java.check_against_printed(outcome.files / f"{name}.data", outcome[name].stdout, scenes)
@@ -182,8 +189,8 @@ step_java $jvm $thread $6 ${{1%-*}} 15000; status=$?; kill -9 $jvm; exit $status
 @pytest.mark.parametrize("version, flags", test_java.MIXED_TIERS.items())
 def test_every_instruction_between_java_methods(tmp_path, java_files, version, flags):
     steps = {"steps": STEP_JAVA.format(java=java_command(version), flags=" ".join(flags))}
-    outcome = boot(tmp_path, steps, files=java_files, trees=java_trees(version), memory=2048,
-                   programs=[guest.ARM64_BUILD / "tools/step_java"])
+    outcome = boot_with_java(tmp_path, version, steps, files=java_files,
+                             programs=[guest.ARM64_BUILD / "tools/step_java"])
     # The stub that stops a thread at a poll saves every register before it fetches the poll's address.
     stopping = re.compile(r"^lost at \w+;SafepointBlob \d+\n", re.MULTILINE)
     test_java.assert_every_step_is_right(stopping.sub("", outcome["steps"].stdout))
@@ -194,9 +201,8 @@ def test_every_instruction_between_java_methods(tmp_path, java_files, version, f
 def test_every_javascript_frame_is_there_in_order(tmp_path, version):
     steps = {}
     for tier, flags in test_jit.TIERS.items():
-        known = " ".join(flag for flag in flags if version > 18 or "maglev" not in flag)
+        known = " ".join(flag for flag in flags if "maglev" not in flag)  # Neither runs it.
         steps[tier] = recording(tier, f"node {known} /work/calls.js 1500 3", "-F 199")
-    trees = debian_trees("nodejs", is_in_debian_12=version == 18)
-    outcome = boot(tmp_path, steps, files=[test_jit.CALLS], trees=trees, memory=2048)
+    outcome = boot_with_package(tmp_path, "nodejs", version == 18, steps, files=[test_jit.CALLS])
     for tier in steps:
         test_jit.assert_javascript_frames_are_in_order(outcome.files / f"{tier}.data")

@@ -28,6 +28,12 @@ def node(request):
     return shutil.which("node") if request.param == "node" else conda("node24") / "node"
 
 
+def tier_flags(node, tier):
+    """Debian 12's Node 18 has no Maglev, and refuses its flags."""
+    has_maglev = "  --maglev " in run(node, "--v8-options").stdout
+    return [flag for flag in TIERS[tier] if has_maglev or "maglev" not in flag]
+
+
 def assert_javascript_frames_are_in_order(recording):
     stacks = folded(recording)
 
@@ -43,10 +49,13 @@ def assert_javascript_frames_are_in_order(recording):
 
 @pytest.mark.parametrize("tier", TIERS)
 def test_every_javascript_frame_is_there_in_order(record, node, tier):
-    assert_javascript_frames_are_in_order(record("-F", 1999, "--", node, *TIERS[tier], CALLS, 1500, 0.3))
+    flags = tier_flags(node, tier)
+    assert_javascript_frames_are_in_order(record("-F", 1999, "--", node, *flags, CALLS, 1500, 0.3))
 
 
 def test_builtins_that_v8_copied_keep_their_names(record):
+    if "libnode.so" in run("readelf", "-d", shutil.which("node")).stdout:
+        pytest.skip("this node's V8 is in a shared library, which the test cannot remove")
     # V8 copies its builtins where it cannot map its own file again.
     shutil.copy(shutil.which("node"), "node")
     recording = record("--", "sh", "-c", 'exec 3<node; rm node; exec /proc/self/fd/3 "$@"', "sh",
