@@ -191,9 +191,10 @@ def test_every_instruction_between_java_methods(tmp_path, java_files, version, f
     steps = {"steps": STEP_JAVA.format(java=java_command(version), flags=" ".join(flags))}
     outcome = boot_with_java(tmp_path, version, steps, files=java_files,
                              programs=[guest.ARM64_BUILD / "tools/step_java"])
-    # The stub that stops a thread at a poll saves every register before it fetches the poll's address.
-    stopping = re.compile(r"^lost at \w+;SafepointBlob \d+\n", re.MULTILINE)
-    test_java.assert_every_step_is_right(stopping.sub("", outcome["steps"].stdout))
+    # Two places are known to be marked as truncated. The stub that stops a thread at a poll saves every
+    # register before it fetches the poll's address, and the interpreter's Math.sin keeps its caller in one.
+    known = r"(?m)^lost at \w+;(SafepointBlob|method entry point \(kind = java_lang_math_sin\);\w+) \d+\n"
+    test_java.assert_every_step_is_right(re.sub(known, "", outcome["steps"].stdout))
 
 
 @long
