@@ -91,9 +91,12 @@ class Oracle {
     const SteppedThread::Next next = thread_.next();
     const u64 number = next.system_call.value_or(~u64{0});
     Registers before;
+    before.pc = thread_.pc();
     thread_.copy_registers(before);
     const std::optional<int> signal = resume(PTRACE_SINGLESTEP, 0);
     if (signal != 0) return signal;
+    // After a system call, the kernel of aarch64 reports a step that has run nothing.
+    if (thread_.pc() == before.pc && number != SYS_rt_sigreturn) return 0;
     if (!next.system_call) check_changes(before, next.may_write);
     if (number == SYS_rt_sigreturn) truth_.pop_back();
     if (number == SYS_mmap || number == SYS_mprotect) read_mappings();
