@@ -14,7 +14,8 @@ NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 BUILDS = {
     "gcc": ("gcc",),
     "gcc_O0": ("gcc", "-O0", "-fno-omit-frame-pointer", "-no-pie"),
-    "gcc_static": ("gcc", "-static", "-march=armv8.3-a", "-mbranch-protection=pac-ret+leaf+b-key"),
+    # Not static: such a program starts with exclusive loads and stores, which single steps make fail.
+    "gcc_retab": ("gcc", "-march=armv8.3-a", "-mbranch-protection=pac-ret+leaf+b-key"),
     "gcc_no_tables": ("gcc", *NO_TABLES),
     "clang": ("clang", "-fuse-ld=lld"),
     "clang_fp": ("clang", "-fno-omit-frame-pointer"),
