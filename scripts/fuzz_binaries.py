@@ -76,6 +76,10 @@ def elf_seeds(scratch: Path) -> Iterator[bytes]:
     program = compiled(scratch, "inlined_loop.c", "-g", "-fcf-protection" if os.uname().machine == "x86_64"
                        else "-O2")
     yield program.read_bytes()
+    # As if for aarch64, with one of its stubs at the start of each 16 bytes of the PLT.
+    image, plt = program.read_bytes(), sections_of(program)[".plt"][1]
+    stub = struct.pack("<4I", 0x90000010, 0xf9400211, 0x91000210, 0xd61f0220)
+    yield image[:18] + b"\xb7" + image[19:].replace(plt, stub * (len(plt) // 16))
     commands = """objcopy --only-keep-debug --strip-debug program mini && xz -f mini
         objcopy --compress-debug-sections=zstd program packed
         objcopy -S --add-section .gnu_debugdata=mini.xz --add-gnu-debuglink=packed program stripped"""

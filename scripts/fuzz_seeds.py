@@ -118,6 +118,7 @@ def rare_perf_records() -> Iterator[bytes]:
             record(3, words(task) + b"app\0\0\0\0\0" + origin),
             record(1, words(task, 0x1000, 0x1000, 0) + b"/bin/ap\0" + origin),
             record(17, words(-0x7f000000, 1 << 32 | 64) + b"bpf_pro\0" + origin),
+            record(32769, struct.pack("<I", 28) + b"ffffffff81000000 T on_entry\n"),
             record(9, words(0x1010, task, 6, 1) + rest), record(22, words(77) + chain + words(task, 7, 1)),
             record(68, b""), record(7, words(8 << 32 | 8, task, 8) + origin), record(2, words(1, 3) + origin),
         ])

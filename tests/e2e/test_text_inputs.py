@@ -214,3 +214,12 @@ def test_pprof_keeps_its_start_and_our_comments():
     assert (facts["labels"], facts["lost"]) == ({"zone": "a=b"}, 7)
     assert facts["properties"]["started"] == "1970-01-02T00:00:01Z"
     assert facts["properties"]["format"] == "pprof"
+
+
+@pytest.mark.parametrize("before", [" ", "\x1b[31m"])
+def test_a_decoder_error_is_a_gap_even_in_colour(before):
+    branch = "app 7/7 [000] 1.00000000{}: 1 branches:u: {}\n".format
+    text = (branch(1, "tr strt 0 [unknown] ([unknown]) => 400 _start+0x0 (/a)")
+            + before + "instruction trace error type 1 time 1.000000002 pid 7 tid 7 code 7: Overflow\n"
+            + branch(3, "call 504 f+0x4 (/a) => 600 g+0x0 (/a)"))
+    assert info(saved(text))["counters"] == {"trace_gaps": 1}

@@ -59,7 +59,8 @@ void fuzz_perf_data(const Input& input) {
   const bool is_pipe = input.data.size() >= perf::kPipeHeaderSize && perf::is_pipe_mode(input.data);
   std::string file =
       is_pipe && input.has(4) ? with_compressed_records(input.data) : std::string(as_text(input.data));
-  if (is_pipe && input.has(5)) file = gzipped(as_bytes(file));  // Which makes it a stream.
+  // Gzip makes a stream of it. One that is not in pipe mode is copied to disk, which is slow.
+  if (input.has(5) && (is_pipe || input.has(4))) file = gzipped(as_bytes(file));
   const ReadOptions options{.branches = {.stitch_lbr = input.has(6), .branch_stack = input.has(7)}};
   CheckedSamples read;
   read_as_file(as_bytes(file), options, read);

@@ -123,9 +123,12 @@ Line parse_error(std::string_view text) {
 
 std::optional<Line> parse_line(std::string_view text) {
   text = trim(text);
-  if (text.starts_with("instruction trace error")) return parse_error(text);
   const std::size_t arrow = text.find(" => ");
-  if (arrow == text.npos) return std::nullopt;
+  if (arrow == text.npos) {
+    // Skipping an error that was coloured or pasted would make the stacks after the gap look whole.
+    const bool is_error = !text.starts_with('#') && text.find("error", text.find("trace")) != text.npos;
+    return is_error ? std::optional(parse_error(text)) : std::nullopt;
+  }
   const std::string_view left = trim(text.substr(0, arrow));
   std::string_view rest = after_time_field(left);
   for (int words = 0; words < kLongestHeader && !rest.empty(); ++words) {
