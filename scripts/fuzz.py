@@ -29,6 +29,12 @@ LIMITS = ["-max_len=24000", "-timeout=60", "-rss_limit_mb=1024", "-reload=0", "-
 REPEATABLE = ["-seed=1", "-use_cmp=0"]
 
 
+def fixed_addresses() -> list[str]:
+    """libFuzzer counts the stack's depth as coverage. A container may forbid fixing where it starts."""
+    prefix = ["setarch", "--addr-no-randomize"]
+    return prefix if subprocess.run([*prefix, "true"], capture_output=True).returncode == 0 else []
+
+
 def cpu_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -59,6 +65,8 @@ def fuzz(program: Path, name: str, seeds: Path, corpus: Path, seconds: float | N
     extent = [f"-runs={SHORT_RUNS[name]}", *REPEATABLE] if seconds is None else []
     command = [str(program), f"--target={name}", *LIMITS, *extent, f"-artifact_prefix={findings}/{name}-",
                str(corpus), str(seeds)]
+    if seconds is None:
+        command = fixed_addresses() + command
     log = program.parent / f"{name}.log"
     status, used = run_for(command, log, seconds)
     text = log.read_text(errors="replace")
@@ -76,7 +84,7 @@ def fuzz(program: Path, name: str, seeds: Path, corpus: Path, seconds: float | N
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--short", action="store_true", help="the repeatable pass that CI runs")
+    parser.add_argument("--short", action="store_true", help="the seeded pass that CI runs")
     parser.add_argument("--minutes", type=float, default=10, help="CPU time for each target")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(SHORT_RUNS))
     arguments = parser.parse_intermixed_args()
