@@ -39,7 +39,7 @@ static __always_inline __u64 rw_tls_base(struct task_struct* task) { return task
 
 struct rw_signal_search {
   __u64 record;
-  __u64 lr;
+  __u64 fp;
   __u64 interrupted_sp;
 };
 
@@ -50,8 +50,9 @@ static long rw_try_signal_frame(__u32 index, struct rw_signal_search* search) {
   __u64 word = 0;
   bpf_probe_read_user(&word, sizeof(__u32), (void*)(frame + RW_SIGNAL_EXTENSIONS));
   if (word != RW_FIRST_EXTENSION) return 0;
-  bpf_probe_read_user(&word, sizeof word, (void*)(frame + RW_SIGNAL_FP + 8));
-  if (word != search->lr) return 0;
+  // Not the link register, which Go's handler rewrites in order to preempt.
+  bpf_probe_read_user(&word, sizeof word, (void*)(frame + RW_SIGNAL_FP));
+  if (word != search->fp) return 0;
   bpf_probe_read_user(&search->interrupted_sp, sizeof(__u64), (void*)(frame + RW_SIGNAL_FP + 16));
   return 1;
 }
@@ -59,7 +60,7 @@ static long rw_try_signal_frame(__u32 index, struct rw_signal_search* search) {
 // The stack pointer of the code that a handler on the signal stack ending at `top` interrupted, or 0.
 static __always_inline __u64 rw_interrupted_sp(__u64 top) {
   struct rw_signal_search search = {(top - 16) & ~15ULL, 0, 0};
-  bpf_probe_read_user(&search.lr, sizeof search.lr, (void*)(search.record + 8));
+  bpf_probe_read_user(&search.fp, sizeof search.fp, (void*)search.record);
   bpf_loop(1024, rw_try_signal_frame, &search, 0);
   return search.interrupted_sp;
 }
