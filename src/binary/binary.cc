@@ -114,7 +114,7 @@ class StoredBinary final : public Binary {
     const auto key = [](const ElfSymbol& symbol) { return std::tie(symbol.address, symbol.name); };
     // The names lie in a file that its owner may rewrite meanwhile, which would send std::sort astray.
     std::stable_sort(all.begin(), all.end(),
-              [&](const auto& left, const auto& right) { return key(left) < key(right); });
+                     [&](const auto& left, const auto& right) { return key(left) < key(right); });
     const auto same = [&](const auto& left, const auto& right) { return key(left) == key(right); };
     all.erase(std::unique(all.begin(), all.end(), same), all.end());
     return all;
@@ -187,7 +187,8 @@ std::shared_ptr<Binary> BinaryStore::get(const MappingEvent& mapping) {
   // A running process can forge a path and a build id, to have its tables taken for another's.
   struct stat actual {};
   if (has_id && live && opened >= 0) ::fstat(opened, &actual);
-  auto& binary = state_->binaries[{file.path, file.build_id, has_id ? actual.st_dev : file.device, has_id ? actual.st_ino : file.inode}];
+  auto& binary = state_->binaries[{file.path, file.build_id, has_id ? actual.st_dev : file.device,
+                                   has_id ? actual.st_ino : file.inode}];
   // A file that was overwritten, or was gone too soon, gets another chance when it is mapped again.
   if (binary && !(live && (binary->elf() != nullptr ? binary->files_changed() : opened >= 0))) return binary;
 

@@ -66,7 +66,8 @@ std::string process_status(const std::string& pid, std::string_view field) {
 }
 
 std::string map_files_path(const MappingEvent& mapping) {
-  return fmt::format("/proc/{}/map_files/{:x}-{:x}", mapping.pid, mapping.start, mapping.start + mapping.length);
+  return fmt::format("/proc/{}/map_files/{:x}-{:x}", mapping.pid, mapping.start,
+                     mapping.start + mapping.length);
 }
 
 std::shared_ptr<UniqueFd> open_mapped_file(const MappingEvent& mapping) {

@@ -44,7 +44,8 @@ ProcessView::Ptr ProcessViews::at(const MappingEvent& mapping) {
     const ProcessView::Ptr present = ProcessView::of(mapping.pid, known.view);
     // Since it made the mapping, it may have become a set-user-id program with rights that it never had.
     const bool is_unchanged = known.looked_at != 0 && present == known.view;
-    if (!present || (is_file && !is_unchanged && is_unmapped(mapping))) return ProcessView::of_departed(known.view);
+    if (!present || (is_file && !is_unchanged && is_unmapped(mapping)))
+      return ProcessView::of_departed(known.view);
     // Only a file shows that it is still the same program.
     if (!is_file) return present;
     known = {present, now, known.has_exited};

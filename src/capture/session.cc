@@ -122,7 +122,8 @@ struct Session::State {
   // A JIT's code may be gone by the time we look.
   u64 drain_interval() const {
     const auto can_wait = [](const auto& source) { return source->can_wait(); };
-    const bool is_leisurely = !side_band->has_seen_jit() && std::all_of(sources.begin(), sources.end(), can_wait);
+    const bool is_leisurely =
+        !side_band->has_seen_jit() && std::all_of(sources.begin(), sources.end(), can_wait);
     return is_leisurely ? kLeisurelyDrainInterval : kDrainInterval;
   }
 

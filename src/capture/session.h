@@ -41,8 +41,6 @@ class Session {
 
   void add(std::unique_ptr<Source> source);
 
-  
-
   // Opens every source on the target and starts it, then lets the command go.
   Result<> start();
   u64 start_time() const;

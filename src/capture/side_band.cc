@@ -53,8 +53,8 @@ void SideBand::add_mapping(MappingEvent mapping, RecordQueue& queue) {
   const FileIdentity& file = mapping.file;
   if (open_files_.size() > 4096)
     std::erase_if(open_files_, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<UniqueFd>& shared =
-      open_files_[fmt::format("{} {} {} {} {}", fmt::ptr(mapping.view.get()), file.build_id, file.device, file.inode, file.path)];
+  std::weak_ptr<UniqueFd>& shared = open_files_[fmt::format(
+      "{} {} {} {} {}", fmt::ptr(mapping.view.get()), file.build_id, file.device, file.inode, file.path)];
   mapping.opened = shared.lock();
   if (!mapping.opened) shared = mapping.opened = open_mapped_file(mapping);
   if (mapping.opened) last_mapping_time_ = std::max(last_mapping_time_, mapping.time);

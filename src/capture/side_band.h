@@ -36,7 +36,7 @@ class SideBand final : public Source {
   // The time of the newest mapping of a file.
   u64 last_mapping_time() const { return last_mapping_time_; }
 
- // Whether any process has had code in anonymous memory.
+  // Whether any process has had code in anonymous memory.
   bool has_seen_jit() const { return has_seen_jit_; }
 
  private:
@@ -59,7 +59,7 @@ class SideBand final : public Source {
   std::vector<Timed> round_;
   u64 drained_at_ = 0;
   bool has_seen_jit_ = false;
-  
+
   u64 last_mapping_time_ = 0;
   u64 lost_records_ = 0;
   u64 stray_samples_ = 0;

@@ -106,10 +106,11 @@ class CallsCommand final : public Command {
     RW_TRY(check_recording_path(output_, target));
     options_.follows_children = !no_inherit_;
     options_.warn = [](const std::string& text) { print_message(text); };
-    RW_ASSIGN(
-        const std::unique_ptr<LiveRun> run,
-        LiveRun::create(
-            {.target = target, .path = output_, .names_at_once = true, .symbols = {.inline_frames = false}, .warn = print_message}));
+    RW_ASSIGN(const std::unique_ptr<LiveRun> run, LiveRun::create({.target = target,
+                                                                   .path = output_,
+                                                                   .names_at_once = true,
+                                                                   .symbols = {.inline_frames = false},
+                                                                   .warn = print_message}));
     announce_open_ended(target);
     CallCollector collector(run->profile());
     RW_ASSIGN(const int status, record_calls(options_, *run, print_ ? &collector : nullptr));

@@ -138,7 +138,8 @@ Result<int> dispatch(std::vector<std::string> words) {
   try {
     if (std::current_exception()) throw;
   } catch (const std::bad_alloc&) {
-    std::fputs("rootward: error: out of memory\n  Raise the memory limit, or work on a smaller profile.\n", stderr);
+    std::fputs("rootward: error: out of memory\n  Raise the memory limit, or work on a smaller profile.\n",
+               stderr);
     ::_exit(1);
   } catch (const std::exception& exception) {
     print_error({exception.what()});

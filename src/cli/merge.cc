@@ -39,9 +39,11 @@ class SharedNotes {
     constexpr std::size_t kMostNotes = 20;
     std::vector<std::string> told;
     for (const auto& [text, first_file, files] : std::span(notes_).first(std::min(notes_.size(), kMostNotes)))
-      told.push_back(fmt::format("{}{}: {}", first_file, files > 1 ? fmt::format(" and {} more", files - 1) : "", text));
+      told.push_back(
+          fmt::format("{}{}: {}", first_file, files > 1 ? fmt::format(" and {} more", files - 1) : "", text));
     if (notes_.size() > kMostNotes)
-      told.push_back(fmt::format("The inputs have {} other notes, which 'rootward info FILE' shows.", notes_.size() - kMostNotes));
+      told.push_back(fmt::format("The inputs have {} other notes, which 'rootward info FILE' shows.",
+                                 notes_.size() - kMostNotes));
     return told;
   }
 

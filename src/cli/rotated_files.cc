@@ -146,8 +146,7 @@ void RotatedFiles::remove_oldest(const std::string& newest_stamp, std::vector<Ev
     if (!name.starts_with(prefix_) || !starts_with_stamp(name.substr(prefix_.size()))) continue;
     const std::string stamp(name.substr(prefix_.size(), kStampShape.size()));
     name.remove_prefix(prefix_.size() + kStampShape.size());
-    if (stamp < newest_stamp && endings.contains(name))
-      periods[stamp].push_back(folder_ + entry->d_name);
+    if (stamp < newest_stamp && endings.contains(name)) periods[stamp].push_back(folder_ + entry->d_name);
   }
   for (; periods.size() >= *keep_; periods.erase(periods.begin()))
     for (const std::string& path : periods.begin()->second) ::unlink(path.c_str());

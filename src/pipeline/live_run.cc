@@ -11,8 +11,6 @@ namespace {
 
 constexpr u64 kFlushInterval = 400'000'000;
 
-
-
 SymbolOptions for_live_processes(SymbolOptions symbols) {
   symbols.search.live = true;
   return symbols;
@@ -80,7 +78,6 @@ void LiveRun::add(const Sample& sample) {
 }
 
 Result<int> LiveRun::run() {
-  
   RW_TRY(session_->start());
   const Result<> published = writer_ ? writer_->publish() : Result<>{};
   if (writer_ && !options_.names_at_once) {
@@ -164,7 +161,8 @@ void LiveRun::end_period(u64 time, bool is_last) {
   earlier_mishaps_ = mishaps_;
 
   LiveWriter::Ending ending{{.start = period_wall_start_, .duration = time - period_start_},
-                            std::exchange(encoder_, {}), &*options_.rotation};
+                            std::exchange(encoder_, {}),
+                            &*options_.rotation};
   ending.period.quality = std::exchange(quality_, {});
   // The frames are the writer's.
   Profile& ended = ending.period.profile;

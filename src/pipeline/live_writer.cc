@@ -105,7 +105,7 @@ void LiveWriter::close_file(Ending& ending) {
   for (std::string& note : namer_->symbolizer().take_notes()) period.profile.note(std::move(note));
   append(encoder_.encode(frames_, ending.batches.take(period.profile, true)));
   period.path = file_->path();
-  
+
   namer_->symbolizer().start_over();
   frames_ = {};
   encoder_ = {};

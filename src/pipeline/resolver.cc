@@ -135,7 +135,9 @@ struct Resolver::State {
       if (has_vanished(entry.gone_at, tid)) vanished.push_back(tid);
     for (const i32 tid : vanished) remove_thread(tid);
     for (auto entry = processes.begin(); entry != processes.end();)
-      entry = entry->second.threads == 0 && has_vanished(entry->second.gone_at, entry->first) ? processes.erase(entry) : std::next(entry);
+      entry = entry->second.threads == 0 && has_vanished(entry->second.gone_at, entry->first)
+                  ? processes.erase(entry)
+                  : std::next(entry);
   }
 
   static void rename(ThreadEntry& entry, const std::string& comm) {

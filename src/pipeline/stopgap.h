@@ -11,7 +11,8 @@ namespace rootward {
 class Stopgap {
  public:
   // The other arguments are the state of the file, all of which is real so far.
-  Stopgap(const SymbolOptions& symbols, const FrameTable& frames, const recording::FileEncoder& encoder, u64 file_size);
+  Stopgap(const SymbolOptions& symbols, const FrameTable& frames, const recording::FileEncoder& encoder,
+          u64 file_size);
 
   std::string encode(const std::vector<PendingFrame>& pending, const recording::Batch& batch);
 

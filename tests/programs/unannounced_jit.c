@@ -9,7 +9,8 @@ static NOINLINE void count_down(long rounds) {
 }
 
 int main(void) {
-  char* code = mmap((void*)0x10000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+  char* code = mmap((void*)0x10000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
   memcpy(code, (const void*)count_down, 128);
   __builtin___clear_cache(code, code + 128);
   while (cpu_seconds() < 0.2) ((void (*)(long))code)(1000000);

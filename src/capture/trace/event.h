@@ -2,11 +2,9 @@
 #pragma once
 
 #include <memory>
-
-#include "base/file.h"
-
 #include <vector>
 
+#include "base/file.h"
 #include "base/result.h"
 #include "capture/bpf/tracer_wire.h"
 #include "model/profile.h"

@@ -39,7 +39,8 @@ std::vector<MappingEvent> mapped_files(const Target& target) {
   std::vector<MappingEvent> mappings;
   for (const std::vector<i32>* ids : {&target.pids, &target.tids})
     for (const i32 id : *ids)
-      for (MappingEvent& mapping : describe_running_process(id).mappings) mappings.push_back(std::move(mapping));
+      for (MappingEvent& mapping : describe_running_process(id).mappings)
+        mappings.push_back(std::move(mapping));
   return mappings;
 }
 
@@ -48,7 +49,8 @@ std::optional<ProbedFile> open_probed_mapping(MappingEvent mapping) {
   if (!mapping.opened) return std::nullopt;
   std::shared_ptr<Binary> binary = BinaryStore({.live = true}).get(mapping);
   if (binary->elf() == nullptr || binary->elf()->arch() != kHostArch) return std::nullopt;
-  return ProbedFile{fmt::format("/proc/self/fd/{}", mapping.opened->get()), std::move(binary), mapping.opened};
+  return ProbedFile{fmt::format("/proc/self/fd/{}", mapping.opened->get()), std::move(binary),
+                    mapping.opened};
 }
 
 std::vector<std::string> candidate_files(const std::string& name, const Target& target) {
@@ -192,7 +194,8 @@ Result<ProbedFile> find_binary(const std::string& name, const Target& target) {
                       "Give the path of an ELF file; ldd shows those of a program's libraries.");
 }
 
-Result<TracedEvents> find_uprobes(const std::string& binary, const ProbedFile& found, const std::string& function, bool at_return) {
+Result<TracedEvents> find_uprobes(const std::string& binary, const ProbedFile& found,
+                                  const std::string& function, bool at_return) {
   const Binary* file = found.binary.get();
   const bool is_go = file->elf()->find_section(".go.buildinfo") != nullptr;
   if (is_go && at_return)
@@ -210,7 +213,9 @@ Result<TracedEvents> find_uprobes(const std::string& binary, const ProbedFile& f
       continue;
     TracedEvent event{.name = fmt::format("u{}probe:{}:{}", at_return ? "ret" : "", binary, name),
                       .origin = Origin::uprobe,
-                      .place = found.path, .offset = *offset, .file = found.opened};
+                      .place = found.path,
+                      .offset = *offset,
+                      .file = found.opened};
     for (std::size_t i = 0; i < host::kRegisterArguments; ++i)
       event.parameters.push_back(
           {.name = fmt::format("arg{}", i),
@@ -229,7 +234,8 @@ Result<TracedEvents> find_uprobes(const std::string& binary, const ProbedFile& f
       fmt::format("Probe those, which may need debug symbols: 'uprobe:{}:__{}_*'.", binary, function)};
 }
 
-Result<TracedEvents> find_markers(const std::string& binary, const ProbedFile& found, const std::string& marker) {
+Result<TracedEvents> find_markers(const std::string& binary, const ProbedFile& found,
+                                  const std::string& marker) {
   const Binary* file = found.binary.get();
   TracedEvents events;
   std::vector<std::string> others;

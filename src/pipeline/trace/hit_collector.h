@@ -20,7 +20,9 @@ class HitCollector {
 
   // Adds the samples of the calls that have not returned yet, and forgets those whose end was lost.
   void add_open_calls(std::vector<Sample*>& open) {
-    std::erase_if(calls_, [this](const auto& entry) { return run_.resolver().has_ended(entry.second.hit.sample.thread); });
+    std::erase_if(calls_, [this](const auto& entry) {
+      return run_.resolver().has_ended(entry.second.hit.sample.thread);
+    });
     for (auto& [tid, call] : calls_) open.push_back(&call.hit.sample);
   }
 

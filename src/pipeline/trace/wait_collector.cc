@@ -45,7 +45,8 @@ void WaitCollector::finish(u64 time) {
 
 void WaitCollector::cut_at(u64 time, std::vector<Sample*>& open) {
   // The end of such a wait was lost.
-  std::erase_if(waits_, [this](const auto& entry) { return run_.resolver().has_ended(entry.second.sample.thread); });
+  std::erase_if(waits_,
+                [this](const auto& entry) { return run_.resolver().has_ended(entry.second.sample.thread); });
   for (auto& [tid, wait] : waits_) {
     // Whether a stack that was read late is right shows only once the time of that reading has passed.
     if (wait.copied < time) {

@@ -19,7 +19,9 @@ class SlowBinary final : public Binary {
   const ElfFile* elf() const override { return real_->elf(); }
   std::string problem() const override { return {}; }
   const ElfFile* debug_elf() const override { return nullptr; }
-  std::optional<ElfSymbol> find_symbol(std::string_view name) const override { return real_->find_symbol(name); }
+  std::optional<ElfSymbol> find_symbol(std::string_view name) const override {
+    return real_->find_symbol(name);
+  }
   std::optional<ElfSymbol> function_at(u64 address) const override { return real_->function_at(address); }
   std::vector<ElfSymbol> functions() const override { return {}; }
   const ElfFile* shared_dwarf_elf() const override { return nullptr; }
@@ -50,7 +52,8 @@ std::vector<std::string> leaves_in(const std::string& path) {
 }
 
 // Writes three batches, of which the second needs `binary`, and gives the file's bytes.
-std::string record(const std::shared_ptr<SlowBinary>& binary, const std::function<void(const std::string&)>& meanwhile) {
+std::string record(const std::shared_ptr<SlowBinary>& binary,
+                   const std::function<void(const std::string&)>& meanwhile) {
   const std::string path = testing::TempDir() + "live_writer_" + std::to_string(getpid());
   Profile profile;
   profile.intern_event({"cpu-clock"});
