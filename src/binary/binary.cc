@@ -190,7 +190,12 @@ std::shared_ptr<Binary> BinaryStore::get(const MappingEvent& mapping) {
   auto& binary = state_->binaries[{file.path, file.build_id, has_id ? actual.st_dev : file.device,
                                    has_id ? actual.st_ino : file.inode}];
   // A file that was overwritten, or was gone too soon, gets another chance when it is mapped again.
-  if (binary && !(live && (binary->elf() != nullptr ? binary->files_changed() : opened >= 0))) return binary;
+  // So does one whose first process had fewer rights than this one, or had ended before we could look.
+  const auto is_outdated = [&] {
+    if (binary->elf() == nullptr) return opened >= 0;
+    return binary->files_changed() || (!binary->is_trusted() && mapping.view && mapping.view->is_trusted());
+  };
+  if (binary && !(live && is_outdated())) return binary;
 
   const ProcessView::Ptr view = live ? view_of(mapping) : nullptr;
   auto fresh = std::make_shared<StoredBinary>(state_->finder, file, view);

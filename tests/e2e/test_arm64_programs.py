@@ -48,6 +48,8 @@ def ran(x86_files, tmp_path_factory):
         "python3": f"PYTHONHOME=/usr {RECORD} -o /out/python3 -- python3 - <<'END'{PYTHON}END",
         "sqlite3": f"{RECORD} -o /out/sqlite3 -- sqlite3 <<'END'{SQL}END",
         "dump": f"{PERF} --call-graph dwarf,32768 -o /out/dump known_path 200 0.3",
+        "in_kernel": f"{PERF} -N --call-graph dwarf,1024 -o /out/in_kernel"
+                     " dd if=/dev/zero of=/dev/null count=50000",
         "signal": f"{PERF} --buildid-all --call-graph dwarf -o /out/signal in_handler;"
                   " cd .debug; tar cf /out/debug.tar .build-id ?vdso?",
         "chain": f"{PERF} -N -g -o /out/chain leaf_caller",
@@ -112,6 +114,7 @@ def test_another_processors_file_gives_its_chains_and_one_note(ran, tmp_path):
     assert facts["whole"] == 0 and sum("can be unwound" in note for note in facts["notes"]) == 1
     stacks = folded(dumps, "--symfs", ran.root)
     assert ("known_path", "[truncated: unsupported]", "spin") in stacks
-    assert max(map(len, stacks)) > 6, "the kernel's own frames are kept"
+    in_kernel = as_another_processors(recording(ran, "in_kernel"), tmp_path / "in_kernel")
+    assert max(map(len, folded(in_kernel, "--symfs", ran.root))) > 6, "the kernel's own frames are kept"
     chains = as_another_processors(recording(ran, "chain"), tmp_path / "chains")
     assert any(stack[-2:] == ("main", "caller") for stack in folded(chains, "--symfs", ran.root))

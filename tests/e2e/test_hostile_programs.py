@@ -116,6 +116,6 @@ def test_a_split_debug_file_that_is_cut_while_it_is_in_use():
     run("g++", "-O2", "-g", "-gsplit-dwarf", PROGRAMS / "names.cc", "-o", "program")
     (split,) = Path().glob("*.dwo")
     # The recorder has the file mapped once it has named the first run's frames.
-    script = f"""until grep -q {split} /proc/$PPID/maps; do ./program 100000; done
+    script = f"""until grep -q {split} /proc/$PPID/maps; do timeout 0.1 ./program 100000000000; done
                  truncate -s 0 {split}; timeout 1 ./program 100000000000; true"""
     assert weight(recorded("sh", "-c", script)[0], lambda stack: "main" in stack) > 10

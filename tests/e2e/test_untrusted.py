@@ -142,3 +142,10 @@ def test_a_forged_binary_does_not_name_the_frames_of_the_real_one(compiled):
     stacks = [stack for stack in folded("rootward.data") if "spin" in stack]
     depths = {("forged" in stack, stack.count("left") + stack.count("right")) for stack in stacks}
     assert depths == {(True, 5), (False, 6)}
+
+
+def test_a_process_with_fewer_rights_does_not_cost_a_later_one_its_names(compiled):
+    split_off_names(compiled("known_path.c"))
+    os.symlink("private/names", "names")
+    rootward("record", "--", "sh", "-c", "setpriv --reuid=65534 ./stripped 5 0.05; ./stripped 5 0.1")
+    assert has_name("enter_0")
