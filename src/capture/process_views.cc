@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "capture/live_process.h"
@@ -9,12 +10,20 @@
 namespace rootward {
 namespace {
 
+// A loader maps a whole file with its first segment's rights, and then cuts that mapping short.
 bool is_unmapped(const MappingEvent& mapping) {
   struct stat status {};
-  return ::lstat(map_files_path(mapping).c_str(), &status) != 0 && errno == ENOENT;
+  if (::lstat(map_files_path(mapping).c_str(), &status) == 0 || errno != ENOENT) return false;
+  const std::vector<MapsLine> lines = read_process_maps(mapping.pid);
+  return std::none_of(lines.begin(), lines.end(), [&](const MapsLine& line) {
+    return line.mapping.start == mapping.start &&
+           base_name(line.mapping.file.path).starts_with(base_name(mapping.file.path));
+  });
 }
 
 }  // namespace
+
+void ProcessViews::add_launched(i32 pid) { processes_[pid] = {ProcessView::of(pid)}; }
 
 void ProcessViews::on_task(const TaskEvent& task) {
   if (task.pid != task.tid) return;

@@ -10,6 +10,9 @@ namespace rootward {
 // Events come in time order.
 class ProcessViews {
  public:
+  // Our own child, whose birth no record tells of.
+  void add_launched(i32 pid);
+
   void on_task(const TaskEvent& task);
 
   // Never null.

@@ -38,6 +38,7 @@ SideBand::SideBand(PerfRings rings)
 
 Result<> SideBand::open(const Place& place) {
   attribute_.disabled = place.starts_at_exec;
+  if (place.starts_at_exec && events_.empty()) views_.add_launched(place.pid);
   RW_ASSIGN(UniqueFd event, open_perf_event(attribute_, place, ""));
   if (!event) return {};
   RW_TRY(rings_.adopt(event.get(), place.cpu));

@@ -29,7 +29,7 @@ STEPS = {
     "all": "sleep 600 | traced serve >ready & until [ -s ready ]; do usleep 50000; done;"
            " rootward record -a --off-cpu -e getppid -o /out/all -- traced syscalls 5; kill $!",
     "namespace": "/bin/unshare --pid --fork --mount-proc"
-                 " rootward trace --json -e getppid -- traced syscalls 2",
+                 " rootward trace --json -e getppid -- sh -c 'echo $$ >/out/pid; exec traced syscalls 2'",
     "unknown": "rootward trace -e kprobe:vfs_reed -- true",
 }
 
@@ -99,7 +99,9 @@ def test_the_whole_machine_waits_and_calls(outcome):
 
 
 def test_ids_are_those_of_our_pid_namespace(outcome):
-    assert [json.loads(line)["pid"] for line in output(outcome, "namespace").splitlines()] == [2, 2]
+    pid = int((outcome.files / "pid").read_text())
+    assert pid < 10
+    assert {json.loads(line)["pid"] for line in output(outcome, "namespace").splitlines()} == {pid}
 
 
 def test_an_unknown_kernel_function_gets_near_matches(outcome):

@@ -149,3 +149,10 @@ def test_a_process_with_fewer_rights_does_not_cost_a_later_one_its_names(compile
     os.symlink("private/names", "names")
     rootward("record", "--", "sh", "-c", "setpriv --reuid=65534 ./stripped 5 0.05; ./stripped 5 0.1")
     assert has_name("enter_0")
+
+
+def test_a_program_whose_first_mapping_is_cut_short_keeps_its_rights(compiled):
+    split_off_names(compiled("known_path.c", "-pie", "-Wl,-z,noseparate-code"))
+    os.rename("stripped", "private/stripped")
+    rootward("record", "--", "private/stripped", 5, 0.1)
+    assert has_name("enter_0")
