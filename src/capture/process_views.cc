@@ -50,7 +50,7 @@ ProcessView::Ptr ProcessViews::at(const MappingEvent& mapping) {
   const bool is_file = mapping.file.path.starts_with('/') && !is_anonymous(mapping.file.path);
   if (known.looked_at == 0 || (is_file && mapping.time > known.looked_at)) {
     const u64 now = monotonic_now();
-    const ProcessView::Ptr present = ProcessView::of(mapping.pid, known.view);
+    ProcessView::Ptr present = ProcessView::of(mapping.pid, known.view);
     // Since it made the mapping, it may have become a set-user-id program with rights that it never had.
     const bool is_unchanged = known.looked_at != 0 && present == known.view;
     if (!present || (is_file && !is_unchanged && is_unmapped(mapping)))

@@ -28,7 +28,7 @@ constexpr std::string_view kUnfinished = ".partial";
 
 bool starts_with_stamp(std::string_view text) {
   return text.size() >= kStampShape.size() && std::equal(kStampShape.begin(), kStampShape.end(), text.begin(),
-                                                         [](char shape, unsigned char letter) {
+                                                         [](unsigned char shape, unsigned char letter) {
                                                            return shape == '0' ? std::isdigit(letter) != 0
                                                                                : letter == shape;
                                                          });

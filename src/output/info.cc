@@ -135,7 +135,7 @@ void write_info_text(const Profile& profile, const Tally& tally, const Terminal&
   FactList facts(terminal, out);
   for (const auto& [name, value] : profile.properties)
     if (!name.starts_with(kLabelPrefix)) facts.add(name, value);
-  for (const auto& [key, value] : labels_of(profile)) facts.add("label", key + "=" + value);
+  for (const auto& [key, value] : labels_of(profile)) facts.add("label", fmt::format("{}={}", key, value));
   if (const u64 span = tally.last_time() - tally.first_time(); span > 0)
     facts.add("duration", fmt::format("{}, from {:.6f}", format_duration(static_cast<double>(span)),
                                       static_cast<double>(tally.first_time()) / 1e9));

@@ -78,7 +78,7 @@ void Path::execute(const Instruction& instruction) {
     write(place, of(instruction.first), instruction.size);
     if (instruction.is_pair) write(place.plus(instruction.size), of(instruction.second), instruction.size);
   }
-  for (u8 number = 0; number < registers_.size(); ++number) {
+  for (u8 number = 0; number < static_cast<u8>(registers_.size()); ++number) {
     if (!instruction.writes(number)) continue;
     if (instruction.writeback != 0 && number == instruction.base)
       registers_[number] = base.plus(instruction.writeback);
