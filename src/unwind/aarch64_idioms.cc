@@ -131,12 +131,24 @@ Rule with_frame_record(Rule rule, CodeView& code, u64 start, u64 address) {
   return rule;
 }
 
+// In a program that is not position-independent, glibc calls main through a landing pad and a jump that
+// follow _start's two calls, under _start's tables.
+bool is_wrapper_of_main(CodeView& code, u64 address) {
+  const u64 pad =
+      Instruction(code.bytes_at(address)).kind == Instruction::jump ? address - kInstructionSize : address;
+  const auto at = [&](i64 offset) { return Instruction(code.bytes_at(pad + offset)); };
+  return at(-8).is_call() && at(-4).is_call() && at(0).kind == Instruction::hint &&
+         at(4).kind == Instruction::jump;
+}
+
 Rule rule_with_tables(CodeView& code, u64 start, u64 address, bool is_return, const FrameRule& row) {
   if (row.is_signal_frame) return {.kind = Rule::general};
   // longjmp and setcontext call their buffer the frame, which says nothing of the stack pointer.
   if ((row.cfa_expression.empty() && row.cfa_register == 0) || is_entering_handler(code, address, row))
     return {.kind = Rule::throwing};
   Rule rule = compile_rule(Arch::aarch64, row);
+  if (rule.kind == Rule::root && !is_return && is_wrapper_of_main(code, address))
+    return {.kind = Rule::from_sp};
   if (rule.kind > Rule::from_fp) return rule;
   // Tables often begin to tell the truth only after a function's landing pad.
   if (!is_return && address == start && Instruction(code.bytes_at(address)).kind == Instruction::hint)

@@ -100,6 +100,8 @@ class Decoder {
       if (out_.kind == Instruction::system_call) write(0);
     } else if (is(0xfffff01f, 0xd503201f)) {
       out_.kind = Instruction::hint;
+      // pacia1716, autia1716 and those for the other key.
+      if (is(0xffffff3f, 0xd503211f)) write(17);
     } else if (is(0xffe00000, 0xd5200000)) {
       write(name(0));
     }

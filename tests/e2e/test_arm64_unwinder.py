@@ -1,10 +1,11 @@
 """The aarch64 unwinder against a single-stepper's true stack and libdw's tables; the unit tests there."""
 
 import re
+import shutil
 
 import guest
 import pytest
-from harness import BUILD, run
+from harness import BUILD, ROOT, run
 from test_unwinder import figures
 
 pytestmark = pytest.mark.arm64
@@ -75,7 +76,12 @@ def test_inferred_rules_agree_with_the_compilers_tables():
 def test_the_unit_tests_pass_there(tmp_path):
     programs = sorted((guest.ARM64_BUILD / "tests").glob("*_test"))
     assert programs
-    steps = {program.name: program.name for program in programs}
-    outcome = guest.boot("arm64-6.1", tmp_path, steps, programs)
+    tree = tmp_path / "tree"
+    shutil.copytree(ROOT / "tests/fixtures", tree / "tmp/tests/fixtures")
+    library = "lib/aarch64-linux-gnu/libdl.so.2"
+    guest.place(guest.arm64_root() / library, tree / library)
+    # The guest has no compiler.
+    steps = {program.name: f"{program.name} --gtest_filter=-CompiledProgram.*" for program in programs}
+    outcome = guest.boot("arm64-6.1", tmp_path, steps, programs, trees=[tree])
     for program in programs:
         assert outcome[program.name].status == 0, outcome[program.name].stdout[-3000:]

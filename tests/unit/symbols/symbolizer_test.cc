@@ -136,7 +136,11 @@ TEST(RunningKernel, ServesItsOwnBuildWhereverThatLayAndNoOther) {
   }
   for (const std::string& id : {running_build_id(), std::string("00112233"), std::string()}) {
     Symbolizer symbolizer({});
-    symbolizer.add_kernel_mapping(kernel_at(*list.address_of("_text") + 0x200000, id));
+    // As perf does, on a kernel that does not list _text.
+    const std::string anchor = list.address_of("_text") ? "_text" : "_stext";
+    MappingEvent kernel = kernel_at(*list.address_of(anchor) + 0x200000, id);
+    kernel.file.path = "[kernel.kallsyms]" + anchor;
+    symbolizer.add_kernel_mapping(kernel);
     const bool is_same = !id.empty() && id == running_build_id();
     EXPECT_EQ(kernel_name(symbolizer, schedule + 0x200001) == "schedule", is_same);
     EXPECT_EQ(symbolizer.take_notes().empty(), is_same);

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -25,6 +26,8 @@ TEST(Syscalls, EverySignatureNamesACallAndKnownTypes) {
     for (std::string_view call : split(line, ';'))
       for (const std::string_view name : split(take_word(call), '/')) {
         const std::optional<TracedEvent> event = describe_syscall(name);
+        // Other processors lack the oldest calls, such as open.
+        if (!event && kHostArch != Arch::x86_64) continue;
         ASSERT_TRUE(event) << name;
         for (const Parameter& parameter : event->parameters)
           EXPECT_EQ(parameter.shape == Shape::named, parameter.constants != nullptr)
@@ -34,7 +37,7 @@ TEST(Syscalls, EverySignatureNamesACallAndKnownTypes) {
 
 TEST(Syscalls, FlagsAreSpelledAndUnknownBitsKept) {
   EXPECT_EQ(find_constants("open")->spell(0), "O_RDONLY");
-  EXPECT_EQ(find_constants("open")->spell(020200002 | 1U << 30), "O_RDWR|O_TMPFILE|0x40000000");
+  EXPECT_EQ(find_constants("open")->spell(O_RDWR | O_TMPFILE | 1U << 30), "O_RDWR|O_TMPFILE|0x40000000");
   EXPECT_EQ(find_constants("prot")->spell(0), "PROT_NONE");
   EXPECT_EQ(find_constants("clone")->spell(0x100 | 17), "SIGCHLD|CLONE_VM");
   EXPECT_EQ(find_constants("at")->spell(static_cast<u32>(-100)), "AT_FDCWD");
