@@ -41,7 +41,7 @@ struct SteppedThread {
         instruction.kind == instruction.indirect_jump && instruction.base == aarch64::lr;
     return {instruction.is_call(), instruction.kind == instruction.ret || is_long_jump,
             instruction.kind == instruction.system_call ? std::optional<u64>(regs.regs[8]) : std::nullopt,
-            instruction.kind == instruction.hint ? 1U << aarch64::lr : instruction.written};
+            instruction.written | (instruction.kind == instruction.hint ? 1U << aarch64::lr : 0)};
   }
 
   void copy_registers(Registers& to) const {
