@@ -38,7 +38,7 @@ def script():
 def test_records_draws_and_passes_the_status_on():
     done = rootward("flame", "--title", "Busy", "--", "/usr/bin/python3", "-c", BUSY, status=3)
     assert done.stdout == "out\n"
-    assert done.stderr.count("deepest stack") == 1
+    assert done.stderr.count("; deepest stack ") == 1
     assert "<title>Busy</title>" in Path("flame.html").read_text()
     assert sorted(os.listdir()) == ["flame.html", "rootward.data"]
     titles = svg_titles()

@@ -87,6 +87,11 @@ def test_processes_that_live_for_10_ms(compiled, record):
     assert whole_share(info(path)) > 0.99
 
 
+def test_an_exec_is_not_taken_for_a_deep_stack(record):
+    facts = info(record("--", *["env"] * 600, "true"))
+    assert facts["kernel_only"] > 0 and "skipped_ticks" not in facts["counters"]
+
+
 def test_a_stack_over_the_budget_is_marked_and_right_as_far_as_it_goes(compiled, record):
     path = record("--stack-budget", "64K", "--", compiled("known_path.c"), 2000, 0.06)
     for stack in (stack for stack in folded(path) if stack[-1] == "spin"):

@@ -85,7 +85,12 @@ static __always_inline void rw_begin(struct rw_capture* capture) {
   if (sample->registers[RW_PC] == 0 && sample->registers[RW_SP] == 0) return;
   sample->tls_base = rw_tls_base(task);
   sample->flags = sample->tid == 0 ? RW_FOREIGN : RW_HAS_USER_SIDE;
-  sample->flags |= BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) * RW_IN_EXEC;
+  if (!BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) return;
+  sample->flags |= RW_IN_EXEC;
+  // For a while, the memory is the new program's and the registers are the old one's.
+  __u64 word;
+  if (bpf_probe_read_user(&word, sizeof word, (void*)sample->registers[RW_SP]) != 0)
+    sample->flags &= ~RW_HAS_USER_SIDE;
 }
 
 // The thread's own stack, and the signal stack if a handler is running on one.
