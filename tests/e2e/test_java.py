@@ -144,8 +144,12 @@ def test_a_virtual_thread_is_whole_or_marked(java, version):
     assert "virtual threads" in done.stderr
 
 
-def test_a_class_never_lends_its_name_to_the_next(java, record):
-    path = record("--", *java(17, "-Xint", "-XX:+UseSerialGC", "Unloading", 20, 500_000))
+@pytest.mark.parametrize("holding_up", [
+    "", "for i in $(seq 30); do kill -STOP $PPID; sleep 0.03; kill -CONT $PPID; sleep 0.01; done"],
+    ids=["prompt", "late"])
+def test_a_class_never_lends_its_name_to_the_next(java, record, holding_up):
+    path = record("--", "sh", "-c", f'"$@" & {holding_up}\nwait', "sh",
+                  *java(17, "-Xint", "-XX:+UseSerialGC", "Unloading", 40, 250_000))
     calls = {pair for stack in folded(path) for pair in zip(stack, stack[1:])
              if pair[0].startswith("Unloading.call") and pair[1].endswith("applyAsInt")}
     first = ("Unloading.callFirst", "Unloading$Tick.applyAsInt")

@@ -39,14 +39,18 @@ const Method* Methods::find(u64 address, u64 time) {
     const u64 now = std::max(monotonic_now(), time);
     std::optional<Method> found = read(address, time);
     const bool may_have_left =
-        method != nullptr && method->is_fleeting && unloads_.last_unloading() > method->known_until;
+        method != nullptr && method->is_fleeting && unloads_.last_possible_unloading() > method->known_until;
+    // Another may have come and gone in its place.
+    if (!found && may_have_left) return nullptr;
     // If nothing has taken its place, or the JVM has exited, the sample met the method that we know.
     if (found && (method == nullptr || may_have_left || found->name != method->name ||
                   found->bytecodes != method->bytecodes || found->bytecode_size != method->bytecode_size ||
                   found->line_table != method->line_table)) {
       if (!target_.keep(found->size())) return nullptr;
       // One that we meet for the first time may have taken the place of one that we never met.
-      found->known_from = method != nullptr ? monotonic_now() : unloads_.last_unloading();
+      found->known_from = method != nullptr    ? monotonic_now()
+                          : found->is_fleeting ? unloads_.last_possible_unloading()
+                                               : unloads_.last_unloading();
       found->is_fleeting |= method != nullptr;
       method = by_address_[address] = &methods_.emplace_back(std::move(*found));
     }
@@ -91,7 +95,7 @@ std::optional<Method> Methods::read(u64 address, u64 time) {
 
 const Methods::Class& Methods::class_of(u64 pool, u64 time) {
   Class& known = by_pool_[pool];
-  if (known.read_at != 0 && time <= known.read_at) return known;
+  if (known.read_at != 0 && time <= known.read_at && unloads_.last_unloading() < known.read_at) return known;
   known.read_at = monotonic_now();
   const std::string header = target_.exactly(pool, layout_.pool.size);
   std::string name = symbol(target_.value(field<u64>(header, layout_.pool.holder) + layout_.klass.name));

@@ -16,23 +16,31 @@ UnloadWatch::UnloadWatch(const Layout& layout, Target target) : target_(target) 
   }
   read_at_ = watched_from_ = monotonic_now();
   count_ = target.value(counter_);
+  if (count_ > 0) blind_until_ = monotonic_now();
 }
 
 u64 UnloadWatch::last_unloading() {
   if (counter_ == 0) return 0;
   read_at_ = monotonic_now();
-  // It reads as 0 once the JVM has exited.
-  if (const u64 count = target_.value(counter_); count > count_) {
+  const u64 count = target_.value(counter_);
+  if (count > count_) {
     count_ = count;
     changed_at_ = monotonic_now();
   }
+  // It reads as 0 once the JVM has exited.
+  if (count < count_) blind_until_ = monotonic_now();
   return changed_at_;
+}
+
+u64 UnloadWatch::last_possible_unloading() {
+  const u64 seen = last_unloading();
+  return std::max(seen, blind_until_);
 }
 
 u64 UnloadWatch::quiet_until(u64 since, u64 until) {
   if (counter_ == 0) return 0;
   if (until > read_at_) last_unloading();
-  return since >= std::max(changed_at_, watched_from_) && until <= read_at_ ? read_at_ : 0;
+  return since >= std::max({changed_at_, blind_until_, watched_from_}) && until <= read_at_ ? read_at_ : 0;
 }
 
 }  // namespace rootward::hotspot

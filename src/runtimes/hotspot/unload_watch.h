@@ -17,12 +17,17 @@ class UnloadWatch {
   // A time by which all the unloading that we have seen up to now was counted; 0 if there was none.
   u64 last_unloading();
 
+  // The same, but a JVM that unloads classes is taken to have done so whenever we could not
+  // watch: just before we came, and just before it exited.
+  u64 last_possible_unloading();
+
  private:
   Target target_;
   u64 counter_ = 0;
   u64 count_ = 0;
   u64 watched_from_ = 0;
   u64 changed_at_ = 0;
+  u64 blind_until_ = 0;
   u64 read_at_ = 0;
 };
 

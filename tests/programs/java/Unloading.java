@@ -30,22 +30,23 @@ public class Unloading {
     }
   }
 
-  static void callFirst(int steps) throws Exception {
-    load("Tick").applyAsInt(steps);
+  static void callFirst(IntUnaryOperator tick, int steps) {
+    tick.applyAsInt(steps);
   }
 
-  static void callSecond(int steps) throws Exception {
-    load("Tock").applyAsInt(steps);
+  static void callSecond(IntUnaryOperator tock, int steps) {
+    tock.applyAsInt(steps);
   }
 
   public static void main(String[] arguments) throws Exception {
     int steps = Integer.parseInt(arguments[1]);
     for (int round = Integer.parseInt(arguments[0]); round > 0; round--) {
-      if (round % 2 == 0) callFirst(steps);
-      else callSecond(steps);
+      if (round % 2 == 0) callFirst(load("Tick"), steps);
+      else callSecond(load("Tock"), steps);
       System.gc();
     }
-    callFirst(steps * 10);
-    Thread.sleep(700);
+    // Long enough for a recorder that is behind to catch up.
+    IntUnaryOperator last = load("Tick");
+    for (long end = System.nanoTime() + 1_500_000_000L; System.nanoTime() < end; ) callFirst(last, steps);
   }
 }

@@ -110,6 +110,63 @@ TEST_F(X64Jvm, AMethodThatWasReplacedHasTheNameOfItsTimeOrNone) {
   EXPECT_EQ(methods.find(method, monotonic_now())->name, "Tock.run");
 }
 
+// A JVM with the counter of unloaded classes.
+class UnloadingJvm : public X64Jvm {
+ protected:
+  UnloadingJvm() {
+    constexpr u64 kEntrySize = 64;
+    const u64 counters = words({0, 0, 0, 32, kEntrySize | u64{24} << 32, 0, 56, 0, 0, 0, 0, 0, 0});
+    jvm_.put_bytes(counters + 32 + 24, "java.cls.unloadedClasses");
+    counter_ = counters + 32 + 56;
+    layout_.statics.counters_start = words({counters});
+    layout_.statics.counters_top = words({counters + 32 + kEntrySize + 8});
+  }
+
+  void unload() { jvm_.put(counter_, ++unloaded_); }
+
+  u64 counter_ = 0;
+  u64 unloaded_ = 0;
+};
+
+TEST_F(UnloadingJvm, AHiddenClassLendsNoNameToOneThatCameAndWent) {
+  Methods methods(layout_, Target(jvm_));
+  const u64 method = words({const_method("Tick+0x1", "run")});
+  EXPECT_EQ(methods.find(method, monotonic_now())->name, "Tick.run");
+  unload();
+  const u64 unclear = monotonic_now() + 1;
+  unload();
+  jvm_.put<u64>(method, 0);
+  EXPECT_EQ(methods.find(method, unclear), nullptr);
+}
+
+TEST_F(UnloadingJvm, HiddenClassesAreInDoubtBeforeWeCameAndAfterItExited) {
+  const u64 hidden = words({const_method("Tock+0x1", "run")});
+  const u64 plain = words({const_method("Main", "run")});
+  unload();
+  const u64 before = monotonic_now() - 1;
+  Methods methods(layout_, Target(jvm_));
+  EXPECT_EQ(methods.find(hidden, before), nullptr);
+  EXPECT_EQ(methods.find(plain, before)->name, "Main.run");
+  EXPECT_EQ(methods.find(hidden, monotonic_now())->name, "Tock.run");
+  jvm_.exit();
+  EXPECT_EQ(methods.find(hidden, monotonic_now() + 1), nullptr);
+  EXPECT_EQ(methods.find(plain, monotonic_now() + 1)->name, "Main.run");
+}
+
+TEST_F(UnloadingJvm, AMethodDoesNotGetTheNameOfTheClassBeforeIts) {
+  Methods methods(layout_, Target(jvm_));
+  const u64 holder = words({symbol("Tick")});
+  const u64 pool = words({holder, 0, 0, symbol("run")});
+  const auto method_in_pool = [&] { return words({words({pool, u64{4} << 48, 1, 0, 0})}); };
+  const u64 early = monotonic_now();
+  EXPECT_EQ(methods.find(method_in_pool(), early)->name, "Tick.run");
+  unload();
+  jvm_.put(holder, symbol("Tock"));
+  const u64 method = method_in_pool();
+  EXPECT_EQ(methods.find(method, early), nullptr);
+  EXPECT_EQ(methods.find(method, monotonic_now())->name, "Tock.run");
+}
+
 TEST_F(X64Jvm, DamagedMemoryGivesShortWalks) {
   const u64 code = put_compiled("run", 1, kCompiled);
   const FakeJvm sound = jvm_;
