@@ -15,6 +15,7 @@
 
 #include "base/text.h"
 #include "binary/mapped_file.h"
+#include "binary/process_status.h"
 
 namespace rootward {
 namespace {
@@ -22,16 +23,6 @@ namespace {
 constexpr u32 kNobody = 65534;
 constexpr u64 kReadAnyFile = 1 << CAP_DAC_OVERRIDE | 1 << CAP_DAC_READ_SEARCH;
 constexpr u64 kChangeUser = 1 << CAP_SETUID | 1 << CAP_SETGID;
-
-std::vector<u64> status_numbers(std::string_view status, std::string_view key, int base = 10) {
-  std::vector<u64> numbers;
-  const std::size_t start = status.find(key);
-  if (start == std::string_view::npos) return numbers;
-  status.remove_prefix(start + key.size());
-  std::string_view line = status.substr(0, status.find('\n'));
-  while (const std::optional<u64> number = parse_unsigned(take_word(line), base)) numbers.push_back(*number);
-  return numbers;
-}
 
 u64 inode_of(const std::string& path) {
   struct stat status {};
@@ -103,25 +94,23 @@ UniqueFd locate_in(int root, const std::string& path, int flags, bool follows_li
   return handle;
 }
 
-std::optional<ProcessView::Rights> ProcessView::rights_of(const std::string& folder) {
-  const Result<std::string> status = read_file(folder + "/status");
-  if (!status) return std::nullopt;
-  // The last id of each line is the one for files.
-  const std::vector<u64> users = status_numbers(*status, "\nUid:");
-  const std::vector<u64> groups = status_numbers(*status, "\nGid:");
-  const std::vector<u64> capabilities = status_numbers(*status, "\nCapEff:", 16);
-  if (users.empty() || groups.empty() || capabilities.empty()) return std::nullopt;
-  Rights rights{static_cast<u32>(users.back()), static_cast<u32>(groups.back())};
-  for (const u64 group : status_numbers(*status, "\nGroups:")) rights.groups.push_back(group);
+std::optional<ProcessView::Rights> ProcessView::rights_of(const std::string& pid) {
+  const ProcessStatus status(pid);
+  const std::optional<u64> user = status.last_number("Uid");
+  const std::optional<u64> group = status.last_number("Gid");
+  const std::optional<u64> capabilities = status.last_number("CapEff", 16);
+  if (!user || !group || !capabilities) return std::nullopt;
+  Rights rights{static_cast<u32>(*user), static_cast<u32>(*group)};
+  for (const u64 other : status.numbers("Groups")) rights.groups.push_back(other);
   // Capabilities in another user namespace mean nothing in ours.
   static const u64 kOwnUsers = inode_of("/proc/self/ns/user");
-  if (capabilities[0] != 0 && inode_of(folder + "/ns/user") == kOwnUsers)
-    rights.capabilities = capabilities[0];
+  if (*capabilities != 0 && inode_of("/proc/" + pid + "/ns/user") == kOwnUsers)
+    rights.capabilities = *capabilities;
   return rights;
 }
 
 const ProcessView::Rights& ProcessView::own_rights() {
-  static const Rights kOwn = rights_of("/proc/self").value_or(Rights{::geteuid(), ::getegid()});
+  static const Rights kOwn = rights_of("self").value_or(Rights{::geteuid(), ::getegid()});
   return kOwn;
 }
 
@@ -134,7 +123,7 @@ std::optional<ProcessView::RootId> ProcessView::root_id_of(const std::string& fo
 ProcessView::Ptr ProcessView::of(i32 pid, const Ptr& known) {
   static const RootId kOwnRoot = root_id_of("/proc/self").value_or(RootId{});
   const std::string folder = "/proc/" + std::to_string(pid);
-  std::optional<Rights> rights = rights_of(folder);
+  std::optional<Rights> rights = rights_of(std::to_string(pid));
   const std::optional<RootId> root_id = rights ? root_id_of(folder) : std::nullopt;
   // Without the right to trace another user's process, we cannot look at its root.
   if (!rights || (!root_id && errno != EACCES)) return nullptr;

@@ -66,7 +66,7 @@ class ProcessView {
 
   class Borrowed;
 
-  static std::optional<Rights> rights_of(const std::string& folder);
+  static std::optional<Rights> rights_of(const std::string& pid);
   static std::optional<RootId> root_id_of(const std::string& folder);
   static const Rights& own_rights();
 

@@ -1,13 +1,14 @@
 #include "capture/live_process.h"
 
-#include <dirent.h>
 #include <fmt/core.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/folder.h"
 #include "base/text.h"
 #include "binary/mapped_file.h"
+#include "binary/process_status.h"
 #include "binary/process_view.h"
 
 namespace rootward {
@@ -46,23 +47,15 @@ std::vector<MapsLine> read_process_maps(i32 pid) {
 
 std::vector<i32> numbered_entries(const std::string& folder) {
   std::vector<i32> numbers;
-  DIR* entries = ::opendir(folder.c_str());
-  if (entries == nullptr) return numbers;
-  while (const dirent* entry = ::readdir(entries))
-    if (const auto number = parse_unsigned(entry->d_name)) numbers.push_back(static_cast<i32>(*number));
-  ::closedir(entries);
+  for (const std::string& name : names_in(folder))
+    if (const auto number = parse_unsigned(name)) numbers.push_back(static_cast<i32>(*number));
   return numbers;
 }
 
 std::vector<i32> threads_of(i32 pid) { return numbered_entries(fmt::format("/proc/{}/task", pid)); }
 
 std::string process_status(const std::string& pid, std::string_view field) {
-  const Result<std::string> status = read_file("/proc/" + pid + "/status");
-  if (!status) return {};
-  for (const std::string_view line : split(*status, '\n'))
-    if (line.starts_with(field) && line.substr(field.size()).starts_with(':'))
-      return std::string(trim(line.substr(field.size() + 1)));
-  return {};
+  return std::string(ProcessStatus(pid).field(field));
 }
 
 std::string map_files_path(const MappingEvent& mapping) {

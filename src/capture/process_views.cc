@@ -52,11 +52,10 @@ ProcessView::Ptr ProcessViews::at(const MappingEvent& mapping) {
     const u64 now = monotonic_now();
     ProcessView::Ptr present = ProcessView::of(mapping.pid, known.view);
     // Since it made the mapping, it may have become a set-user-id program with rights that it never had.
+    // Only a file that is still mapped shows that it is the same program.
+    if (!is_file) return present && present == known.view ? present : ProcessView::of_departed(known.view);
     const bool is_unchanged = known.looked_at != 0 && present == known.view;
-    if (!present || (is_file && !is_unchanged && is_unmapped(mapping)))
-      return ProcessView::of_departed(known.view);
-    // Only a file shows that it is still the same program.
-    if (!is_file) return present;
+    if (!present || (!is_unchanged && is_unmapped(mapping))) return ProcessView::of_departed(known.view);
     known = {present, now, known.has_exited};
   }
   return known.view;

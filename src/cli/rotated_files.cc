@@ -1,6 +1,5 @@
 #include "cli/rotated_files.h"
 
-#include <dirent.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "base/folder.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
 #include "cli/console.h"
@@ -139,14 +139,12 @@ void RotatedFiles::remove_oldest(const std::string& newest_stamp, std::vector<Ev
   for (const Event& event : events)
     if (format_ == "pprof") endings.insert("." + event.name + extension_);
   std::map<std::string, std::vector<std::string>> periods;
-  const std::unique_ptr<DIR, int (*)(DIR*)> list(::opendir(folder_.empty() ? "." : folder_.c_str()),
-                                                 ::closedir);
-  while (const dirent* entry = list ? ::readdir(list.get()) : nullptr) {
-    std::string_view name = entry->d_name;
+  for (const std::string& entry : names_in(folder_.empty() ? "." : folder_)) {
+    std::string_view name = entry;
     if (!name.starts_with(prefix_) || !starts_with_stamp(name.substr(prefix_.size()))) continue;
     const std::string stamp(name.substr(prefix_.size(), kStampShape.size()));
     name.remove_prefix(prefix_.size() + kStampShape.size());
-    if (stamp < newest_stamp && endings.contains(name)) periods[stamp].push_back(folder_ + entry->d_name);
+    if (stamp < newest_stamp && endings.contains(name)) periods[stamp].push_back(folder_ + entry);
   }
   for (; periods.size() >= *keep_; periods.erase(periods.begin()))
     for (const std::string& path : periods.begin()->second) ::unlink(path.c_str());

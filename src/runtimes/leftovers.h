@@ -1,16 +1,12 @@
 // Removing the files that a process left in a folder that it can change at any time.
 #pragma once
 
-#include <dirent.h>
-
 #include <functional>
-#include <memory>
 
 #include "base/file.h"
+#include "base/folder.h"
 
 namespace rootward {
-
-using Folder = std::unique_ptr<DIR, int (*)(DIR*)>;
 
 // Null if there is none at the absolute `path`, or if a link lies on the way.
 Folder open_folder(const std::string& path);

@@ -1,6 +1,5 @@
 #include "symbols/running_kernel.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -8,6 +7,7 @@
 
 #include <cstdlib>
 
+#include "base/folder.h"
 #include "base/text.h"
 #include "binary/elf_reader.h"
 
@@ -48,10 +48,9 @@ std::string private_runtime_folder() {
 
 // Failing to save costs only time.
 void replace_kallsyms_copies(const std::string& folder, const std::string& path, Bytes image) {
-  if (const std::unique_ptr<DIR, int (*)(DIR*)> list(::opendir(folder.c_str()), ::closedir); list)
-    while (const dirent* entry = ::readdir(list.get()))
-      if (std::string_view(entry->d_name).starts_with("kallsyms-"))
-        ::unlinkat(::dirfd(list.get()), entry->d_name, 0);
+  const std::string prefix = folder + "/";
+  for (const std::string& name : names_in(folder))
+    if (name.starts_with("kallsyms-")) ::unlink((prefix + name).c_str());
   std::string temporary = path + ".XXXXXX";
   const UniqueFd fd(::mkostemp(temporary.data(), O_CLOEXEC));
   if (fd && (write_all(fd.get(), as_text(image)) != 0 || ::rename(temporary.c_str(), path.c_str()) != 0))

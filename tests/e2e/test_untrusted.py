@@ -5,13 +5,14 @@ Each case runs as root too, where the same file is read, which shows that the pa
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, folded, needs_root, rootward, run
-from processes import running
+from harness import PROGRAMS, ROOTWARD, folded, needs_root, rootward, run
+from processes import await_samples, running
 
 pytestmark = needs_root
 as_each_user = pytest.mark.parametrize("user", ["root", "nobody"])
@@ -93,7 +94,6 @@ def test_a_binary_that_is_swapped_before_the_recorder_gets_to_it(compiled, is_sw
 
 @as_each_user
 def test_a_jit_map(compiled, user):
-
     script = 'umask 77; echo "10000000 80 planted" >/tmp/perf-$$.map; echo $$ >pid;' \
              f' exec setpriv --reuid={user} {compiled("unannounced_jit.c")}'
     try:
@@ -101,6 +101,31 @@ def test_a_jit_map(compiled, user):
     finally:
         os.unlink(f"/tmp/perf-{Path('pid').read_text().strip()}.map")
     assert has_name("planted") == (user == "root")
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o644])
+def test_a_jit_map_of_a_process_that_goes_on_to_be_set_user_id(compiled, mode):
+    shutil.copy("/bin/cat", "as_root")
+    os.chmod("as_root", 0o4755)
+    script = f"echo; echo $$; read go; exec {compiled('unannounced_jit.c')} ./as_root"
+    with running(ROOTWARD, "record", "--user", "nobody", "--", "sh", "-c", script,
+                 stdin=subprocess.PIPE, bufsize=0) as recorder:
+        pid = int(recorder.stdout.readline())
+        planted = Path(f"/tmp/perf-{pid}.map")
+        try:
+            planted.write_text("10000000 80 planted\n")
+            planted.chmod(mode)
+            recorder.send_signal(signal.SIGSTOP)
+            recorder.stdin.write(b"go\nechoed\n")
+            assert recorder.stdout.readline() == b"echoed\n"
+            assert os.stat(f"/proc/{pid}").st_uid == 0
+            recorder.send_signal(signal.SIGCONT)
+            await_samples("rootward.data")
+            recorder.stdin.close()
+            assert recorder.wait(60) == 0
+        finally:
+            planted.unlink(missing_ok=True)
+    assert has_name("planted") == (mode == 0o644)
 
 
 @as_each_user

@@ -1,12 +1,12 @@
 #include "formats/perf/reader.h"
 
-#include <dirent.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
 
 #include "base/byte_reader.h"
+#include "base/folder.h"
 #include "binary/mapped_file.h"
 #include "formats/perf/file_header.h"
 #include "formats/perf/time_order.h"
@@ -38,9 +38,9 @@ Attribute attribute_in_record(ByteReader& in, bool swapped) {
 
 std::vector<std::string> data_files_in(const std::string& folder) {
   std::vector<std::string> paths;
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
-  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr)
-    if (std::string_view(entry->d_name).starts_with("data.")) paths.push_back(folder + "/" + entry->d_name);
+  const std::string prefix = folder + "/";
+  for (const std::string& name : names_in(folder))
+    if (name.starts_with("data.")) paths.push_back(prefix + name);
   std::sort(paths.begin(), paths.end());
   return paths;
 }

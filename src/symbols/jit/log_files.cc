@@ -11,17 +11,10 @@
 
 #include "base/text.h"
 #include "binary/mapped_file.h"
+#include "binary/process_status.h"
 
 namespace rootward::jit {
 namespace {
-
-// The last number of a line of /proc/PID/status, such as the innermost pid.
-std::optional<u64> last_status_number(std::string_view status, std::string_view key) {
-  const std::size_t start = status.find(key);
-  if (start == std::string_view::npos) return std::nullopt;
-  const std::string_view line = status.substr(start, status.find('\n', start + 1) - start);
-  return parse_unsigned(line.substr(line.rfind('\t') + 1));
-}
 
 std::optional<u64> start_time_of(i32 pid) {
   constexpr std::size_t kStartField = 19;  // Counted from the one after the name.
@@ -47,14 +40,16 @@ bool is_jitdump_path(std::string_view path) {
 LogFiles::LogFiles(const BinarySearch& search, i32 pid, ProcessView::Ptr view)
     : symfs_(search.symfs), own_pid_(pid), view_(std::move(view)) {
   if (view_) user_ = view_->user();
-  const auto status = read_file(fmt::format("/proc/{}/status", pid));
+  const ProcessStatus status(std::to_string(pid));
   if (!status || !symfs_.empty()) return;
   // A recorded process may still be running, but its pid may also be another's by now.
   if (search.live || ::access(map_path().c_str(), F_OK) != 0) {
-    own_pid_ = last_status_number(*status, "\nNStgid:").value_or(pid);
-    if (ProcessView::Ptr present = ProcessView::of(pid, view_)) view_ = std::move(present);
+    own_pid_ = status.last_number("NStgid").value_or(pid);
+    // Root may have given up its rights since. Anyone else may have become a set-user-id program.
+    if (!view_ || view_->for_named_files().user() == 0)
+      if (ProcessView::Ptr present = ProcessView::of(pid, view_)) view_ = std::move(present);
   }
-  user_ = last_status_number(*status, "\nUid:");
+  user_ = status.last_number("Uid");
   if (search.live) started_ = start_time_of(pid);
 }
 
