@@ -95,7 +95,7 @@ class ExportCommand final : public Command {
     if (format_ == "folded")
       write_folded(profile, subject.totals.samples, weight_.value_or(Weight::count), annotate_, out);
     else if (format_ == "pprof")
-      write_pprof(profile, subject.totals.samples, tally.last_time() - tally.first_time(), out);
+      write_pprof(profile, subject.totals.samples, {.duration = tally.last_time() - tally.first_time()}, out);
     else if (format_ == "speedscope")
       note_deep_stacks(profile, write_speedscope(profile, sink.samples, subject.weight, title, out));
     else if (format_ == "firefox")

@@ -88,7 +88,7 @@ void CheckedSamples::show(unsigned which) {
   };
   switch (which % 16) {
     case 0: return write_folded(profile, subject.totals.samples, subject.weight, true, *out);
-    case 1: return write_pprof(profile, subject.totals.samples, 1, *out);
+    case 1: return write_pprof(profile, subject.totals.samples, {.duration = 1}, *out);
     case 2: return write_script(profile, samples, *out);
     case 3: return write_info_text(profile, tally, report.terminal, *out);
     case 4: return write_info_json(profile, tally, *out);
@@ -117,7 +117,7 @@ int export_seeds(const std::string& path, const std::string& folder) {
     is_written = is_written && out && out->commit();
   };
   save("recording", [&](OutputFile& out) { out.write(as_pieces(as_recording(profile, read.samples))); });
-  save("pprof", [&](OutputFile& out) { write_pprof(profile, sums, 1, out); });
+  save("pprof", [&](OutputFile& out) { write_pprof(profile, sums, {.duration = 1}, out); });
   save("text.folded", [&](OutputFile& out) { write_folded(profile, sums, Weight::count, true, out); });
   save("text.script", [&](OutputFile& out) { write_script(profile, read.samples, out); });
   save("perf_data", [&](OutputFile& out) {

@@ -16,9 +16,5 @@ struct PprofSpan {
 // file.
 void write_pprof(const Profile& profile, std::span<const Sample> samples, const PprofSpan& span,
                  OutputFile& out);
-inline void write_pprof(const Profile& profile, std::span<const Sample> samples, u64 duration,
-                        OutputFile& out) {
-  write_pprof(profile, samples, PprofSpan{duration}, out);
-}
 
 }  // namespace rootward

@@ -62,7 +62,7 @@ std::string damaged(std::string text, std::mt19937& random) {
 std::string as_pprof(const CheckedProfile& source) {
   const std::string path = testing::TempDir() + "rootward-" + std::to_string(::getpid()) + ".pb.gz";
   Result<OutputFile> out = OutputFile::create(path);
-  write_pprof(source.profile, std::span(source.samples).first(1), 0, *out);
+  write_pprof(source.profile, std::span(source.samples).first(1), {}, *out);
   EXPECT_TRUE(out->commit());
   Result<InputStream> input = InputStream::open(path);
   ::unlink(path.c_str());
