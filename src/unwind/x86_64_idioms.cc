@@ -85,10 +85,15 @@ bool ends_with_call(Bytes code) {
 
 namespace {
 
-// Some C libraries have no tables for their signal trampoline.
-std::optional<FrameRule> signal_row(CodeView& code, u64 address, bool /*is_return*/, bool has_tables) {
-  if (has_tables || !is_signal_trampoline(code.bytes_at(address))) return std::nullopt;
-  return signal_frame_rule();
+// Some C libraries have no tables for their signal trampoline. And during its system call the pc is behind
+// it, where no tables reach and another function may begin.
+std::optional<FrameRule> signal_row(CodeView& code, u64 address, bool is_return, bool has_tables) {
+  if (has_tables) return std::nullopt;
+  const auto began = [&](u64 back) { return is_signal_trampoline(code.bytes_at(address - back)); };
+  // The move has five bytes or seven, and the system call two.
+  const bool is_inside =
+      !is_return && (began(5) || began(7) || began(9)) && code.symbol_start(address) != address;
+  return began(0) || is_inside ? std::optional(signal_frame_rule()) : std::nullopt;
 }
 
 Rule rule_with_tables(CodeView& code, u64 /*start*/, u64 address, bool /*is_return*/, const FrameRule& row) {

@@ -72,6 +72,15 @@ def test_kernel_frames_stand_on_the_user_stack(compiled, record):
     assert any(re.match(path, ";".join(stack)) for stack in stacks)
 
 
+def test_the_return_from_a_signal_handler(compiled, record):
+    stacks = folded(record("-F", 3999, "--", compiled("shapes.c"), "many_signals"), "--no-inline")
+    returning = {stack: count for stack, count in stacks.items()
+                 if "__restore_rt;entry_SYSCALL" in ";".join(stack)}
+    whole = weight(returning, lambda stack: stack[1] == "_start" and "interrupt" in stack)
+    # For an instant the kernel has put back the stack pointer, and not yet the program counter.
+    assert whole >= 0.9 * weight(returning) > 0
+
+
 def test_a_library_loaded_where_another_was(compiled):
     first = compiled("plugin.c", "-shared", "-fPIC", "-DNAME=first_one", "-DROOM=16")
     second = compiled("plugin.c", "-shared", "-fPIC", "-DNAME=other_one", "-DROOM=96")

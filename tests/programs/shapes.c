@@ -125,6 +125,13 @@ NOINLINE void in_kernel(void) {
   for (const double end = cpu_seconds() + 0.12; cpu_seconds() < end;) getppid();
 }
 
+NOINLINE void ignore(int number) { watched = number; }
+
+NOINLINE void many_signals(void) {
+  signal(SIGUSR1, ignore);
+  for (const double end = cpu_seconds() + 0.2; cpu_seconds() < end;) interrupt();
+}
+
 // Loads each library in turn, at the same address, and prints that address.
 NOINLINE void libraries(void) {
   for (char** path = arguments; *path; ++path) {
@@ -196,6 +203,7 @@ int main(int argc, char** argv) {
   TRY(never_returns);
   TRY(in_vdso);
   TRY(in_kernel);
+  TRY(many_signals);
   TRY(libraries);
   TRY(several);
   TRY(endless);
