@@ -24,6 +24,8 @@ constexpr u64 kInterruptReturn = 0xffffffff81000000;
 constexpr u32 kLbrDepth = 16;
 constexpr std::size_t kLbrPeriod = 23;
 constexpr std::size_t kSlice = 1500;
+// So that threads move at every kind of instruction, wherever this processor's C library puts them.
+constexpr std::size_t kShortSlice = 7;
 
 class Recording {
  public:
@@ -115,16 +117,16 @@ struct Slice {
 };
 
 // One thread alone, or two processes that run the program in turns and wander between two CPUs.
-std::vector<Slice> schedule(const Execution& execution, bool per_cpu, u64 repeats = 1) {
+std::vector<Slice> schedule(const Execution& execution, bool per_cpu, std::size_t length, u64 repeats = 1) {
   const std::size_t steps = execution.steps.size();
   std::vector<Slice> slices;
   for (u64 round = 0; !per_cpu && round < repeats; ++round)
     slices.push_back({kPid, kNoCpu, 0, steps, kStart + round * (steps + 10) * kStepTime});
-  for (std::size_t first = 0; per_cpu && first < steps; first += kSlice) {
+  for (std::size_t first = 0; per_cpu && first < steps; first += length) {
     for (const i32 pid : {kPid, kPid + 1}) {
       const auto cpu = static_cast<u32>(slices.size() / 3 % 2);
-      slices.push_back({pid, cpu, first, std::min(first + kSlice, steps),
-                        kStart + slices.size() * (kSlice + 100) * kStepTime});
+      slices.push_back({pid, cpu, first, std::min(first + length, steps),
+                        kStart + slices.size() * (length + 100) * kStepTime});
     }
   }
   return slices;
@@ -174,7 +176,8 @@ std::string encode_pt(const Execution& execution, const PtOptions& options) {
   recording.announce(perf::kIntelPt, info, options.is_drained);
 
   std::map<u32, PtWriter> writers;
-  const std::vector<Slice> slices = schedule(execution, options.per_cpu, options.repeats);
+  const std::vector<Slice> slices =
+      schedule(execution, options.per_cpu, options.is_drained ? kShortSlice : kSlice, options.repeats);
   const std::size_t steps = execution.steps.size();
   for (const Slice& slice : slices) {
     PtWriter& writer = writers.try_emplace(slice.cpu, options.timed).first->second;
@@ -206,7 +209,7 @@ std::string encode_bts(const Execution& execution, bool per_cpu) {
       {.type = kTracePmu, .sample_type = per_cpu ? u64{PERF_SAMPLE_CPU} : 0, .name = "intel_bts//u"},
       per_cpu ? 2 : 1);
   recording.announce(perf::kIntelBts, {kTracePmu, 0, 1, 0, 1, 0}, per_cpu);
-  const std::vector<Slice> slices = schedule(execution, per_cpu);
+  const std::vector<Slice> slices = schedule(execution, per_cpu, kShortSlice);
   for (const Slice& slice : slices) {
     std::string trace;
     const auto add = [&trace](u64 from, u64 to) {

@@ -25,11 +25,10 @@ class BtsDecoder final : public TraceDecoder {
       if (queue_.progress.empty()) return decode_to(~u64{0});
       const AuxProgress progress = queue_.progress.front();
       queue_.progress.pop_front();
-      if (queue_.cpu != kNoCpu && progress.tid != std::exchange(tid_, progress.tid)) {
-        interrupt();
-        follower_.expect(progress.pid, progress.tid);
-      }
+      if (queue_.cpu != kNoCpu) follower_.expect(progress.pid, progress.tid);
       decode_to(progress.end);
+      // The thread may go on at once on another CPU.
+      if (queue_.cpu != kNoCpu) interrupt();
     }
   }
 
@@ -97,7 +96,6 @@ class BtsDecoder final : public TraceDecoder {
   std::optional<AuxPiece> piece_;
   std::size_t position_ = 0;
   u64 here_ = 0;
-  i32 tid_ = -1;
 };
 
 }  // namespace
