@@ -3,6 +3,7 @@
 
 #include "unwind/aarch64_inference.h"
 #include "unwind/aarch64_instruction.h"
+#include "unwind/aarch64_throw.h"
 
 namespace rootward::aarch64 {
 namespace {
@@ -83,33 +84,6 @@ bool is_behind_clone(CodeView& code, u64 address) {
     const u64 child = at + branch.immediate;
     if (const std::optional<Rule> rule = code.table_rule(child)) return rule->kind == Rule::root;
     return exits_thread(code.bytes_at(child + 8));
-  }
-  return false;
-}
-
-// libgcc moves the stack pointer by a register to reach a handler, and by the same, set to 0, to return.
-bool cuts_stack(const Instruction& instruction) {
-  return instruction.kind == Instruction::add_register && instruction.first == sp && instruction.base == sp &&
-         instruction.immediate > 0 && (instruction.second == 4 || instruction.second == 5);
-}
-
-// Whether it is libgcc's last stretch before an exception handler, where it has overwritten its own saved
-// registers and return address with the handler's. Only a call of a debugger's hook comes after that.
-bool is_entering_handler(CodeView& code, u64 address, const FrameRule& row) {
-  const auto at = [&](i64 distance) { return Instruction(code.bytes_at(address + distance)); };
-  if (row.registers.empty())
-    return cuts_stack(at(0)) || cuts_stack(at(-4)) ||
-           (at(-4).kind == Instruction::hint && cuts_stack(at(-8)));
-  // Only such a function saves the registers that carry the exception.
-  if (row.of(0).kind != RegisterRule::at_offset || row.of(1).kind != RegisterRule::at_offset) return false;
-  i64 distance = 0;
-  for (int count = 0, calls = 0; count < 64 && calls < 2; ++count) {
-    const Instruction next = at(distance);
-    if (cuts_stack(next)) return true;
-    if (next.kind == Instruction::constant && next.first == 4 && next.immediate == 0) return false;
-    if (next.kind != Instruction::jump && next.ends_path()) return false;
-    calls += next.is_call() ? 1 : 0;
-    distance += next.kind == Instruction::jump ? next.immediate : 4;
   }
   return false;
 }
@@ -196,6 +170,6 @@ Rule rule_without_tables(CodeView& code, u64 address, bool is_return) {
 }  // namespace rootward::aarch64
 
 const rootward::Processor rootward::kAarch64Processor{
-    aarch64::is_signal_trampoline, aarch64::signal_row,     aarch64::is_context_start,
-    aarch64::startup_code_length,  aarch64::ends_with_call, aarch64::rule_with_tables,
-    aarch64::rule_without_tables};
+    aarch64::is_signal_trampoline, aarch64::signal_row,       aarch64::is_context_start,
+    aarch64::startup_code_length,  aarch64::ends_with_call,   aarch64::rule_with_tables,
+    aarch64::rule_without_tables,  aarch64::mend_row_of_throw};

@@ -45,6 +45,9 @@ struct Processor {
   Rule (*rule_with_tables)(CodeView& code, u64 start, u64 address, bool is_return, const FrameRule& row);
 
   Rule (*rule_without_tables)(CodeView& code, u64 address, bool is_return);
+
+  // Changes `row` where it is known to be wrong. May be null.
+  void (*mend_row)(CodeView& code, u64 start, u64 address, FrameRule& row) = nullptr;
 };
 
 extern const Processor kX86_64Processor;

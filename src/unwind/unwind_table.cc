@@ -116,9 +116,14 @@ std::optional<Fde> UnwindTable::find_fde(u64 address) {
 std::optional<FrameRule> UnwindTable::find_row(u64 address, bool is_return) {
   const u64 instruction = instruction_at(address, is_return);
   const std::optional<Fde> fde = find_fde(instruction);
-  if (View view(*this); processor_ != nullptr)
+  View view(*this);
+  if (processor_ != nullptr)
     if (auto row = processor_->signal_row(view, address, is_return, fde && address < fde->end)) return row;
-  return fde ? cfi_row(*fde, instruction) : std::nullopt;
+  if (!fde) return std::nullopt;
+  std::optional<FrameRule> row = cfi_row(*fde, instruction);
+  if (row && processor_ != nullptr && processor_->mend_row != nullptr)
+    processor_->mend_row(view, fde->start, address, *row);
+  return row;
 }
 
 Rule UnwindTable::compile(u64 address, bool is_return) {
