@@ -5,12 +5,21 @@ its size over the CPU time (user and system) of the best of three runs, which us
 """
 
 import shlex
+from pathlib import Path
 
 import large_files
 from measure import ROOTWARD, Command, best, measure, row
 
 TARGET_MB_PER_SECOND = 500
 TARGET_PEAK_MB = 150
+
+
+def through_a_pipe(text: Path, times: int) -> tuple[float, float]:
+    """The reader's CPU seconds, and its peak in MB."""
+    reader = ["time", "-f", "%U %S %M", str(ROOTWARD), "report", "-"]
+    feed = f"{shlex.join(['cat'] + [str(text)] * times)} | {shlex.join(reader)}"
+    user, system, kilobytes = map(float, measure(["sh", "-c", feed]).stderr.split()[-3:])
+    return user + system, kilobytes / 1000
 
 
 def run() -> None:
@@ -27,8 +36,6 @@ def run() -> None:
     peak = max(cost.peak_mb for cost in costs.values())
     row("Memory for that text", f"{peak:.0f} MB", "", f"under {TARGET_PEAK_MB} MB", peak < TARGET_PEAK_MB)
 
-    reader = ["time", "-f", "%U %S %M", str(ROOTWARD), "report", "-"]
-    feed = f"{shlex.join(['cat'] + [str(text)] * 10)} | {shlex.join(reader)}"
-    user, system, kilobytes = map(float, measure(["sh", "-c", feed]).stderr.split()[-3:])
-    row("Ten times that text, through a pipe",
-        f"{(user + system) / costs['a report'].cpu:.1f}x the time, {kilobytes / 1000:.0f} MB", "", "linear")
+    (once, _), (tenfold, peak) = through_a_pipe(text, 1), through_a_pipe(text, 10)
+    row("Ten times that text, through a pipe", f"{tenfold / once:.1f} times as long as once, {peak:.0f} MB",
+        "", "linear", tenfold < 11 * once)
