@@ -40,8 +40,12 @@ FrameId FrameTable::add_frame(u64 address, u32 offset, std::span<const SourceLin
 }
 
 FrameId FrameTable::add_frame(const FrameDescription& description) {
-  const ModuleId module = intern_module({intern_string(description.module_path),
-                                         intern_string(description.build_id), description.address_bias});
+  // Frames come in runs from one module, whose strings are quicker compared than hashed.
+  ModuleId module = lines_.empty() ? 0 : functions_[lines_.back().function].module;
+  if (string(modules_[module].path) != description.module_path ||
+      string(modules_[module].build_id) != description.build_id)
+    module = intern_module({intern_string(description.module_path), intern_string(description.build_id),
+                            description.address_bias});
   std::vector<SourceLine> lines;
   for (const FrameDescription::Line& line : description.lines)
     lines.push_back({intern_function({intern_string(line.function), module, description.kind}),

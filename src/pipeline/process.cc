@@ -118,9 +118,13 @@ bool Process::is_jit_code(const Place& place) const {
 Runtime* Process::runtime_for(u64 address) {
   if (runtimes_.empty()) return nullptr;
   if (Runtime** known = claims_.find(address)) return *known;
+  return claims_[address] = claimant_of(address);
+}
+
+Runtime* Process::claimant_of(u64 address) {
   const auto owner = std::find_if(runtimes_.begin(), runtimes_.end(),
                                   [&](auto& runtime) { return runtime->claims(address); });
-  return claims_[address] = owner == runtimes_.end() ? nullptr : owner->get();
+  return owner == runtimes_.end() ? nullptr : owner->get();
 }
 
 Site Process::resolve(u64 address, bool is_return) {
@@ -178,7 +182,7 @@ void Process::begin_walk(const Capture& capture) {
 FrameId Process::chain_frame(u64 address, bool is_return) {
   if (const FrameId* known = chain_frames_.find(code_key(address, is_return))) [[likely]]
     return *known;
-  Runtime* runtime = runtime_for(address);
+  Runtime* runtime = claimant_of(address);
   const auto named = runtime != nullptr ? runtime->name_in_chain(address, is_return) : std::nullopt;
   const FrameId frame = named ? named->frame : native_frame(address, is_return);
   if (const Place place = locate(address, is_return); place.mapping != nullptr && !is_jit_code(place))

@@ -77,6 +77,7 @@ class Process final : public CodeMap, public Host {
   Place place_in(Mapping& mapping, u64 address);
   bool is_jit_code(const Place& place) const;
   Runtime* runtime_for(u64 address);
+  Runtime* claimant_of(u64 address);  // The same, asked anew.
   void detect_runtimes();
   std::string_view function_name(u64 address);
   bool publish_settings();

@@ -121,7 +121,18 @@ void TimeOrder::sort() {
 }
 
 void TimeOrder::deliver_oldest(std::size_t count) {
-  for (const Entry& entry : std::span(entries_).first(count)) deliver(entry);
+  // A record has waited long enough to leave the cache.
+  constexpr std::size_t kLookAhead = 2;
+  constexpr std::size_t kCacheLine = 64;
+  constexpr std::size_t kMostFetched = 1024;
+  for (std::size_t index = 0; index < count; ++index) {
+    if (const Entry& later = entries_[std::min(index + kLookAhead, count - 1)]; later.file < 0) {
+      const u8* start = blocks_[later.place >> 32].bytes.get() + static_cast<u32>(later.place);
+      for (std::size_t at = 0; at < std::min(sizeof(HeldStack) + later.size, kMostFetched); at += kCacheLine)
+        __builtin_prefetch(start + at);
+    }
+    deliver(entries_[index]);
+  }
   entries_.erase(entries_.begin(), entries_.begin() + static_cast<std::ptrdiff_t>(count));
   sorted_ -= count;
 }
