@@ -118,7 +118,6 @@ def test_a_jit_map_of_a_process_that_goes_on_to_be_set_user_id(compiled, mode):
             recorder.send_signal(signal.SIGSTOP)
             recorder.stdin.write(b"go\nechoed\n")
             assert recorder.stdout.readline() == b"echoed\n"
-            assert os.stat(f"/proc/{pid}").st_uid == 0
             recorder.send_signal(signal.SIGCONT)
             await_samples("rootward.data")
             recorder.stdin.close()

@@ -69,14 +69,14 @@ Result<UniqueFd> LogFiles::if_trusted(UniqueFd file, const std::string& path) co
   // An earlier process with the same pid left it.
   constexpr u64 kClockSlack = 2;
   if (started_ && status.st_mtime + kClockSlack < *started_) return UniqueFd();
-  UniqueFd readable =
-      view_ ? view_->reopen(file) : open_regular_file(fmt::format("/proc/self/fd/{}", file.get()));
+  UniqueFd readable = view_ ? view_->for_named_files().reopen(file)
+                            : open_regular_file(fmt::format("/proc/self/fd/{}", file.get()));
   if (!readable) return Error{system_error("Cannot read " + path, errno).message + "."};
   return readable;
 }
 
 Result<UniqueFd> LogFiles::open_trusted(const std::string& path) const {
-  if (view_) return if_trusted(view_->locate(path, O_NOFOLLOW), path);
+  if (view_) return if_trusted(view_->for_named_files().locate(path, O_NOFOLLOW), path);
   UniqueFd file;
   for (const std::string& place : {path, "/" + std::string(base_name(path))})
     if (!file && !symfs_.empty()) file = locate_in(open_root(symfs_).get(), place, O_NOFOLLOW);
