@@ -13,11 +13,19 @@ static double seconds;
 NOINLINE void left(int depth, unsigned state);
 NOINLINE void right(int depth, unsigned state);
 
+// The kernel's dump is empty while the page at the stack pointer is being faulted in, which spin is spared.
+static NOINLINE void touch_stack(void) {
+  volatile char room[512];
+  room[0] = 0;
+  room[1] = room[0];
+}
+
 // Each frame is 112 bytes.
 #define DESCEND(mark)                   \
   volatile char room[96];               \
   room[0] = (mark);                     \
   state = state * 1103515245U + 12345U; \
+  if (depth == 1) touch_stack();        \
   if (depth == 1)                       \
     spin(seconds);                      \
   else if (state >> 16 & 1)             \
