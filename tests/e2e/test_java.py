@@ -187,6 +187,8 @@ def test_every_instruction_between_methods(java, version, flags):
 def assert_every_step_is_right(steps):
     # While a frame is being deoptimised, it is in pieces.
     stacks = only(parse_folded(steps), lambda stack: stack[-1] not in DEOPTIMISING)
+    # A poll's handler is entered by a signal, and at first has its return address in the thread's object.
+    stacks = only(stacks, lambda stack: stack[0] == "whole" or stack[1:] != ("SafepointBlob",))
     assert weight(stacks) > 10_000
     for stack in stacks:
         assert stack[0] == "whole", stack
