@@ -13,7 +13,6 @@ namespace rootward {
 using Folder = std::unique_ptr<DIR, int (*)(DIR*)>;
 
 // The names of its entries, "." and ".." among them, in no order. None if it cannot be read.
-std::vector<std::string> names_in(const Folder& folder);
 std::vector<std::string> names_in(const std::string& path);
 
 }  // namespace rootward

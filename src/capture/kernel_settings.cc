@@ -9,8 +9,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/file.h"
 #include "base/text.h"
-#include "capture/live_process.h"
+#include "binary/process_status.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -101,9 +102,9 @@ KernelSettings KernelSettings::read() {
     settings.memlock_limit = limit.rlim_cur;
   settings.cpus = online_cpus().size();
   settings.in_user_namespace = is_in_user_namespace();
-  if (!settings.in_user_namespace)
-    settings.capabilities = parse_unsigned(process_status("self", "CapEff"), 16).value_or(0);
-  settings.under_seccomp = process_status("self", "Seccomp") == "2";
+  const ProcessStatus status("self");
+  if (!settings.in_user_namespace) settings.capabilities = status.last_number("CapEff", 16).value_or(0);
+  settings.under_seccomp = status.field("Seccomp") == "2";
   settings.in_container =
       settings.in_user_namespace || path_exists("/.dockerenv") || path_exists("/run/.containerenv") ||
       std::getenv("KUBERNETES_SERVICE_HOST") != nullptr || std::getenv("container") != nullptr;

@@ -118,6 +118,7 @@ def test_a_jit_map_of_a_process_that_goes_on_to_be_set_user_id(compiled, mode):
             recorder.send_signal(signal.SIGSTOP)
             recorder.stdin.write(b"go\nechoed\n")
             assert recorder.stdout.readline() == b"echoed\n"
+            assert "\nUid:\t65534\t0\t" in Path(f"/proc/{pid}/status").read_text()
             recorder.send_signal(signal.SIGCONT)
             await_samples("rootward.data")
             recorder.stdin.close()
