@@ -37,7 +37,10 @@ void read_memory_piece(Bytes record, CopiedSample& sample) {
     const auto size = in.read<u32>();
     const bool is_valid = in.read<u32>() != 0;
     const Bytes content = in.take(size);
-    if (is_valid) sample.add_memory(address, content);
+    if (is_valid)
+      sample.add_memory(address, content);
+    else
+      sample.add_hole(address, size);
     address += size;
   }
 }

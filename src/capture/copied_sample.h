@@ -9,7 +9,8 @@ class CopiedSample : public LiveRecord {
  public:
   // Appends memory. Bytes that go on from the last ones extend their segment.
   void add_memory(u64 address, Bytes content);
-  void reserve_memory(std::size_t more) { memory_.reserve(memory_.size() + more); }
+  void add_hole(u64 address, u64 size);
+  void reserve_memory(std::size_t more) { memory_->reserve(memory_->size() + more); }
 
   // The copied bytes at `address`, for a source that must correct them; null if they were not copied.
   u8* memory_at(u64 address, std::size_t size);
@@ -36,8 +37,9 @@ class CopiedSample : public LiveRecord {
     std::size_t size;
   };
 
-  std::vector<u8> memory_;
+  std::shared_ptr<std::vector<u8>> memory_ = std::make_shared<std::vector<u8>>();
   std::vector<Extent> extents_;
+  std::vector<Hole> holes_;
   std::vector<Segment> segments_;
 };
 

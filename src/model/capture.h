@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 
 #include "model/stack_end.h"
 
@@ -58,6 +59,12 @@ struct Segment {
   Bytes bytes;
 };
 
+// Addresses that the copy took in, and could not read.
+struct Hole {
+  u64 start = 0;
+  u64 end = 0;
+};
+
 struct Capture {
   Arch arch = kHostArch;
   Registers registers;
@@ -74,6 +81,9 @@ struct Capture {
   // The same stack as read from the live process at `later_time`, for joining to a cut copy.
   Segment later;
   u64 later_time = 0;
+
+  std::span<const Hole> holes;
+  std::shared_ptr<const void> owner;  // If set, it keeps the bytes of `segments` for whoever holds it.
 };
 
 }  // namespace rootward

@@ -5,6 +5,7 @@
 
 #include "capture/live_process.h"
 #include "pipeline/chain_interner.h"
+#include "unwind/hole_filler.h"
 #include "unwind/stack_joiner.h"
 
 namespace rootward {
@@ -150,6 +151,14 @@ struct Resolver::State {
     return *entry.id;
   }
 
+  // Whether that completed the walk.
+  bool fill_holes(const RawSample& raw, Process& code) {
+    if (walk.end == StackEnd::root) filler.remember(raw.tid, raw.sample.time, *raw.capture);
+    if (walk.end == StackEnd::root || raw.capture->holes.empty()) return false;
+    const HoleFiller::LiveProcess live{std::bind_front(&Process::read_live, &code), monotonic_now};
+    return filler.fill(code, live, raw.tid, raw.sample.time, *raw.capture, walk);
+  }
+
   void unwind_user_side(const RawSample& raw, ThreadEntry& entry, Sample& sample) {
     const Capture& capture = *raw.capture;
     if (capture.arch == Arch::other || !capture.registers.has(abi_of(capture.arch).sp)) {
@@ -160,7 +169,8 @@ struct Resolver::State {
     const bool is_dump = capture.beyond_copy == StackEnd::dump_end;
     walk_stack(code, capture, walk, is_dump);
     if (raw.chain_end == StackEnd::kernel_only && walk.end != StackEnd::root) return;
-    if (is_dump && entry.joiner.join(code, capture, sample.time, walk)) sample.flags |= Sample::joined;
+    if (is_dump ? entry.joiner.join(code, capture, sample.time, walk) : fill_holes(raw, code))
+      sample.flags |= Sample::joined;
     if (capture.open_ended) code.tune_open_stack_bound(capture, walk);
     sample.stack = entry.stacks.intern(profile.stacks, walk.frames);
     sample.end = raw.chain_end == StackEnd::max_stack ? StackEnd::max_stack : walk.end;
@@ -210,6 +220,7 @@ struct Resolver::State {
   std::unordered_map<i32, ThreadEntry> threads;
   std::deque<std::pair<u64, i32>> exits;  // Time and tid.
   Walk walk;
+  HoleFiller filler;
   StackInterner trimmed;
   std::vector<u64> mended_chain;
   u64 gap_end = 0;

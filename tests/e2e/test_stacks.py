@@ -48,6 +48,21 @@ def test_awkward_frames(compiled, record, shape):
         assert re.fullmatch(SHAPES[shape], callers), callers[:300]
 
 
+def test_a_page_that_cannot_be_read_is_taken_from_an_earlier_sample(compiled, record):
+    path = record("--", compiled("shapes.c"), "hidden_page")
+    facts = info(path)
+    assert facts["joined"] > 3 * facts["truncated"].get("unreadable", 0)
+    right_or_marked = r"(_start;.*;hidden_page;(nest;){2000}|\[truncated: unreadable\];(nest;)+)hide_page"
+    assert all(re.fullmatch(right_or_marked, callers) for callers in callers_of_spin(path))
+
+
+def test_an_absent_page_is_brought_back(compiled, record):
+    path = record("--", compiled("shapes.c"), "dropped_page")
+    (after,) = (callers for callers in callers_of_spin(path) if callers.endswith(";work"))
+    assert after.endswith(";start_thread;dropping_thread;" + "nest;" * 2000 + "drop_page;work")
+    assert info(path)["whole"] < info(path)["samples"] - info(path)["kernel_only"]
+
+
 @pytest.mark.parametrize("flags", [
     "-static", "-static-pie", "-no-pie", "-fuse-ld=gold", "-fuse-ld=lld", "-Wl,--no-eh-frame-hdr",
     "-Wl,-z,noseparate-code", "-g -fno-asynchronous-unwind-tables",

@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <alloca.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -98,6 +99,58 @@ NOINLINE void threads(void) {
   pthread_t started[2];
   for (int i = 0; i < 2; ++i) pthread_create(&started[i], NULL, thread_main, NULL);
   for (int i = 0; i < 2; ++i) pthread_join(started[i], NULL);
+}
+
+static char* page_among_callers(void) {
+  return (char*)((long)__builtin_frame_address(0) + (64 << 10) & ~4095L);
+}
+
+// Now and then nobody can read a page of its callers, as while the kernel moves one.
+NOINLINE void hide_page(void) {
+  char* page = page_among_callers();
+  for (int i = 0; i < 20; ++i) {
+    spin(0.005);
+    mprotect(page, 4096, PROT_NONE);
+    spin(0.005);
+    mprotect(page, 4096, PROT_READ | PROT_WRITE);
+  }
+}
+
+NOINLINE void hidden_page(void) {
+  nest(2000, hide_page);
+  AFTER_CALL();
+}
+
+static int is_present(const char* page) {
+  unsigned long entry = 0;
+  const int map = open("/proc/self/pagemap", O_RDONLY);
+  pread(map, &entry, sizeof entry, (long)page / 4096 * sizeof entry);
+  close(map);
+  return entry >> 63 != 0;
+}
+
+// Like a swapped page, this one keeps its content, and is absent until somebody reads it.
+NOINLINE void drop_page(void) {
+  char* page = page_among_callers();
+  madvise(page, 4096, MADV_DONTNEED);
+  for (int i = 0; i < 1000 && !is_present(page); ++i) spin(0.01);
+  work();
+  AFTER_CALL();
+}
+
+NOINLINE void* dropping_thread(void* unused) {
+  nest(2000, drop_page);
+  return unused;
+}
+
+NOINLINE void dropped_page(void) {
+  pthread_t thread;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  void* stack = mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  pthread_attr_setstack(&attributes, stack, 1 << 20);
+  pthread_create(&thread, &attributes, dropping_thread, NULL);
+  pthread_join(thread, NULL);
 }
 
 NOINLINE void forked(void) {
@@ -199,6 +252,8 @@ int main(int argc, char** argv) {
   TRY(on_signal_stack);
   TRY(fiber);
   TRY(threads);
+  TRY(hidden_page);
+  TRY(dropped_page);
   TRY(forked);
   TRY(never_returns);
   TRY(in_vdso);

@@ -6,6 +6,7 @@
 
 #include "unwind/cfi_program.h"
 #include "unwind/expression.h"
+#include "unwind/hole_filler.h"
 #include "unwind/stack_joiner.h"
 #include "unwind/x86_64_inference.h"
 
@@ -154,6 +155,116 @@ TEST_F(JoinerTest, ALoneWitnessMustBeFresh) {
   EXPECT_EQ(join(200, stack_below(5)), 5U);
   EXPECT_EQ(join(210, {}), 5U);
   EXPECT_EQ(join(225, {}), 0U);
+}
+
+// A stack of 1,024 one-word frames, of which those from 400 to 599 cannot be copied.
+class HoleFillerTest : public testing::Test {
+ protected:
+  using Words = std::vector<u64>;
+  static constexpr u64 kMillisecond = 1'000'000;
+
+  static Words stack_with(std::size_t index, u64 function) {
+    Words words(1024, 1);
+    words[index] = function;
+    words.back() = 9;
+    return words;
+  }
+
+  void remember(u64 millisecond, const Words& words, i32 tid = 1) {
+    const auto owner = std::make_shared<Words>(words);
+    const Segment whole = words_at(kStackStart, *owner);
+    Capture capture = capture_at(1, {&whole, 1});
+    capture.owner = owner;
+    last_owner_ = owner;
+    filler_.remember(tid, millisecond * kMillisecond, capture);
+  }
+
+  // The function that word 500 was taken to return to, or 0.
+  FrameId fill(u64 millisecond, const Words& live = {}, u64 delay = 0) {
+    const Words words = stack_with(0, 1);
+    const Segment segments[] = {words_at(kStackStart, std::span(words).first(400)),
+                                words_at(hole_.end, std::span(words).subspan(600))};
+    Capture capture = capture_at(1, segments);
+    capture.registers.set(x86_64::rsp, sp_);
+    capture.holes = {&hole_, 1};
+    capture.open_ended = open_ended_;
+    const auto read = [&](u64 address, std::span<u8> into) -> std::size_t {
+      ++reads_;
+      if (live.empty()) return 0;
+      std::ranges::copy(words_at(0, live).bytes.subspan(address - kStackStart, into.size()), into.begin());
+      return into.size();
+    };
+    Walk walk;
+    if (!filler_.fill(code_, {read, [&] { return (millisecond + delay) * kMillisecond; }}, 1,
+                      millisecond * kMillisecond, capture, walk))
+      return 0;
+    return walk.frames.at(walk.frames.size() - (words.size() - 500));
+  }
+
+  void SetUp() override {
+    for (const u64 address : {1, 5, 6}) code_.add(address, x86_64::rsp, 8);
+    code_.add_root(9);
+  }
+
+  const Hole hole_{kStackStart + u64{400} * 8, kStackStart + u64{600} * 8};
+  u64 sp_ = kStackStart;
+  bool open_ended_ = false;
+  int reads_ = 0;
+  std::weak_ptr<Words> last_owner_;
+  PlainCode code_;
+  HoleFiller filler_;
+};
+
+TEST_F(HoleFillerTest, EitherWitnessServesWhileItIsFresh) {
+  EXPECT_EQ(fill(1), 0U);
+  EXPECT_EQ(fill(2, stack_with(500, 6), 99), 6U);
+  EXPECT_EQ(fill(3, stack_with(500, 6), 101), 0U);
+  remember(10, stack_with(500, 5));
+  EXPECT_EQ(fill(109), 5U);
+  EXPECT_EQ(fill(111), 0U);
+}
+
+TEST_F(HoleFillerTest, AWitnessMustShareBothRims) {
+  for (const std::size_t index : {272, 399, 600, 727}) {
+    remember(1, stack_with(index, 5));
+    EXPECT_EQ(fill(2, stack_with(index, 5)), 0U) << index;
+  }
+  remember(3, stack_with(271, 5));
+  EXPECT_EQ(fill(4), 1U);
+}
+
+TEST_F(HoleFillerTest, WitnessesThatDisagreeFillNothing) {
+  remember(1, stack_with(500, 5));
+  EXPECT_EQ(fill(2, stack_with(500, 6)), 0U);
+  EXPECT_EQ(fill(2, stack_with(500, 5)), 5U);
+}
+
+TEST_F(HoleFillerTest, AnotherThreadIsNoWitness) {
+  remember(1, stack_with(500, 5), 2);
+  EXPECT_EQ(fill(2), 0U);
+}
+
+TEST_F(HoleFillerTest, WhatLiesBelowTheStackPointerProvesNothing) {
+  remember(1, stack_with(500, 5));
+  sp_ = hole_.start - 8;
+  EXPECT_EQ(fill(2, stack_with(500, 5)), 0U);
+  EXPECT_EQ(reads_, 1);
+}
+
+TEST_F(HoleFillerTest, TheMemoryAroundAFiberIsNotRead) {
+  open_ended_ = true;
+  remember(1, stack_with(500, 5));
+  EXPECT_EQ(fill(2, stack_with(500, 6)), 5U);
+  EXPECT_EQ(reads_, 0);
+}
+
+TEST_F(HoleFillerTest, OldCopiesAreFreed) {
+  remember(1, stack_with(500, 5));
+  const std::weak_ptr<Words> first = last_owner_;
+  remember(50, stack_with(500, 5), 2);
+  EXPECT_FALSE(first.expired());
+  remember(250, stack_with(500, 5), 2);
+  EXPECT_TRUE(first.expired());
 }
 
 std::optional<u64> value_of(const std::vector<u8>& expression) {

@@ -1,0 +1,106 @@
+#include "unwind/hole_filler.h"
+
+#include <algorithm>
+#include <deque>
+
+namespace rootward {
+namespace {
+
+constexpr u64 kWitnessReach = 100'000'000;  // Nanoseconds from the sample.
+constexpr u64 kRim = 1024;                  // How many bytes are compared on each side of a hole.
+constexpr std::size_t kMostRememberedBytes = 64 << 20;
+
+// A hole with the sample's bytes beside it. There are none above the stack's last page.
+struct RimmedHole {
+  u64 start = 0;  // Of `below`.
+  Bytes below;
+  u64 hole_size = 0;
+  Bytes above;
+
+  u64 size() const { return below.size() + hole_size + above.size(); }
+
+  // The witness's bytes from `start` on, cut to size(); none if it does not count.
+  Bytes vouched_by(Bytes witness) const {
+    if (witness.size() < size()) return {};
+    witness = witness.first(size());
+    const bool has_same_rims = std::ranges::equal(below, witness.first(below.size())) &&
+                               std::ranges::equal(above, witness.last(above.size()));
+    return has_same_rims ? witness : Bytes{};
+  }
+};
+
+std::optional<RimmedHole> with_rims(const Hole& hole, const Memory& memory, u64 sp) {
+  const u64 start = hole.start - kRim;
+  const Bytes below = memory.bytes_at(start);
+  // What lies below the stack pointer is left over from other calls, and proves nothing.
+  if (below.size() < kRim || sp - start < hole.end - start) return std::nullopt;
+  const Bytes above = memory.bytes_at(hole.end);
+  return RimmedHole{start, below.first(kRim), hole.end - hole.start,
+                    above.first(std::min<u64>(above.size(), kRim))};
+}
+
+}  // namespace
+
+void HoleFiller::forget_old_copies(u64 time) {
+  next_sweep_ = time + kWitnessReach;
+  std::erase_if(copies_, [&](const auto& entry) {
+    if (entry.second.time + kWitnessReach >= time) return false;
+    copied_bytes_ -= entry.second.size;
+    return true;
+  });
+}
+
+void HoleFiller::remember(i32 tid, u64 time, const Capture& capture) {
+  if (!capture.owner) return;
+  if (time >= next_sweep_) forget_old_copies(time);
+  Copy& copy = copies_[tid];
+  copied_bytes_ -= copy.size;
+  copy.time = time;
+  copy.size = 0;
+  copy.segments.clear();
+  copy.owner.reset();
+  if (copied_bytes_ > kMostRememberedBytes) return;
+  copy.segments.assign(capture.segments.begin(), capture.segments.end());
+  copy.owner = capture.owner;
+  for (const Segment& segment : copy.segments) copy.size += segment.bytes.size();
+  for (const Hole& hole : capture.holes) copy.size += hole.end - hole.start;  // Room was made for them.
+  copied_bytes_ += copy.size;
+}
+
+bool HoleFiller::fill(CodeMap& code, const LiveProcess& live, i32 tid, u64 time, const Capture& capture,
+                      Walk& walk) {
+  if (capture.beyond_copy == StackEnd::budget) return false;
+  const auto last = copies_.find(tid);
+  const bool has_earlier = last != copies_.end() && time - last->second.time <= kWitnessReach;
+  const Memory earlier_copy(has_earlier ? last->second.segments : std::span<const Segment>{});
+  const Memory memory(capture.segments);
+
+  std::vector<Segment> segments(capture.segments.begin(), capture.segments.end());
+  std::deque<std::vector<u8>> buffers;
+  for (const Hole& bare : capture.holes) {
+    const std::optional<RimmedHole> hole =
+        with_rims(bare, memory, capture.registers[abi_of(capture.arch).sp]);
+    const Bytes earlier = hole ? hole->vouched_by(earlier_copy.bytes_at(hole->start)) : Bytes{};
+    Bytes later;
+    // An open-ended copy runs on into other memory, which reading would make the kernel allocate.
+    if (!capture.open_ended) {
+      // Even a read that proves nothing brings the pages back, for the samples to come.
+      std::vector<u8>& buffer = buffers.emplace_back(hole ? hole->size() : bare.end - bare.start);
+      buffer.resize(live.read(hole ? hole->start : bare.start, buffer));
+      if (hole && live.now() - time <= kWitnessReach) later = hole->vouched_by(buffer);
+    }
+    if (!earlier.empty() && !later.empty() && !std::ranges::equal(earlier, later)) return false;
+    if (const Bytes found = later.empty() ? earlier : later; hole && !found.empty())
+      segments.push_back({hole->start, found});
+  }
+  if (segments.size() == capture.segments.size()) return false;
+
+  Capture filled = capture;
+  filled.segments = segments;
+  walk_stack(code, filled, scratch_);
+  if (scratch_.end != StackEnd::root) return false;
+  std::swap(walk, scratch_);
+  return true;
+}
+
+}  // namespace rootward
