@@ -43,6 +43,16 @@ class LineReader {
     return true;
   }
 
+  // Takes the next line if it is `expected` and is in hand, which spares the search for its end.
+  bool skip(std::string_view expected) {
+    const std::string_view text = as_text(input_.peek(1));
+    if (text.size() <= expected.size() || text[expected.size()] != '\n' || !text.starts_with(expected))
+      return false;
+    input_.consume(expected.size() + 1);
+    ++number_;
+    return true;
+  }
+
   // Of the last line, from 1.
   u64 number() const { return number_; }
 

@@ -108,6 +108,10 @@ class ScriptReader {
     return read_header(line);
   }
 
+  void read_expected_frames(LineReader& lines) {
+    if (state_ == in_chain && has_tabs_) stacks_.add_expected_frames(lines);
+  }
+
   // For a last line without a newline. Gives whether it was complete.
   bool read_last_line(std::string_view line) {
     const bool is_frame = line.starts_with('\t') || (state_ == in_chain && !has_tabs_);
@@ -258,6 +262,7 @@ Result<> read_script(InputStream& input, Profile& profile, SampleSink& sink) {
       is_cut = !reader.read_last_line(line);
     else if (!reader.read_line(line))
       skipped.add(lines.number(), line);
+    reader.read_expected_frames(lines);
   }
   if (is_cut) profile.note("The text is cut off in line " + with_commas(lines.number()) + ".");
   if (is_cut || input.failure()) reader.end_cut_sample();

@@ -43,6 +43,11 @@ void split_inlined_methods(std::vector<FrameDescription::Line>& lines) {
 
 }  // namespace
 
+inline void ScriptStacks::add_line(u32 id) {
+  if (chain_.size() == limits::kDeepestStack) limits::check_depth(chain_.size() + 1);
+  chain_.push_back({id, kNone, lines_[id].inlined});
+}
+
 bool ScriptStacks::add_frame(std::string_view line) {
   u32 id = chain_.empty() ? kNone : lines_[chain_.back().frame_line].next;
   if (id == kNone || frame_texts_[id] != line) {
@@ -50,9 +55,17 @@ bool ScriptStacks::add_frame(std::string_view line) {
     if (!lines_[id].is_frame) return false;
     if (!chain_.empty()) lines_[chain_.back().frame_line].next = id;
   }
-  if (chain_.size() == limits::kDeepestStack) limits::check_depth(chain_.size() + 1);
-  chain_.push_back({id, kNone, lines_[id].inlined});
+  add_line(id);
   return true;
+}
+
+void ScriptStacks::add_expected_frames(LineReader& lines) {
+  for (u32 id = lines_[chain_.back().frame_line].next; id != kNone; id = lines_[id].next) {
+    // Without a tab, only the reader can tell a frame from a header.
+    const std::string_view text = frame_texts_[id];
+    if (!text.starts_with('\t') || !lines.skip(text)) return;
+    add_line(id);
+  }
 }
 
 u32 ScriptStacks::number_of(std::string_view line) {

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "base/line_reader.h"
 #include "formats/text/script_line.h"
 #include "formats/text/text_index.h"
 
@@ -16,6 +17,9 @@ class ScriptStacks {
   // Lines come leaf first. Each gives false, and changes nothing, if the line is of another kind.
   bool add_frame(std::string_view line);
   bool add_source(std::string_view line);
+
+  // Takes frames from `lines` for as long as they follow each other as they did the last time.
+  void add_expected_frames(LineReader& lines);
 
   bool empty() const { return chain_.empty(); }
 
@@ -42,6 +46,7 @@ class ScriptStacks {
     bool inlined = false;
   };
 
+  void add_line(u32 id);
   FrameId frame_for(std::span<const Entry> innermost_first);
   FrameId& known_frame(std::span<const Entry> innermost_first);
   u32 number_of(std::string_view line);
