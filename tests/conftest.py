@@ -8,14 +8,12 @@ from pathlib import Path
 import pytest
 from _pytest.runner import runtestprotocol
 
-REPEATED = ("repeated", "the kernel moved pages")
-
 # The host's pages are nothing to a guest's kernel.
 IN_A_GUEST = ("guest", "arm64", "arm64_long")
 
 
 def pages_moved():
-    counters = r"^(?:pgmigrate_|thp_collapse_|numa_pte_)\w+ (\d+)"
+    counters = r"^(?:pgmigrate_|thp_collapse_)\w+ (\d+)"
     return sum(map(int, re.findall(counters, Path("/proc/vmstat").read_text(), re.M)))
 
 
@@ -31,8 +29,9 @@ def pytest_runtest_protocol(item, nextitem):
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     before = pages_moved()
     reports = runtestprotocol(item, log=False, nextitem=nextitem)
-    if any(report.failed for report in reports) and pages_moved() != before:
-        item.user_properties.append(REPEATED)
+    failures = [report.longreprtext for report in reports if report.failed]
+    if failures and pages_moved() != before:
+        item.user_properties.append(("first failure", re.findall(r"^E +(.{,200})", failures[0], re.M)[:1]))
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
@@ -42,8 +41,9 @@ def pytest_runtest_protocol(item, nextitem):
 
 def pytest_terminal_summary(terminalreporter):
     for report in terminalreporter.getreports("passed"):
-        if REPEATED in map(tuple, report.user_properties):
-            terminalreporter.write_line(f"{report.nodeid} failed while the kernel moved pages, then passed.")
+        if (failure := dict(report.user_properties).get("first failure")) is not None:
+            said = f"{report.nodeid} passed when repeated. While the kernel moved pages, it failed: {failure}"
+            terminalreporter.write_line(said)
 
 
 def pytest_sessionfinish(session):
