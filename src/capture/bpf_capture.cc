@@ -14,6 +14,7 @@
 #include <cerrno>
 
 #include "base/byte_reader.h"
+#include "capture/page_tables.h"
 #include "capture/processor.h"
 
 namespace rootward {
@@ -88,8 +89,12 @@ Result<std::unique_ptr<BpfCapture>> BpfCapture::load(std::string_view image, con
     return system_error("cannot tell our pid namespace", errno, "Mount /proc.");
   const u64 ring_bytes = std::bit_ceil(std::max(
       {options.ring_bytes, 4 * options.stack_budget, std::clamp<u64>(kernel.cpus * 2, 16, 256) << 20}));
-  const rw_config config{options.stack_budget, kFirstOpenStackBound, ring_bytes / 16, pid_namespace.st_ino,
-                         options.with_kernel_frames ? 1U : 0U};
+  const rw_config config{options.stack_budget,
+                         kFirstOpenStackBound,
+                         ring_bytes / 16,
+                         pid_namespace.st_ino,
+                         options.with_kernel_frames ? 1U : 0U,
+                         find_page_tables()};
 
   RW_ASSIGN(BpfObject object, BpfObject::open(image));
   RW_TRY(object.set_constants(".rodata.capture", config));

@@ -14,7 +14,7 @@ constexpr StackEndText kStackEndTexts[] = {
     {"no-binary", "a binary is missing, malformed or not the one that ran",
      "Keep binaries in place while recording; for perf.data, supply them with --symfs."},
     {"unreadable", "a part of the stack could not be copied",
-     "The kernel had moved or swapped it out, or it is a fiber's, of unknown size; see docs/limits.md."},
+     "The kernel had moved, hidden or swapped it out, or it is a fiber's; see docs/limits.md."},
     {"bad-address", "a return address points outside all code",
      "The function below it has wrong unwind tables or was switching stacks."},
     {"no-progress", "the unwind rules led in a circle", "The function below it has wrong unwind tables."},

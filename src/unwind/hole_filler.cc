@@ -84,7 +84,7 @@ bool HoleFiller::fill(CodeMap& code, const LiveProcess& live, i32 tid, u64 time,
     Bytes later;
     // An open-ended copy runs on into other memory, which reading would make the kernel allocate.
     if (!capture.open_ended) {
-      // Even a read that proves nothing brings the pages back, for the samples to come.
+      // Even a read that proves nothing swaps the pages in, for the samples to come.
       std::vector<u8>& buffer = buffers.emplace_back(hole ? hole->size() : bare.end - bare.start);
       buffer.resize(live.read(hole ? hole->start : bare.start, buffer));
       if (hole && live.now() - time <= kWitnessReach) later = hole->vouched_by(buffer);

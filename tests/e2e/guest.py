@@ -178,10 +178,11 @@ def write_root(root, is_arm64, steps, programs, trees):
 
 
 def boot(version, folder, steps, programs=(), cpus=1, timeout=900, trees=(), memory=1024, cpu=None,
-         instruction_time=None):
+         instruction_time=None, options=""):
     """`trees` are folders whose contents go into the guest's root. They count towards `memory`, in MiB.
 
     With `instruction_time`, a power of two, an instruction takes so many nanoseconds on any host.
+    `options` go to the kernel's command line.
     """
     folder = Path(folder)
     root, archive = folder / "guest-root", folder / "out.tar.gz"
@@ -196,7 +197,8 @@ def boot(version, folder, steps, programs=(), cpus=1, timeout=900, trees=(), mem
     run("sh", "-c", "find . | cpio -o -H newc -R 0:0 --quiet >../initrd", cwd=root)
     said = run(qemu, "-accel", "tcg", "-smp", cpus, "-m", memory, "-nic", "none", "-display", "none",
                "-monitor", "none", "-no-reboot", "-serial", "stdio", *arguments, "-initrd", folder / "initrd",
-               "-append", f"console={console} quiet panic=-1 mitigations=off no_timer_check port=/dev/{port}",
+               "-append", f"console={console} quiet panic=-1 mitigations=off no_timer_check port=/dev/{port}"
+                          f" {options}",
                stdin=subprocess.DEVNULL, timeout=timeout).stdout
     (folder / "initrd").unlink()
     assert archive.stat().st_size > 0, f"the guest sent nothing back:\n{said}"

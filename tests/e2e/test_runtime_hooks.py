@@ -1,36 +1,102 @@
-"""The BPF program's hooks for Python and Go, on older kernels."""
+"""The BPF program's hooks for Python and Go on older kernels, and the pages that NUMA balancing hides."""
 
+import re
 import zipfile
-from pathlib import Path
 
 import guest
 import pytest
-from harness import folded, info, weight
+from harness import folded, info, weight, whole_share
 from test_go import MAIN, go_program, has  # noqa: F401
 
-SCRIPT = """import time
+pytestmark = pytest.mark.guest
+
+# The kernel leaves the pages of a process with one thread alone.
+SCRIPT = """import _thread, time
 def spin():
     while time.process_time() < end: sum(range(1000))
 def recurse(depth): return spin() if depth == 1 else recurse(depth - 1)
-end = time.process_time() + 0.5
+_thread.start_new_thread(time.sleep, (600,))
+end = time.process_time() + {}
 recurse(300)"""
 
+RECORD = "rootward record -F 100 --copy-share 100 -o"
+PYTHON = "env PYTHONHOME=/ PYTHONPATH=/bin/library.zip python3.11 -Sc"
+TWO_NODES = "numa=fake=2 numa_balancing=disable transparent_hugepage=madvise"
+START_BALANCING = ("mount -t debugfs d /sys/kernel/debug; sysctl -w kernel.numa_balancing=1;"
+                   " cd /sys/kernel/debug/sched/numa_balancing;"
+                   " for setting in scan_delay_ms scan_period_min_ms; do echo 100 >$setting; done")
 
-@pytest.mark.guest
-@pytest.mark.parametrize("kernel", guest.KERNELS)
-def test_python_and_go_stacks(kernel, go_program, tmp_path):  # noqa: F811
-    with zipfile.ZipFile("library.zip", "w") as library:  # The least that the interpreter starts with.
+
+def counting(counter, command):
+    look = f"grep {counter} /proc/vmstat"
+    return f"{look}; {command} >/dev/null && {look}"
+
+
+STEPS = {
+    "python": f"{RECORD} /out/python -- {PYTHON} '{SCRIPT.format(0.5)}'",
+    "go": f"{RECORD} /out/go -- stacks allocate allocate allocate allocate",
+    "balance": START_BALANCING,
+    "hidden_python": counting("numa_pte_updates",
+                              f"{RECORD} /out/hidden_python -- {PYTHON} '{SCRIPT.format(1.5)}'"),
+    "hidden_go": counting("numa_pte_updates", f"{RECORD} /out/hidden_go --for 2s -- stacks wait"),
+    "huge": counting("numa_huge_pte_updates", f"{RECORD} /out/huge -F 10 -- shapes huge_pages"),
+    "traced": "rootward record --off-cpu -e mprotect,kprobe:do_exit,uprobe:/bin/shapes:spin -o /out/traced"
+              " -- shapes hidden_page",
+}
+
+# Page tables have four levels on the one processor, and five on the other.
+MACHINES = list(zip(guest.KERNELS, [None, "Nehalem,la57=on"]))
+
+
+@pytest.fixture(scope="module", params=MACHINES, ids=guest.KERNELS)
+def ran(request, go_program, compiled, tmp_path_factory):  # noqa: F811
+    kernel, cpu = request.param
+    folder = tmp_path_factory.mktemp("hooks")
+    zipped = folder / "library.zip"
+    with zipfile.ZipFile(zipped, "w") as library:  # The least that the interpreter starts with.
         for name in ("__init__", "aliases", "utf_8", "ascii"):
             library.write(f"/usr/lib/python3.11/encodings/{name}.py", f"encodings/{name}.py")
-    record = "rootward record -F 100 --copy-share 100 -o"
-    settings = "PYTHONHOME=/ PYTHONPATH=/bin/library.zip"
-    steps = {"python": f"{settings} {record} /out/python -- python3.11 -Sc '{SCRIPT}'",
-             "go": f"{record} /out/go -- stacks allocate allocate allocate allocate"}
-    programs = ["/usr/bin/python3.11", Path("library.zip").resolve(), go_program("1.19", "stacks")]
-    outcome = guest.boot(kernel, tmp_path, steps, programs)
-    assert [outcome[name].status for name in steps] == [0, 0], [outcome[name].stderr for name in steps]
-    assert info(outcome.files / "python")["properties"]["capture"] == "bpf", outcome["python"].stderr
+    programs = ["/usr/bin/python3.11", zipped, go_program("1.19", "stacks"), compiled("shapes.c")]
+    outcome = guest.boot(kernel, folder, STEPS, programs, cpu=cpu, options=TWO_NODES)
+    assert {name: outcome[name].stderr for name in STEPS if outcome[name].status != 0} == {}
+    return outcome
 
-    python = folded(outcome.files / "python")
-    assert {(stack[1], stack.count("recurse")) for stack in python if "spin" in stack} == {("_start", 300)}
-    assert weight(folded(outcome.files / "go"), lambda stack: has(stack, *MAIN, "runtime.systemstack")) > 0
+
+def assert_python_is_whole(recording):
+    assert info(recording)["properties"]["capture"] == "bpf"
+    spinning = [stack for stack in folded(recording) if "spin" in stack]
+    assert {(stack[1], stack.count("<module>"), stack.count("recurse")) for stack in spinning} == {
+        ("_start", 1, 300)}
+
+
+def test_python_and_go_stacks(ran):
+    assert_python_is_whole(ran.files / "python")
+    assert weight(folded(ran.files / "go"), lambda stack: has(stack, *MAIN, "runtime.systemstack")) > 0
+
+
+def with_hidden_pages(ran, step):
+    before, after = map(int, re.findall(r"\d+", ran[step].stdout))
+    assert after > before and info(ran.files / step)["joined"] == 0
+    return ran.files / step
+
+
+def test_hidden_python_frames(ran):
+    recording = with_hidden_pages(ran, "hidden_python")
+    assert_python_is_whole(recording)
+    assert whole_share(info(recording)) > 0.7  # The rest may come before the interpreter is recognised.
+
+
+def test_hidden_go_frames(ran):
+    spinning = [stack for stack in folded(with_hidden_pages(ran, "hidden_go")) if stack[-1] == "main.spin"]
+    assert {(stack[1:4], stack.count("main.recurse")) for stack in spinning} == {(MAIN, 1500)}
+
+
+def test_hidden_huge_pages(ran):
+    spinning = [stack for stack in folded(with_hidden_pages(ran, "huge")) if "spin" in stack]
+    assert {("thread_on_huge_pages" in stack, stack.count("nest")) for stack in spinning} == {(True, 100)}
+
+
+def test_probes_read_hidden_pages(ran):
+    (stack, count), = folded(ran.files / "traced", "--event", "uprobe:/bin/shapes:spin").items()
+    assert (stack[1], stack.count("nest"), count) == ("_start", 2000, 40)
+    assert info(ran.files / "traced")["joined"] == 0

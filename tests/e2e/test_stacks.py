@@ -51,7 +51,7 @@ def test_awkward_frames(compiled, record, shape):
 def test_a_page_that_cannot_be_read_is_taken_from_an_earlier_sample(compiled, record):
     path = record("--", compiled("shapes.c"), "hidden_page")
     facts = info(path)
-    assert facts["joined"] > 3 * facts["truncated"].get("unreadable", 0)
+    assert facts["whole"] + facts["joined"] > 0.85 * facts["samples"]  # Half are taken while it is hidden.
     right_or_marked = r"(_start;.*;hidden_page;(nest;){2000}|\[truncated: unreadable\];(nest;)+)hide_page"
     assert all(re.fullmatch(right_or_marked, callers) for callers in callers_of_spin(path))
 

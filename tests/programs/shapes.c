@@ -143,14 +143,44 @@ NOINLINE void* dropping_thread(void* unused) {
   return unused;
 }
 
-NOINLINE void dropped_page(void) {
+static void run_thread_on(void* stack, size_t size, void* (*function)(void*)) {
   pthread_t thread;
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  void* stack = mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  pthread_attr_setstack(&attributes, stack, 1 << 20);
-  pthread_create(&thread, &attributes, dropping_thread, NULL);
+  pthread_attr_setstack(&attributes, stack, size);
+  pthread_create(&thread, &attributes, function, NULL);
   pthread_join(thread, NULL);
+}
+
+NOINLINE void dropped_page(void) {
+  void* stack = mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  run_thread_on(stack, 1 << 20, dropping_thread);
+}
+
+NOINLINE void long_work(void) {
+  for (int i = 0; i < 10; ++i) work();
+}
+
+NOINLINE void large_frame(void) {
+  char room[5 << 19];
+  keep(room);
+  long_work();
+  keep(room);
+}
+
+NOINLINE void* thread_on_huge_pages(void* unused) {
+  char room[5 << 19];
+  keep(room);
+  nest(100, large_frame);
+  keep(room);
+  return unused;
+}
+
+// The calls of nest are in the middle one of three huge pages, which the thread then leaves alone.
+NOINLINE void huge_pages(void) {
+  char* stack = aligned_alloc(2 << 20, 6 << 20);
+  madvise(stack, 6 << 20, MADV_HUGEPAGE);
+  run_thread_on(stack, 6 << 20, thread_on_huge_pages);
 }
 
 NOINLINE void forked(void) {
@@ -254,6 +284,7 @@ int main(int argc, char** argv) {
   TRY(threads);
   TRY(hidden_page);
   TRY(dropped_page);
+  TRY(huge_pages);
   TRY(forked);
   TRY(never_returns);
   TRY(in_vdso);

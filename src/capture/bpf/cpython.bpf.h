@@ -5,14 +5,12 @@
 #pragma once
 
 #include "capture/bpf/pieces.bpf.h"
-#include "capture/bpf/user_word.bpf.h"
 #include "runtimes/cpython/plan.h"
 
 #define RW_PYTHON_KEYS 32
 #define RW_PYTHON_BATCH 256
 #define RW_PYTHON_RECENT 128
 #define RW_PYTHON_SENT_SLOTS 32768
-#define RW_PYTHON_FRAME_BYTES 80
 #define RW_PYTHON_LARGEST_OBJECT (64 << 10)
 
 // A frame counts as this much of the byte budget, which is about what it takes of the heap.
@@ -38,6 +36,7 @@ struct rw_python_walk {
   __u8 frame_bytes[128 + sizeof(__u64)];
   __u64 code[CPYTHON_CODE_WORDS];
   __u64 name[CPYTHON_NAME_WORDS];
+  __u64 hidden_name[CPYTHON_NAME_WORDS];  // With whatever follows its end.
   // The code objects that a sample has already met, which recursion meets again.
   struct rw_python_recent {
     __u64 address;
@@ -107,11 +106,13 @@ __noinline __u32 rw_python_meet(__u64 address) {
   struct rw_python_walk* walk = rw_python_walk();
   if (!walk) return 0;
   const struct cpython_plan* plan = &walk->plan;
-  bpf_probe_read_user(walk->code, sizeof walk->code, (void*)address);
+  rw_read_user(walk->code, sizeof walk->code, address);
   if (!plan->code_version) {
     __builtin_memset(walk->name, 0, sizeof walk->name);
-    bpf_probe_read_user_str(walk->name, sizeof walk->name,
-                            (void*)(cpython_code_word(walk->code, plan->code_name) + plan->ascii_text));
+    const __u64 text = cpython_code_word(walk->code, plan->code_name) + plan->ascii_text;
+    if (bpf_probe_read_user_str(walk->name, sizeof walk->name, (void*)text) < 0 &&
+        rw_read_user(walk->hidden_name, sizeof walk->name, text) == 0)
+      bpf_probe_read_kernel_str(walk->name, sizeof walk->name, walk->hidden_name);
   }
   const __u32 stamp = cpython_stamp(plan, walk->code, walk->name);
 
@@ -139,7 +140,7 @@ __noinline int rw_python_step(__u32 index) {
   const __u64 frame = walk->frame;
   if (index != 0 && frame == walk->milestone) return 1;
   if ((index & (index - 1)) == 0) walk->milestone = frame;
-  if (bpf_probe_read_user(walk->frame_bytes, RW_PYTHON_FRAME_BYTES, (void*)frame) != 0) return 1;
+  if (rw_read_user(walk->frame_bytes, CPYTHON_FRAME_BYTES, frame) != 0) return 1;
   walk->frame = rw_python_frame_word(walk, plan->frame_previous);
   const int is_entry = walk->frame_bytes[plan->frame_entry & 127] >= plan->entry_value;
 
@@ -216,7 +217,7 @@ static __always_inline void rw_cpython_collect(struct rw_capture* capture, const
   walk->pid = capture->sample.pid;
   rw_python_find_self(walk, capture->sample.tls_base);
   walk->thread = walk->pieces = walk->failed = walk->count = 0;
-  bpf_probe_read_user(walk->keys, sizeof walk->keys, (void*)rw_user_word(walk->self + plan->thread_keys));
+  rw_read_user(walk->keys, sizeof walk->keys, rw_user_word(walk->self + plan->thread_keys));
   bpf_loop(RW_PYTHON_KEYS, rw_python_try_key, 0, 0);
   if (!walk->thread) return;
 
@@ -226,7 +227,10 @@ static __always_inline void rw_cpython_collect(struct rw_capture* capture, const
   const __u64 allowed = rw_config.stack_budget / RW_PYTHON_FRAME_CHARGE;
   const __u64 most = allowed < (1 << 23) ? allowed : 1 << 23;  // The limit of bpf_loop.
   const __u64 steps = bpf_loop(most, rw_python_next_frame, 0, 0);
-  rw_python_append(walk, 0, 0, !walk->frame ? CPYTHON_END : steps == most ? CPYTHON_FULL : CPYTHON_BROKEN);
+  rw_python_append(walk, walk->frame, 0,
+                   !walk->frame    ? CPYTHON_END
+                   : steps == most ? CPYTHON_FULL
+                                   : CPYTHON_BROKEN);
   rw_python_flush(walk);
 
   capture->sample.pieces += walk->pieces;

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "capture/bpf/pieces.bpf.h"
-#include "capture/bpf/user_word.bpf.h"
 #include "runtimes/go/plan.h"
 
 // Before Go 1.21, the runtime takes a thread that C started to have this much stack above it.
@@ -48,7 +47,7 @@ static __always_inline __u64 rw_go_m(const struct rw_capture* capture, const str
 // The end of the stack of `g` if it holds `sp`, or else 0.
 __noinline __u64 rw_go_end_of(__u64 g, __u64 sp) {
   __u64 bounds[2];
-  bpf_probe_read_user(bounds, sizeof bounds, (void*)g);
+  rw_read_within_page(bounds, sizeof bounds, g);
   return sp >= bounds[0] && sp <= bounds[1] ? bounds[1] : 0;
 }
 
@@ -77,7 +76,8 @@ static __always_inline void rw_go_collect(struct rw_capture* capture, const __u6
   __u64 start = 0;
   __u64 end = 0;
   if (goroutine) {
-    bpf_probe_read_user(&thread->goroutine_sp, 2 * sizeof(__u64), (void*)(goroutine + GO_G_SAVED_SP));
+    thread->goroutine_sp = rw_user_word(goroutine + GO_G_SAVED_SP);
+    thread->goroutine_pc = rw_user_word(goroutine + GO_G_SAVED_SP + sizeof(__u64));
 #ifdef __aarch64__
     thread->goroutine_lr = rw_user_word(goroutine + plan->g_saved_lr);
 #endif

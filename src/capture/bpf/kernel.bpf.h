@@ -15,6 +15,7 @@
 
 struct mm_struct {
   unsigned long start_stack;
+  void* pgd;
 };
 
 struct vm_area_struct {

@@ -3,9 +3,7 @@
 #pragma once
 
 #include "capture/bpf/processor.bpf.h"
-#include "capture/bpf/wire.h"
-
-const volatile struct rw_config rw_config SEC(".rodata.capture");
+#include "capture/bpf/user_memory.bpf.h"
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -62,8 +60,6 @@ static __always_inline void rw_end_bytes(struct rw_capture* capture, struct rw_b
 
 // Memory is copied by pages, with smaller blocks at both ends. A page that
 // cannot be read, most often one that was never touched, spoils only itself.
-// This is the smallest page: a kernel's own may hold several.
-#define RW_PAGE 4096ULL
 #define RW_SMALL_BLOCK 512ULL
 #define RW_PIECE_BYTES (4ULL << 20)
 
@@ -78,7 +74,7 @@ static __always_inline long rw_copy_block(__u32 index, struct rw_block_copy* cop
       bpf_dynptr_data(copy->record, copy->offset + index * (sizeof *block + size), sizeof *block + size);
   if (!block) return 1;
   block->size = size;
-  block->is_valid = bpf_probe_read_user(block + 1, size, (void*)(copy->address + (__u64)index * size)) == 0;
+  block->is_valid = rw_read_within_page(block + 1, size, copy->address + (__u64)index * size) == 0;
   return 0;
 }
 

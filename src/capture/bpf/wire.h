@@ -79,6 +79,20 @@ struct rw_sample {
   __u64 registers[RW_REGISTER_WORDS];
 };
 
+// How to reach a page through the kernel's direct map; all zeros if that is not to be tried.
+struct rw_page_tables {
+  __u64 direct_map;  // The kernel's address for physical address 0.
+  __u64 memory_end;
+  __u64 top_shift;  // The lowest bit of an address that indexes the top table.
+};
+
+// The context of page_tables.bpf.c, which reads `word` at `address`.
+struct rw_page_tables_trial {
+  __u64 address;
+  __u64 word;
+  struct rw_page_tables tables;
+};
+
 // Fixed when a program is loaded.
 struct rw_config {
   __u64 stack_budget;
@@ -86,6 +100,7 @@ struct rw_config {
   __u64 wakeup_bytes;
   __u64 pid_namespace;  // Its inode number.
   __u64 with_kernel_frames;
+  struct rw_page_tables page_tables;
 };
 
 #define RW_PLAN_WORDS 16

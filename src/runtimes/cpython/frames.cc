@@ -19,6 +19,12 @@ ReadMemory live_reader(Host& host) {
   return [&host](u64 address, std::span<u8> into) { return host.read_live(address, into) == into.size(); };
 }
 
+// A page of old frames that is swapped out stays so until somebody reads it.
+void bring_back(Host& host, u64 frame) {
+  std::array<u8, CPYTHON_FRAME_BYTES> bytes{};
+  host.read_live(frame, bytes);
+}
+
 }  // namespace
 
 void Frames::read(const Capture& capture) {
@@ -45,7 +51,7 @@ void Frames::read(const Capture& capture) {
       case CPYTHON_LOOP: loops_.push_back({record.address, frames_.size()}); break;
       case CPYTHON_END: end_ = StackEnd::root; return;
       case CPYTHON_FULL: end_ = StackEnd::budget; return;
-      case CPYTHON_BROKEN: return;
+      case CPYTHON_BROKEN: return bring_back(host_, record.address);
       default: add(record, copies);
     }
   }

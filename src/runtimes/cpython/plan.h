@@ -37,7 +37,8 @@ struct cpython_plan {
 
 enum {
   CPYTHON_OBJECT_LENGTH = 16,  // Of code, bytes and str alike.
-  CPYTHON_CODE_WORDS = 20,     // Every field of a code object that matters lies within these.
+  CPYTHON_FRAME_BYTES = 80,
+  CPYTHON_CODE_WORDS = 20,  // Every field of a code object that matters lies within these.
   CPYTHON_NAME_WORDS = 8,
 };
 
@@ -62,7 +63,7 @@ enum {
   CPYTHON_LOOP,          // An evaluation loop's frames end here. The address lies in its native frame.
   CPYTHON_END,           // The thread has no older frames.
   CPYTHON_FULL,          // It has more than the byte budget allows.
-  CPYTHON_BROKEN,        // The next could not be read.
+  CPYTHON_BROKEN,        // The next, at the address, could not be read.
 };
 
 static inline __u64 cpython_mix(__u64 hash, __u64 value) {

@@ -85,6 +85,7 @@ class FakePython final : public Host {
   }
 
   std::size_t read_live(u64 address, std::span<u8> into) override {
+    last_read = address;
     const std::string& object = objects[address & ~u64{0xfff}];
     const std::size_t offset = address & 0xfff;
     return offset < object.size() ? object.copy(reinterpret_cast<char*>(into.data()), into.size(), offset)
@@ -106,6 +107,7 @@ class FakePython final : public Host {
   void forget_claims() override {}
   void note(std::string /*text*/) override {}
 
+  u64 last_read = 0;
   Frames frames{plan, *this};
 };
 
@@ -145,6 +147,16 @@ TEST(CpythonFrames, ACutPayloadIsNotComplete) {
     python.newest_frame(sent);
     EXPECT_EQ(python.frames.end(), StackEnd::runtime);
   }
+}
+
+TEST(CpythonFrames, AFrameThatCouldNotBeReadIsBroughtBack) {
+  FakePython python;
+  FakePython::Sent sent;
+  append_raw(sent.payload, cpython_record{0, 0, CPYTHON_START});
+  append_raw(sent.payload, cpython_record{0x9010, 0, CPYTHON_BROKEN});
+  python.newest_frame(sent);
+  EXPECT_EQ(python.frames.end(), StackEnd::runtime);
+  EXPECT_EQ(python.last_read, 0x9010U);
 }
 
 TEST(CpythonFrames, DamagedObjectsStillGiveOneFrame) {

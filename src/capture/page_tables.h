@@ -1,0 +1,11 @@
+// The recorder's side of bpf/hidden_pages.bpf.h.
+#pragma once
+
+#include "capture/bpf/wire.h"
+
+namespace rootward {
+
+// All zeros unless NUMA balancing is on, and a page that we hid ourselves could be read back.
+rw_page_tables find_page_tables();
+
+}  // namespace rootward
