@@ -45,7 +45,11 @@ void split_inlined_methods(std::vector<FrameDescription::Line>& lines) {
 
 inline void ScriptStacks::add_line(u32 id) {
   if (chain_.size() == limits::kDeepestStack) limits::check_depth(chain_.size() + 1);
-  chain_.push_back({id, kNone, lines_[id].inlined});
+  const Line& line = lines_[id];
+  Entry& entry = chain_.emplace_back();
+  entry.frame_line = id;
+  entry.frame = line.inlined ? kNone : line.frame;
+  entry.inlined = line.inlined;
 }
 
 bool ScriptStacks::add_frame(std::string_view line) {
@@ -94,6 +98,10 @@ bool ScriptStacks::is_cut_short(std::string_view line) const {
 void ScriptStacks::finish(Sample& sample) {
   frames_.clear();
   for (std::size_t first = 0, last = 0; first < chain_.size(); first = ++last) {
+    if (const Entry& entry = chain_[first]; entry.frame != kNone && entry.source_line == kNone) [[likely]] {
+      frames_.push_back(entry.frame);
+      continue;
+    }
     // perf calls a function inlined whenever DWARF and the symbol table name it differently,
     // so only the address tells that the next line is the same frame.
     while (chain_[last].inlined && last + 1 < chain_.size() &&

@@ -41,8 +41,9 @@ class ScriptStacks {
   };
 
   struct Entry {
-    u32 frame_line;
+    u32 frame_line = kNone;
     u32 source_line = kNone;
+    FrameId frame = kNone;  // If that is known, and no line but a source's can be a part of it.
     bool inlined = false;
   };
 
