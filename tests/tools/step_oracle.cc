@@ -45,9 +45,11 @@ class Oracle {
   int run() {
     thread_.transfer_registers(PTRACE_GETREGSET);
     read_mappings();
+    bool has_just_entered = false;  // The kernel ignores a signal given at a handler's first stop.
     for (int signal = 0;; ++steps_) {
       check();
-      if (signal == 0 && steps_ % 499 == 0 && takes_interruptions()) signal = SIGUSR2;
+      if (signal == 0 && !has_just_entered && steps_ % 499 == 0 && takes_interruptions()) signal = SIGUSR2;
+      has_just_entered = signal != 0;
       const std::optional<int> next = signal != 0 ? enter_handler(signal) : step();
       if (!next) break;
       signal = *next;
