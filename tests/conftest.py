@@ -22,16 +22,17 @@ def pytest_runtest_protocol(item, nextitem):
     """Repeats a failed test, once, if the kernel was moving pages while it ran.
 
     A page cannot be read while it is being moved, so a stack that needs it is rightly joined or marked. Tests
-    demand that every stack be whole, and may not stop the host from compacting its memory.
+    demand that every stack be whole, and may not stop the host from compacting its memory. No such page
+    explains a hang.
     """
     if any(map(item.get_closest_marker, IN_A_GUEST)):
         return None
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     before = pages_moved()
     reports = runtestprotocol(item, log=False, nextitem=nextitem)
-    failures = [report.longreprtext for report in reports if report.failed]
-    if failures and pages_moved() != before:
-        item.user_properties.append(("first failure", re.findall(r"^E +(.{,200})", failures[0], re.M)[:1]))
+    failures = "\n".join(report.longreprtext for report in reports if report.failed)
+    if failures and "TimeoutExpired" not in failures and pages_moved() != before:
+        item.user_properties.append(("first failure", re.findall(r"^E +(.{,200})", failures, re.M)[:1]))
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
