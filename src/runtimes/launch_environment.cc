@@ -22,6 +22,12 @@ std::string environment_value(const char* name) {
   return value != nullptr ? value : "";
 }
 
+// With the interpreter flag, that profiler's signal handler takes a lock, and may deadlock the program.
+bool starts_v8_profiler(const std::string& words) {
+  return words.ends_with("--prof") || words.find("--prof ") != words.npos ||
+         words.find("--cpu-prof") != words.npos;
+}
+
 }  // namespace
 
 // "PID USER" or an absolute path, each ended by a zero. Only the pages that are written take memory.
@@ -39,7 +45,9 @@ LaunchEnvironment::LaunchEnvironment(const std::vector<std::string>& command, bo
   // A map that the user asked for is the user's to keep.
   std::string options = environment_value("NODE_OPTIONS");
   asked_node_ = !command_has(v8::kMapFlag) && options.find(v8::kMapFlag) == std::string::npos;
-  options += fmt::format("{}{} {}", options.empty() ? "" : " ", v8::kMapFlag, v8::kInterpreterFlag);
+  options += fmt::format("{}{}", options.empty() ? "" : " ", v8::kMapFlag);
+  if (!starts_v8_profiler(options) && std::none_of(command.begin(), command.end(), starts_v8_profiler))
+    options += fmt::format(" {}", v8::kInterpreterFlag);
   variables_.emplace_back("NODE_OPTIONS", options);
 
   const bool has_option =

@@ -106,6 +106,12 @@ def test_files_that_the_user_asked_node_for_are_kept(tmp_path):
     assert len(list(tmp_path.glob(f"isolate-*-{pid}-v8.log"))) == 1
 
 
+@pytest.mark.parametrize("flag, is_added", [("--prof", False), ("--cpu-prof", False), ("--profile", True)])
+def test_v8s_own_profiler_is_spared_the_flag_that_deadlocks_it(flag, is_added):
+    options = rootward("record", "--", "sh", "-c", "echo $NODE_OPTIONS", flag).stdout
+    assert "--perf-basic-prof" in options and ("--interpreted-frames-native-stack" in options) == is_added
+
+
 def test_an_attached_node_has_whole_stacks_and_is_told_the_flags(tmp_path):
     with subprocess.Popen(["node", CALLS, "300", "600"], stdout=subprocess.PIPE) as child:
         try:
