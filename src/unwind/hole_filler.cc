@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <deque>
 
+#include "unwind/stack_joiner.h"
+
 namespace rootward {
 namespace {
 
-constexpr u64 kWitnessReach = 100'000'000;  // Nanoseconds from the sample.
-constexpr u64 kRim = 1024;                  // How many bytes are compared on each side of a hole.
+constexpr u64 kRim = 1024;  // How many bytes are compared on each side of a hole.
 constexpr std::size_t kMostRememberedBytes = 64 << 20;
 
 // A hole with the sample's bytes beside it. There are none above the stack's last page.
@@ -71,27 +72,33 @@ bool HoleFiller::fill(CodeMap& code, const LiveProcess& live, i32 tid, u64 time,
                       Walk& walk) {
   if (capture.beyond_copy == StackEnd::budget) return false;
   const auto last = copies_.find(tid);
-  const bool has_earlier = last != copies_.end() && time - last->second.time <= kWitnessReach;
+  const bool has_earlier = last != copies_.end();
+  const bool is_earlier_near = has_earlier && time - last->second.time <= kWitnessReach;
   const Memory earlier_copy(has_earlier ? last->second.segments : std::span<const Segment>{});
   const Memory memory(capture.segments);
 
-  std::vector<Segment> segments(capture.segments.begin(), capture.segments.end());
   std::deque<std::vector<u8>> buffers;
+  const auto read_live = [&](u64 start, u64 size) -> Bytes {
+    // An open-ended copy runs on into other memory, which reading would make the kernel allocate.
+    if (capture.open_ended) return {};
+    std::vector<u8>& buffer = buffers.emplace_back(size);
+    return Bytes(buffer).first(live.read(start, buffer));
+  };
+  std::vector<Segment> segments(capture.segments.begin(), capture.segments.end());
   for (const Hole& bare : capture.holes) {
     const std::optional<RimmedHole> hole =
         with_rims(bare, memory, capture.registers[abi_of(capture.arch).sp]);
-    const Bytes earlier = hole ? hole->vouched_by(earlier_copy.bytes_at(hole->start)) : Bytes{};
-    Bytes later;
-    // An open-ended copy runs on into other memory, which reading would make the kernel allocate.
-    if (!capture.open_ended) {
-      // Even a read that proves nothing swaps the pages in, for the samples to come.
-      std::vector<u8>& buffer = buffers.emplace_back(hole ? hole->size() : bare.end - bare.start);
-      buffer.resize(live.read(hole ? hole->start : bare.start, buffer));
-      if (hole && live.now() - time <= kWitnessReach) later = hole->vouched_by(buffer);
+    if (!hole) {
+      read_live(bare.start, bare.end - bare.start);  // It swaps the pages in, for the samples to come.
+      continue;
     }
+    const Bytes earlier = hole->vouched_by(earlier_copy.bytes_at(hole->start));
+    const Bytes later = hole->vouched_by(read_live(hole->start, hole->size()));
     if (!earlier.empty() && !later.empty() && !std::ranges::equal(earlier, later)) return false;
-    if (const Bytes found = later.empty() ? earlier : later; hole && !found.empty())
-      segments.push_back({hole->start, found});
+    if (!earlier.empty() && is_earlier_near)
+      segments.push_back({hole->start, earlier});
+    else if (!later.empty() && live.now() - time <= kWitnessReach)
+      segments.push_back({hole->start, later});
   }
   if (segments.size() == capture.segments.size()) return false;
 

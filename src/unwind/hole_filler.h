@@ -4,7 +4,7 @@
 // (compaction, huge pages), has hidden (NUMA balancing) or has swapped out.
 // Such a hole has two witnesses: the thread's last whole copy, and the live
 // process. A witness counts only if the bytes on both sides of the hole are the
-// sample's own, and when both count they must agree.
+// sample's own, and when both count they must agree, however old one of them is.
 #pragma once
 
 #include <functional>

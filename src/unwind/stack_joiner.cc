@@ -5,9 +5,9 @@
 namespace rootward {
 namespace {
 
-// How far from the sample a witness may be, in nanoseconds, with and without the other.
-constexpr u64 kPairedWitnessReach = 100'000'000;
+// How far from the sample a witness may be, in nanoseconds, if the other is absent or out of reach.
 constexpr u64 kLoneWitnessReach = 20'000'000;
+constexpr u64 kNever = ~u64{0};
 
 // The oldest waypoints of a cut walk, which a witness must share. The newer
 // ones change too quickly to be of use.
@@ -67,28 +67,26 @@ bool StackJoiner::join(CodeMap& code, const Capture& capture, u64 time, Walk& wa
   }
   if (walk.end != StackEnd::dump_end) return false;
 
-  const u64 age = time - earlier_.time;
-  const u64 delay = capture.later_time - time;
-  const auto older = earlier_.time != 0 && age <= kPairedWitnessReach ? older_frames_in(earlier_.walk, walk)
-                                                                      : std::span<const FrameId>{};
-  const bool has_later =
-      capture.later_time != 0 && delay <= kPairedWitnessReach && walk_later_copy(code, capture, walk);
-  if (!has_later) {
-    if (older.empty() || age > kLoneWitnessReach) return false;
-    walk.frames.resize(walk.waypoints.back().frames_before);
-    walk.frames.insert(walk.frames.end(), older.begin(), older.end());
-  } else {
-    const auto later_older =
-        std::span(scratch_.frames)
-            .subspan(std::min<std::size_t>(walk.waypoints.back().frames_before, scratch_.frames.size()));
-    const bool is_safe = !older.empty()
-                             ? std::equal(older.begin(), older.end(), later_older.begin(), later_older.end())
-                             : delay <= kLoneWitnessReach;
-    if (is_safe) walk.frames = scratch_.frames;
+  const std::size_t newer = walk.waypoints.empty() ? 0 : walk.waypoints.back().frames_before;
+  const std::span<const FrameId> before = older_frames_in(earlier_.walk, walk);
+  std::span<const FrameId> after;
+  if (capture.later_time != 0 && walk_later_copy(code, capture, walk)) {
     std::swap(ahead_.walk, scratch_);
     ahead_.time = capture.later_time;
-    if (!is_safe) return false;
+    after = std::span(ahead_.walk.frames).subspan(std::min(newer, ahead_.walk.frames.size()));
   }
+
+  const u64 age = before.empty() ? kNever : time - earlier_.time;
+  const u64 delay = after.empty() ? kNever : capture.later_time - time;
+  if (capture.later_time > time + kWitnessReach) late_copy_time_ = capture.later_time;
+  const bool was_held_up = capture.later_time != 0 && capture.later_time == late_copy_time_;
+  const bool is_near =
+      std::max(age, delay) <= kWitnessReach || (std::min(age, delay) <= kLoneWitnessReach && !was_held_up);
+  if (!is_near || (!before.empty() && !after.empty() && !std::ranges::equal(before, after))) return false;
+
+  const std::span<const FrameId> older = after.empty() ? before : after;
+  walk.frames.resize(newer);
+  walk.frames.insert(walk.frames.end(), older.begin(), older.end());
   walk.end = StackEnd::root;
   return true;
 }

@@ -157,6 +157,37 @@ TEST_F(JoinerTest, ALoneWitnessMustBeFresh) {
   EXPECT_EQ(join(225, {}), 0U);
 }
 
+TEST_F(JoinerTest, AWitnessOutOfReachStillObjects) {
+  EXPECT_EQ(join(1, stack_below(5)), 5U);
+  EXPECT_EQ(join(2, stack_below(6), 150), 0U);
+  EXPECT_EQ(join(500, stack_below(5)), 0U);
+  EXPECT_EQ(join(501, stack_below(5)), 5U);
+}
+
+TEST_F(JoinerTest, NoLoneWitnessServesWhileTheRecorderIsHeldUp) {
+  EXPECT_EQ(join(1, stack_below(5)), 5U);
+  EXPECT_EQ(join(2, stack_below(5), 498), 0U);
+  EXPECT_EQ(join(499, stack_below(5), 1), 0U);
+  EXPECT_EQ(join(501, stack_below(5)), 5U);
+}
+
+TEST_F(JoinerTest, APathThatLasts200MsIsNeverMistakenHoweverLateTheCopiesAre) {
+  std::mt19937 random(1);
+  std::vector<u64> entry_at;  // By millisecond.
+  for (u64 entry = 5; entry_at.size() < 100'000; entry = 11 - entry)
+    entry_at.insert(entry_at.end(), 200 + random() % 200, entry);
+  u64 joined = 0;
+  for (u64 now = 1; now < 99'000;) {
+    const u64 read_at = now + (random() % 100 == 0 ? random() % 700 : 0);
+    for (; now <= read_at; ++now) {
+      const FrameId entry = join(now, stack_below(entry_at[read_at]), read_at - now);
+      ASSERT_TRUE(entry == 0 || entry == entry_at[now]) << now;
+      joined += entry != 0 ? 1 : 0;
+    }
+  }
+  EXPECT_GT(joined, 20'000U);
+}
+
 // A stack of 1,024 one-word frames, of which those from 400 to 599 cannot be copied.
 class HoleFillerTest : public testing::Test {
  protected:
@@ -237,6 +268,8 @@ TEST_F(HoleFillerTest, WitnessesThatDisagreeFillNothing) {
   remember(1, stack_with(500, 5));
   EXPECT_EQ(fill(2, stack_with(500, 6)), 0U);
   EXPECT_EQ(fill(2, stack_with(500, 5)), 5U);
+  EXPECT_EQ(fill(2, stack_with(500, 6), 500), 0U);
+  EXPECT_EQ(fill(150, stack_with(500, 6)), 0U);
 }
 
 TEST_F(HoleFillerTest, AnotherThreadIsNoWitness) {
