@@ -94,7 +94,7 @@ Result<std::unique_ptr<BpfCapture>> BpfCapture::load(std::string_view image, con
                          ring_bytes / 16,
                          pid_namespace.st_ino,
                          options.with_kernel_frames ? 1U : 0U,
-                         find_page_tables()};
+                         options.stack_budget != 0 ? find_page_tables(kernel) : rw_page_tables{}};
 
   RW_ASSIGN(BpfObject object, BpfObject::open(image));
   RW_TRY(object.set_constants(".rodata.capture", config));

@@ -8,6 +8,7 @@
 #include "capture/bpf_sampler.h"
 #include "capture/kernel_sampler.h"
 #include "capture/open_failure.h"
+#include "capture/page_tables.h"
 #include "capture/raised_limit.h"
 #include "capture/sampling.h"
 
@@ -21,6 +22,7 @@ constexpr const char* kReportedSysctls[] = {"kernel.perf_event_paranoid",
                                             "kernel.perf_event_max_sample_rate",
                                             "kernel.perf_cpu_time_max_percent",
                                             "kernel.kptr_restrict",
+                                            kNumaBalancingSysctl,
                                             "kernel.unprivileged_bpf_disabled",
                                             "kernel.yama.ptrace_scope"};
 
@@ -128,6 +130,9 @@ std::vector<Advice> advise(const Diagnosis& found) {
   set(read_sysctl("kernel.kptr_restrict") == 2, "kernel.kptr_restrict", 1, "gives kernel frames their names");
   set(kernel.lockable_bytes().value_or(~u64{0}) / kernel.cpus < 2 << 20, "kernel.perf_event_mlock_kb", 4100,
       "larger rings, so that fewer stack dumps are lost");
+  set(kernel.balances_numa && !found.paths.front().obstacle && find_page_tables(kernel).direct_map == 0,
+      kNumaBalancingSysctl, 0,
+      "keeps the pages of old frames readable, so that deep stacks are whole and not joined");
   set(kernel.max_sample_rate < kDefaultFrequency * 4, "kernel.perf_event_max_sample_rate", 100'000,
       "allows higher rates");
   set(kernel.max_contexts < 2, "kernel.perf_event_max_contexts_per_stack", 8,

@@ -98,6 +98,7 @@ KernelSettings KernelSettings::read() {
   settings.max_sample_rate =
       read_sysctl("kernel.perf_event_max_sample_rate").value_or(settings.max_sample_rate);
   settings.mlock_kb = read_sysctl("kernel.perf_event_mlock_kb").value_or(settings.mlock_kb);
+  settings.balances_numa = read_sysctl(kNumaBalancingSysctl).value_or(0) != 0;
   if (rlimit limit{}; ::getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
     settings.memlock_limit = limit.rlim_cur;
   settings.cpus = online_cpus().size();

@@ -9,6 +9,7 @@
 namespace rootward {
 
 constexpr const char* kMaxStackSysctl = "kernel.perf_event_max_stack";
+constexpr const char* kNumaBalancingSysctl = "kernel.numa_balancing";
 
 std::string sysctl_path(std::string_view name);
 std::optional<i64> read_sysctl(std::string_view name);
@@ -45,6 +46,7 @@ struct KernelSettings {
   u64 max_contexts = 8;
   u64 max_sample_rate = 100'000;
   u64 mlock_kb = 516;
+  bool balances_numa = false;
   std::optional<u64> memlock_limit;  // Nothing if unlimited.
   u64 cpus = 1;
   u64 capabilities = 0;  // Those that count: none in a user namespace.

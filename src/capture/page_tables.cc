@@ -5,15 +5,15 @@
 
 #include "base/clock.h"
 #include "capture/bpf_object.h"
-#include "capture/kernel_settings.h"
 #include "model/capture.h"
 
 namespace rootward {
 
 std::string_view page_tables_bpf_object();
 
-rw_page_tables find_page_tables() {
-  if (kHostArch != Arch::x86_64 || read_sysctl("kernel.numa_balancing").value_or(0) == 0) return {};
+namespace {
+
+rw_page_tables try_page_tables() {
   Result<BpfObject> object = BpfObject::open(page_tables_bpf_object());
   if (!object || object->load() != 0) return {};
 
@@ -26,6 +26,14 @@ rw_page_tables find_page_tables() {
                        bpf_prog_test_run_opts(object->program("rw_try_page_tables"), &run) == 0;
   ::munmap(page, sizeof word);
   return has_run && trial.word == word ? trial.tables : rw_page_tables{};
+}
+
+}  // namespace
+
+rw_page_tables find_page_tables(const KernelSettings& kernel) {
+  if (kHostArch != Arch::x86_64 || !kernel.balances_numa) return {};
+  static const rw_page_tables kFound = try_page_tables();
+  return kFound;
 }
 
 }  // namespace rootward

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "capture/bpf/wire.h"
+#include "capture/kernel_settings.h"
 
 namespace rootward {
 
 // All zeros unless NUMA balancing is on, and a page that we hid ourselves could be read back.
-rw_page_tables find_page_tables();
+rw_page_tables find_page_tables(const KernelSettings& kernel);
 
 }  // namespace rootward

@@ -1,5 +1,6 @@
 """The BPF program's hooks for Python and Go on older kernels, and the pages that NUMA balancing hides."""
 
+import json
 import re
 import zipfile
 
@@ -36,12 +37,14 @@ STEPS = {
     "python": f"{RECORD} /out/python -- {PYTHON} '{SCRIPT.format(0.5)}'",
     "go": f"{RECORD} /out/go -- stacks allocate allocate allocate allocate",
     "balance": START_BALANCING,
+    "doctor": "rootward doctor --json",
     "hidden_python": counting("numa_pte_updates",
                               f"{RECORD} /out/hidden_python -- {PYTHON} '{SCRIPT.format(1.5)}'"),
     "hidden_go": counting("numa_pte_updates", f"{RECORD} /out/hidden_go --for 2s -- stacks wait"),
     "huge": counting("numa_huge_pte_updates", f"{RECORD} /out/huge -F 10 -- shapes huge_pages"),
     "traced": "rootward record --off-cpu -e mprotect,kprobe:do_exit,uprobe:/bin/shapes:spin -o /out/traced"
               " -- shapes hidden_page",
+    "blind_doctor": "sysctl -w kernel.kptr_restrict=2; rootward doctor",
 }
 
 # Page tables have four levels on the one processor, and five on the other.
@@ -78,6 +81,15 @@ def with_hidden_pages(ran, step):
     before, after = map(int, re.findall(r"\d+", ran[step].stdout))
     assert after > before and info(ran.files / step)["joined"] == 0
     return ran.files / step
+
+
+def test_the_doctor_has_nothing_against_balancing_whose_pages_can_be_read(ran):
+    report = json.loads(ran["doctor"].stdout)
+    assert report["sysctls"]["kernel.numa_balancing"] == 1 and "numa" not in str(report["advice"])
+
+
+def test_the_doctor_advises_against_balancing_whose_pages_cannot(ran):
+    assert "sysctl -w kernel.numa_balancing=0" in ran["blind_doctor"].stdout
 
 
 def test_hidden_python_frames(ran):
