@@ -16,7 +16,7 @@ from pathlib import Path
 
 import peers
 import workloads
-from measure import ROOTWARD, TOOLS, WORK, Command, info, measure, row, whole_percent
+from measure import ROOT, ROOTWARD, TOOLS, WORK, Command, info, measure, row, whole_percent
 
 OURS = WORK / "record.data"
 THEIRS = WORK / "record-perf.data"
@@ -102,6 +102,16 @@ def loss_row() -> None:
         f"perf {theirs['lost']:,} of {theirs['samples'] + theirs['lost']:,}", "0", ours["lost"] == 0)
 
 
+def depth_rows() -> None:
+    program = WORK / "known_path"
+    subprocess.run(["gcc", "-O2", ROOT / "tests/programs/known_path.c", "-o", program], check=True)
+    for depth in (2000, 20000):
+        measure([*RECORD, "--", program, depth, 3])
+        facts = info(OURS)
+        row(f"a path of {depth:,} frames: samples lost", f"{facts['lost']} of {facts['samples']:,}", "", "0",
+            facts["lost"] == 0)
+
+
 def unprivileged_row(name: str) -> None:
     """As nobody, where nobody may run the workload; else the same dumps and joins as root."""
     with tempfile.TemporaryDirectory() as folder:
@@ -131,6 +141,7 @@ def run() -> None:
     nanoseconds = walk["cpu_time"] / walk["frames"]
     row("walking, warm cache", f"{nanoseconds:.1f} ns a frame", "", "10 ns", nanoseconds <= 10)
     loss_row()
+    depth_rows()
     ours, perf = (min(measure([*tool, "--", "true"]).wall for _ in range(5)) for tool in (RECORD, PERF))
     row("record -- true", f"{ours:.3f} s", f"perf {perf:.3f} s", "a fifth of perf's", ours <= perf / 5)
     for name in ("clang", "rustc"):

@@ -1,6 +1,7 @@
 // What the thread that drains the rings hands to the thread that walks stacks.
 #pragma once
 
+#include <algorithm>
 #include <condition_variable>
 #include <mutex>
 
@@ -33,7 +34,9 @@ class RecordQueue {
   // For the draining thread.
 
   // A sample is to be dropped, and counted, while this is false. Mappings never are.
-  bool has_room() const { return queued_bytes_ + held_bytes_ < kMostBytes; }
+  bool has_room() const { return queued_bytes_ + held_bytes_ < most_bytes_; }
+  // A ring is drained in one round, and a record takes more room here than there.
+  void make_room_for_ring(u64 ring_bytes) { most_bytes_ = std::max(most_bytes_, 2 * ring_bytes); }
   void add(std::unique_ptr<LiveRecord> record);
   void release_up_to(u64 time);
   void close();
@@ -45,8 +48,7 @@ class RecordQueue {
   u64 taken_up_to() const { return taken_up_to_; }
 
  private:
-  static constexpr std::size_t kMostBytes = 256 << 20;
-
+  u64 most_bytes_ = 256 << 20;
   LiveRecords held_;
   std::size_t held_bytes_ = 0;
 

@@ -50,6 +50,7 @@ class SamplerBuilder {
                                 sysctl_command(kMaxStackSysctl, 127)));
       with_kernel_frames_ = false;
     }
+    session_.queue().make_room_for_ring(options_.ring_bytes);
     if (options_.call_graph == CallGraph::automatic) {
       Result<> added = add_bpf_sampler(processes);
       if (added) return added;
@@ -113,6 +114,7 @@ class SamplerBuilder {
 
   Result<> add_bpf_sampler(ProcessSettingsMap& processes) {
     const CaptureOptions capture{.stack_budget = options_.stack_budget,
+                                 .ring_bytes = options_.ring_bytes,
                                  .with_kernel_frames = with_kernel_frames_};
     const u64 allowance = options_.copy_share >= 100 ? 0 : tick_interval() / 100 * options_.copy_share;
     RW_ASSIGN(std::unique_ptr<BpfCapture> program, load_sampler_program(capture, allowance, processes));
@@ -175,12 +177,19 @@ class SamplerBuilder {
     for (auto& [spec, id] : events_) RW_TRY(ask_for_stacks(spec));
     const bool with_dumps = events_.front().spec.attribute.sample_stack_user != 0;
 
-    const u64 share = kernel_.lockable_bytes().value_or(512 << 20) / session_.cpus().size();
+    const u64 cpus = session_.cpus().size();
+    const u64 asked = std::bit_ceil(options_.ring_bytes / cpus);
+    const u64 usual = std::min<u64>((512 << 20) / cpus, with_dumps ? 16 << 20 : 4 << 20);
+    const u64 allowed = kernel_.lockable_bytes().value_or(~u64{0}) / cpus;
     const u64 bytes =
-        std::clamp<u64>(std::bit_floor(share), kSmallestSampleRing, with_dumps ? 16 << 20 : 4 << 20);
+        std::max(std::bit_floor(std::min(std::max(asked, usual), allowed)), kSmallestSampleRing);
     // A dump wakes us at once: the rest of its stack is read before it can change.
     RW_ASSIGN(PerfRings rings,
               PerfRings::create(session_.cpus(), bytes, kSmallestSampleRing, with_dumps ? 1 : bytes));
+    if (options_.ring_bytes != 0 && rings.ring_bytes() < asked)
+      profile_.note(fmt::format(
+          "The buffer is {}, not {}: no more memory could be locked. Raise ulimit -l, or run under sudo.",
+          format_size(rings.ring_bytes() * cpus), format_size(options_.ring_bytes)));
     profile_.properties["capture"] = with_dumps                              ? "dump"
                                      : options_.call_graph == CallGraph::lbr ? "lbr"
                                                                              : "fp";

@@ -21,6 +21,7 @@ struct SamplingOptions {
   std::optional<u64> max_stack;
   bool raise_limit = false;
   u64 stack_budget = kDefaultStackBudget;
+  u64 ring_bytes = 0;  // For all CPUs together, where it is more than the default.
   u64 copy_share = 5;  // Percent of the program's time.
 };
 

@@ -98,7 +98,7 @@ void declare_copy_sizes(Arguments& arguments, u64& stack_budget, u64& ring_bytes
   arguments.option("--stack-budget", "SIZE", size_into(stack_budget, 4096, kLargestStackBudget),
                    "The most bytes of stack to copy for a sample (8M)");
   arguments.option("--buffer", "SIZE", size_into(ring_bytes, 1 << 20, trace::kLargestTraceRing),
-                   "Room in the kernel for a burst of traced events (64M)");
+                   "Room for what waits to be read (32M of samples, 64M of traced events)");
 }
 
 struct RecordingArguments::State {
@@ -113,7 +113,7 @@ struct RecordingArguments::State {
         .off_cpu = off_cpu,
         .max_stack = static_cast<u32>(std::min<u64>(sampling.max_stack.value_or(0), ~u32{0})),
         .stack_budget = sampling.stack_budget,
-        .ring_bytes = ring_bytes};
+        .ring_bytes = sampling.ring_bytes != 0 ? sampling.ring_bytes : trace::kDefaultTraceRing};
     RW_ASSIGN(traced.events, trace::find_events(names, watched));
     for (trace::TracedEvent& event : traced.events) event.with_stack = true;
     return traced;
@@ -148,7 +148,6 @@ struct RecordingArguments::State {
   TargetArguments target;
   SamplingOptions sampling;
   Labels labels;
-  u64 ring_bytes = trace::kDefaultTraceRing;
   bool off_cpu = false;
   bool perf_g = false;
 };
@@ -185,7 +184,7 @@ void RecordingArguments::declare(Arguments& arguments, bool dashes_optional) {
   arguments.number("--max-stack", "N", sampling.max_stack, "Keep at most N frames, and mark the stack");
   arguments.flag("--raise-limit", sampling.raise_limit,
                  "With fp: raise kernel.perf_event_max_stack for this run");
-  declare_copy_sizes(arguments, sampling.stack_budget, state_->ring_bytes);
+  declare_copy_sizes(arguments, sampling.stack_budget, sampling.ring_bytes);
   arguments.option("--copy-share", "PERCENT", parse_share,
                    "Sample deep stacks less often past this share of time (5)");
   arguments.option("--label", "KEY=VALUE", label_into(state_->labels),

@@ -13,6 +13,7 @@ Result<std::unique_ptr<Tracing>> Tracing::add_to(LiveRun& run, TraceOptions opti
       Tracer::create(tracing->options_, run.session(), run.processes(), *tracing);
   if (!tracer) return Error{"cannot trace: " + tracer.error().message, tracer.error().remedy};
   run.session().add(std::move(*tracer));
+  run.session().queue().make_room_for_ring(tracing->options_.ring_bytes);
   run.at_end_of_period = [&self = *tracing](u64 time) {
     std::vector<Sample*> open;
     self.hits_.add_open_calls(open);

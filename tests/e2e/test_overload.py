@@ -76,6 +76,13 @@ def test_a_stopped_recorder_counts_what_it_missed(compiled, mode):
     assert facts["lost"] > 0 and facts["samples"] > 0 and "Samples were lost" in done.stderr
 
 
+@pytest.mark.parametrize("mode, buffer, seconds", [("auto", "512M", 1), ("dwarf", "256M", 0.5)])
+def test_a_larger_buffer_outlasts_a_stopped_recorder(compiled, mode, buffer, seconds):
+    command = while_stopped(compiled("known_path.c"), 3000, seconds)
+    done = rootward("record", "-e", "cpu-clock", "--call-graph", mode, "--buffer", buffer, "--", *command)
+    assert assert_accounted_for(printed_cpu(done.stdout) * 999)["lost"] == 0
+
+
 def test_a_stopped_recorder_loses_samples_before_mappings(compiled, overload):
     script = f"{compiled('known_path.c')} 3000 0.3; {overload} processes 1000"
     rootward("record", "--", *while_stopped("sh", "-c", script))

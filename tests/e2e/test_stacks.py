@@ -30,9 +30,11 @@ def callers_of_spin(path):
     return {";".join(stack[1:stack.index("spin")]) for stack in stacks}
 
 
-@pytest.mark.parametrize("depth", [100, 2000, 20000])
-def test_every_frame_in_order_and_the_weights_add_up(compiled, depth):
-    output = rootward("record", "-e", "cpu-clock", "--", compiled("known_path.c"), depth, 1).stdout
+# The buffer holds the whole run. Whether the default one keeps up is a matter of speed, for the benchmark.
+@pytest.mark.parametrize("depth, buffer", [(100, "32M"), (2000, "256M"), (20000, "512M")])
+def test_every_frame_in_order_and_the_weights_add_up(compiled, depth, buffer):
+    program = compiled("known_path.c")
+    output = rootward("record", "-e", "cpu-clock", "--buffer", buffer, "--", program, depth, 1).stdout
     facts = info("rootward.data")
     assert (facts["properties"]["capture"], facts["lost"], facts["joined"]) == ("bpf", 0, 0)
     assert exact_share(folded("rootward.data"), depth) >= 0.999

@@ -1,6 +1,7 @@
 """Recording as an ordinary user, where stacks come from the kernel's dump and are joined."""
 
 import bisect
+import functools
 import os
 import re
 import shutil
@@ -23,15 +24,19 @@ def record_as_user(monkeypatch):
         monkeypatch.chdir(folder)
         shutil.copy(ROOTWARD, folder)
         drop = "setpriv --reuid 65534 --regid 65534 --clear-groups".split() if os.geteuid() == 0 else []
-        yield lambda *arguments: run(*drop, "./rootward", "record", *arguments)
+        yield lambda *arguments, under=(): run(*under, *drop, "./rootward", "record", *arguments)
+
+
+@functools.cache
+def function_in(line):
+    return re.sub(r"\+0x\w+$", "", line.split()[1])
 
 
 def timed_stacks(path):
     """Each sample's time and frames, outermost first."""
     for sample in rootward("export", path, "--format", "script").stdout.strip().split("\n\n"):
         header, *lines = sample.splitlines()
-        frames = [re.sub(r"\+0x\w+$", "", line.split()[1]) for line in reversed(lines)]
-        yield float(re.search(r"(\d+\.\d+):", header)[1]), tuple(frames)
+        yield float(re.search(r"(\d+\.\d+):", header)[1]), tuple(map(function_in, reversed(lines)))
 
 
 def test_no_flags_are_needed(record_as_user, compiled):
@@ -42,11 +47,10 @@ def test_no_flags_are_needed(record_as_user, compiled):
     assert info("rootward.data")["properties"]["capture"] == "dump"
 
 
-@pytest.mark.parametrize("alike", [[], ["alike"]], ids=["different", "alike"])
-def test_3000_frames_are_joined_and_never_wrongly(record_as_user, compiled, alike):
-    output = record_as_user("--", compiled("known_path.c"), 3000, 0.3, 5, *alike).stdout
+def judge_paths(output, alike):
+    """How many samples of known_path, 3,000 frames deep, are right, wrong and marked."""
     starts = [float(time) for time in re.findall(r"start (\S+)", output)]
-    paths = [expected_path(3000, number, bool(alike)) for number in range(5)]
+    paths = [expected_path(3000, number, alike) for number in range(len(starts))]
     right = wrong = marked = 0
     for time, frames in timed_stacks("rootward.data"):
         if "spin" not in frames:
@@ -57,11 +61,32 @@ def test_3000_frames_are_joined_and_never_wrongly(record_as_user, compiled, alik
             right += 1
         else:
             wrong += 1
+    return right, wrong, marked
+
+
+@pytest.mark.parametrize("alike", [[], ["alike"]], ids=["different", "alike"])
+def test_3000_frames_are_joined_and_never_wrongly(record_as_user, compiled, alike):
+    output = record_as_user("--", compiled("known_path.c"), 3000, 0.3, 5, *alike).stdout
+    right, wrong, marked = judge_paths(output, bool(alike))
     total = right + wrong + marked
     assert right >= 0.9 * total > 0 and wrong <= 0.001 * total
     assert weight(folded("rootward.data"), lambda stack: "spin" in stack and is_marked(stack)) == marked
     facts = info("rootward.data")
     assert facts["joined"] >= right > facts["whole"]
+
+
+def test_a_recorder_that_is_held_up_while_the_path_changes_joins_nothing_wrongly(record_as_user, compiled):
+    hold_up = "sleep 0.288; kill -STOP $PPID; read -r line; echo $line; sleep 0.15; kill -CONT $PPID"
+    script = f'stdbuf -oL "$@" | while read -r line; do echo $line; {hold_up}; done'
+    program = [compiled("known_path.c"), 3000, 0.3, 5, "alike"]
+    output = record_as_user("--", "sh", "-c", script, "sh", *program).stdout
+    right, wrong, marked = judge_paths(output, True)
+    assert wrong == 0 < min(right, marked)
+
+
+def test_a_buffer_that_cannot_be_locked_is_smaller(record_as_user):
+    summary = record_as_user("--buffer", "1G", "true", under=["prlimit", "--memlock=1048576"]).stderr
+    assert "not 1 GiB: no more memory could be locked" in summary
 
 
 def test_a_dump_that_ends_at_an_untouched_page_is_joined(record_as_user, compiled):

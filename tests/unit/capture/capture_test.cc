@@ -54,6 +54,16 @@ TEST(KernelSettings, ComparesReleasesByNumber) {
   EXPECT_FALSE(kernel.is_at_least(6, 0));
 }
 
+TEST(RecordQueue, TakesAllOfALargeRing) {
+  RecordQueue queue;
+  std::unique_ptr<LiveRecord> record = live_record(TaskEvent{});
+  record->bytes = 1 << 30;
+  queue.add(std::move(record));
+  EXPECT_FALSE(queue.has_room());
+  queue.make_room_for_ring(1 << 30);
+  EXPECT_TRUE(queue.has_room());
+}
+
 TEST(RecordQueue, ReleasesInTimeOrderAndHoldsTheNewest) {
   RecordQueue queue;
   for (const u64 time : {30, 10, 50, 20}) queue.add(live_record(TaskEvent{.time = time}));
