@@ -97,7 +97,8 @@ def assert_stacks_cross_the_switches(path):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stacks_cross_the_runtimes_switches(go_program, record, version):
     program = go_program(version, "stacks", *STRIPPED)
-    stacks = assert_stacks_cross_the_switches(record("-F", 3000, "--", program, *SWITCHES))
+    path = record("-F", 3000, "--buffer", "256M", "--", program, *SWITCHES)
+    stacks = assert_stacks_cross_the_switches(path)
     handling = weight(stacks, lambda stack: "runtime.sigtramp" in stack)
     signalled = weight(stacks, lambda stack: has(stack, *MAIN, "main.signalSelf", "runtime.sigtramp"))
     assert signalled > handling / 2

@@ -66,7 +66,7 @@ def judge_paths(output, alike):
 
 @pytest.mark.parametrize("alike", [[], ["alike"]], ids=["different", "alike"])
 def test_3000_frames_are_joined_and_never_wrongly(record_as_user, compiled, alike):
-    output = record_as_user("--", compiled("known_path.c"), 3000, 0.3, 5, *alike).stdout
+    output = record_as_user("--", compiled("known_path.c"), 3000, 0.3, 10, *alike).stdout
     right, wrong, marked = judge_paths(output, bool(alike))
     total = right + wrong + marked
     assert right >= 0.9 * total > 0 and wrong <= 0.001 * total
@@ -90,7 +90,7 @@ def test_a_buffer_that_cannot_be_locked_is_smaller(record_as_user):
 
 
 def test_a_dump_that_ends_at_an_untouched_page_is_joined(record_as_user, compiled):
-    record_as_user("--", compiled("shapes.c"), "untouched")
+    record_as_user("--", "sh", "-c", f"for i in $(seq 20); do {compiled('shapes.c')} untouched; done")
     stacks = folded("rootward.data")
     path = r"shapes;_start;.*;outer;untouched;(nest;){3}work;"
     whole = weight(stacks, lambda stack: re.match(path, ";".join(stack)))

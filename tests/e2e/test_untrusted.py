@@ -172,7 +172,7 @@ def test_a_forged_binary_does_not_name_the_frames_of_the_real_one(compiled):
 def test_a_process_with_fewer_rights_does_not_cost_a_later_one_its_names(compiled):
     split_off_names(compiled("known_path.c"))
     os.symlink("private/names", "names")
-    rootward("record", "--", "sh", "-c", "setpriv --reuid=65534 ./stripped 5 0.05; ./stripped 5 0.1")
+    rootward("record", "--", "sh", "-c", "setpriv --reuid=65534 ./stripped 5 0.05; ./stripped 5 1")
     assert has_name("enter_0")
 
 
