@@ -1,12 +1,15 @@
 #include "capture/bpf_object.h"
 
 #include <bpf/libbpf.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 
 #include "base/text.h"
+#include "capture/kernel_types.h"
 
 namespace rootward {
 namespace {
@@ -24,6 +27,13 @@ int keep_libbpf_warning(libbpf_print_level level, const char* format, va_list ar
   return 0;
 }
 
+// None where a limit on the size of files could stop us filling it.
+UniqueFd file_in_memory() {
+  rlimit size{};
+  const bool is_limited = ::getrlimit(RLIMIT_FSIZE, &size) != 0 || size.rlim_cur != RLIM_INFINITY;
+  return UniqueFd(is_limited ? -1 : ::memfd_create("rootward-btf", MFD_CLOEXEC));
+}
+
 }  // namespace
 
 void BpfObject::Close::operator()(bpf_object* object) const { bpf_object__close(object); }
@@ -35,6 +45,9 @@ Result<BpfObject> BpfObject::open(std::string_view image) {
   options.sz = sizeof options;
   options.object_name = "rootward";
   BpfObject opened;
+  opened.kernel_types_ = file_in_memory();
+  const std::string types_path = "/proc/self/fd/" + std::to_string(opened.kernel_types_.get());
+  if (opened.kernel_types_) options.btf_custom_path = types_path.c_str();
   opened.object_.reset(bpf_object__open_mem(image.data(), image.size(), &options));
   if (!opened.object_)
     return system_error("cannot open the built-in BPF program (" + complaint() + ")", errno);
@@ -61,7 +74,13 @@ void BpfObject::leave_out_program(const char* name) {
     bpf_program__set_autoload(found, false);
 }
 
-int BpfObject::load() { return -bpf_object__load(get()); }
+int BpfObject::load() {
+  const UniqueFd types = std::move(kernel_types_);
+  if (types)
+    if (const int code = write_all(types.get(), running_kernel_types_needed_by(*bpf_object__btf(get()))))
+      return code;
+  return -bpf_object__load(get());
+}
 
 std::string BpfObject::complaint() {
   // ROOTWARD_BPF_LOG names a file for the whole of the verifier's log.

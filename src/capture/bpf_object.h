@@ -42,6 +42,7 @@ class BpfObject {
   Result<> set_constant_bytes(const char* section, const void* value, std::size_t size);
 
   std::unique_ptr<bpf_object, Close> object_;
+  UniqueFd kernel_types_;  // Until load(), which fills it for libbpf.
 };
 
 }  // namespace rootward
