@@ -158,8 +158,10 @@ def test_managed_frames_have_names_in_every_period(runtime):
     command = {"java": ["java", "Deep"], "python": ["/usr/bin/python3", "-c", script],
                "node": ["node", "--no-opt", PROGRAMS / "calls.js", 300, 2]}[runtime]
     rootward("record", "--rotate", "300ms", "--", *command)
-    assert len(files()) >= 6
-    for path in files()[-4:-2]:
+    # A host that pauses the program can leave a period empty.
+    busy = [path for path in files() if info(path)["samples"]]
+    assert len(files()) >= 6 and len(busy) >= 5
+    for path in busy[-4:-2]:
         stacks = folded(path)
         exact = weight(stacks, lambda stack: sum(name.endswith("descend") for name in stack) == 300)
         assert exact > 0.8 * weight(stacks) and whole_share(info(path)) > 0.97
