@@ -1,13 +1,15 @@
 """Recording native programs at 999 Hz, beside perf and samply. Run it as root.
 
 perf records with its largest stack dump, and samply imports that file. Slowdown compares the least
-CPU time of the program itself over interleaved runs; the recorder's CPU is the rest of the run's.
+CPU time of the program itself over interleaved runs. The recorder's CPU in all is the rest of the run's;
+that while the program runs is the scheduler's count for its threads, as the median of five runs.
 """
 
 import json
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import tempfile
 import time
@@ -70,6 +72,15 @@ def overhead(profiler: Command) -> Overhead:
     return Overhead(program_cpu(), total - program_cpu())
 
 
+def recorder_share_meanwhile(profiler: Command) -> float:
+    count = "cat /proc/$PPID/task/*/schedstat"
+    script = f'{count} >before.time; "$@"; {count} >after.time'
+    measure(workloads.command("gxx", *profiler, "sh", "-c", script, "sh", *TIMED))
+    before, after = (sum(int(line.split()[0]) for line in (WORK / name).read_text().splitlines())
+                     for name in ("before.time", "after.time"))
+    return 100 * (after - before) / 1e9 / program_cpu()
+
+
 def overhead_rows(runs: int = 5) -> None:
     profilers: list[Command] = [[], [*RECORD, "--"], [*PERF, "-g", "--"]]
     alone, ours, perf = zip(*([overhead(profiler) for profiler in profilers] for _ in range(runs)))
@@ -77,8 +88,12 @@ def overhead_rows(runs: int = 5) -> None:
     slowdown, perf_slowdown = (100 * (min(run.program for run in each) / base - 1) for each in (ours, perf))
     row("gxx: slowdown", f"{slowdown:.1f}%", f"perf -g {perf_slowdown:.1f}%", "perf -g + 2",
         slowdown <= perf_slowdown + 2)
+    share, perf_share = (statistics.median(recorder_share_meanwhile(profiler) for _ in range(runs))
+                         for profiler in profilers[1:])
+    row("gxx: the recorder's CPU while it runs, naming included", f"{share:.1f}%",
+        f"perf -g {perf_share:.1f}%", "3%", share <= 3)
     share, perf_share = (100 * min(run.recorder / run.program for run in each) for each in (ours, perf))
-    row("gxx: the recorder's CPU, start-up and naming included", f"{share:.1f}%",
+    row("gxx: the recorder's CPU in all, from its start to its exit", f"{share:.1f}%",
         f"perf -g {perf_share:.1f}%", "3%", share <= 3)
 
 

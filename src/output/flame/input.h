@@ -22,7 +22,9 @@ class FlameInput final : public SampleSink {
     u8 flags = 0;  // Sample::joined and Sample::runnable.
   };
 
-  explicit FlameInput(std::string path, std::size_t limit = 600'000) : name(std::move(path)), limit_(limit) {}
+  explicit FlameInput(std::string path, std::size_t limit = 600'000) : name(std::move(path)), limit_(limit) {
+    records_.reserve(limit);  // Pages that stay unused cost nothing, and growing would copy them all.
+  }
 
   void add(const Sample& sample) override;
 
