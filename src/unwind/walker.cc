@@ -11,6 +11,14 @@ namespace {
 // The stack pointer rises from callee to caller, except on a switch of stacks.
 constexpr int kMostStackSwitches = 64;
 
+// Each frame's place depends on the last load, so a cache miss would be waited out in full.
+[[gnu::always_inline]] inline void fetch_ahead_of(const u8* slot) {
+  const auto address = reinterpret_cast<u64>(slot);
+#pragma GCC unroll 4
+  for (u64 ahead = 512; ahead < 768; ahead += 64)
+    __builtin_prefetch(reinterpret_cast<const void*>(address + ahead));
+}
+
 // Steps a cursor over native frames.
 class NativeStepper {
  public:
@@ -215,6 +223,7 @@ class Walker {
       const u64 return_slot = cfa + rule.return_offset - first_sp;
       const u64 fp_slot = rule.fp_offset == 0 ? return_slot : cfa + rule.fp_offset - first_sp;
       if (cfa <= sp || return_slot > last_slot || fp_slot > last_slot) break;
+      fetch_ahead_of(stack.data() + return_slot);
       add_waypoint(sp, pc);
       walk_.frames.push_back(frame);
       const u64 saved_fp = load<u64>(stack.data() + fp_slot);
