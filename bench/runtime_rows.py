@@ -65,16 +65,3 @@ def whole_row(title: str, command: Command, peer_command: Command | None = None,
     named = sum(count for name, count in managed if not name.startswith("[unknown") and "+0x" not in name)
     share = 100 * named / max(1, sum(count for _, count in managed))
     row(f"{title}: frames with names", f"{share:.2f}%", "", "99%", share >= 99)
-
-
-def slowdown_row(title: str, command: Command, runs: int = 7) -> None:
-    """The command prints the CPU seconds of a fixed amount of work. The best of interleaved runs counts."""
-    printed = WORK / "seconds.txt"
-    profilers: list[Command] = [[], RECORD, perf_record("fp")]
-    best = [float("inf")] * len(profilers)
-    for _ in range(runs):
-        for index, profiler in enumerate(profilers):
-            measure([*profiler, *command], stdout=printed)
-            best[index] = min(best[index], float(printed.read_text()))
-    ours, perf = (100 * (seconds / best[0] - 1) for seconds in best[1:])
-    row(f"{title}: slowdown", f"{ours:.1f}%", f"perf -g {perf:.1f}%", "perf -g + 3", ours <= perf + 3)

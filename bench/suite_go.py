@@ -10,7 +10,8 @@ import large_files
 import toolbox
 import workloads
 from measure import WORK, measure
-from runtime_rows import DEPTH, depth_row, slowdown_row, whole_row
+from runtime_rows import DEPTH, depth_row, whole_row
+from slowdown import slowdown_row
 
 RECURSION = f"""package main
 
@@ -42,7 +43,7 @@ func main() {
     runtime.GOMAXPROCS(1)
     source, _ := os.ReadFile(os.Args[1])
     start := seconds()
-    for round := 0; round < 200; round++ { parser.ParseFile(token.NewFileSet(), "", source, 0) }
+    for round := 0; round < 1000; round++ { parser.ParseFile(token.NewFileSet(), "", source, 0) }
     fmt.Println(seconds() - start)
 }
 """

@@ -10,7 +10,8 @@ from pathlib import Path
 import workloads
 from java_tools import VERSIONS, java_home, javac_command
 from measure import WORK, Command, measure
-from runtime_rows import DEPTH, depth_row, slowdown_row, whole_row
+from runtime_rows import DEPTH, depth_row, whole_row
+from slowdown import slowdown_row
 
 PROGRAM = f"""import java.lang.management.ManagementFactory;
 import java.util.HashMap;
@@ -70,4 +71,4 @@ def run() -> None:
     with tempfile.TemporaryDirectory() as classes:
         javac = javac_command(21, "util/*", Path(classes))
         whole_row("javac, 21", javac, [javac[0], *(f"-J{flag}" for flag in PERF_MAP), *javac[1:]])
-    slowdown_row("Java 21", java(21, "fixed"), runs=5)
+    slowdown_row("Java 21", java(21, "fixed"))

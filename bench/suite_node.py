@@ -9,7 +9,8 @@ from pathlib import Path
 import toolbox
 import workloads
 from measure import WORK
-from runtime_rows import DEPTH, depth_row, slowdown_row, whole_row
+from runtime_rows import DEPTH, depth_row, whole_row
+from slowdown import slowdown_row
 
 PEER_FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
 
@@ -29,7 +30,7 @@ function work(rounds) {
 }
 work(200);
 const start = process.cpuUsage();
-work(2000);
+work(12000);
 const used = process.cpuUsage(start);
 console.log((used.user + used.system) / 1e6);
 """

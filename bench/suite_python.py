@@ -5,7 +5,8 @@ The slowdown is that of parsing and copying syntax trees some 40 Python frames d
 
 import toolbox
 import workloads
-from runtime_rows import DEPTH, depth_row, slowdown_row, whole_row
+from runtime_rows import DEPTH, depth_row, whole_row
+from slowdown import slowdown_row
 
 RECURSION = f"""import sys, time
 def at_bottom():
@@ -23,7 +24,7 @@ with open(argparse.__file__) as module:
     source = module.read()
 def level0():
     start = time.process_time()
-    for _ in range(3):
+    for _ in range(25):
         ast.dump(copy.deepcopy(ast.parse(source)))
     print(time.process_time() - start)
 for level in range(1, 21):

@@ -1,8 +1,8 @@
 """Recording native programs at 999 Hz, beside perf and samply. Run it as root.
 
-perf records with its largest stack dump, and samply imports that file. Slowdown compares the least
-CPU time of the program itself over interleaved runs. The recorder's CPU in all is the rest of the run's;
-that while the program runs is the scheduler's count for its threads, as the median of five runs.
+perf records with its largest stack dump, and samply imports that file. slowdown.py has its own method.
+The recorder's CPU while the program runs is the scheduler's count for its threads; that in all is the
+run's less the program's. Each is the median of three runs.
 """
 
 import json
@@ -13,12 +13,12 @@ import statistics
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import peers
 import workloads
 from measure import ROOT, ROOTWARD, TOOLS, WORK, Command, info, measure, row, whole_percent
+from slowdown import slowdown_row
 
 OURS = WORK / "record.data"
 THEIRS = WORK / "record-perf.data"
@@ -61,15 +61,9 @@ def stack_rows(name: str) -> None:
             f"perf {THEIRS.stat().st_size / info(THEIRS)['samples']:,.0f}", "200", size <= 200)
 
 
-@dataclass
-class Overhead:
-    program: float
-    recorder: float
-
-
-def overhead(profiler: Command) -> Overhead:
+def recorder_share_in_all(profiler: Command) -> float:
     total = measure(workloads.command("gxx", *profiler, *TIMED)).cpu
-    return Overhead(program_cpu(), total - program_cpu())
+    return 100 * (total / program_cpu() - 1)
 
 
 def recorder_share_meanwhile(profiler: Command) -> float:
@@ -81,20 +75,14 @@ def recorder_share_meanwhile(profiler: Command) -> float:
     return 100 * (after - before) / 1e9 / program_cpu()
 
 
-def overhead_rows(runs: int = 5) -> None:
-    profilers: list[Command] = [[], [*RECORD, "--"], [*PERF, "-g", "--"]]
-    alone, ours, perf = zip(*([overhead(profiler) for profiler in profilers] for _ in range(runs)))
-    base = min(run.program for run in alone)
-    slowdown, perf_slowdown = (100 * (min(run.program for run in each) / base - 1) for each in (ours, perf))
-    row("gxx: slowdown", f"{slowdown:.1f}%", f"perf -g {perf_slowdown:.1f}%", "perf -g + 2",
-        slowdown <= perf_slowdown + 2)
-    share, perf_share = (statistics.median(recorder_share_meanwhile(profiler) for _ in range(runs))
-                         for profiler in profilers[1:])
-    row("gxx: the recorder's CPU while it runs, naming included", f"{share:.1f}%",
-        f"perf -g {perf_share:.1f}%", "3%", share <= 3)
-    share, perf_share = (100 * min(run.recorder / run.program for run in each) for each in (ours, perf))
-    row("gxx: the recorder's CPU in all, from its start to its exit", f"{share:.1f}%",
-        f"perf -g {perf_share:.1f}%", "3%", share <= 3)
+def overhead_rows(runs: int = 3) -> None:
+    slowdown_row("gxx", workloads.command("gxx", *TIMED[:-1], "/dev/stdout"), margin=2)
+    for when, share_of in (("while it runs, naming included", recorder_share_meanwhile),
+                           ("in all, from its start to its exit", recorder_share_in_all)):
+        share, perf_share = (statistics.median(share_of([*profiler, "--"]) for _ in range(runs))
+                             for profiler in (RECORD, [*PERF, "-g"]))
+        row(f"gxx: the recorder's CPU {when}", f"{share:.1f}%", f"perf -g {perf_share:.1f}%", "3%",
+            share <= 3)
 
 
 def recorder_peak_mb(profiler: Command) -> float:
