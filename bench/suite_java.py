@@ -1,7 +1,7 @@
 """HotSpot with no flags. The peers get a perf map, which the JVM writes as it exits, and stack dumps.
 
 The java workload fills a hash map under 1,000 frames, and javac compiles part of Apache BCEL. The slowdown
-is the CPU time of the thread that fills the same map under 30 frames: the best of 30 slices of a run.
+is the CPU time of the thread that fills the same map under 30 frames, once it is warm.
 """
 
 import tempfile
@@ -46,9 +46,8 @@ public class Work {{
       case "recursion" -> {{ for (int round = 0; round < 20; round++) recurse({DEPTH}); }}
       case "deep" -> secondsFor(12_000, 1000);
       default -> {{
-        double best = Double.MAX_VALUE;
-        for (int slice = 0; slice < 30; slice++) best = Math.min(best, secondsFor(300, 30));
-        System.out.println(best);
+        secondsFor(5_000, 30);
+        System.out.println(secondsFor(25_000, 30));
       }}
     }}
   }}
