@@ -10,17 +10,20 @@ class RecordCommand final : public Command {
   void declare(Arguments& arguments) override {
     arguments.text("-o,--output", "FILE", path_, "Where to write the recording (rootward.data)");
     recording_.declare(arguments, true);
+    arguments.flag("--no-inline", no_inline_,
+                   "Read no DWARF: less work, but no inline frames or lines from it");
     rotated_.declare(arguments);
   }
 
   Result<int> run() override {
     if (path_.empty()) return usage_error("-o: the file's name is empty", "Give a name, or leave out -o.");
     RW_ASSIGN(const std::optional<Rotation> rotation, rotated_.rotation(path_));
-    return recording_.record(path_, rotation);
+    return recording_.record(path_, rotation, !no_inline_);
   }
 
  private:
   std::string path_ = kDefaultRecording;
+  bool no_inline_ = false;
   RecordingArguments recording_;
   RotatedFiles rotated_;
 };

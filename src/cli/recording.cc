@@ -205,8 +205,8 @@ std::vector<u64> RecordingArguments::tids() const {
 
 const std::vector<std::string>& RecordingArguments::events() const { return state_->sampling.events; }
 
-Result<int> RecordingArguments::record(const std::string& path,
-                                       const std::optional<Rotation>& rotation) const {
+Result<int> RecordingArguments::record(const std::string& path, const std::optional<Rotation>& rotation,
+                                       bool inline_frames) const {
   RW_ASSIGN(const Target target, state_->target.target("record"));
   if (!rotation) RW_TRY(check_recording_path(path, target));
   if (names_hardware_trace(state_->sampling.events)) {
@@ -219,6 +219,7 @@ Result<int> RecordingArguments::record(const std::string& path,
   Result<int> status = state_->run({.target = target,
                                     .path = path,
                                     .wants_bpf = state_->sampling.call_graph == CallGraph::automatic,
+                                    .symbols = {.inline_frames = inline_frames},
                                     .labels = state_->labels,
                                     .rotation = rotation,
                                     .warn = print_message});

@@ -17,7 +17,7 @@ class RecordingArguments {
   RecordingArguments();
   ~RecordingArguments();
 
-  // Declares all of record's options but -o, and the command to launch.
+  // Declares all of record's options but -o and --no-inline, and the command to launch.
   void declare(Arguments& arguments, bool dashes_optional);
 
   // Whether a command, -p, -t, -a, -C or -G was given.
@@ -28,7 +28,8 @@ class RecordingArguments {
   const std::vector<std::string>& events() const;
 
   // Records into `path` and prints the summary. Gives the launched program's exit status, or 0.
-  Result<int> record(const std::string& path, const std::optional<Rotation>& rotation = {}) const;
+  Result<int> record(const std::string& path, const std::optional<Rotation>& rotation = {},
+                     bool inline_frames = true) const;
 
  private:
   struct State;

@@ -249,6 +249,16 @@ def has_inline_frames(recording):
 
 
 @needs_root
+def test_a_recording_without_dwarf_has_whole_named_stacks_and_no_inline_frames():
+    run("g++", "-O2", "-g", PROGRAMS / "names.cc", "-o", "names")
+    rootward("record", "-o", "with.data", "--", "./names", ROUNDS)
+    rootward("record", "-o", "without.data", "--no-inline", "--", "./names", ROUNDS)
+    assert has_inline_frames("with.data")
+    stacks = [stack for stack in folded("without.data") if CHAIN[0] in stack]
+    assert stacks and all(stack[1] == "_start" and CHAIN[-1] not in stack for stack in stacks)
+
+
+@needs_root
 def test_a_recording_does_not_wait_for_a_silent_debuginfod(split, monkeypatch, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{silent.getsockname()[1]}")
