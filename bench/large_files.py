@@ -11,9 +11,10 @@ from pathlib import Path
 
 import toolbox
 import workloads
-from measure import WORK
+from measure import WORK, info
 
 FOLDER = WORK / "large"
+CHAINS = 256_000
 
 GO_PROGRAM = """package main
 
@@ -56,7 +57,7 @@ def record(path: Path, options: str, command: list[str]) -> None:
 
 
 def frame_pointers() -> Path:
-    """gofmt, a Go program and the TypeScript compiler at 20 kHz: a few hundred thousand call chains."""
+    """gofmt, a Go program and the TypeScript compiler at the rate that gives about CHAINS samples."""
 
     def make(path: Path) -> None:
         go = toolbox.conda("go")
@@ -72,7 +73,11 @@ def frame_pointers() -> Path:
             ["node", "--perf-basic-prof", "--no-logfile-per-isolate", typescript / "tsc.js", "--noEmit",
              "--lib", "es2020,dom", "title.ts", typescript / "typescript.d.ts"]]
         script = "; ".join(shlex.join(map(str, command)) for command in commands)
-        record(path, "-F 20000 -g", ["sh", "-c", f"cd {FOLDER.name}; {script}; true"])
+        command = ["sh", "-c", f"cd {FOLDER.name}; {script}; true"]
+        record(path, "-F 20000 -g", command)
+        rate = 20000 * CHAINS // info(path)["samples"]
+        path.unlink()
+        record(path, f"-F {rate} -g", command)
 
     return cached("frame-pointers.data", make)
 

@@ -83,6 +83,8 @@ def overhead_rows(runs: int = 3) -> None:
                              for profiler in (RECORD, [*PERF, "-g"]))
         row(f"gxx: the recorder's CPU {when}", f"{share:.1f}%", f"perf -g {perf_share:.1f}%", "3%",
             share <= 3)
+    share = statistics.median(recorder_share_meanwhile([*RECORD, "--no-inline", "--"]) for _ in range(runs))
+    row("gxx: the recorder's CPU while it runs, with --no-inline, which reads no DWARF", f"{share:.1f}%")
 
 
 def recorder_peak_mb(profiler: Command) -> float:
