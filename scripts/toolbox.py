@@ -13,6 +13,7 @@ CONDA_PACKAGES = {
     "go": "go-nocgo",
     "jdk21": "openjdk=21",
     "jdk25": "openjdk=25",
+    "node20": "nodejs=20",
     "node24": "nodejs=24",
     "py-spy": "py-spy",
     "python3.12": "python=3.12",

@@ -50,10 +50,14 @@ bool become(const Account& account) {
   if (::read(channel, &go, 1) != 1) ::_exit(1);
   std::vector<char*> words(launch.command.size() + 1);
   for (std::size_t i = 0; i < launch.command.size(); ++i) words[i] = launch.command[i].data();
-  for (const auto& [name, value] : launch.environment) ::setenv(name.c_str(), value.c_str(), 1);
   if (launch.stdout_to_stderr) ::dup2(STDERR_FILENO, STDOUT_FILENO);
   ::sigprocmask(SIG_SETMASK, &mask, nullptr);
-  if (!account || become(*account)) ::execvp(words[0], words.data());
+  if (!account || become(*account)) {
+    for (const auto& [name, value] : launch.environment)
+      if (name != launch.variable_for_writable_folder || ::eaccess(".", W_OK) == 0)
+        ::setenv(name.c_str(), value.c_str(), 1);
+    ::execvp(words[0], words.data());
+  }
   const int code = errno;
   ::send(channel, &code, sizeof code, MSG_NOSIGNAL);
   ::_exit(127);
@@ -102,7 +106,9 @@ Result<> Child::release() {
                  "Check its #! line, or its dynamic loader."};
   if (code == ENOENT)
     return Error{"cannot run " + program_ + ": command not found",
-                 "Check its spelling and PATH; write ./NAME for one in this folder."};
+                 program_.find('/') != std::string::npos
+                     ? "Check its path."
+                     : "Check its spelling and PATH; write ./NAME for one in this folder."};
   return system_error("cannot run " + program_, code,
                       "Check that it is an executable file that this user may run.");
 }

@@ -12,8 +12,9 @@ namespace rootward {
 struct Launch {
   std::vector<std::string> command;
   std::vector<std::pair<std::string, std::string>> environment;  // Set on top of ours.
-  std::string user;                                              // A name or a number; empty for ourselves.
-  bool stdout_to_stderr = false;                                 // Our standard output is taken.
+  std::string variable_for_writable_folder;  // One of those that is set only if the command may write there.
+  std::string user;                          // A name or a number; empty for ourselves.
+  bool stdout_to_stderr = false;             // Our standard output is taken.
 };
 
 class Child {

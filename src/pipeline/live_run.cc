@@ -37,9 +37,10 @@ Result<std::unique_ptr<LiveRun>> LiveRun::create(const LiveOptions& options) {
   Launch& launch = run->options_.target.launch;
   launch.stdout_to_stderr |= options.path == "-";
   std::optional<LaunchEnvironment>& environment = run->environment_;
-  if (options.target.is_command()) {
+  if (options.target.is_command() && options.walks_stacks) {
     environment.emplace(launch.command, options.wants_bpf && !bpf_obstacle(KernelSettings::read()));
     launch.environment = environment->variables();
+    launch.variable_for_writable_folder = LaunchEnvironment::kNodeVariable;
     const auto tidy_up = [&environment] {
       environment->tidy_up();
       return 0;
@@ -79,6 +80,7 @@ void LiveRun::add(const Sample& sample) {
 
 Result<int> LiveRun::run() {
   RW_TRY(session_->start());
+  if (options_.on_start) options_.on_start(options_.target);
   const Result<> published = writer_ ? writer_->publish() : Result<>{};
   if (writer_ && !options_.names_at_once) {
     resolver_.defer_naming();

@@ -19,12 +19,16 @@ struct LiveOptions {
   std::string path;            // Of the recording; empty for none.
   bool names_at_once = false;  // For a source that shows stacks as they come. Walking then waits for names.
   bool wants_bpf = true;
+  bool walks_stacks = true;  // If not, a launched command's runtimes are asked for nothing.
   SymbolOptions symbols{};
   Labels labels{};
   std::optional<Rotation> rotation{};  // With it, `path` is not used.
 
   // Told at once when a failure has ended the recording, but the launched command goes on.
   std::function<void(std::string_view)> warn{};
+
+  // Called once the target is being watched.
+  std::function<void(const Target&)> on_start{};
 };
 
 class LiveRun final : public SampleSink {

@@ -43,12 +43,12 @@ LaunchEnvironment::LaunchEnvironment(const std::vector<std::string>& command, bo
   };
 
   // A map that the user asked for is the user's to keep.
-  std::string options = environment_value("NODE_OPTIONS");
+  std::string options = environment_value(kNodeVariable);
   asked_node_ = !command_has(v8::kMapFlag) && options.find(v8::kMapFlag) == std::string::npos;
   options += fmt::format("{}{}", options.empty() ? "" : " ", v8::kMapFlag);
   if (!starts_v8_profiler(options) && std::none_of(command.begin(), command.end(), starts_v8_profiler))
     options += fmt::format(" {}", v8::kInterpreterFlag);
-  variables_.emplace_back("NODE_OPTIONS", options);
+  variables_.emplace_back(kNodeVariable, options);
 
   const bool has_option =
       std::find(command.begin(), command.end(), "perf") != command.end() || command_has("-Xperf");

@@ -10,6 +10,9 @@ namespace rootward {
 
 class LaunchEnvironment {
  public:
+  // What it asks for makes V8 write a log in its working folder, or failing that to standard output.
+  static constexpr const char* kNodeVariable = "NODE_OPTIONS";
+
   // With BPF, Python's frames are read from its heap, and it needs no asking.
   LaunchEnvironment(const std::vector<std::string>& command, bool uses_bpf);
   LaunchEnvironment(const LaunchEnvironment&) = delete;

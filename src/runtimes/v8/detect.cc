@@ -142,8 +142,10 @@ class V8Runtime final : public Runtime {
     std::replace(options.begin(), options.end(), '_', '-');
     const auto has = [&options](std::string_view flag) { return options.find(flag) != std::string::npos; };
     if (!has(kInterpreterFlag) || !(has(kMapFlag) || has("--perf-prof")))
-      host_.note(fmt::format("JavaScript frames have names only if node runs with {} {}.", kMapFlag,
-                             kInterpreterFlag));
+      host_.note(
+          fmt::format("JavaScript frames have names only if node runs with {} {}. Rootward adds those when "
+                      "it launches a command in a folder that the command may write to.",
+                      kMapFlag, kInterpreterFlag));
   }
 
   Host& host_;
