@@ -115,8 +115,10 @@ std::optional<u64> ChainBuilder::address_in_binary(FrameId frame_id, bool is_cal
          .start = start,
          .length = file.size,
          .file = {std::string(frames.string(module.path)), std::string(frames.string(module.build_id))}});
-  // perf names a return address as it is, though the call may be its function's last instruction.
-  return start + offset - (is_caller && frame.offset != 0 ? 1 : 0);
+  if (!is_caller) return start + offset;
+  // perf names a caller's address as it is, though a call may end its function. Other readers name the
+  // byte before it, though a traced or interrupted function may stand at its first.
+  return start + offset - frame.offset + std::max<u32>(frame.offset, 2) - 1;
 }
 
 u64 ChainBuilder::named_address(u32 key, std::string_view name, FrameKind kind, std::string& out) {
