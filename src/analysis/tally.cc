@@ -35,20 +35,23 @@ void Tally::add(const Sample& sample) {
     last_time_ = std::max(last_time_, sample.time + sample.duration);
   }
 
+  // The rest of a call that was counted elsewhere, in a fork's parent or a fiber's first turn, is no call.
+  const u64 duration = sample.count != 0 ? sample.duration : 0;
   u32& row = row_of(sample);
   if (row == 0) {
     totals.samples.push_back(sample);
     totals.samples.back().flags = (sample.flags & kTalliedFlags) | Sample::summed;
+    totals.samples.back().duration = duration;
     row = totals.samples.size();
   } else {
     Sample& sum = totals.samples[row - 1];
     sum.count += sample.count;
     sum.value = static_cast<i64>(static_cast<u64>(sum.value) + static_cast<u64>(sample.value));
-    sum.duration += sample.duration;
+    sum.duration += duration;
   }
   if (profile_.events[sample.event].kind != EventKind::calls) return;
   totals.longest.resize(totals.samples.size());
-  totals.longest[row - 1] = std::max(totals.longest[row - 1], sample.duration);
+  totals.longest[row - 1] = std::max(totals.longest[row - 1], duration);
 }
 
 u32& Tally::row_of(const Sample& sample) {
@@ -64,6 +67,7 @@ u32& Tally::row_of(const Sample& sample) {
 }
 
 EventId Tally::first_event() const {
+  if (put_first_) return *put_first_;
   for (std::size_t event = 0; event < events_.size(); ++event)
     if (!events_[event].samples.empty()) return static_cast<EventId>(event);
   return 0;

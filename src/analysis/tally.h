@@ -1,6 +1,8 @@
 // Adds up the samples that have the same stack, so that memory does not grow with the input.
 #pragma once
 
+#include <optional>
+
 #include "model/stack_quality.h"
 
 namespace rootward {
@@ -34,8 +36,9 @@ class Tally final : public SampleSink {
   // Empty for an event without samples.
   const EventTotals& of(EventId event) const { return event < events_.size() ? events_[event] : none_; }
 
-  // The first event that has samples, or 0.
+  // The event that was put first, or else the first that has samples, or 0.
   EventId first_event() const;
+  void put_first(EventId event) { put_first_ = event; }
 
   // Of all events, without the samples that were synthesized from a trace.
   const StackQuality& quality() const { return quality_; }
@@ -51,6 +54,7 @@ class Tally final : public SampleSink {
   const Profile& profile_;
   std::vector<EventTotals> events_;
   EventTotals none_;
+  std::optional<EventId> put_first_;
 
   // Rows count from 1. Most stacks have one row, which an array finds with fewer cache misses than a map.
   EventId indexed_event_ = 0;
