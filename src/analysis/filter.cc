@@ -82,7 +82,7 @@ void SampleFilter::finish() {
 
 void SampleFilter::pass_on(const Sample& sample) {
   if (const auto& range = filters_.time;
-      range && (sample.time < time_of(range->start) || sample.time > time_of(range->end)))
+      range && (sample.time == 0 || sample.time < time_of(range->start) || sample.time > time_of(range->end)))
     return;
   ++kept_;
   next_.add(sample);

@@ -23,10 +23,42 @@ struct DiffSide final : SampleSink {
     return subject_of(input.name, input.profile, tally, weight);
   }
 
+  void show(EventId event) {
+    tally.put_first(event);
+    input.keep_only(event);
+  }
+
+  void print_notes() {
+    note_other_events(input.profile, tally);
+    for (const std::string& note : input.profile.notes) print_message("note: " + input.name + ": " + note);
+    if (is_drawn) print_message(input.name + ": " + tally.quality().shares());
+  }
+
   FlameInput input;
   Tally tally;
   bool is_drawn;
 };
+
+// Without modifiers such as :u. A traced event's colon is part of its name.
+std::string_view plain_name(const Event& event) {
+  return std::string_view(event.name)
+      .substr(0, event.kind == EventKind::traced ? event.name.size() : event.name.find(':'));
+}
+
+// The two may list their events in different orders.
+void show_first_common_event(DiffSide& before, DiffSide& after) {
+  const std::vector<Event>& events = before.input.profile.events;
+  const std::vector<Event>& others = after.input.profile.events;
+  for (const bool exactly : {true, false})
+    for (std::size_t event = 0; event < events.size(); ++event)
+      for (std::size_t other = 0; other < others.size() && !before.tally.of(event).samples.empty(); ++other) {
+        const bool is_same = exactly ? events[event].name == others[other].name
+                                     : plain_name(events[event]) == plain_name(others[other]);
+        if (!is_same || after.tally.of(other).samples.empty()) continue;
+        before.show(event);
+        return after.show(other);
+      }
+}
 
 // Whether values are periods, and not just counts again as in folded stacks.
 bool has_periods(const ReportSubject& subject) {
@@ -37,7 +69,6 @@ bool has_periods(const ReportSubject& subject) {
 
 // Values compare runs that were sampled at different rates, if they measure the same thing.
 bool values_compare(const ReportSubject& before, const ReportSubject& after) {
-  const auto plain_name = [](const Event& event) { return event.name.substr(0, event.name.find(':')); };
   return has_periods(before) && has_periods(after) && before.event.unit == after.event.unit &&
          (before.event.unit != Unit::count || plain_name(before.event) == plain_name(after.event));
 }
@@ -63,8 +94,11 @@ class DiffCommand final : public Command {
         output_.ends_with(".html") || output_.ends_with(".htm") || output_.ends_with(".svg");
     DiffSide before(paths_[0], is_drawn);
     DiffSide after(paths_[1], is_drawn);
-    RW_TRY(read(paths_[0], before));
-    RW_TRY(read(paths_[1], after));
+    RW_TRY(reader_.read(paths_[0], before.input.profile, before));
+    RW_TRY(reader_.read(paths_[1], after.input.profile, after));
+    show_first_common_event(before, after);
+    before.print_notes();
+    after.print_notes();
     RW_ASSIGN(const Weight weight, choose_weight(before.subject({}), after.subject({})));
     const ReportSubject first = before.subject(weight);
     const ReportSubject second = after.subject(weight);
@@ -83,15 +117,6 @@ class DiffCommand final : public Command {
   }
 
  private:
-  Result<> read(const std::string& path, DiffSide& side) const {
-    Profile& profile = side.input.profile;
-    RW_TRY(reader_.read(path, profile, side));
-    note_other_events(profile, side.tally);
-    for (const std::string& note : profile.notes) print_message("note: " + side.input.name + ": " + note);
-    if (side.is_drawn) print_message(side.input.name + ": " + side.tally.quality().shares());
-    return {};
-  }
-
   Result<Weight> choose_weight(const ReportSubject& before, const ReportSubject& after) const {
     if (table_.weight == Weight::value && before.event.unit != after.event.unit && !shares_)
       return Error{

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 #include "cli/console.h"
@@ -32,6 +33,13 @@ void note_deep_stacks(Profile& profile, u64 count) {
   profile.note("speedscope may fail to load this file, as it has stacks of over " +
                with_commas(kSpeedscopeDepth) + " frames (" + with_commas(count) +
                " of them). --fold-recursion shortens them, and rootward flame draws them whole.");
+}
+
+void note_rounding(Profile& profile, std::span<const Sample> samples) {
+  if (std::any_of(samples.begin(), samples.end(),
+                  [](const Sample& sample) { return sample.count != std::rint(sample.count); }))
+    profile.note(
+        "This format holds whole counts, so fractional weights were rounded. Folded stacks keep them.");
 }
 
 class ExportCommand final : public Command {
@@ -75,6 +83,7 @@ class ExportCommand final : public Command {
     if (format_ == "perf") {
       RW_ASSIGN(const perf::WriteSummary summary, perf::write_perf_data(profile, samples, out, output_));
       for (const std::string& note : summary.notes) profile.note(note);
+      note_rounding(profile, samples);
       return {};
     }
     write_script(profile, samples, out);
@@ -92,6 +101,7 @@ class ExportCommand final : public Command {
     const ReportSubject subject = subject_of(name, profile, tally, weight_);
     const auto command = profile.properties.find("command");
     const std::string& title = command != profile.properties.end() ? command->second : name;
+    if (format_ == "pprof") note_rounding(profile, subject.totals.samples);
     if (format_ == "folded")
       write_folded(profile, subject.totals.samples, weight_.value_or(Weight::count), annotate_, out);
     else if (format_ == "pprof")

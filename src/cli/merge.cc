@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <limits>
 #include <unordered_map>
 
 #include "analysis/profile_copier.h"
@@ -11,6 +12,50 @@
 namespace rootward {
 namespace {
 
+// Shares are of samples by default, which misleads if some stand for more time than others.
+class SamplingPeriods {
+ public:
+  void add(const Sample& sample) {
+    if (sample.event >= events_.size()) events_.resize(sample.event + 1);
+    events_[sample.event].count += sample.count;
+    events_[sample.event].value += static_cast<double>(sample.value);
+  }
+
+  void end_input() {
+    for (Periods& periods : events_) {
+      if (periods.count > 0 && periods.value > 0) {
+        periods.shortest = std::min(periods.shortest, periods.value / periods.count);
+        periods.longest = std::max(periods.longest, periods.value / periods.count);
+      }
+      periods.count = periods.value = 0;
+    }
+  }
+
+  void note_differences(Profile& profile) const {
+    constexpr double kSameRate = 1.2;
+    for (std::size_t id = 0; id < events_.size(); ++id) {
+      const Event& event = profile.events[id];
+      const Periods& periods = events_[id];
+      if (event.kind == EventKind::sampled && event.unit == Unit::nanoseconds &&
+          periods.longest > kSameRate * periods.shortest)
+        profile.note(
+            fmt::format("The merged inputs sampled {} at different rates, from {:.0f} to {:.0f} Hz. For "
+                        "shares of time, use --weight value.",
+                        event.name, 1e9 / periods.longest, 1e9 / periods.shortest));
+    }
+  }
+
+ private:
+  struct Periods {
+    double count = 0;  // Of the input in hand, like value.
+    double value = 0;
+    double shortest = std::numeric_limits<double>::infinity();
+    double longest = 0;
+  };
+
+  std::vector<Periods> events_;
+};
+
 class MergedRecording final : public SampleSink {
  public:
   explicit MergedRecording(OutputFile& out)
@@ -18,11 +63,13 @@ class MergedRecording final : public SampleSink {
 
   void add(const Sample& sample) override {
     quality.add(sample, profile.stacks);
+    periods.add(sample);
     writer.add(sample);
   }
 
   Profile profile;
   StackQuality quality;
+  SamplingPeriods periods;
   RecordingWriter writer;
 };
 
@@ -80,8 +127,10 @@ class MergeCommand final : public Command {
       RW_TRY(reader_.read(path, source, copier));
       for (std::string& note : std::exchange(source.notes, {})) notes.add(std::move(note), path);
       copier.finish();
+      merged.periods.end_input();
     }
     merged.profile.notes = notes.sentences();
+    merged.periods.note_differences(merged.profile);
     merged.profile.properties.erase("format");
     merged.profile.properties["merged_files"] = std::to_string(paths_.size());
     merged.writer.finish();

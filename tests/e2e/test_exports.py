@@ -126,3 +126,10 @@ def test_timelines_keep_threads_order_and_values():
 
 def test_pprof_keeps_the_total_of_fractional_weights():
     assert folded(export(saved("a;b 0.4\na;c 0.4\na;d 1.2\n"), "pprof")).total() == 2
+
+
+@pytest.mark.parametrize("kind", ["pprof", "perf"])
+@pytest.mark.parametrize("weight, is_rounded", [("1.5", True), ("2", False)])
+def test_rounding_is_told(kind, weight, is_rounded):
+    done = rootward("export", saved(f"a;b {weight}\n"), "--format", kind, "-o", "out")
+    assert ("rounded" in done.stderr) == is_rounded

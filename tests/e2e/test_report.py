@@ -225,6 +225,28 @@ def test_diff_compares_time_so_an_unchanged_function_is_unchanged():
         assert start in Path(name).read_text().lower()
 
 
+def test_diff_compares_an_event_that_both_have():
+    clock, faults = sample("main;spin"), sample("main;touch", event="page-faults", period=1)
+    before, after = saved(faults + clock, "before"), saved(clock + faults * 3, "after")
+    answer = json.loads(rootward("diff", before, after, "--json").stdout)
+    assert answer["before"]["event"] == answer["after"]["event"] == "page-faults"
+    assert {row["name"]: row["self_change"] for row in answer["functions"]} == {"touch": 2, "main": 0}
+    rootward("diff", before, after, "-o", "diff.svg")
+    assert "touch" in Path("diff.svg").read_text() and "spin" not in Path("diff.svg").read_text()
+
+
+def test_a_span_of_time_holds_no_sample_without_one():
+    done = rootward("export", saved(RECURSIVE), "--format", "folded", "--time", "50%,60%")
+    assert done.stdout == "" and "no times" in " ".join(done.stderr.split())
+
+
+def test_a_merge_of_different_rates_says_how_to_weigh_it():
+    slow, fast = saved(sample("main", period=10**7), "slow"), saved(sample("main") * 10, "fast")
+    rootward("merge", slow, fast, "-o", "mixed.data")
+    assert any("from 100 to 1000 Hz" in note for note in info("mixed.data")["notes"])
+    assert "rates" not in rootward("merge", fast, fast, "-o", "same.data").stderr
+
+
 def test_merge_adds_up_inputs_of_any_format():
     first = saved(THREADS + sample("[truncated: budget];deep"), "first")
     rootward("merge", first, "-o", "one.data")

@@ -28,6 +28,10 @@ class FlameInput final : public SampleSink {
 
   void add(const Sample& sample) override;
 
+  void keep_only(EventId event) {
+    std::erase_if(records_, [event](const Record& record) { return record.event != event; });
+  }
+
   const std::vector<Record>& records() const { return records_; }
   const StackQuality& quality() const { return quality_; }
 
