@@ -8,6 +8,7 @@
 #include <set>
 
 #include "binary/demangle.h"
+#include "binary/mapped_file.h"
 #include "binary/plt.h"
 #include "unwind/unwind_table.h"
 
@@ -30,13 +31,19 @@ bool is_among(std::string_view name, std::span<const std::string_view> names) {
   return std::find(names.begin(), names.end(), name) != names.end();
 }
 
+// `files` is a glob for names or for paths, a library's short name such as libc, or any path to the file.
+bool names_file(const std::string& files, std::string_view path) {
+  if (files.find('/') != files.npos)
+    return fnmatch(files.c_str(), std::string(path).c_str(), 0) == 0 || real_path(files) == path;
+  const std::string name(base_name(path));
+  return fnmatch(files.c_str(), name.c_str(), 0) == 0 || name.starts_with(files + ".so");
+}
+
 // The glob's part for functions, or nothing if it is meant for other files.
 std::optional<std::string> glob_for_file(const std::string& glob, std::string_view path) {
   const std::size_t colon = glob.find(':');
   if (colon == glob.npos || colon == 0 || glob[colon + 1] == ':' || glob[colon - 1] == '[') return glob;
-  const std::string files = glob.substr(0, colon);
-  const std::string file(files.find('/') == files.npos ? base_name(path) : path);
-  return fnmatch(files.c_str(), file.c_str(), 0) == 0 ? std::optional(glob.substr(colon + 1)) : std::nullopt;
+  return names_file(glob.substr(0, colon), path) ? std::optional(glob.substr(colon + 1)) : std::nullopt;
 }
 
 std::optional<ProbeSite> site_at(const ElfFile& elf, u64 address) {

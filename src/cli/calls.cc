@@ -41,8 +41,9 @@ class CallsCommand final : public Command {
                           "Without -f: a recording or a branch trace to print (default: rootward.data)");
     arguments.texts("-f,--function", "GLOB", options_.globs,
                     "Trace the functions with such names; FILE:GLOB for one file's only");
-    arguments.text("-o,--output", "FILE", output_, "Where to write the recording (rootward.data)");
     arguments.flag("--print", print_, "List every call, indented, with its times");
+    arguments.name_given_in(&tracing_option_);
+    arguments.text("-o,--output", "FILE", output_, "Where to write the recording (rootward.data)");
     arguments.flag("--no-inherit", no_inherit_, "Neither trace nor pause child processes");
     const auto parse_buffer = [this](const std::string& text) -> Result<> {
       options_.ring_bytes = parse_size(text).value_or(0);
@@ -52,7 +53,9 @@ class CallsCommand final : public Command {
     };
     arguments.option("--buffer", "SIZE", parse_buffer,
                      "Room for calls that wait to be read, at 128 bytes each (64M)");
-    target_.declare(arguments, false);
+    arguments.name_given_in(nullptr);
+    target_.declare(arguments, false, &tracing_option_);
+    arguments.name_given_in(&reading_option_);
     reader_.declare(arguments, true);
   }
 
@@ -63,6 +66,9 @@ class CallsCommand final : public Command {
       return usage_error("which functions are to be traced?",
                          "Give -f GLOB, as in: rootward calls -f 'parse_*' -- COMMAND\n"
                          "Or list the calls in a file: rootward calls --print FILE");
+    if (!tracing_option_.empty())
+      return usage_error(tracing_option_ + " is for tracing with -f",
+                         "Leave it out: a file's calls go to standard output.");
     reader_.select({target.pids.begin(), target.pids.end()}, {target.tids.begin(), target.tids.end()}, "");
     RW_TRY(print_file(input_path(paths_)));
     return 0;
@@ -87,6 +93,9 @@ class CallsCommand final : public Command {
     if (!paths_.empty())
       return usage_error("'" + paths_.front() + "' is not an option",
                          "Put -- before the command, and quotes around a glob.");
+    if (!reading_option_.empty())
+      return usage_error(reading_option_ + " is for reading a file",
+                         "Trace first, and then give it to 'rootward calls --print' or 'rootward report'.");
     if (!target.cpus.empty() || !target.cgroup.empty())
       return usage_error("calls follows threads from CPU to CPU, so it takes neither -C nor -G",
                          "Give a command, -p, -t or -a.");
@@ -109,9 +118,10 @@ class CallsCommand final : public Command {
     RW_ASSIGN(const std::unique_ptr<LiveRun> run, LiveRun::create({.target = target,
                                                                    .path = output_,
                                                                    .names_at_once = true,
+                                                                   .walks_stacks = false,
                                                                    .symbols = {.inline_frames = false},
-                                                                   .warn = print_message}));
-    announce_open_ended(target);
+                                                                   .warn = print_message,
+                                                                   .on_start = announce_open_ended}));
     CallCollector collector(run->profile());
     RW_ASSIGN(const int status, record_calls(options_, *run, print_ ? &collector : nullptr));
     if (print_) RW_TRY(collector.print());
@@ -125,6 +135,8 @@ class CallsCommand final : public Command {
   std::vector<std::string> paths_;
   CallTraceOptions options_;
   std::string output_ = kDefaultRecording;
+  std::string tracing_option_;
+  std::string reading_option_;
   bool print_ = false;
   bool no_inherit_ = false;
   TargetArguments target_;

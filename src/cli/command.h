@@ -34,6 +34,10 @@ class Arguments {
   // The heading in the help for the options declared next.
   virtual void group(const std::string& heading) = 0;
 
+  // Each of the options declared next, if it is given, leaves its name in `given`; null ends that.
+  // For a command that has a use for some options only in one of its forms.
+  virtual void name_given_in(std::string* /*given*/) {}
+
   // Values for a shell to offer for the option declared last. Its `meta` tells the rest: see synopsis.h.
   virtual void suggest(const std::vector<std::string>& /*values*/) {}
 

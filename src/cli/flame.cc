@@ -1,6 +1,10 @@
 // rootward flame: draws a profile, or records one and draws it.
 #include "output/flame.h"
 
+#include <unistd.h>
+
+#include <cerrno>
+
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/reading.h"
@@ -30,7 +34,11 @@ class FlameCommand final : public Command {
     RW_ASSIGN(OutputFile out, OutputFile::create(output_, {path}));
     int status = 0;
     if (records) {
-      RW_ASSIGN(status, recording_.record(path));
+      if (::access(".", W_OK) != 0)
+        return system_error(
+            "cannot write " + path + " in this folder", errno,
+            "Run it from another, or use 'rootward record -o FILE' and then 'rootward flame FILE'.");
+      RW_ASSIGN(status, recording_.record({.path = path, .stdout_is_taken = output_ == "-"}));
     }
     FlameInput input(input_name(path));
     RW_TRY(reader_.read(path, input.profile, input));
@@ -47,6 +55,9 @@ class FlameCommand final : public Command {
     if (recording_.has_target() && recording_.pids().empty() && recording_.tids().empty())
       return usage_error("give either a file or something to record, not both",
                          "To record a command, put it after '--': rootward flame -- make -j8");
+    if (const std::string& option = recording_.recording_option(); !option.empty())
+      return usage_error(option + " is for recording",
+                         "Leave it out, or give something to record instead of a file.");
     if (recording_.events().size() > 1)
       return usage_error("--event chooses one event of a file", "Leave it out: the page offers them all.");
     reader_.select(recording_.pids(), recording_.tids(),

@@ -42,7 +42,7 @@ Result<int> record_hardware_trace_command(const Target& target, const std::vecto
   RW_ASSIGN(const AuxEvent event, parse_aux_event(events.front()));
   RW_ASSIGN(OutputFile out, OutputFile::create(path, {}, 0600));
   Target traced = target;
-  traced.launch.stdout_to_stderr = path == "-";
+  traced.launch.stdout_to_stderr |= path == "-";
   announce_open_ended(traced);
   Profile profile;
   DecodedCallWriter calls(profile, out);

@@ -15,6 +15,8 @@
 namespace rootward {
 namespace {
 
+std::string long_name(const std::string& names) { return names.substr(names.rfind(',') + 1); }
+
 class Cli11Arguments final : public Arguments {
  public:
   explicit Cli11Arguments(const CommandEntry& entry) : app_(entry.summary, "rootward " + entry.name) {
@@ -25,18 +27,20 @@ class Cli11Arguments final : public Arguments {
   }
 
   void flag(const std::string& names, bool& target, const std::string& help) override {
-    app_.add_flag_callback(
-            names, [&target] { target = true; }, help)
-        ->group(group_);
+    const auto set = [&target, names, given = given_] {
+      target = true;
+      if (given != nullptr) *given = long_name(names);
+    };
+    app_.add_flag_callback(names, set, help)->group(group_);
   }
 
   void option(const std::string& names, const std::string& meta, Parse parse,
               const std::string& help) override {
-    const auto parse_each = [this, names, parse](const CLI::results_t& values) {
+    const auto parse_each = [this, names, parse, given = given_](const CLI::results_t& values) {
+      if (given != nullptr) *given = long_name(names);
       for (const std::string& value : values)
         if (const Result<> parsed = parse(value); !parsed && !failure_)
-          failure_ = usage_error(names.substr(names.rfind(',') + 1) + ": " + parsed.error().message,
-                                 parsed.error().remedy);
+          failure_ = usage_error(long_name(names) + ": " + parsed.error().message, parsed.error().remedy);
       return true;
     };
     app_.add_option(names, CLI::callback_t(parse_each), help)->option_text(meta)->take_all()->group(group_);
@@ -59,6 +63,7 @@ class Cli11Arguments final : public Arguments {
   }
 
   void group(const std::string& heading) override { group_ = heading; }
+  void name_given_in(std::string* given) override { given_ = given; }
 
   // False if the user only asked for help.
   Result<bool> parse(std::vector<std::string> words) {
@@ -91,6 +96,7 @@ class Cli11Arguments final : public Arguments {
   CLI::App app_;
   std::string group_ = "Options";
   std::vector<std::string>* launched_ = nullptr;
+  std::string* given_ = nullptr;
   std::optional<Error> failure_;
 };
 

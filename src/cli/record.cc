@@ -18,7 +18,7 @@ class RecordCommand final : public Command {
   Result<int> run() override {
     if (path_.empty()) return usage_error("-o: the file's name is empty", "Give a name, or leave out -o.");
     RW_ASSIGN(const std::optional<Rotation> rotation, rotated_.rotation(path_));
-    return recording_.record(path_, rotation, !no_inline_);
+    return recording_.record({path_, rotation, !no_inline_});
   }
 
  private:

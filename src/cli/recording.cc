@@ -123,6 +123,9 @@ struct RecordingArguments::State {
     SamplingOptions sampled = sampling;
     RW_ASSIGN(trace::TraceOptions traced, take_traced(sampled, live.target));
     const bool samples = !sampled.events.empty() || traced.events.empty();
+    if (!samples && (sampling.frequency || sampling.period))
+      return usage_error("-F and -c set the rate of sampled events, and these are all traced",
+                         "Leave them out: every hit is recorded.");
     live.wants_bpf = live.wants_bpf || !samples;
     RW_ASSIGN(const std::unique_ptr<LiveRun> run, LiveRun::create(live));
     if (samples) RW_TRY(add_sampler(sampled, run->session(), run->processes(), run->profile()));
@@ -130,7 +133,6 @@ struct RecordingArguments::State {
     if (off_cpu || !traced.events.empty()) {
       RW_ASSIGN(tracing, trace::Tracing::add_to(*run, std::move(traced), nullptr));
     }
-    announce_open_ended(live.target);
     RW_ASSIGN(const int status, run->run());
     if (live.rotation) return status;
     const StackQuality& quality = run->quality();
@@ -148,6 +150,7 @@ struct RecordingArguments::State {
   TargetArguments target;
   SamplingOptions sampling;
   Labels labels;
+  std::string recording_option;
   bool off_cpu = false;
   bool perf_g = false;
 };
@@ -168,10 +171,11 @@ void RecordingArguments::declare(Arguments& arguments, bool dashes_optional) {
       return Error{"'" + text + "' is not a percentage from 1 to 100"};
     return {};
   };
-  state_->target.declare(arguments, dashes_optional);
+  state_->target.declare(arguments, dashes_optional, &state_->recording_option);
   arguments.group("Sampling");
   arguments.option("-e,--event", "EVENT,...", events_into(sampling.events),
                    "What to sample (cycles, or cpu-clock without a PMU) or trace; see 'rootward list'");
+  arguments.name_given_in(&state_->recording_option);
   arguments.flag("--off-cpu", state_->off_cpu, "Also record where threads wait, and for how long");
   arguments.option("-F,--freq", "HZ", parse_frequency, "Samples a second (999)");
   arguments.number("-c,--count", "N", sampling.period, "One sample every N events");
@@ -189,7 +193,10 @@ void RecordingArguments::declare(Arguments& arguments, bool dashes_optional) {
                    "Sample deep stacks less often past this share of time (5)");
   arguments.option("--label", "KEY=VALUE", label_into(state_->labels),
                    "Mark the recording, as in service=api; may be repeated");
+  arguments.name_given_in(nullptr);
 }
+
+const std::string& RecordingArguments::recording_option() const { return state_->recording_option; }
 
 bool RecordingArguments::has_target() const { return state_->target.is_given(); }
 
@@ -205,9 +212,10 @@ std::vector<u64> RecordingArguments::tids() const {
 
 const std::vector<std::string>& RecordingArguments::events() const { return state_->sampling.events; }
 
-Result<int> RecordingArguments::record(const std::string& path, const std::optional<Rotation>& rotation,
-                                       bool inline_frames) const {
-  RW_ASSIGN(const Target target, state_->target.target("record"));
+Result<int> RecordingArguments::record(const Output& output) const {
+  const auto& [path, rotation, inline_frames, stdout_is_taken] = output;
+  RW_ASSIGN(Target target, state_->target.target("record"));
+  target.launch.stdout_to_stderr = stdout_is_taken;
   if (!rotation) RW_TRY(check_recording_path(path, target));
   if (names_hardware_trace(state_->sampling.events)) {
     if (rotation || !state_->labels.empty())
@@ -222,7 +230,8 @@ Result<int> RecordingArguments::record(const std::string& path, const std::optio
                                     .symbols = {.inline_frames = inline_frames},
                                     .labels = state_->labels,
                                     .rotation = rotation,
-                                    .warn = print_message});
+                                    .warn = print_message,
+                                    .on_start = announce_open_ended});
   if (raised)
     if (const Result<> restored = raised->restore(); !restored) print_error(restored.error());
   return status;

@@ -27,9 +27,18 @@ class RecordingArguments {
   std::vector<u64> tids() const;
   const std::vector<std::string>& events() const;
 
-  // Records into `path` and prints the summary. Gives the launched program's exit status, or 0.
-  Result<int> record(const std::string& path, const std::optional<Rotation>& rotation = {},
-                     bool inline_frames = true) const;
+  // The name of one given option that is of use only for recording, or nothing.
+  const std::string& recording_option() const;
+
+  struct Output {
+    std::string path;
+    std::optional<Rotation> rotation{};
+    bool inline_frames = true;
+    bool stdout_is_taken = false;  // By something else than the recording.
+  };
+
+  // Records, and prints the summary. Gives the launched program's exit status, or 0.
+  Result<int> record(const Output& output) const;
 
  private:
   struct State;

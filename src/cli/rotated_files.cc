@@ -65,8 +65,9 @@ void RotatedFiles::declare(Arguments& arguments) {
 
 Result<std::optional<Rotation>> RotatedFiles::rotation(const std::string& output) {
   if (length_ == 0 && keep_) return usage_error("--keep needs --rotate", "Add --rotate 60s.");
+  if (format_.empty() && (output.ends_with(".pb.gz") || output.ends_with(".pprof"))) format_ = "pprof";
   if (length_ == 0 && format_ == "pprof")
-    return usage_error("--format pprof needs --rotate",
+    return usage_error("recording as pprof needs --rotate",
                        "For one file: rootward export --format pprof -o cpu.pb.gz");
   if (length_ == 0) return std::optional<Rotation>();
   if (keep_ == 0U) return usage_error("--keep must be above 0", "Leave it out to keep every file.");
@@ -91,7 +92,6 @@ void RotatedFiles::choose_names(const std::string& output) {
   const std::size_t dot = name.ends_with(".pb.gz") ? name.size() - 6 : std::min(name.rfind('.'), name.size());
   prefix_ = name.substr(0, dot) + "-";
   extension_ = name.substr(dot);
-  if (format_.empty() && (extension_ == ".pb.gz" || extension_ == ".pprof")) format_ = "pprof";
   if (format_ == "pprof" && (extension_.empty() || extension_ == ".data")) extension_ = ".pb.gz";
 }
 

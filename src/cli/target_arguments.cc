@@ -28,7 +28,7 @@ Arguments::Parse task_ids_into(std::vector<i32>& ids) {
 
 }  // namespace
 
-void TargetArguments::declare(Arguments& arguments, bool dashes_optional) {
+void TargetArguments::declare(Arguments& arguments, bool dashes_optional, std::string* given) {
   const auto parse_cpus = [this](const std::string& list) -> Result<> {
     const auto cpus = parse_cpu_list(list);
     if (!cpus) return Error{"'" + list + "' is not a list of CPUs", "Write it as 0,2-3."};
@@ -48,8 +48,10 @@ void TargetArguments::declare(Arguments& arguments, bool dashes_optional) {
   arguments.flag("-a,--all-cpus", target_.all_cpus, "The whole machine");
   arguments.option("-C,--cpu", "CPUS", parse_cpus, "Whatever runs on these CPUs, such as 0,2-3");
   arguments.text("-G,--cgroup", "CGROUP", target_.cgroup, "A cgroup, by its path below /sys/fs/cgroup");
+  arguments.name_given_in(given);
   arguments.option("--for", "TIME", parse_time, "Stop after this long, such as 30s");
   arguments.text("--user", "NAME", target_.launch.user, "Run the command as this user");
+  arguments.name_given_in(nullptr);
   arguments.launched_command(target_.launch.command, dashes_optional);
 }
 

@@ -9,7 +9,8 @@ namespace rootward {
 class TargetArguments {
  public:
   // -p, -t, -a, -C, -G, --for, --user and the command to launch.
-  void declare(Arguments& arguments, bool dashes_optional);
+  // `given` gets the name of --for or --user, which mean nothing without a target.
+  void declare(Arguments& arguments, bool dashes_optional, std::string* given = nullptr);
 
   bool is_given() const { return !target_.is_command() || !target_.launch.command.empty(); }
   const Target& unchecked() const { return target_; }

@@ -65,7 +65,12 @@ class TraceCommand final : public Command {
     }
     target.launch.stdout_to_stderr = as_json_;
     RW_TRY(check_recording_path(path_, target));
-    return trace({.target = target, .path = path_, .names_at_once = shows_stacks, .warn = print_message},
+    return trace({.target = target,
+                  .path = path_,
+                  .names_at_once = shows_stacks,
+                  .walks_stacks = shows_stacks || !path_.empty(),
+                  .warn = print_message,
+                  .on_start = announce_open_ended},
                  prints);
   }
 
@@ -83,11 +88,13 @@ class TraceCommand final : public Command {
       run->after_batch = [&] {
         printer->on_pause();
         out.flush();
-        if (reader_has_gone()) run->session().stop();
+        if (live.path.empty() && reader_has_gone()) run->session().stop();
       };
-    announce_open_ended(live.target);
     RW_ASSIGN(const int status, run->run());
-    if (!reader_has_gone()) RW_TRY(out.commit());
+    if (!reader_has_gone())
+      RW_TRY(out.commit());
+    else if (live.path.empty())
+      run->profile().note("Standard output was closed, which ends a trace, and a launched command with it.");
     print_totals(*run, tracing->hits());
     return status;
   }

@@ -96,6 +96,28 @@ def test_counts_are_exact_through(threads, mode, expected):
 
 
 @needs_root
+def test_what_a_forked_child_adds_to_a_call_is_not_in_its_mean(threads):
+    trace(threads, "fork")
+    rows = {row["name"]: row for row in json.loads(rootward("report", "--json").stdout)["functions"]}
+    forks = rows["t_forks"]
+    assert forks["calls"] == 1 and 0 < forks["mean_ns"] == forks["max_ns"] < forks["total"]
+
+
+@needs_root
+def test_callers_keep_their_names_in_perf_data(threads):
+    _, paths = trace(threads, "threads")
+    rootward("export", "--format", "perf", "-o", "perf.data")
+    assert paths_of("perf.data") == paths
+    assert run("perf", "script", "-F", "ip,sym").stdout.count("t_work") == 1004
+
+
+@needs_root
+def test_a_file_may_be_named_by_any_path_or_a_short_name(threads):
+    globs = [f"{os.path.relpath(threads)}:t_forks", "libc:waitpid"]
+    assert trace(threads, "fork", globs=globs)[1] == {"t_forks": 1, "t_forks;waitpid": 1}
+
+
+@needs_root
 def test_libraries_are_traced_from_their_first_call(threads, compiled):
     library = compiled("calls/threads.c", "-shared", "-fPIC", "-DLIBRARY")
     _, paths = trace(threads, "dlopen", library, globs=["t_*", "libc.so*:dlsym"])
@@ -180,6 +202,8 @@ def test_globs_that_match_nothing_are_named(threads):
     (["-f", "main"], "COMMAND"),
     (["-f", "main", "-C", "0"], "neither -C nor -G"),
     (["-f", "main", "--print", "-o", "-", "--", "true"], "standard output"),
+    (["-f", "main", "--focus", "x", "--", "true"], "--focus is for reading"),
+    (["--print", "calls.data", "-o", "list.txt"], "--output is for tracing"),
 ])
 def test_wrong_usage(arguments, said):
     assert said in rootward("calls", *arguments, status=2).stderr

@@ -68,6 +68,18 @@ def test_a_file_and_a_command_together_are_wrong_usage(script):
     assert "not both" in rootward("flame", script, "--", "true", status=2).stderr
 
 
+@pytest.mark.parametrize("option", ["--for 1s", "--freq 99", "--off-cpu"])
+def test_a_file_takes_no_options_for_recording(script, option):
+    said = rootward("flame", script, *option.split(), status=2).stderr
+    assert f"{option.split()[0]} is for recording" in said
+
+
+@needs_root
+def test_a_page_on_standard_output_has_none_of_the_commands():
+    done = rootward("flame", "-o", "-", "--", "echo", "hello")
+    assert done.stdout.startswith("<!DOCTYPE html>") and "hello\n" in done.stderr
+
+
 @pytest.mark.parametrize("options, box", [
     ([], "second (1 sample, 50.0%)"),
     (["-p", "20"], "second (1 sample, 100%)"),

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -54,12 +55,11 @@ def test_every_javascript_frame_is_there_in_order(record, node, tier):
 
 
 def test_builtins_that_v8_copied_keep_their_names(record):
-    if "libnode.so" in run("readelf", "-d", shutil.which("node")).stdout:
-        pytest.skip("this node's V8 is in a shared library, which the test cannot remove")
-    # V8 copies its builtins where it cannot map its own file again.
-    shutil.copy(shutil.which("node"), "node")
-    recording = record("--", "sh", "-c", 'exec 3<node; rm node; exec /proc/self/fd/3 "$@"', "sh",
-                       *TIERS["baseline"], CALLS, 10, 0.4)
+    # The V8 of Node 20 copies its builtins where it cannot map its own file again. That of 24 does not.
+    folder = conda("node20")
+    shutil.copy(next(folder.parent.glob("lib/libnode.so.*")), "libnode")
+    script = 'exec 3<libnode; rm libnode; LD_PRELOAD=/proc/self/fd/3 exec "$@"'
+    recording = record("--", "sh", "-c", script, "sh", folder / "node", *TIERS["baseline"], CALLS, 10, 0.4)
     assert any(("second", "Builtins_ArrayMap") in zip(stack, stack[1:]) for stack in folded(recording))
 
 
@@ -69,6 +69,21 @@ def test_node_leaves_nothing_behind(node, tmp_path):
     done = rootward("record", "--", "sh", "-c", '"$0" -p "$1" && cd below/here && "$0" -p "$1"', node, script)
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["rootward.data"]
     assert [Path(f"/tmp/perf-{pid}.map").exists() for pid in done.stdout.split()] == [False, False]
+
+
+def test_node_prints_no_log_in_a_folder_that_it_cannot_write():
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        script = "for (const end = Date.now() + 300; Date.now() < end; ); 'hello'"
+        done = rootward("record", "--user", "nobody", "--", "node", "-p", script, cwd=folder)
+    assert done.stdout == "hello\n" and "may write to" in " ".join(done.stderr.split())
+
+
+@pytest.mark.parametrize("command, asks", [("calls -f malloc", False), ("trace -s -e exit", False),
+                                           ("trace -o hits -e exit", True)])
+def test_node_is_asked_for_names_only_where_stacks_are_walked(command, asks):
+    done = rootward(*command.split(), "--", "env", env={"PATH": os.defpath})
+    assert ("NODE_OPTIONS=" in done.stdout) == asks
 
 
 def wait_until(holds):

@@ -62,13 +62,15 @@ def test_an_unwritable_output_is_found_before_the_command_runs(output):
     ("--for soon true", "length of time"), ("-e cpu-clock:z true", "modifier"),
     ("-C 9999 true", "not online"), ("--stack-budget 1 true", "4 KiB"),
     ("--raise-limit true", "--call-graph fp"), ("--bogus true", "--bogus"),
-    ("--user no-such-user true", "no user"), ("-a -p 1", "do not go with")])
+    ("--user no-such-user true", "no user"), ("-a -p 1", "do not go with"),
+    ("-o cpu.pb.gz true", "needs --rotate"), ("-e openat -c 5 true", "all traced")])
 def test_wrong_usage(arguments, message):
     assert message in rootward("record", *arguments.split(), status=2).stderr
 
 
 def test_a_process_that_does_not_exist():
-    assert "no process or thread 4999999" in rootward("record", "-p", 4999999, status=1).stderr
+    said = rootward("record", "-p", 4999999, status=1).stderr
+    assert "no process or thread 4999999" in said and "Ctrl-C" not in said
 
 
 def test_a_recording_to_a_pipe(compiled):

@@ -215,7 +215,14 @@ def test_every_lost_event_is_counted(traced):
 
 
 def test_the_trace_ends_with_its_reader():
-    run("sh", "-c", f"{ROOTWARD} trace -- sh -c 'while :; do sleep 0.05; done' | head -1", timeout=60)
+    done = run("sh", "-c", f"{ROOTWARD} trace -- sh -c 'while :; do sleep 0.05; done' | head -1", timeout=60)
+    assert "Standard output was closed" in done.stderr
+
+
+def test_a_recording_outlasts_the_reader_of_its_lines(traced):
+    script = f"{traced} syscalls 1 5; sleep 0.5; {traced} syscalls 20 5"
+    run("sh", "-c", f"{ROOTWARD} trace -e getppid --stack -o hits -- sh -c '{script}' | head -1")
+    assert weight(folded("hits"), lambda stack: stack[0] != "sh") == 21
 
 
 def test_the_commands_status_is_passed_on():
