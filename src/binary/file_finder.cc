@@ -162,7 +162,12 @@ Result<std::unique_ptr<ElfFile>> FileFinder::binary(const FileIdentity& wanted, 
                         {search_.symfs + "/" + std::string(base_name(wanted.path)), nullptr, true});
   }
   for (const Candidate& candidate : candidates) {
-    if (!has_id && !search_.symfs.empty() && !candidate.is_under_symfs) break;
+    if (!has_id && !search_.symfs.empty() && !candidate.is_under_symfs) {
+      if (!failure)
+        failure = Error{wanted.path +
+                        " was not found under --symfs, and has no build id by which to trust another copy"};
+      break;
+    }
     const UniqueFd fd = candidate.open();
     if (!fd && errno == EACCES && !failure) failure = system_error("cannot open " + wanted.path, EACCES);
     if (!fd) continue;

@@ -22,7 +22,7 @@ constexpr StackEndText kStackEndTexts[] = {
     {"dump-end", "the kernel's stack dump ended before the root",
      "Record with rootward as root, which copies the whole stack."},
     {"max-stack", "the stack filled the limit on frames",
-     "Raise --max-stack, or record with rootward's default --call-graph auto, which has no such limit."},
+     "Raise --max-stack, or record with rootward and no --max-stack or --call-graph, which has no limit."},
     {"chain-end", "the kernel's frame-pointer chain stopped before a known root",
      "Record with rootward's default --call-graph auto, which needs no frame pointers."},
     {"no-call-graph", "the sample was recorded without a user call chain",

@@ -205,6 +205,11 @@ def test_files_are_found_under_symfs(split, tmp_path):
     assert is_named("/opt/names", "", tmp_path / "root")
 
 
+def test_beside_symfs_a_file_without_a_build_id_is_not_trusted(program, tmp_path):
+    _, notes = describe(program, code_of(program)[:1], "", tmp_path / "root")
+    assert "not found under --symfs, and has no build id" in notes
+
+
 def test_files_are_found_in_perfs_cache(program, split, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     run("perf", "buildid-cache", "--add", program)

@@ -121,8 +121,10 @@ Result<> write_lines(const Report& report, const std::string& function, const st
       line_costs(subject.profile, subject.totals.samples, subject.weight, label.name);
   if (std::all_of(costs.begin(), costs.end(), [](const LineCost& cost) { return cost.line == 0; }))
     return Error{subject.name + " has no source lines for " + std::string(label.name),
-                 "Build with -g or install the debug file, and record again. Leave out --no-inline.\n"
-                 "For text, use perf script -F +srcline --full-source-path."};
+                 subject.event.kind == EventKind::calls
+                     ? "Calls are timed by function. For lines, sample with 'rootward record'."
+                     : "Build with -g or install the debug file, and record again. Leave out --no-inline.\n"
+                       "For text, use perf script -F +srcline --full-source-path."};
   if (!report.options.json) {
     write_heading(report);
     report.out.write(report.terminal.paint(report.terminal.wrap(printable(label.name)), Ink::bold));

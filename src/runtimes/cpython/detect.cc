@@ -164,7 +164,7 @@ class PythonRuntime final : public Runtime {
     has_noted_ = true;
     host_.note(
         fmt::format("Stacks of Python 3.{} show the interpreter, but no Python functions. To see them, "
-                    "record with rootward as root{}.",
+                    "record with rootward as root and without --call-graph{}.",
                     minor_, may_have_trampolines ? ", or start Python with -X perf" : ""));
   }
 
