@@ -45,13 +45,13 @@ bool become(const Account& account) {
 }
 
 [[noreturn]] void await_release_and_exec(Launch launch, const std::optional<Account>& account,
-                                         const sigset_t& mask, int channel) {
+                                         const SignalWatch& signals, int channel) {
   char go = 0;
   if (::read(channel, &go, 1) != 1) ::_exit(1);
   std::vector<char*> words(launch.command.size() + 1);
   for (std::size_t i = 0; i < launch.command.size(); ++i) words[i] = launch.command[i].data();
   if (launch.stdout_to_stderr) ::dup2(STDERR_FILENO, STDOUT_FILENO);
-  ::sigprocmask(SIG_SETMASK, &mask, nullptr);
+  signals.undo();
   if (!account || become(*account)) {
     for (const auto& [name, value] : launch.environment)
       if (name != launch.variable_for_writable_folder || ::eaccess(".", W_OK) == 0)
@@ -65,7 +65,7 @@ bool become(const Account& account) {
 
 }  // namespace
 
-Result<std::unique_ptr<Child>> Child::fork(const Launch& launch, const sigset_t& signal_mask) {
+Result<std::unique_ptr<Child>> Child::fork(const Launch& launch, const SignalWatch& signals) {
   std::optional<Account> account;
   if (!launch.user.empty()) {
     RW_ASSIGN(account, find_account(launch.user));
@@ -82,7 +82,7 @@ Result<std::unique_ptr<Child>> Child::fork(const Launch& launch, const sigset_t&
     return system_error("cannot start a process", errno, "Check 'ulimit -u' and free memory.");
   if (child->pid_ == 0) {
     child->channel_.reset();
-    await_release_and_exec(launch, account, signal_mask, its_end.get());
+    await_release_and_exec(launch, account, signals, its_end.get());
   }
   return child;
 }

@@ -1,11 +1,10 @@
 // The command that we launch. It waits before its exec, so that events can be opened on it first.
 #pragma once
 
-#include <csignal>
 #include <memory>
 #include <vector>
 
-#include "base/file.h"
+#include "capture/signal_watch.h"
 
 namespace rootward {
 
@@ -19,8 +18,8 @@ struct Launch {
 
 class Child {
  public:
-  // The program gets `signal_mask`. To be called before any thread is started.
-  static Result<std::unique_ptr<Child>> fork(const Launch& launch, const sigset_t& signal_mask);
+  // To be called before any thread is started.
+  static Result<std::unique_ptr<Child>> fork(const Launch& launch, const SignalWatch& signals);
   Child(const Child&) = delete;
   ~Child();
 

@@ -145,6 +145,7 @@ struct Session::State {
   void handle_signals(u64 now) {
     while (const std::optional<SignalWatch::Request> request = signals.take()) {
       if (child && !request->from_terminal) child->signal(request->number);
+      if (child && request->number == SIGQUIT) continue;  // A JVM prints its threads, and goes on.
       deadline = std::min(deadline, child && !was_signalled ? now + kTimeToExit : now);
       was_signalled = true;
     }
@@ -183,7 +184,7 @@ Result<std::unique_ptr<Session>> Session::create(const Target& target) {
     RW_ASSIGN(state.cgroup, open_cgroup(target.cgroup));
   }
   if (!target.launch.command.empty()) {
-    RW_ASSIGN(state.child, Child::fork(target.launch, state.signals.old_mask()));
+    RW_ASSIGN(state.child, Child::fork(target.launch, state.signals));
   }
   raise_descriptor_limit();
   RW_ASSIGN(state.side_band, SideBand::create());

@@ -19,13 +19,16 @@ class SignalWatch {
   ~SignalWatch();
 
   int descriptor() const { return fd_.get(); }
-  const sigset_t& old_mask() const { return old_mask_; }
+
+  // For a child before its exec: signals are again as we inherited them.
+  void undo() const;
 
   // The next request to stop, if one has come.
   std::optional<Request> take();
 
  private:
   sigset_t old_mask_{};
+  sigset_t were_ignored_{};
   UniqueFd fd_;
 };
 

@@ -31,6 +31,26 @@ def test_the_command_starts_as_it_would_without_us():
     assert rootward("record", "--", *look).stdout == run(*look).stdout
 
 
+def test_the_command_inherits_ignored_signals():
+    ignoring, look = ["env", "--ignore-signal=CHLD,INT"], ["grep", "^SigIgn", "/proc/self/status"]
+    assert run(*ignoring, ROOTWARD, "record", "--", *look).stdout == run(*ignoring, *look).stdout
+
+
+@pytest.mark.parametrize("name", ["QUIT", "USR1"])
+def test_a_signal_that_the_command_survives_ends_nothing(name):
+    script = f"trap '' {name}; kill -{name} 0; sleep 1.3; exit 7"
+    assert "wrote" in rootward("record", "--", "sh", "-c", script, start_new_session=True, status=7).stderr
+
+
+def test_a_background_job_ignores_ctrl_c():
+    terminal, line = pty.openpty()
+    command = ["env", "--ignore-signal=INT", "setsid", "-c", ROOTWARD, "record", "--",
+               "sh", "-c", "echo ready; sleep 1.5; exit 7"]
+    with running(*command, stdin=line) as recorder:
+        os.write(terminal, b"\x03")
+        assert recorder.wait(60) == 7
+
+
 def test_the_summary(compiled):
     summary = rootward("record", "--", compiled("known_path.c"), 100, 0.1).stderr
     assert re.search(r"\d+ samples, 0 lost.*; [\d.]+% whole.*; deepest stack 1\d\d frames", summary)
