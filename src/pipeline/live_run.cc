@@ -100,6 +100,7 @@ Result<int> LiveRun::run() {
   walker.join();
 
   resolver_.finish();
+  if (environment_ && !environment_->note().empty()) profile_.note(environment_->note());
   if (options_.rotation) end_period(std::max(end, period_start_), true);
   if (writer_)
     for (std::string& note : writer_->finish_naming()) profile_.note(std::move(note));

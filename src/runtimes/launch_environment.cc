@@ -28,6 +28,11 @@ bool starts_v8_profiler(const std::string& words) {
          words.find("--cpu-prof") != words.npos;
 }
 
+bool is_python_with_trampolines(std::string_view file_name) {
+  if (file_name.starts_with("lib")) file_name.remove_prefix(3);
+  return file_name.starts_with("python3.") && parse_unsigned(file_name.substr(8, 2)) >= 12U;
+}
+
 }  // namespace
 
 // "PID USER" or an absolute path, each ended by a zero. Only the pages that are written take memory.
@@ -67,12 +72,23 @@ void LaunchEnvironment::write_down(std::string_view entry) {
 }
 
 void LaunchEnvironment::on_mapping(const MappingEvent& mapping) {
-  if (!is_anonymous(mapping.file.path) || compilers_.contains(mapping.pid)) return;
+  const std::string_view name = base_name(mapping.file.path);
+  saw_python_ |= is_python_with_trampolines(name);
+  // With --jitless, node has a map but no anonymous code.
+  const bool is_node = name == "node" || name.starts_with("libnode.so");
+  if (!(is_node || is_anonymous(mapping.file.path)) || compilers_.contains(mapping.pid)) return;
   const u32 user = compilers_[mapping.pid] = view_of(mapping)->user();
   write_down(fmt::format("{} {}", mapping.pid, user));
   if (const std::string folder = real_path(fmt::format("/proc/{}/cwd", mapping.pid));
       !folder.starts_with("/proc/") && folders_.insert(folder).second)
     write_down(folder);
+}
+
+std::string LaunchEnvironment::note() const {
+  if (!asked_python_ || !saw_python_) return {};
+  return "Python ran with PYTHONPERFSUPPORT=1, which names its functions but puts each call on the C stack. "
+         "If deep recursion fails or crashes, set PYTHONPERFSUPPORT=0, or record as root without "
+         "--call-graph.";
 }
 
 bool LaunchEnvironment::remove_map(i32 pid, u32 owner) const {

@@ -29,6 +29,9 @@ class LaunchEnvironment {
   // To be called as soon as the mapping is known, while its process may still be there.
   void on_mapping(const MappingEvent& mapping);
 
+  // What the user should know of what was asked for, or nothing.
+  std::string note() const;
+
  private:
   struct Journal;
 
@@ -40,7 +43,8 @@ class LaunchEnvironment {
   std::vector<std::pair<std::string, std::string>> variables_;
   bool asked_node_ = false;
   bool asked_python_ = false;
-  std::map<i32, u32> compilers_;  // The processes that have mapped anonymous code, and their users.
+  bool saw_python_ = false;       // One that has trampolines.
+  std::map<i32, u32> compilers_;  // The processes that may write a map, and their users.
   std::set<std::string> folders_;
   Journal* journal_ = nullptr;  // Both again, in shared memory.
 };

@@ -71,6 +71,11 @@ def test_node_leaves_nothing_behind(node, tmp_path):
     assert [Path(f"/tmp/perf-{pid}.map").exists() for pid in done.stdout.split()] == [False, False]
 
 
+def test_node_without_a_compiler_leaves_nothing_behind(node):
+    pid = rootward("record", "--", node, "--jitless", "-p", "process.pid").stdout.strip()
+    assert os.listdir() == ["rootward.data"] and not Path(f"/tmp/perf-{int(pid)}.map").exists()
+
+
 def test_node_prints_no_log_in_a_folder_that_it_cannot_write():
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)

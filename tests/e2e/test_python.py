@@ -135,3 +135,14 @@ def test_an_unknown_version_gets_native_frames_and_one_note():
 def test_a_thread_that_enters_a_subinterpreter_is_marked(record, version):
     stacks = folded(record("--", python(version), SCRIPT, "subinterpreter"))
     assert {stack[1] for stack in stacks if "deflate" in stack} == {"[truncated: runtime]"}
+
+
+@needs_root
+def test_a_note_tells_how_to_turn_the_trampolines_off(monkeypatch):
+    command = ["record", "--call-graph", "dwarf", "--", conda("python3.13") / "python3", "-c",
+               "import sys; print(sys.is_stack_trampoline_active())"]
+    done = rootward(*command)
+    assert done.stdout == "True\n" and "PYTHONPERFSUPPORT=0" in done.stderr
+    monkeypatch.setenv("PYTHONPERFSUPPORT", "0")
+    done = rootward(*command)
+    assert done.stdout == "False\n" and "PYTHONPERFSUPPORT" not in done.stderr
