@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import conda, folded, info, npm, rootward, run
+from harness import conda, folded, info, needs_root, npm, rootward, run
 from texts import sample, saved
 
 DEBIAN_GO = Path("/usr/lib/go-1.19/bin/go")
@@ -133,3 +133,13 @@ def test_pprof_keeps_the_total_of_fractional_weights():
 def test_rounding_is_told(kind, weight, is_rounded):
     done = rootward("export", saved(f"a;b {weight}\n"), "--format", kind, "-o", "out")
     assert ("rounded" in done.stderr) == is_rounded
+
+
+@needs_root
+def test_an_interrupted_function_keeps_its_place_in_perf_data(compiled, record):
+    path = record("--", compiled("faulting.c", "-g"))
+    rootward("export", path, "--format", "perf", "-o", "perf.data")
+    for stacks in folded(path), folded("perf.data"):
+        interrupted = {stack[stack.index("main") + 1:stack.index("handler") - 1]
+                       for stack in stacks if "handler" in stack}
+        assert interrupted == {("at_once",), ("later", "store")}

@@ -23,6 +23,15 @@ constexpr std::size_t kLongestName = 4000;
 // The truncation marker, and the context markers before it.
 constexpr std::size_t kWordsForMarker = 3;
 
+// Stripped, glibc's has no name, but its tables start a byte before it. No call returns to such a place.
+bool is_signal_trampoline(const FrameTable& frames, FrameId frame, bool is_caller) {
+  const FunctionId function = frames.lines(frame).front().function;
+  const std::string_view name = frames.function_name(function);
+  return frames.function(function).kind == FrameKind::native &&
+         (name == "__restore_rt" || name == "__kernel_rt_sigreturn" ||
+          (is_caller && frames.frame(frame).offset == 1));
+}
+
 }  // namespace
 
 ChainBuilder::ChainBuilder(const Profile& profile, const Attribute& attribute)
@@ -40,6 +49,7 @@ bool ChainBuilder::build(const Sample& sample, i32 pid, std::size_t most_words, 
   chain.clear();
   u64 context = 0;
   bool in_user_side = false;
+  bool follows_trampoline = false;
   std::size_t depth = 0;
   const auto add = [&](u64 address, u64 wanted_context) {
     if (std::exchange(context, wanted_context) != wanted_context) chain.push_back(context);
@@ -57,11 +67,16 @@ bool ChainBuilder::build(const Sample& sample, i32 pid, std::size_t most_words, 
     const FrameId frame = profile_.stacks.frame(node);
     const std::span<const SourceLine> lines = frames.lines(frame);
     if (chain.size() + 2 + lines.size() + kWordsForMarker > most_words) break;
-    const bool is_caller = in_user_side;
+    // A traced or interrupted function stands at an instruction, and not after a call.
+    const bool is_exact = follows_trampoline || frames.frame(frame).offset <= 1;
+    follows_trampoline = !follows_trampoline && is_signal_trampoline(frames, frame, in_user_side);
+    // perf names a caller's address as it is, and other readers the byte before it. Both must fall
+    // within the instruction.
+    const int shift = !in_user_side ? 0 : is_exact ? 1 : -1;
     const FrameKind kind = frames.function(lines.front().function).kind;
     if (kind != FrameKind::kernel) enter_user_side();
-    if (const std::optional<u64> address = address_in_binary(frame, is_caller, pid, out)) {
-      add(*address, kUserContext);
+    if (const std::optional<u64> address = address_in_binary(frame, pid, out)) {
+      add(*address + shift, kUserContext);
       continue;
     }
     has_own_user_names_ |= kind != FrameKind::kernel;
@@ -94,8 +109,7 @@ const ChainBuilder::ModuleFile& ChainBuilder::file_of(ModuleId module) {
   return *known;
 }
 
-std::optional<u64> ChainBuilder::address_in_binary(FrameId frame_id, bool is_caller, i32 pid,
-                                                   std::string& out) {
+std::optional<u64> ChainBuilder::address_in_binary(FrameId frame_id, i32 pid, std::string& out) {
   const FrameTable& frames = profile_.frames;
   const Frame& frame = frames.frame(frame_id);
   const Function& function = frames.function(frames.lines(frame_id).front().function);
@@ -115,10 +129,7 @@ std::optional<u64> ChainBuilder::address_in_binary(FrameId frame_id, bool is_cal
          .start = start,
          .length = file.size,
          .file = {std::string(frames.string(module.path)), std::string(frames.string(module.build_id))}});
-  if (!is_caller) return start + offset;
-  // perf names a caller's address as it is, though a call may end its function. Other readers name the
-  // byte before it, though a traced or interrupted function may stand at its first.
-  return start + offset - frame.offset + std::max<u32>(frame.offset, 2) - 1;
+  return start + offset;
 }
 
 u64 ChainBuilder::named_address(u32 key, std::string_view name, FrameKind kind, std::string& out) {

@@ -32,7 +32,7 @@ class ChainBuilder {
   };
 
   const ModuleFile& file_of(ModuleId module);
-  std::optional<u64> address_in_binary(FrameId frame, bool is_caller, i32 pid, std::string& out);
+  std::optional<u64> address_in_binary(FrameId frame, i32 pid, std::string& out);
   u64 named_address(u32 key, std::string_view name, FrameKind kind, std::string& out);
 
   const Profile& profile_;
