@@ -24,7 +24,8 @@ void FlameInput::add(const Sample& sample) {
   const u64 duration = is_wait && sample.value > 0 ? std::min<u64>(sample.value, ~sample.time) : 0;
   if (sample.time != 0) {
     first_time_ = std::min(first_time_, sample.time);
-    last_time_ = std::max(last_time_, sample.time + duration);
+    last_time_ =
+        std::max(last_time_, sample.time + std::max(duration, std::min(sample.duration, ~sample.time)));
   }
   if (sample.count < 0) profile.note("Samples with a negative weight are not drawn.");
   records_.push_back({sample.time, duration, drawable_weight(sample.count),

@@ -10,6 +10,14 @@ namespace {
 constexpr u64 kFlameStart = 1'000'000'000;
 constexpr u64 kFlameInterval = 1'000'000;
 
+TEST(FlameInput, LastsUntilTheEndOfItsLongestCall) {
+  FlameInput input("calls");
+  const EventId event = input.profile.intern_event({.name = "calls", .kind = EventKind::calls});
+  input.add({.time = 100, .value = 10, .duration = 900, .event = event});
+  input.add({.time = 200, .value = 50, .duration = 50, .event = event});
+  EXPECT_EQ(input.last_time(), 1000U);
+}
+
 TEST(FlameInput, AddsUpNeighboursPastItsLimitAndKeepsEveryTotal) {
   constexpr u64 kSamples = 50'000;
   FlameInput input("long run", /*limit=*/4000);
