@@ -79,7 +79,7 @@ def test_node_without_a_compiler_leaves_nothing_behind(node):
 def test_node_prints_no_log_in_a_folder_that_it_cannot_write():
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        script = "for (const end = Date.now() + 300; Date.now() < end; ); 'hello'"
+        script = "for (const end = Date.now() + 1500; Date.now() < end; ); 'hello'"
         done = rootward("record", "--user", "nobody", "--", "node", "-p", script, cwd=folder)
     assert done.stdout == "hello\n" and "may write to" in " ".join(done.stderr.split())
 
