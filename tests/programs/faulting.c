@@ -2,14 +2,12 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stddef.h>
-#include <time.h>
 
 static volatile long sum;
 static sigjmp_buf resume;
 
 static void handler(int number) {
-  for (const clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;)
-    for (int step = 0; step < 100000; step++) sum += number;
+  for (int step = 0; step < 200000000; step++) sum += number;
   siglongjmp(resume, 1);
 }
 
