@@ -166,10 +166,15 @@ def test_any_choice_of_fields_gives_the_same_stacks(compiled, options):
     expected = stacks(["comm", "tid", "time", "event"])
     assert expected.total() == run("perf", "script", "-i", "perf.data", "-G", "-F", "time").stdout.count("\n")
     assert ("outer", "middle", "inner") in {stack[-3:] for stack in expected} or "dwarf,4096" not in options
+    # Code without a symbol, as in the vDSO, takes its module's name where the text has one.
+    with_modules = stacks(["comm", "tid", "time", "event", "dso"])
+    unnamed = {"[vdso]": "[unknown]", "[my app]": "[unknown]"}
+    assert expected == Counter(tuple(unnamed.get(name, name) for name in stack)
+                               for stack in with_modules.elements())
     fields = "comm pid tid cpu time period event dso symoff srcline addr misc iregs".split()
     choose = random.Random(len(options))
     for chosen in [[], fields] + [[field for field in fields if choose.random() < 0.5] for _ in range(6)]:
-        assert stacks(chosen) == expected, chosen
+        assert stacks(chosen) == (with_modules if "dso" in chosen else expected), chosen
 
 
 def weight_by_depth(stacks):
