@@ -175,13 +175,26 @@ def test_an_unknown_version_has_native_frames_and_a_note(java):
     assert not any("Stacks" in frame for stack in folded("rootward.data") for frame in stack)
 
 
-@pytest.mark.parametrize("version, flags", MIXED_TIERS.items())
-def test_every_instruction_between_methods(java, version, flags):
-    with running(java(version, "-XX:CompileCommand=quiet", *flags, "Transitions")) as jvm:
+def stepped(command):
+    with running(command) as jvm:
         thread = int(jvm.stdout.readline())
         path, address = libjvm(jvm.pid)
-        steps = run(BUILD / "tools/step_java", jvm.pid, thread, path, f"{address:x}", 15_000).stdout
+        return run(BUILD / "tools/step_java", jvm.pid, thread, path, f"{address:x}", 15_000).stdout
+
+
+@pytest.mark.parametrize("version, flags", MIXED_TIERS.items())
+def test_every_instruction_between_methods(java, version, flags):
+    assert_every_step_is_right(stepped(java(version, "-XX:CompileCommand=quiet", *flags, "Transitions")))
+
+
+@pytest.mark.slow
+@each_version
+def test_every_instruction_of_the_stubs_that_call_the_jvm(java, version):
+    steps = stepped(java(version, "-Xbatch", "-XX:TieredStopAtLevel=3", "-XX:Tier3InvokeNotifyFreqLog=2",
+                         "-XX:-StackTraceInThrowable", "Faults"))
     assert_every_step_is_right(steps)
+    for stub in ("counter_overflow", "throw_", "forward_exception"):
+        assert any(stub in stack[-1] and "Faults.third" in stack for stack in parse_folded(steps)), stub
 
 
 def assert_every_step_is_right(steps):
@@ -192,7 +205,7 @@ def assert_every_step_is_right(steps):
     assert weight(stacks) > 10_000
     for stack in stacks:
         assert stack[0] == "whole", stack
-        own = [frame.rpartition(".")[2] for frame in stack if frame.startswith("Transitions")]
+        own = [frame.rpartition(".")[2] for frame in stack if frame.startswith(("Transitions", "Faults"))]
         assert own == ["main", "first", "second", "third"][:len(own)] and UNKNOWN not in stack
 
 

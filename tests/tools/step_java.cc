@@ -3,6 +3,9 @@
 // Single-steps a JVM's thread in bursts, and walks its stack at each instruction of
 // generated code. Samples fall on few of the instructions between two methods; this
 // meets them all. Prints folded stacks. ADDRESS, in hex, is where LIBJVM is loaded.
+//
+// The free part of the stack is kept full of a return address, so that a walk
+// that trusts a slot which was never written goes wrong each time, and not by chance.
 #include <elf.h>
 #include <fmt/core.h>
 #include <sys/ptrace.h>
@@ -56,6 +59,26 @@ std::string walk_thread(i32 tid, const Registers& now, SteppedJvm& jvm, Runtime&
   return text;
 }
 
+// The return address, if the instruction at `previous_pc` was a call.
+std::optional<u64> return_address(const Registers& now, u64 previous_pc, SteppedJvm& jvm) {
+  constexpr u64 kLongestCall = 8;
+  const u64 address =
+      kHostArch == Arch::x86_64 ? hotspot::Target(jvm).value(now[x86_64::rsp]) : now[aarch64::lr];
+  const bool follows = address > previous_pc && address <= previous_pc + kLongestCall && address != now.pc;
+  return follows ? std::optional(address) : std::nullopt;
+}
+
+// Generated code keeps nothing below the stack pointer. What it has just popped is left there.
+void litter_free_stack(i32 tid, const Registers& now, u64 decoy) {
+  constexpr u64 kJustPopped = 16;
+  std::array<u64, 512> litter{};
+  litter.fill(decoy);
+  const u64 end = (now[abi_of(kHostArch).sp] - kJustPopped) & ~u64{7};
+  const iovec local{litter.data(), sizeof litter};
+  const iovec remote{reinterpret_cast<void*>(end - sizeof litter), sizeof litter};
+  process_vm_writev(tid, &local, 1, &remote, 1, 0);
+}
+
 // The signal that the thread is due, if any. The JVM raises some on purpose.
 std::optional<long> wait_for_stop(i32 tid) {
   int status = 0;
@@ -107,19 +130,24 @@ int step_java(char** arguments) {
   const std::unique_ptr<Runtime> runtime = libjvm ? detect_hotspot({*libjvm, number(4, 16)}, jvm) : nullptr;
   std::map<std::string, u64> counts;
   constexpr int kBurst = 2000;
+  u64 decoy = 0;
   for (u64 walks = 0; runtime != nullptr && walks < number(5);) {
     if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return 1;
     ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
     std::optional<long> signal = wait_for_stop(tid);
     Registers now = registers_after(tid, 0);
     for (int step = 0; signal && step < kBurst; ++step) {
-      if (runtime->claims(now.pc)) {
+      const u64 pc = now.pc;
+      const bool is_generated = runtime->claims(pc);
+      if (is_generated) {
+        litter_free_stack(tid, now, decoy);
         ++counts[walk_thread(tid, now, jvm, *runtime)];
         ++walks;
       }
       ptrace(PTRACE_SINGLESTEP, tid, nullptr, *signal);
       signal = wait_for_stop(tid);
-      now = registers_after(tid, now.pc);
+      now = registers_after(tid, pc);
+      if (is_generated && runtime->claims(now.pc)) decoy = return_address(now, pc, jvm).value_or(decoy);
     }
     ptrace(PTRACE_DETACH, tid, nullptr, signal.value_or(0));
     usleep(1000);

@@ -237,11 +237,15 @@ std::optional<Walker::Position> Walker::step_stub(const Blob& blob, const Regist
   // Those that deoptimise do not return to their caller. One that has just saved
   // the link register may have yet to put its caller's address in its place.
   if (exact && processor_.link != Instruction::kNoRegister) return std::nullopt;
-  return above_checked(blob, registers[processor_.sp]);
+  // If the frame is half built, its size leads into an older one, which may show a return address too.
+  const Position at = position_of(registers);
+  if (exact && at.fp + 16 != at.sp + blob.frame_size) return std::nullopt;
+  return above_checked(blob, at.sp);
 }
 
 std::optional<Walker::Position> Walker::leaving_stub(const Blob& blob, const Lookahead::Stop& stop) {
-  if (blob.name.find("handle_exception") != std::string::npos) return leaving_for_handler(stop);
+  for (const std::string_view finds_handler : {"handle_exception", "forward_exception"})
+    if (blob.name.find(finds_handler) != std::string::npos) return leaving_for_handler(stop);
   if (stop.kind == Instruction::call || stop.kind == Instruction::poll) return std::nullopt;
   if (stop.kind != Instruction::ret && blob.kind == Blob::stub) return jumping_from_stub(blob, stop);
   const bool enters_method = stop.kind == Instruction::jump_register || stop.kind == Instruction::jump_memory;
@@ -250,7 +254,7 @@ std::optional<Walker::Position> Walker::leaving_stub(const Blob& blob, const Loo
   return returns_to_c || returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
 }
 
-// C1's stub holds the throwing pc as its return address, and then replaces it with the handler's.
+// C1's stubs hold the throwing pc as their return address, and then replace it with the handler's.
 std::optional<Walker::Position> Walker::leaving_for_handler(const Lookahead::Stop& stop) {
   const u64 fp = lookahead_[processor_.fp];
   Position caller = above_on_paper(fp + 16);

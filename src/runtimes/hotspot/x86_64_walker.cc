@@ -72,7 +72,12 @@ class X64Walker final : public Walker {
 
   bool is_switch(const Blob& /*blob*/, const Lookahead::Stop& /*stop*/) const override { return true; }
 
-  std::optional<Position> jumping_from_stub(const Blob& /*blob*/, const Lookahead::Stop& stop) override {
+  std::optional<Position> jumping_from_stub(const Blob& blob, const Lookahead::Stop& stop) override {
+    // C1's stubs pass an exception on with their frame standing. Its top holds whatever was there before.
+    if (const u64 frame_end = lookahead_[rbp] + 16; frame_end == lookahead_[rsp] + blob.frame_size) {
+      const Position caller = above_on_paper(frame_end);
+      return returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
+    }
     // On the way to an exception's handler, the return address has just been popped.
     const Position thrower{lookahead_.read(lookahead_[rsp] - 8), lookahead_[rsp], lookahead_[rbp]};
     if (stop.kind == Instruction::jump_register && returns_to_java(thrower.pc)) return thrower;

@@ -80,6 +80,38 @@ TEST_F(X64Jvm, AFrameThatDoesNotReturnToACallEndsTheWalk) {
   EXPECT_EQ(walk(*walker, code + 13, 40, true, monotonic_now()), "app.Main.run lost");
 }
 
+// A stub that never returns, on a stack whose other slots hold return addresses too.
+class LitteredJvm : public X64Jvm {
+ protected:
+  std::string walk_stub(const std::string& ending, bool has_frame) {
+    const std::string prologue = "\x55\x48\x89\xe5\x48\x83\xec\x10";  // push rbp; mov rbp, rsp; sub rsp, 16
+    const u64 code = put_blob(1, "stub", prologue + ending);
+    jvm_.put<u32>(code - kCodeOffset + 12, 4);
+    constexpr u64 kCallersFp = kStack + 112;
+    std::array<u64, 16> stack{};
+    stack.fill(kHeap + 8 + kCodeOffset + 2);
+    stack[7] = stack[10] = kCallersFp;
+    stack[15] = 0xc0de;
+    Cursor cursor;
+    cursor.registers.pc = code + (has_frame ? prologue.size() : 0);
+    cursor.registers.set(x86_64::rsp, kStack + (has_frame ? 40 : 64));
+    cursor.registers.set(x86_64::rbp, has_frame ? kStack + 56 : kCallersFp);
+    return spell_walk(*make_x86_64_walker(layout_, jvm_), cursor, stack, monotonic_now());
+  }
+};
+
+TEST_F(LitteredJvm, AStubMayJumpAwayWithItsFrameStanding) {
+  const std::string far_jump = "\xe9\x00\x10\x00\x00"s;
+  EXPECT_EQ(walk_stub(far_jump, true), "stub call_stub C");
+  EXPECT_EQ(walk_stub(far_jump, false), "stub call_stub C");
+}
+
+TEST_F(LitteredJvm, AStubsFrameSizeCountsOnlyOnceItsFrameIsBuilt) {
+  const std::string halt = "\xf4";
+  EXPECT_EQ(walk_stub(halt, true), "stub call_stub C");
+  EXPECT_EQ(walk_stub(halt, false), "stub lost");
+}
+
 TEST_F(X64Jvm, CodeThatWasReplacedHasTheNameOfItsTimeOrNone) {
   const u64 code = put_compiled("before", 1, kCompiled);
   const auto walker = make_x86_64_walker(layout_, jvm_);
