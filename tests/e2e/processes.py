@@ -2,9 +2,12 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import time
+from pathlib import Path
 
+import pytest
 from harness import rootward
 
 
@@ -36,6 +39,18 @@ def await_samples(path):
     eventually(has_samples)
 
 
-def printed_cpu(output):
-    """The CPU seconds that a program of tests/programs printed last."""
-    return float(output.split()[-1])
+def stolen_seconds():
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
+def record_cpu_clock(*arguments, within=0.1):
+    """Records a program that prints its CPU time last. Gives the outcome, and the seconds to expect.
+
+    The timer runs on while a guest's host takes the CPU away, and the program's own clock does not.
+    """
+    before = stolen_seconds()
+    done = rootward("record", "-e", "cpu-clock", *arguments)
+    stolen = stolen_seconds() - before
+    cpu = float(done.stdout.split()[-1])
+    least, most = cpu * (1 - within), cpu * (1 + within) + stolen
+    return done, pytest.approx((least + most) / 2, abs=(most - least) / 2)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from harness import folded, info, needs_root, rootward, whole_share
 from known_path import exact_share, is_marked
-from processes import printed_cpu, running
+from processes import record_cpu_clock, running
 
 pytestmark = needs_root
 each_path = pytest.mark.parametrize("mode", ["auto", "dwarf"])
@@ -23,10 +23,10 @@ def plugins(compiled):
             for name, room in (("a", 24), ("b", 88))]
 
 
-def assert_accounted_for(ticks, within=0.1):
+def assert_accounted_for(seconds, rate):
     """Every tick of the clock is a sample or counted as lost."""
     facts = info("rootward.data")
-    assert facts["events"][0]["count"] + facts["lost"] == pytest.approx(ticks, rel=within)
+    assert (facts["events"][0]["count"] + facts["lost"]) / rate == seconds
     return facts
 
 
@@ -71,16 +71,16 @@ def while_stopped(*command):
 @each_path
 def test_a_stopped_recorder_counts_what_it_missed(compiled, mode):
     command = while_stopped(compiled("known_path.c"), 500, 1)
-    done = rootward("record", "-c", 500_000, "-e", "cpu-clock", "--call-graph", mode, "--", *command)
-    facts = assert_accounted_for(printed_cpu(done.stdout) * 2000)
+    done, seconds = record_cpu_clock("-c", 500_000, "--call-graph", mode, "--", *command)
+    facts = assert_accounted_for(seconds, 2000)
     assert facts["lost"] > 0 and facts["samples"] > 0 and "Samples were lost" in done.stderr
 
 
 @pytest.mark.parametrize("mode, buffer, seconds", [("auto", "512M", 1), ("dwarf", "256M", 0.5)])
 def test_a_larger_buffer_outlasts_a_stopped_recorder(compiled, mode, buffer, seconds):
     command = while_stopped(compiled("known_path.c"), 3000, seconds)
-    done = rootward("record", "-e", "cpu-clock", "--call-graph", mode, "--buffer", buffer, "--", *command)
-    assert assert_accounted_for(printed_cpu(done.stdout) * 999)["lost"] == 0
+    _, clocked = record_cpu_clock("--call-graph", mode, "--buffer", buffer, "--", *command)
+    assert assert_accounted_for(clocked, 999)["lost"] == 0
 
 
 def test_a_stopped_recorder_loses_samples_before_mappings(compiled, overload):
@@ -108,10 +108,10 @@ def test_lost_mappings_make_no_wrong_stack(overload, plugins):
 
 @each_path
 def test_20_kilohertz(compiled, mode):
-    done = rootward("record", "-c", 50_000, "-e", "cpu-clock", "--call-graph", mode, "--",
-                    compiled("known_path.c"), 200, 0.5)
     # A tick that comes while the one before is still being served is not a sample of the kernel's.
-    assert_accounted_for(printed_cpu(done.stdout) * 20000, within=0.2)
+    _, seconds = record_cpu_clock("-c", 50_000, "--call-graph", mode, "--",
+                                  compiled("known_path.c"), 200, 0.5, within=0.2)
+    assert_accounted_for(seconds, 20000)
     assert exact_share(folded("rootward.data"), 200) == 1
 
 

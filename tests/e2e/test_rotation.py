@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from harness import PROGRAMS, ROOTWARD, folded, info, needs_root, rootward, run, weight, whole_share
 from known_path import exact_share, is_marked
-from processes import await_samples, eventually, printed_cpu, running
+from processes import await_samples, eventually, record_cpu_clock, running
 from source_stacks import fields
 
 STAMP = r"\d{8}T\d{6}\.\d{3}Z"
@@ -30,8 +30,8 @@ def with_spin(paths):
 
 @pytest.mark.parametrize("mode", ["auto", "dwarf"])
 def test_each_period_has_a_file_of_its_own(compiled, mode):
-    done = rootward("record", "--rotate", "200ms", "--call-graph", mode, "-e", "cpu-clock", "--",
-                    compiled("known_path.c"), 300, 1)
+    done, seconds = record_cpu_clock("--rotate", "200ms", "--call-graph", mode, "--",
+                                     compiled("known_path.c"), 300, 1)
     paths = files("*")
     assert len(paths) >= 5 and all(re.fullmatch(rf"rootward-{STAMP}\.data", path.name) for path in paths)
     assert [Path(name) for name in re.findall(r"wrote (\S+):", done.stderr)] == paths
@@ -44,7 +44,7 @@ def test_each_period_has_a_file_of_its_own(compiled, mode):
 
     rootward("merge", *paths, "-o", "all.data")
     assert folded("all.data") == sum(map(folded, paths), start=Counter())
-    assert info("all.data")["events"][0]["value"] / 1e9 == pytest.approx(printed_cpu(done.stdout), rel=0.1)
+    assert info("all.data")["events"][0]["value"] / 1e9 == seconds
 
 
 def test_a_recorder_that_is_periods_behind_still_knows_its_processes(compiled):

@@ -8,6 +8,7 @@ import struct
 import pytest
 from harness import folded, info, needs_root, rootward, run, weight, whole_share
 from known_path import exact_share, expected_path, is_marked
+from processes import record_cpu_clock
 
 pytestmark = needs_root
 
@@ -33,14 +34,12 @@ def callers_of_spin(path):
 # The buffer holds the whole run. Whether the default one keeps up is a matter of speed, for the benchmark.
 @pytest.mark.parametrize("depth, buffer", [(100, "32M"), (2000, "256M"), (20000, "512M")])
 def test_every_frame_in_order_and_the_weights_add_up(compiled, depth, buffer):
-    program = compiled("known_path.c")
-    output = rootward("record", "-e", "cpu-clock", "--buffer", buffer, "--", program, depth, 1).stdout
+    _, seconds = record_cpu_clock("--buffer", buffer, "--", compiled("known_path.c"), depth, 1)
     facts = info("rootward.data")
     assert (facts["properties"]["capture"], facts["lost"], facts["joined"]) == ("bpf", 0, 0)
     assert exact_share(folded("rootward.data"), depth) >= 0.999
-    cpu_seconds = float(output.split()[-1])
-    assert weight(folded("rootward.data", "--weight", "value")) / 1e9 == pytest.approx(cpu_seconds, rel=0.1)
-    assert weight(folded("rootward.data")) / 999 == pytest.approx(cpu_seconds, rel=0.1)
+    assert weight(folded("rootward.data", "--weight", "value")) / 1e9 == seconds
+    assert weight(folded("rootward.data")) / 999 == seconds
     assert any("rate was lowered" in note for note in facts["notes"]) == (depth == 20000)
 
 
