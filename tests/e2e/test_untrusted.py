@@ -23,6 +23,7 @@ def in_public_folder(monkeypatch):
     with tempfile.TemporaryDirectory(prefix="rootward-untrusted-") as folder:
         os.chmod(folder, 0o777)
         monkeypatch.chdir(folder)
+        monkeypatch.setenv("HOME", folder)  # perf's cache there may hold the same programs, by build id.
         os.mkdir("private", 0o700)
         yield
 
