@@ -117,7 +117,7 @@ def test_a_cut_dump_is_marked(compiled):
 
 
 def test_cut_dumps_are_joined_from_shallower_samples(compiled):
-    data = perf_record("-F 2000 --call-graph dwarf,4096", compiled("descend.c"), 24, 200, "everywhere")
+    data = perf_record("-F 2000 --call-graph dwarf,4096", compiled("descend.c"), 24, 1000, "everywhere")
     whole = [stack for stack in folded(data) if stack[1] == "_start" and stack[-1] == "spin"]
     depths = [stack[1:].count("descend") for stack in whole]
     assert [stack[stack.index("main"):] for stack in whole] == [expected(depth) for depth in depths]
