@@ -4,11 +4,11 @@ namespace rootward {
 
 std::string_view sampler_bpf_object();
 
-Result<std::unique_ptr<BpfCapture>> load_sampler_program(const CaptureOptions& options, u64 copy_allowance,
+Result<std::unique_ptr<BpfCapture>> load_sampler_program(const CaptureOptions& options,
+                                                         rw_sampler_config config,
                                                          ProcessSettingsMap& processes) {
-  return BpfCapture::load(sampler_bpf_object(), options, processes, [&](BpfObject& object) {
-    return object.set_constants(".rodata.own", rw_sampler_config{copy_allowance});
-  });
+  return BpfCapture::load(sampler_bpf_object(), options, processes,
+                          [&](BpfObject& object) { return object.set_constants(".rodata.own", config); });
 }
 
 Result<> BpfSampler::open(const Place& place) {
@@ -18,6 +18,13 @@ Result<> BpfSampler::open(const Place& place) {
 Result<> BpfSampler::start() {
   events_.enable();
   return {};
+}
+
+void BpfSampler::stop() {
+  events_.disable();
+  // Some kernels pass over a clock's ticks when sampling is slow, and count those. The program never sees
+  // them.
+  lost_at_stop_ = events_.lost().value_or(0);
 }
 
 void BpfSampler::drain(RecordQueue& queue) {
@@ -35,7 +42,7 @@ void BpfSampler::drain(RecordQueue& queue) {
 }
 
 void BpfSampler::report(Mishaps& mishaps) const {
-  mishaps.lost += capture_->lost() + dropped_;
+  mishaps.lost += capture_->lost() + dropped_ + lost_at_stop_;
   if (skipped_ticks_ > 0) mishaps.counters["skipped_ticks"] += skipped_ticks_;
 }
 

@@ -6,8 +6,8 @@
 
 namespace rootward {
 
-// `copy_allowance` is the nanoseconds that copying may take at each tick, or 0 for no limit.
-Result<std::unique_ptr<BpfCapture>> load_sampler_program(const CaptureOptions& options, u64 copy_allowance,
+Result<std::unique_ptr<BpfCapture>> load_sampler_program(const CaptureOptions& options,
+                                                         rw_sampler_config config,
                                                          ProcessSettingsMap& processes);
 
 class BpfSampler final : public Source {
@@ -18,7 +18,7 @@ class BpfSampler final : public Source {
 
   Result<> open(const Place& place) override;
   Result<> start() override;
-  void stop() override { events_.disable(); }
+  void stop() override;
   std::vector<int> wakeup_descriptors() const override { return {capture_->wakeup_descriptor()}; }
   bool can_wait() const override { return true; }
   void drain(RecordQueue& queue) override;
@@ -28,6 +28,7 @@ class BpfSampler final : public Source {
   std::unique_ptr<BpfCapture> capture_;
   SampledEvents events_;
   u64 dropped_ = 0;
+  u64 lost_at_stop_ = 0;
   u64 skipped_ticks_ = 0;
 };
 

@@ -66,6 +66,7 @@ class SamplerBuilder {
     RW_ASSIGN(EventSpec spec, parse_event(name));
     perf_event_attr& attribute = spec.attribute;
     if (attribute.sample_period == 0) set_rate(spec);
+    if (kernel_.is_at_least(6, 0)) attribute.read_format = PERF_FORMAT_LOST;
     if (spec.max_stack == 0) spec.max_stack = std::min<u64>(options_.max_stack.value_or(0), ~u32{0});
     if (!with_kernel_ && !spec.has_side && !happens_only_in_kernel(attribute)) {
       attribute.exclude_kernel = attribute.exclude_hv = 1;
@@ -116,8 +117,11 @@ class SamplerBuilder {
     const CaptureOptions capture{.stack_budget = options_.stack_budget,
                                  .ring_bytes = options_.ring_bytes,
                                  .with_kernel_frames = with_kernel_frames_};
-    const u64 allowance = options_.copy_share >= 100 ? 0 : tick_interval() / 100 * options_.copy_share;
-    RW_ASSIGN(std::unique_ptr<BpfCapture> program, load_sampler_program(capture, allowance, processes));
+    const rw_sampler_config config{
+        .copy_allowance = options_.copy_share >= 100 ? 0 : tick_interval() / 100 * options_.copy_share,
+        .has_only_clocks = std::all_of(events_.begin(), events_.end(),
+                                       [](const SampledEvent& event) { return event.spec.is_clock(); })};
+    RW_ASSIGN(std::unique_ptr<BpfCapture> program, load_sampler_program(capture, config, processes));
     for (auto& [spec, id] : events_) {
       // The kernel lets a program ask for the stack of a precise event only if the event has call chains.
       if (spec.attribute.precise_ip != 0) spec.attribute.sample_type |= PERF_SAMPLE_CALLCHAIN;
@@ -153,7 +157,6 @@ class SamplerBuilder {
     perf_event_attr& attribute = spec.attribute;
     // With the period in its samples, a software event ignores its fixed period.
     attribute.sample_type = kKernelSampleFields | (attribute.freq != 0 ? PERF_SAMPLE_PERIOD : 0);
-    if (kernel_.is_at_least(6, 0)) attribute.read_format = PERF_FORMAT_LOST;
     // Newer kernels refuse an ordinary user a call chain without this.
     attribute.exclude_callchain_kernel = attribute.exclude_kernel;
     if (options_.call_graph == CallGraph::frame_pointers) return ask_for_chain(spec);

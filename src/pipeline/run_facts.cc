@@ -40,7 +40,8 @@ void note_mishaps(const Mishaps& now, const Mishaps& before, Profile& profile) {
   for (const std::string& note : now.notes) profile.note(note);
   if (profile.lost > 0)
     profile.note(
-        "Samples were lost because they came faster than they could be read. Record at a lower rate or "
+        "Samples were lost because they came faster than they could be taken or read. Record at a lower rate "
+        "or "
         "fewer events, or raise --buffer.");
   for (const auto& [name, explanation] : kExplanations)
     if (profile.counters.contains(name)) profile.note(explanation);

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -43,14 +44,16 @@ def stolen_seconds():
     return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
-def record_cpu_clock(*arguments, within=0.1):
+def record_cpu_clock(*arguments):
     """Records a program that prints its CPU time last. Gives the outcome, and the seconds to expect.
 
     The timer runs on while a guest's host takes the CPU away, and the program's own clock does not.
+    It cannot tick while an interrupt outlasts its period, which a program may print as "overrun".
     """
     before = stolen_seconds()
     done = rootward("record", "-e", "cpu-clock", *arguments)
     stolen = stolen_seconds() - before
     cpu = float(done.stdout.split()[-1])
-    least, most = cpu * (1 - within), cpu * (1 + within) + stolen
+    overrun = sum(map(float, re.findall(r"overrun (\S+)", done.stdout)))
+    least, most = (cpu - overrun) * 0.9, cpu * 1.1 + stolen
     return done, pytest.approx((least + most) / 2, abs=(most - least) / 2)

@@ -106,12 +106,17 @@ def test_lost_mappings_make_no_wrong_stack(overload, plugins):
     assert_plugins_are_right(folded("rootward.data", "--time", after))
 
 
+def test_the_ticks_that_a_copy_outlasts_are_in_its_weight(compiled):
+    _, seconds = record_cpu_clock("-F", 5000, "--copy-share", 50, "--buffer", "512M", "--",
+                                  compiled("known_path.c"), 40_000, 0.4)
+    assert_accounted_for(seconds, 5000)
+
+
 @each_path
-def test_20_kilohertz(compiled, mode):
-    # A tick that comes while the one before is still being served is not a sample of the kernel's.
-    _, seconds = record_cpu_clock("-c", 50_000, "--call-graph", mode, "--",
-                                  compiled("known_path.c"), 200, 0.5, within=0.2)
-    assert_accounted_for(seconds, 20000)
+def test_20_kilohertz(compiled, overload, mode):
+    options = ("-c", 50_000, "--call-graph", mode, "--")
+    assert_accounted_for(record_cpu_clock(*options, overload, "interrupted", 50)[1], 20000)
+    record_cpu_clock(*options, compiled("known_path.c"), 200, 0.5)
     assert exact_share(folded("rootward.data"), 200) == 1
 
 

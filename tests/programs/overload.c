@@ -7,6 +7,8 @@
 //   turnover            threads that start and exit all the time, until standard input ends
 //   overflow            recurses until the stack's limit, and spins in the handler of the fault
 //   steady              spins until standard input ends
+//   interrupted N       spins on a large frame, and prints by how long its interrupts outlasted N
+//   microseconds
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <poll.h>
@@ -129,6 +131,15 @@ static NOINLINE void steady(void) {
   while (!input_has_ended()) spin(0.01);
 }
 
+static NOINLINE void interrupted(double period) {
+  volatile char room[22400];
+  for (size_t i = 0; i < sizeof room; ++i) room[i] = 0;
+  double overrun = 0;
+  for (double last = cpu_seconds(), now = 0; (now = cpu_seconds()) < 0.5; last = now)
+    if (now - last > period) overrun += now - last - period;
+  printf("overrun %f\n", overrun);
+}
+
 int main(int argc, char** argv) {
   const char* scene = argv[1];
   const int count = argc > 2 ? atoi(argv[2]) : 0;
@@ -144,5 +155,6 @@ int main(int argc, char** argv) {
   if (strcmp(scene, "turnover") == 0) turnover();
   if (strcmp(scene, "overflow") == 0) overflow();
   if (strcmp(scene, "steady") == 0) steady();
+  if (strcmp(scene, "interrupted") == 0) interrupted(count / 1e6);
   finish();
 }

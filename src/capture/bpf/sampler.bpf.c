@@ -61,6 +61,9 @@ static __always_inline void take_sample(struct bpf_perf_event_data* context, str
   }
   rw_send_user_side(capture, &stack);
   thread->runtime_cost = capture->runtime_cost;
+  // A deep copy can outlast a period, and the ticks that fall due meanwhile never come.
+  if (rw_sampler_config.has_only_clocks && capture->sample.weight > 1)
+    capture->sample.weight += (bpf_ktime_get_ns() - capture->sample.piece.time) / capture->sample.value;
   rw_finish(capture);
 }
 

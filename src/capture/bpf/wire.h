@@ -114,5 +114,6 @@ struct rw_process {
 
 // The sampler's own settings.
 struct rw_sampler_config {
-  __u64 copy_allowance;  // Nanoseconds a tick that copying may take; 0 for no limit.
+  __u64 copy_allowance;   // Nanoseconds a tick that copying may take; 0 for no limit.
+  __u64 has_only_clocks;  // Then a period is in nanoseconds.
 };
