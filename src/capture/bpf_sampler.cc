@@ -20,13 +20,6 @@ Result<> BpfSampler::start() {
   return {};
 }
 
-void BpfSampler::stop() {
-  events_.disable();
-  // Some kernels pass over a clock's ticks when sampling is slow, and count those. The program never sees
-  // them.
-  lost_at_stop_ = events_.lost().value_or(0);
-}
-
 void BpfSampler::drain(RecordQueue& queue) {
   capture_->drain([&](const rw_sample& header, std::unique_ptr<CopiedSample> sample) {
     const SampledEvent* event = events_.find(header.event);
@@ -42,7 +35,7 @@ void BpfSampler::drain(RecordQueue& queue) {
 }
 
 void BpfSampler::report(Mishaps& mishaps) const {
-  mishaps.lost += capture_->lost() + dropped_ + lost_at_stop_;
+  mishaps.lost += capture_->lost() + dropped_ + events_.lost();
   if (skipped_ticks_ > 0) mishaps.counters["skipped_ticks"] += skipped_ticks_;
 }
 

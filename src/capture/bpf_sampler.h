@@ -18,7 +18,7 @@ class BpfSampler final : public Source {
 
   Result<> open(const Place& place) override;
   Result<> start() override;
-  void stop() override;
+  void stop() override { events_.disable(); }
   std::vector<int> wakeup_descriptors() const override { return {capture_->wakeup_descriptor()}; }
   bool can_wait() const override { return true; }
   void drain(RecordQueue& queue) override;
@@ -28,7 +28,6 @@ class BpfSampler final : public Source {
   std::unique_ptr<BpfCapture> capture_;
   SampledEvents events_;
   u64 dropped_ = 0;
-  u64 lost_at_stop_ = 0;
   u64 skipped_ticks_ = 0;
 };
 

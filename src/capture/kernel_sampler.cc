@@ -25,12 +25,6 @@ Result<> KernelSampler::start() {
   return {};
 }
 
-void KernelSampler::stop() {
-  events_.disable();
-  // A loss is written to the ring only ahead of the next record, which may never come.
-  lost_at_stop_ = events_.lost().value_or(0);
-}
-
 void KernelSampler::drain(RecordQueue& queue) {
   std::vector<std::unique_ptr<CopiedSample>> samples;
   rings_.drain([&](Bytes record) {
@@ -153,7 +147,8 @@ void KernelSampler::read_stack_again(const std::vector<CopiedSample*>& samples) 
 }
 
 void KernelSampler::report(Mishaps& mishaps) const {
-  mishaps.lost += std::max(lost_in_kernel_, lost_at_stop_) + dropped_;
+  // A loss is written to the ring only ahead of the next record, which may never come.
+  mishaps.lost += std::max(lost_in_kernel_, events_.lost()) + dropped_;
   if (throttles_ > 0) mishaps.counters["throttled"] += throttles_;
   if (was_denied_memory_)
     mishaps.notes.emplace_back(

@@ -30,7 +30,7 @@ class KernelSampler final : public Source {
 
   Result<> open(const Place& place) override { return events_.open(place); }
   Result<> start() override;
-  void stop() override;
+  void stop() override { events_.disable(); }
   std::vector<int> wakeup_descriptors() const override { return rings_.descriptors(); }
   void drain(RecordQueue& queue) override;
   void report(Mishaps& mishaps) const override;
@@ -54,7 +54,6 @@ class KernelSampler final : public Source {
   perf::SampleRecord parsed_;
   std::unordered_map<i32, ThreadStack> stacks_;
   u64 lost_in_kernel_ = 0;
-  u64 lost_at_stop_ = 0;
   u64 dropped_ = 0;
   u64 throttles_ = 0;
   bool was_denied_memory_ = false;

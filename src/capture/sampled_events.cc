@@ -33,6 +33,11 @@ void SampledEvents::enable() {
 
 void SampledEvents::disable() {
   for (const UniqueFd& event : descriptors_) ::ioctl(event.get(), PERF_EVENT_IOC_DISABLE, 0);
+  if (events_.front().spec.attribute.read_format != PERF_FORMAT_LOST) return;
+  lost_ = 0;
+  for (const UniqueFd& event : descriptors_)
+    if (u64 value_and_lost[2]; ::read(event.get(), value_and_lost, sizeof value_and_lost) > 0)
+      lost_ += value_and_lost[1];
 }
 
 const SampledEvent* SampledEvents::find(u64 id) {
@@ -56,15 +61,6 @@ void SampledEvents::weigh(const SampledEvent& event, u64 period, RawSample& raw)
   raw.sample.value = static_cast<i64>(attribute.freq != 0 ? period : attribute.sample_period) *
                      static_cast<i64>(raw.sample.count);
   raw.max_frames = event.spec.max_stack;
-}
-
-std::optional<u64> SampledEvents::lost() const {
-  if (events_.front().spec.attribute.read_format != PERF_FORMAT_LOST) return std::nullopt;
-  u64 total = 0;
-  for (const UniqueFd& event : descriptors_)
-    if (u64 value_and_lost[2]; ::read(event.get(), value_and_lost, sizeof value_and_lost) > 0)
-      total += value_and_lost[1];
-  return total;
 }
 
 }  // namespace rootward

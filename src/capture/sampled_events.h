@@ -31,8 +31,9 @@ class SampledEvents {
   // Fills in the sample's event and value. `period` is that of an event with a frequency.
   static void weigh(const SampledEvent& event, u64 period, RawSample& raw);
 
-  // Samples that the kernel could not put into a ring, where it can say (Linux 6.0 and later).
-  std::optional<u64> lost() const;
+  // The kernel's own count as of disable(), where it has one (Linux 6.0 and later): samples that
+  // found no room in a ring and, on some kernels, a clock's ticks that it passed over.
+  u64 lost() const { return lost_; }
 
  private:
   struct Opened {
@@ -45,6 +46,7 @@ class SampledEvents {
   std::vector<UniqueFd> descriptors_;
   FlatMap<Opened> by_id_;
   FlatMap<u64> first_heard_;
+  u64 lost_ = 0;
   bool starts_at_exec_ = false;
   bool may_overlap_ = false;
 };

@@ -41,8 +41,7 @@ void note_mishaps(const Mishaps& now, const Mishaps& before, Profile& profile) {
   if (profile.lost > 0)
     profile.note(
         "Samples were lost because they came faster than they could be taken or read. Record at a lower rate "
-        "or "
-        "fewer events, or raise --buffer.");
+        "or fewer events, or raise --buffer.");
   for (const auto& [name, explanation] : kExplanations)
     if (profile.counters.contains(name)) profile.note(explanation);
 }

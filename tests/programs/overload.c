@@ -7,8 +7,7 @@
 //   turnover            threads that start and exit all the time, until standard input ends
 //   overflow            recurses until the stack's limit, and spins in the handler of the fault
 //   steady              spins until standard input ends
-//   interrupted N       spins on a large frame, and prints by how long its interrupts outlasted N
-//   microseconds
+//   interrupted N       spins on a large frame; prints how long interrupts ran past N microseconds
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <poll.h>
