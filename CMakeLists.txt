@@ -38,7 +38,8 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 # Each layer may use only the layers before it.
-foreach(layer base model binary unwind runtimes symbols calls formats capture pipeline analysis output)
+foreach(layer base os model isa binary process unwind runtimes symbols resolve calls formats hwtrace input
+              capture collectors sinks record analysis output doctor)
   rootward_layer(${layer})
 endforeach()
 

@@ -4,21 +4,17 @@ function(rootward_fuzzed_part name)
   list(TRANSFORM ARGN PREPEND src/)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   add_library(fuzzed_${name} STATIC ${sources})
-  target_link_libraries(fuzzed_${name} PUBLIC rootward_formats)
+  target_link_libraries(fuzzed_${name} PUBLIC rootward_input)
 endfunction()
-rootward_fuzzed_part(pipeline
-  pipeline/read_*.cc pipeline/resolver.cc pipeline/process.cc pipeline/machine.cc pipeline/chain_interner.cc
-  pipeline/frame_namer.cc pipeline/jit_frames.cc pipeline/branch_observer.cc pipeline/branches/*.cc
-  capture/live_process.cc)
 rootward_fuzzed_part(analysis analysis/tally.cc analysis/function_tree.cc analysis/call_tree.cc analysis/outline.cc)
 rootward_fuzzed_part(output
-  output/folded.cc output/info.cc output/table.cc output/terminal.cc output/exports/*.cc
+  output/json_writer.cc output/folded.cc output/info.cc output/table.cc output/terminal.cc output/exports/*.cc
   output/report/parts.cc output/report/rows.cc output/report/tree.cc)
 
 # One program holds every target: build-fuzz/fuzz_parsers --target=NAME [LIBFUZZER'S ARGUMENTS].
 file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.cc)
 add_executable(fuzz_parsers ${fuzz_sources})
-target_link_libraries(fuzz_parsers PRIVATE fuzzed_output fuzzed_analysis fuzzed_pipeline)
+target_link_libraries(fuzz_parsers PRIVATE fuzzed_output fuzzed_analysis)
 target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 # The harness is not what is being tested, and compiles in half the time so.
 target_compile_options(fuzz_parsers PRIVATE -fno-sanitize=fuzzer-no-link,undefined)

@@ -65,7 +65,7 @@ install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE)
 file(READ LICENSE licence)
 configure_file(packaging/copyright.in ${staging}/copyright @ONLY)
 install(FILES ${staging}/copyright TYPE DOC)
-foreach(package libiberty-dev libcli11-dev libfmt-dev libprotozero-dev rapidjson-dev libxxhash-dev libbpf-dev)
+foreach(package libiberty-dev libcli11-dev libfmt-dev libprotozero-dev rapidjson-dev libxxhash-dev robin-map-dev libbpf-dev)
   install(FILES /usr/share/doc/${package}/copyright
           DESTINATION ${CMAKE_INSTALL_DOCDIR}/notices RENAME ${package} OPTIONAL)
 endforeach()

@@ -3,8 +3,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "capture/live_process.h"
-#include "pipeline/process.h"
+#include "process/live_process.h"
+#include "resolve/process.h"
 
 namespace rootward {
 namespace {

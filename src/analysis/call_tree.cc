@@ -40,7 +40,7 @@ class RowTable {
   std::vector<CostRow> rows;
 
  private:
-  FlatMap<u32> index_;
+  HashMap<u64, u32> index_;
 };
 
 // By label: the label that stands for its row.

@@ -18,7 +18,7 @@ std::vector<FunctionChange> compare(const CallTree& before, double before_scale,
                                     double after_scale, bool by_total) {
   std::vector<FunctionChange> changes;
   StringTable names;
-  FlatMap<u32> index;
+  HashMap<u64, u32> index;
   for (const auto& [tree, scale, side] : {std::tuple(&after, after_scale, &FunctionChange::after),
                                           std::tuple(&before, before_scale, &FunctionChange::before)}) {
     for (const CostRow& row : breakdown(*tree)) {

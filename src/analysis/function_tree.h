@@ -68,7 +68,7 @@ class FunctionTree {
   StackTable nodes_;
   StringTable strings_;
   std::vector<Label> labels_;
-  FlatMap<LabelId> label_index_;
+  HashMap<u64, LabelId> label_index_;
 };
 
 // Places one profile's samples in a tree. Each distinct stack is walked once, and
@@ -95,10 +95,10 @@ class TreeBuilder {
 
   FunctionTree& tree_;
   const Profile& profile_;
-  FlatMap<NodeId> comms_;                   // By thread.
-  FlatMap<NodeId> markers_;                 // By the node above, and the reason.
+  HashMap<u64, NodeId> comms_;              // By thread.
+  HashMap<u64, NodeId> markers_;            // By the node above, and the reason.
   std::vector<Placement> first_placement_;  // By stack. Most stand under only one comm and marker.
-  FlatMap<NodeId> other_placements_;
+  HashMap<u64, NodeId> other_placements_;
   std::vector<LabelId> labels_;  // By function and whether it is inlined; 0 if not known yet.
   std::vector<StackId> unplaced_;
 };

@@ -10,7 +10,7 @@ std::vector<LineCost> line_costs(const Profile& profile, std::span<const Sample>
   std::vector<bool> is_it(frames.function_count());
   for (FunctionId id = 0; id < is_it.size(); ++id) is_it[id] = frames.function_name(id) == function;
   std::vector<LineCost> costs;
-  FlatMap<u32> numbers;
+  HashMap<u64, u32> numbers;
   const auto number_of = [&](const SourceLine& line) {
     const StringId file = line.line == 0 ? 0 : line.file;
     const auto [number, is_new] = numbers.insert(pair_key(file, line.line));

@@ -39,7 +39,7 @@ class ProfileCopier final : public SampleSink {
   Profile& target_;
   CopyOptions options_;
   SampleSink& next_;
-  FlatMap<FrameId> frames_by_hash_;
+  HashMap<u64, FrameId> frames_by_hash_;
   std::vector<bool> called_;  // By target function: whether any stack has it yet.
 
   // From the source's ids to the target's.

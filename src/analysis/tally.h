@@ -59,8 +59,8 @@ class Tally final : public SampleSink {
   // Rows count from 1. Most stacks have one row, which an array finds with fewer cache misses than a map.
   EventId indexed_event_ = 0;
   std::vector<u32> first_rows_;
-  FlatMap<u32> contexts_;
-  FlatMap<u32> other_rows_;  // By the context's number and the stack.
+  HashMap<u64, u32> contexts_;
+  HashMap<u64, u32> other_rows_;  // By the context's number and the stack.
 
   StackQuality quality_;
   u64 synthesized_ = 0;

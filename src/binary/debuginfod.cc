@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "os/file.h"
 
 namespace rootward {
 namespace {

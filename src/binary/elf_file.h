@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "base/file.h"
 #include "model/capture.h"
+#include "os/file.h"
 
 namespace rootward {
 

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <memory>
 
-#include "base/file.h"
+#include "os/file.h"
 
 namespace rootward {
 

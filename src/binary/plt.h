@@ -1,7 +1,7 @@
 // The stubs through which a binary calls into other libraries. They have no symbols.
 #pragma once
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "binary/binary.h"
 
 namespace rootward {
@@ -32,7 +32,7 @@ class PltStubs {
   const Binary& binary_;
   const ElfFile& elf_;
   std::vector<ElfFile::SectionHeader> sections_;
-  FlatMap<Target> targets_;
+  HashMap<u64, Target> targets_;
   std::size_t tables_read_ = 0;
 };
 

@@ -15,7 +15,7 @@
 
 #include "base/text.h"
 #include "binary/mapped_file.h"
-#include "binary/process_status.h"
+#include "os/process_status.h"
 
 namespace rootward {
 namespace {

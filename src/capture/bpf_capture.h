@@ -7,8 +7,8 @@
 #include "capture/bpf/wire.h"
 #include "capture/bpf_object.h"
 #include "capture/copied_sample.h"
-#include "capture/kernel_settings.h"
-#include "capture/process_control.h"
+#include "os/kernel_settings.h"
+#include "resolve/process_control.h"
 
 namespace rootward {
 

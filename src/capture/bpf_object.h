@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "base/file.h"
+#include "os/file.h"
 
 struct bpf_object;
 

@@ -4,7 +4,7 @@
 #include <linux/hw_breakpoint.h>
 
 #include "base/text.h"
-#include "capture/perf_event.h"
+#include "os/perf_event.h"
 
 namespace rootward {
 namespace {

@@ -15,5 +15,3 @@ foreach(source ${bpf_sources})
     COMMENT "Building BPF object ${program}")
   rootward_embed(rootward_capture ${program}_bpf_object ${object})
 endforeach()
-
-include(${CMAKE_CURRENT_LIST_DIR}/trace/generated.cmake)

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "base/byte_reader.h"
-#include "base/file.h"
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "binary/elf_reader.h"
+#include "os/file.h"
 
 namespace rootward {
 namespace {
@@ -134,7 +134,7 @@ class TypePicker {
   Bytes strings_;
   std::vector<u32> offsets_;  // Of the type with each id, from 1.
   std::vector<u32> picked_;   // Old ids, in the order of the new ones.
-  FlatMap<u32> new_ids_;
+  HashMap<u64, u32> new_ids_;
   std::string new_types_;
   std::string new_strings_ = std::string(1, '\0');
 };

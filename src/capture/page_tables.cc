@@ -3,9 +3,9 @@
 #include <bpf/bpf.h>
 #include <sys/mman.h>
 
-#include "base/clock.h"
 #include "capture/bpf_object.h"
 #include "model/capture.h"
+#include "os/clock.h"
 
 namespace rootward {
 

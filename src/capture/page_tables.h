@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/bpf/wire.h"
-#include "capture/kernel_settings.h"
+#include "os/kernel_settings.h"
 
 namespace rootward {
 

@@ -11,9 +11,9 @@
 #include <set>
 
 #include "base/text.h"
-#include "capture/kernel_settings.h"
-#include "capture/live_process.h"
-#include "capture/signal_watch.h"
+#include "os/kernel_settings.h"
+#include "os/signal_watch.h"
+#include "process/live_process.h"
 
 namespace rootward {
 namespace {
@@ -57,13 +57,13 @@ void raise_descriptor_limit() {
 }  // namespace
 
 struct Session::State {
-  Result<> open_on_cpus(Place place, bool with_samples) {
+  Result<> open_on_cpus(EventScope scope, bool with_samples) {
     // A process may map its code on any CPU, whichever are sampled.
     for (const int cpu : all_cpus) {
-      place.cpu = cpu;
-      RW_TRY(side_band->open(place.is_cgroup ? Place{.cpu = cpu} : place));
+      scope.cpu = cpu;
+      RW_TRY(side_band->open(scope.is_cgroup ? EventScope{.cpu = cpu} : scope));
       if (!with_samples || !std::binary_search(cpus.begin(), cpus.end(), cpu)) continue;
-      for (const auto& source : sources) RW_TRY(source->open(place));
+      for (const auto& source : sources) RW_TRY(source->open(scope));
     }
     return {};
   }

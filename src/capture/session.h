@@ -1,8 +1,8 @@
 // One live recording: its target, its sources, and the loop that drains them.
 #pragma once
 
-#include "capture/child.h"
 #include "capture/side_band.h"
+#include "os/child.h"
 
 namespace rootward {
 

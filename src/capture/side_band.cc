@@ -8,9 +8,9 @@
 #include <climits>
 
 #include "base/text.h"
-#include "capture/kernel_settings.h"
-#include "capture/live_process.h"
 #include "formats/perf/records.h"
+#include "os/kernel_settings.h"
+#include "process/live_process.h"
 
 namespace rootward {
 
@@ -36,12 +36,12 @@ SideBand::SideBand(PerfRings rings)
   layout_ = perf::attribute_of(attribute_);
 }
 
-Result<> SideBand::open(const Place& place) {
-  attribute_.disabled = place.starts_at_exec;
-  if (place.starts_at_exec && events_.empty()) views_.add_launched(place.pid);
-  RW_ASSIGN(UniqueFd event, open_perf_event(attribute_, place, ""));
+Result<> SideBand::open(const EventScope& scope) {
+  attribute_.disabled = scope.starts_at_exec;
+  if (scope.starts_at_exec && events_.empty()) views_.add_launched(scope.pid);
+  RW_ASSIGN(UniqueFd event, open_perf_event(attribute_, scope, ""));
   if (!event) return {};
-  RW_TRY(rings_.adopt(event.get(), place.cpu));
+  RW_TRY(rings_.adopt(event.get(), scope.cpu));
   events_.push_back(std::move(event));
   return {};
 }

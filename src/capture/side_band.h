@@ -3,9 +3,10 @@
 
 #include <variant>
 
-#include "capture/perf_event.h"
-#include "capture/process_views.h"
+#include "capture/source.h"
 #include "formats/perf/attribute.h"
+#include "os/perf_event.h"
+#include "process/process_views.h"
 
 namespace rootward {
 
@@ -15,7 +16,7 @@ class SideBand final : public Source {
   static Result<std::unique_ptr<SideBand>> create();
 
   // It is on from here, so that nothing is missed before add_running_process().
-  Result<> open(const Place& place) override;
+  Result<> open(const EventScope& scope) override;
   std::vector<int> wakeup_descriptors() const override { return rings_.descriptors(); }
   void drain(RecordQueue& queue) override;
   void report(Mishaps& mishaps) const override;

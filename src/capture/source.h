@@ -2,17 +2,9 @@
 #pragma once
 
 #include "capture/live_record.h"
+#include "os/perf_event.h"
 
 namespace rootward {
-
-// The arguments of perf_event_open that say what an event watches.
-struct Place {
-  i32 pid = -1;  // A thread, -1 for all, or a cgroup's descriptor.
-  int cpu = -1;
-  bool is_cgroup = false;
-  bool inherit = false;
-  bool starts_at_exec = false;
-};
 
 // What went amiss, so far.
 struct Mishaps {
@@ -27,7 +19,7 @@ class Source {
   virtual ~Source() = default;
 
   // Called for each thread and CPU that is to be watched, before start().
-  virtual Result<> open(const Place& /*place*/) { return {}; }
+  virtual Result<> open(const EventScope& /*scope*/) { return {}; }
 
   // A launched command has not yet been let go at start().
   virtual Result<> start() { return {}; }

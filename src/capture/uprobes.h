@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "base/file.h"
+#include "os/file.h"
 
 struct bpf_program;
 

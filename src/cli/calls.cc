@@ -4,8 +4,8 @@
 #include "cli/console.h"
 #include "cli/reading.h"
 #include "cli/target_arguments.h"
+#include "collectors/calls/call_recorder.h"
 #include "output/call_listing.h"
-#include "pipeline/call_recorder.h"
 
 namespace rootward {
 namespace {

@@ -2,9 +2,9 @@
 // Each script is a fixed part, from packaging/completions, around a table.
 #include <fmt/core.h>
 
-#include "base/output_file.h"
 #include "cli/command.h"
 #include "cli/synopsis.h"
+#include "os/output_file.h"
 
 namespace rootward {
 

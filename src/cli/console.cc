@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "os/file.h"
 
 namespace rootward {
 namespace {

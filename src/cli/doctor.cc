@@ -3,11 +3,11 @@
 
 #include <set>
 
-#include "base/json_writer.h"
 #include "base/text.h"
-#include "capture/diagnosis.h"
-#include "capture/kernel_sampler.h"
 #include "cli/command.h"
+#include "collectors/cpu/kernel_sampler.h"
+#include "doctor/diagnosis.h"
+#include "output/json_writer.h"
 
 namespace rootward {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "base/output_file.h"
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/target_arguments.h"
+#include "collectors/aux/aux_recorder.h"
 #include "formats/recording/recording.h"
-#include "pipeline/aux_recorder.h"
+#include "os/output_file.h"
 
 namespace rootward {
 namespace {

@@ -1,11 +1,11 @@
 // rootward list: the events that can be sampled or traced.
 #include <fmt/core.h>
 
-#include "base/output_file.h"
 #include "base/text.h"
-#include "capture/trace/catalog.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "collectors/trace/catalog.h"
+#include "os/output_file.h"
 
 namespace rootward {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "base/output_file.h"
 #include "cli/synopsis.h"
+#include "os/output_file.h"
 
 namespace rootward {
 namespace {

@@ -4,10 +4,10 @@
 #include <unordered_map>
 
 #include "analysis/profile_copier.h"
-#include "base/output_file.h"
 #include "cli/console.h"
 #include "cli/reading.h"
 #include "formats/recording/recording.h"
+#include "os/output_file.h"
 
 namespace rootward {
 namespace {

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "os/file.h"
 
 namespace rootward {
 namespace {

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "calls/itrace.h"
 #include "cli/progress.h"
-#include "pipeline/read_profile.h"
+#include "input/read_profile.h"
 
 namespace rootward {
 namespace {

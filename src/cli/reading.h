@@ -2,8 +2,8 @@
 #pragma once
 
 #include "analysis/tally.h"
-#include "base/output_file.h"
 #include "cli/command.h"
+#include "os/output_file.h"
 
 namespace rootward {
 

@@ -7,12 +7,12 @@
 
 #include "base/text.h"
 #include "capture/event_spec.h"
-#include "capture/sampling.h"
-#include "capture/trace/catalog.h"
 #include "cli/console.h"
 #include "cli/hardware_trace.h"
 #include "cli/target_arguments.h"
-#include "pipeline/tracing.h"
+#include "collectors/cpu/sampling.h"
+#include "collectors/trace/catalog.h"
+#include "collectors/trace/tracing.h"
 
 namespace rootward {
 namespace {

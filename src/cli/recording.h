@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "pipeline/rotation.h"
+#include "sinks/rotation/rotation.h"
 
 namespace rootward {
 

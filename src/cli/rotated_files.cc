@@ -9,13 +9,13 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "base/folder.h"
 #include "base/text.h"
-#include "base/wall_clock.h"
 #include "cli/console.h"
 #include "cli/reading.h"
 #include "formats/pprof/pprof.h"
 #include "formats/recording/recording.h"
+#include "os/folder.h"
+#include "os/wall_clock.h"
 
 namespace rootward {
 namespace {

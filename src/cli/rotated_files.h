@@ -4,7 +4,7 @@
 #include <set>
 
 #include "cli/command.h"
-#include "pipeline/rotation.h"
+#include "sinks/rotation/rotation.h"
 
 namespace rootward {
 

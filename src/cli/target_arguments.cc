@@ -4,10 +4,10 @@
 
 #include <limits>
 
-#include "base/output_file.h"
 #include "base/text.h"
-#include "capture/kernel_settings.h"
 #include "cli/console.h"
+#include "os/kernel_settings.h"
+#include "os/output_file.h"
 
 namespace rootward {
 namespace {

@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "capture/trace/catalog.h"
 #include "cli/console.h"
 #include "cli/recording.h"
 #include "cli/target_arguments.h"
-#include "pipeline/tracing.h"
+#include "collectors/trace/catalog.h"
+#include "collectors/trace/tracing.h"
 
 namespace rootward {
 namespace {

@@ -1,9 +1,9 @@
 // Keeps what an input grows into in proportion to its size as stored, however it was compressed.
 #pragma once
 
-#include "base/input_stream.h"
 #include "base/limits.h"
 #include "model/profile.h"
+#include "os/input_stream.h"
 
 namespace rootward {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 namespace rootward {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/line_reader.h"
 #include "base/text.h"
+#include "os/line_reader.h"
 
 namespace rootward {
 namespace {

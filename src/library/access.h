@@ -5,7 +5,7 @@
 #include <rootward/profile.h>
 #include <rootward/unwind.h>
 
-#include "pipeline/read_profile.h"
+#include "input/read_profile.h"
 
 namespace rootward::v1 {
 

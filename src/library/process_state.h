@@ -3,9 +3,9 @@
 
 #include <limits>
 
+#include "hwtrace/traced_code.h"
 #include "library/access.h"
-#include "model/address_space.h"
-#include "pipeline/branches/traced_code.h"
+#include "process/address_space.h"
 
 namespace rootward::v1 {
 

@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "base/file.h"
 #include "model/capture.h"
 #include "model/profile.h"
+#include "os/file.h"
 
 namespace rootward {
 

@@ -23,8 +23,8 @@ ModuleId FrameTable::intern_module(const Module& module) {
 }
 
 FunctionId FrameTable::intern_function(const Function& function) {
-  const u32 place = function.module * kFrameKindCount + static_cast<u32>(function.kind);
-  const auto [id, is_new] = function_index_.insert(pair_key(place, function.name));
+  const auto [id, is_new] = function_index_.insert(
+      {function.name, function.module, static_cast<u32>(function.kind), function.file, function.variant});
   if (is_new) {
     *id = function_count();
     functions_.push_back(function);

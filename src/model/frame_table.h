@@ -1,6 +1,9 @@
 // What the frames of a profile are called: modules, functions and source lines.
 #pragma once
 
+#include <array>
+#include <optional>
+
 #include "model/stack_table.h"
 #include "model/string_table.h"
 
@@ -27,10 +30,13 @@ struct Module {
   u64 address_bias = 0;   // A frame's address minus its offset in the file.
 };
 
+// Two functions are the same only if all of this is.
 struct Function {
   StringId name = 0;
   ModuleId module = 0;
   FrameKind kind = FrameKind::native;
+  StringId file = 0;     // Where it is defined; empty if unknown.
+  StringId variant = 0;  // What tells it from others of its name in that file, such as its parameters.
 };
 
 // A place in one function: the call or instruction that a frame stands at.
@@ -54,6 +60,8 @@ struct FrameDescription {
     std::string function;
     std::string file{};
     u32 line = 0;
+    std::string variant{};                    // As in Function.
+    std::optional<std::string> defined_in{};  // The function's own file, where that is not `file`.
   };
 
   std::vector<Line> lines;  // The real function first, then those inlined into it.
@@ -101,8 +109,8 @@ class FrameTable {
   std::vector<Function> functions_;
   std::vector<Frame> frames_;
   std::vector<SourceLine> lines_;
-  FlatMap<ModuleId> module_index_;
-  FlatMap<FunctionId> function_index_;
+  HashMap<u64, ModuleId> module_index_;
+  HashMap<std::array<u32, 5>, FunctionId> function_index_;
 };
 
 }  // namespace rootward

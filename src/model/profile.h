@@ -77,7 +77,7 @@ class ThreadTable {
 
  private:
   std::vector<Thread> threads_;
-  FlatMap<ThreadId> index_;  // By hash; a collision takes the next free hash value.
+  HashMap<u64, ThreadId> index_;  // By hash; a collision takes the next free hash value.
 };
 
 struct Profile {

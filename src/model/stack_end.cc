@@ -38,6 +38,9 @@ constexpr StackEndText kStackEndTexts[] = {
      "Keep --max-stack at 8,000 or below, or record with rootward's default --call-graph auto."},
     {"exception", "the thread was jumping to an exception handler, which overwrites its return address",
      "It takes a moment of each throw, and needs no remedy."},
+    {"unread-runtime", "the program runs in a runtime whose own frames cannot be read",
+     "The notes name it; docs/runtimes.md lists those that can."},
+    {"not-sampled", "the program used this time, but no stack could be taken in it", ""},
 };
 static_assert(std::size(kStackEndTexts) == kStackEndCount);
 

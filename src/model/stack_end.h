@@ -30,11 +30,16 @@ enum class StackEnd : u8 {
   source,
   corrupt,
   exception,
+  unread_runtime,
+  // Not a reason: the entry stands for time in which no stack could be taken.
+  not_sampled,
 };
 
-constexpr std::size_t kStackEndCount = static_cast<std::size_t>(StackEnd::exception) + 1;
+constexpr std::size_t kStackEndCount = static_cast<std::size_t>(StackEnd::not_sampled) + 1;
 
-constexpr bool is_truncated(StackEnd end) { return end > StackEnd::unverified; }
+constexpr bool is_truncated(StackEnd end) {
+  return end > StackEnd::unverified && end != StackEnd::not_sampled;
+}
 
 struct StackEndText {
   std::string_view name;  // As in "[truncated: NAME]" and in JSON.

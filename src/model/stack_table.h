@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 
 namespace rootward {
 
@@ -51,7 +51,7 @@ class StackTable {
   };
 
   std::vector<Node> nodes_{Node{}};
-  FlatMap<StackId> index_;
+  HashMap<u64, StackId> index_;
 };
 
 // Interns one thread's stacks. Each shares most of its outer frames with the

@@ -1,20 +1,14 @@
 #include "model/string_table.h"
 
 #include <algorithm>
-#include <functional>
 
 namespace rootward {
 
 StringId StringTable::intern(std::string_view text) {
   if (text.empty()) return 0;
-  for (u64 hash = std::hash<std::string_view>{}(text);; ++hash) {
-    const auto [id, is_new] = index_.insert(hash);
-    if (is_new) {
-      *id = size();
-      strings_.push_back(store(text));
-    }
-    if (is_new || strings_[*id] == text) return *id;
-  }
+  if (const StringId* known = index_.find(text)) return *known;
+  strings_.push_back(store(text));
+  return index_[strings_.back()] = size() - 1;
 }
 
 std::string_view StringTable::store(std::string_view text) {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 
 namespace rootward {
 
@@ -21,7 +21,7 @@ class StringTable {
   std::string_view store(std::string_view text);
 
   std::vector<std::string_view> strings_{std::string_view("")};
-  FlatMap<StringId> index_;  // By hash; a collision takes the next free hash value.
+  HashMap<std::string_view, StringId> index_;
   std::vector<std::unique_ptr<char[]>> blocks_;
   std::span<char> free_;
 };

@@ -1,8 +1,8 @@
 // Lists every call of a trace, indented by its depth, with its times.
 #pragma once
 
-#include "base/output_file.h"
 #include "model/profile.h"
+#include "os/output_file.h"
 
 namespace rootward {
 

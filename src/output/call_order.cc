@@ -6,7 +6,7 @@ namespace rootward {
 
 std::vector<ThreadSamples> split_by_thread(const Profile& profile, std::span<const Sample> samples) {
   std::vector<ThreadSamples> threads;
-  FlatMap<u32> numbers;
+  HashMap<u64, u32> numbers;
   for (const Sample& sample : samples) {
     const Thread& thread = profile.threads[sample.thread];
     u64 key = pair_key(static_cast<u32>(thread.pid), static_cast<u32>(thread.tid));

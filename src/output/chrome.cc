@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "analysis/function_tree.h"
-#include "base/json_writer.h"
 #include "output/call_order.h"
+#include "output/json_writer.h"
 
 namespace rootward {
 namespace {

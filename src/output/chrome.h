@@ -1,8 +1,8 @@
 // Writes a timeline in the JSON of Chrome's trace events, which Perfetto opens.
 #pragma once
 
-#include "base/output_file.h"
 #include "model/profile.h"
+#include "os/output_file.h"
 
 namespace rootward {
 

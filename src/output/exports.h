@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/tally.h"
-#include "base/output_file.h"
+#include "os/output_file.h"
 
 namespace rootward {
 

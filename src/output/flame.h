@@ -1,7 +1,7 @@
 // Flame graphs: an interactive page, or a static picture.
 #pragma once
 
-#include "base/output_file.h"
+#include "os/output_file.h"
 #include "output/flame/input.h"
 
 namespace rootward {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/json_writer.h"
 #include "base/text.h"
+#include "output/json_writer.h"
 #include "output/terminal.h"
 
 namespace rootward {
@@ -21,7 +21,7 @@ struct BranchRow {
 
 std::vector<BranchRow> rank_branches(const StackTable& stacks, std::span<const Sample> branches) {
   std::vector<BranchRow> rows;
-  FlatMap<u32> numbers;
+  HashMap<u64, u32> numbers;
   for (const Sample& branch : branches) {
     if (stacks.depth(branch.stack) != 2) continue;
     const auto [number, is_new] = numbers.insert(branch.stack);

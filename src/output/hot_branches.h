@@ -1,8 +1,8 @@
 // The table of the branches that the processor's branch records show most often.
 #pragma once
 
-#include "base/output_file.h"
 #include "model/profile.h"
+#include "os/output_file.h"
 
 namespace rootward {
 

@@ -17,8 +17,8 @@ struct TaskCounts {
 };
 
 TaskCounts count_tasks(const Profile& profile, const Tally& tally) {
-  FlatMap<bool> pids;
-  FlatMap<bool> tids;
+  HashMap<u64, bool> pids;
+  HashMap<u64, bool> tids;
   for (std::size_t event = 0; event < profile.events.size(); ++event) {
     for (const Sample& sample : tally.of(event).samples) {
       const Thread& thread = profile.threads[sample.thread];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/tally.h"
-#include "base/json_writer.h"
+#include "output/json_writer.h"
 #include "output/terminal.h"
 
 namespace rootward {

@@ -1,7 +1,7 @@
 // Text for people: how wide it may be, and whether it has colour.
 #pragma once
 
-#include "base/output_file.h"
+#include "os/output_file.h"
 
 namespace rootward {
 

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "base/output_file.h"
-#include "capture/trace/hit.h"
+#include "collectors/trace/hit.h"
+#include "os/output_file.h"
 
 namespace rootward::trace {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 namespace rootward {
 

@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "base/file.h"
-#include "base/folder.h"
+#include "os/file.h"
+#include "os/folder.h"
 
 namespace rootward {
 

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "model/frame_table.h"
 #include "symbols/dwarf_handle.h"
 #include "symbols/dwarf_scopes.h"
@@ -40,7 +40,7 @@ class DwarfLines {
   std::optional<DwarfHandle> shared_;
   DwarfHandle handle_;
   AddressRanges unit_ranges_;  // To the offset of the unit's root.
-  FlatMap<bool> listed_;       // The units that .debug_aranges has.
+  HashMap<u64, bool> listed_;  // The units that .debug_aranges has.
   bool all_units_indexed_ = false;
   bool opens_split_units_;
   std::unordered_map<u64, Unit> units_;

@@ -7,9 +7,9 @@
 
 #include <cstdlib>
 
-#include "base/folder.h"
 #include "base/text.h"
 #include "binary/elf_reader.h"
+#include "os/folder.h"
 
 namespace rootward {
 namespace {

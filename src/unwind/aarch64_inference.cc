@@ -1,6 +1,6 @@
 #include "unwind/aarch64_inference.h"
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "unwind/aarch64_path.h"
 
 namespace rootward::aarch64 {
@@ -64,7 +64,7 @@ class Explorer {
   CodeView& code_;
   const std::optional<u64> goal_;
   std::vector<Path> paths_;
-  FlatMap<bool> visited_;
+  HashMap<u64, bool> visited_;
   int instructions_ = 0;
 };
 

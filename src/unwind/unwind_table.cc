@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "unwind/cfi_program.h"
 
 namespace rootward {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "binary/binary.h"
 #include "unwind/cfi_table.h"
 #include "unwind/processor.h"
@@ -54,8 +54,8 @@ class UnwindTable {
   std::optional<std::size_t> startup_length_;
   u64 last_asked_ = 0;
   bool has_changed_ = false;
-  FlatMap<Rule> rules_;
-  FlatMap<std::shared_ptr<const FrameRule>> rows_;
+  HashMap<u64, Rule> rules_;
+  HashMap<u64, std::shared_ptr<const FrameRule>> rows_;
 };
 
 }  // namespace rootward

@@ -46,7 +46,7 @@ class CodeMap {
 
  private:
   u64 unsigned_bits_ = 0;
-  FlatMap<Site> sites_;
+  HashMap<u64, Site> sites_;
 };
 
 // A caller that the walk arrived at. Two walks that pass the same waypoints

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "unwind/x86_64_instruction.h"
 
 namespace rootward::x86_64 {
@@ -207,7 +207,7 @@ class Explorer {
   CodeView& code_;
   const std::optional<u64> goal_;
   std::vector<Path> paths_;
-  FlatMap<bool> visited_;
+  HashMap<u64, bool> visited_;
   int instructions_ = 0;
   bool branches_to_root_ = false;
 };

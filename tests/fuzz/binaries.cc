@@ -3,7 +3,7 @@
 
 #include "base/byte_reader.h"
 #include "binary/symbol_table.h"
-#include "pipeline/resolver.h"
+#include "resolve/resolver.h"
 #include "runtimes/go/find_pclntab.h"
 #include "target.h"
 #include "unwind/cfi_program.h"

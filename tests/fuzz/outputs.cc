@@ -6,11 +6,11 @@
 #include "formats/pprof/pprof.h"
 #include "formats/recording/chunk.h"
 #include "formats/recording/recording.h"
+#include "input/read_profile.h"
 #include "output/exports.h"
 #include "output/folded.h"
 #include "output/info.h"
 #include "output/report.h"
-#include "pipeline/read_profile.h"
 #include "target.h"
 
 namespace rootward::fuzz {

@@ -9,7 +9,7 @@
 #include "formats/recording/recording.h"
 #include "formats/text/folded_reader.h"
 #include "formats/text/script_reader.h"
-#include "pipeline/read_profile.h"
+#include "input/read_profile.h"
 #include "target.h"
 
 namespace rootward::fuzz {

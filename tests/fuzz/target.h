@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "base/file.h"
 #include "model/profile.h"
+#include "os/file.h"
 
 namespace rootward::fuzz {
 

@@ -5,8 +5,8 @@
 // Step N happens at kStart + N * kStepTime. With REPEATS above 1 there is only pt.data, that much longer.
 #include <fmt/core.h>
 
-#include "base/output_file.h"
 #include "formats/perf/encode.h"
+#include "os/output_file.h"
 #include "trace_encoding/pt_writer.h"
 #include "trace_encoding/simulated_rings.h"
 

@@ -6,9 +6,9 @@
 //   EVENT KIND UNIT PID TID COMM TIME VALUE END FLAGS [FRAME_KIND|inlined NAME FILE LINE]...
 #include <fmt/core.h>
 
-#include "base/output_file.h"
 #include "base/text.h"
 #include "formats/recording/recording.h"
+#include "os/output_file.h"
 
 namespace rootward {
 namespace {

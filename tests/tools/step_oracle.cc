@@ -14,7 +14,7 @@
 
 #include "base/text.h"
 #include "capture/processor.h"
-#include "pipeline/resolver.h"
+#include "resolve/resolver.h"
 #include "stepped_thread.h"
 
 namespace rootward {

@@ -6,7 +6,7 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
-#include "capture/live_process.h"
+#include "process/live_process.h"
 #include "unwind/aarch64_instruction.h"
 #include "unwind/x86_64_instruction.h"
 

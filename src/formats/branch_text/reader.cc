@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "base/line_reader.h"
 #include "calls/flow.h"
 #include "calls/thread_stacks.h"
 #include "formats/branch_text/branch_line.h"
 #include "formats/text/skipped_lines.h"
 #include "formats/text/text_index.h"
+#include "os/line_reader.h"
 
 namespace rootward {
 namespace branch_text {
@@ -111,8 +111,8 @@ class Replayer {
   calls::ThreadStacks stacks_;
   text::TextIndex texts_{expansion_};
   std::vector<calls::Place> places_;  // By the number in texts_.
-  FlatMap<FrameId> frames_;           // By function.
-  FlatMap<ThreadId> threads_;         // By tid.
+  HashMap<u64, FrameId> frames_;      // By function.
+  HashMap<u64, ThreadId> threads_;    // By tid.
   u64 gaps_ = 0;
 };
 

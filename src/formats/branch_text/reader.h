@@ -1,8 +1,8 @@
 // Reads the branches that `perf script -F +flags` prints, and makes calls of them.
 #pragma once
 
-#include "base/input_stream.h"
 #include "model/profile.h"
+#include "os/input_stream.h"
 
 namespace rootward {
 

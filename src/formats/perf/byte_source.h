@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "base/input_stream.h"
+#include "os/input_stream.h"
 
 namespace rootward::perf {
 

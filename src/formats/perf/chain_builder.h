@@ -38,7 +38,7 @@ class ChainBuilder {
   const Profile& profile_;
   const Attribute& attribute_;
   std::vector<std::optional<ModuleFile>> files_;
-  FlatMap<bool> mapped_;  // By process and module.
+  HashMap<u64, bool> mapped_;  // By process and module.
   std::vector<bool> named_;
   std::size_t greatest_depth_ = 0;
   bool has_own_user_names_ = false;

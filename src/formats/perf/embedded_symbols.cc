@@ -3,9 +3,9 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "base/byte_reader.h"
-#include "base/file.h"
-#include "base/line_reader.h"
 #include "binary/demangle.h"
+#include "os/file.h"
+#include "os/line_reader.h"
 
 namespace rootward::perf {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/line_reader.h"
+#include "os/line_reader.h"
 
 namespace rootward::perf {
 namespace {

@@ -94,7 +94,7 @@ class FileInfo {
   void read_simpleperf_event_names(Bytes content);
 
   std::deque<Attribute> attributes_;
-  mutable FlatMap<u32> events_by_id_;
+  mutable HashMap<u64, u32> events_by_id_;
   std::map<u32, std::string> features_;
   std::map<std::string, std::string, std::less<>> build_ids_;
 };

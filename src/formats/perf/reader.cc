@@ -6,10 +6,10 @@
 #include <cerrno>
 
 #include "base/byte_reader.h"
-#include "base/folder.h"
 #include "binary/mapped_file.h"
 #include "formats/perf/file_header.h"
 #include "formats/perf/time_order.h"
+#include "os/folder.h"
 
 namespace rootward::perf {
 namespace {

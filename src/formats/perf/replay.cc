@@ -239,7 +239,7 @@ class Replayer final : public RecordHandler {
   SampleRecord sample_;
   std::vector<u64> off_cpu_chain_;
   std::vector<EventId> events_;
-  FlatMap<bool> has_mappings_;
+  HashMap<u64, bool> has_mappings_;
   std::map<std::pair<u64, i32>, u64> counter_values_;
 
   u64 samples_ = 0;

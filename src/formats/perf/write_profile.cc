@@ -182,7 +182,7 @@ class RecordWriter {
   bool repeats_sums_ = false;
   bool left_out_negative_ = false;
   u64 cut_stacks_ = 0;
-  FlatMap<ThreadId> names_;  // What each thread id stands for at present.
+  HashMap<u64, ThreadId> names_;  // What each thread id stands for at present.
   SampleRecord record_;
   std::vector<u64> chain_;
   std::string out_;

@@ -1,8 +1,8 @@
 // Writes a profile as perf.data, for perf report and perf script.
 #pragma once
 
-#include "base/output_file.h"
 #include "model/profile.h"
+#include "os/output_file.h"
 
 namespace rootward::perf {
 

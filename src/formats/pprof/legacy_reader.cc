@@ -4,11 +4,11 @@
 #include <algorithm>
 
 #include "base/byte_reader.h"
-#include "base/line_reader.h"
 #include "base/text.h"
 #include "formats/foreign_frames.h"
 #include "formats/pprof/fields.h"
 #include "formats/pprof/readers.h"
+#include "os/line_reader.h"
 
 namespace rootward::pprof {
 namespace {
@@ -60,7 +60,7 @@ std::vector<LegacyStack> read_stacks(WordReader& words, Expansion& expansion) {
 // come twice: from the signal's context, and from the walk.
 void drop_handler_frames(std::vector<LegacyStack>& stacks) {
   for (int round = 0; round < 2 && stacks.size() >= 32; ++round) {
-    FlatMap<std::size_t> callers;
+    HashMap<u64, std::size_t> callers;
     std::optional<u64> handler;
     for (const LegacyStack& stack : stacks)
       if (stack.addresses.size() > 1 && ++callers[stack.addresses[1]] >= stacks.size() - stacks.size() / 32)
@@ -140,7 +140,7 @@ class LegacyNames {
   FrameTable& frames_;
   Expansion& expansion_;
   std::map<u64, Region> regions_;  // By end.
-  FlatMap<FrameId> known_;
+  HashMap<u64, FrameId> known_;
 };
 
 }  // namespace

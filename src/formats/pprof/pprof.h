@@ -1,8 +1,8 @@
 // Writes the profiles of pprof.
 #pragma once
 
-#include "base/output_file.h"
 #include "model/profile.h"
+#include "os/output_file.h"
 
 namespace rootward {
 

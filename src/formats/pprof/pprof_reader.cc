@@ -5,12 +5,12 @@
 
 #include "base/byte_reader.h"
 #include "base/text.h"
-#include "base/wall_clock.h"
 #include "binary/demangle.h"
 #include "formats/foreign_frames.h"
 #include "formats/pprof/fields.h"
 #include "formats/pprof/readers.h"
 #include "model/labels.h"
+#include "os/wall_clock.h"
 
 namespace rootward::pprof {
 namespace {
@@ -138,7 +138,7 @@ class PprofReader {
   };
 
   void keep(unsigned field, std::string_view content) {
-    const auto add_to = [&](FlatMap<Numbers>& table, unsigned id_field) {
+    const auto add_to = [&](HashMap<u64, Numbers>& table, unsigned id_field) {
       const Numbers numbers = numbers_of(content);
       expansion_.keep(sizeof numbers);
       table[numbers[id_field]] = numbers;
@@ -172,7 +172,7 @@ class PprofReader {
     return *id;
   }
 
-  static Numbers entry_of(FlatMap<Numbers>& table, u64 id) {
+  static Numbers entry_of(HashMap<u64, Numbers>& table, u64 id) {
     const Numbers* entry = table.find(id);
     return entry != nullptr ? *entry : Numbers{};
   }
@@ -327,9 +327,9 @@ class PprofReader {
   std::vector<Numbers> types_;
   Numbers period_type_{};
   std::vector<Text> strings_;
-  FlatMap<Numbers> mappings_;
-  FlatMap<Numbers> functions_;
-  FlatMap<Location> locations_;
+  HashMap<u64, Numbers> mappings_;
+  HashMap<u64, Numbers> functions_;
+  HashMap<u64, Location> locations_;
   std::vector<Columns> columns_;
   std::vector<u64> comments_;
 

@@ -5,11 +5,11 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/text.h"
-#include "base/wall_clock.h"
 #include "formats/foreign_frames.h"
 #include "formats/pprof/fields.h"
 #include "formats/pprof/pprof.h"
 #include "model/labels.h"
+#include "os/wall_clock.h"
 
 namespace rootward::pprof {
 namespace {
@@ -246,9 +246,9 @@ class PprofWriter {
   std::vector<std::pair<StringId, StringId>> labels_;
   std::string buffer_;
   StringTable strings_;
-  FlatMap<u32> function_ids_;  // By name and file.
+  HashMap<u64, u32> function_ids_;  // By name and file.
   std::vector<u64> functions_;
-  FlatMap<u32> mapping_ids_;
+  HashMap<u64, u32> mapping_ids_;
   std::vector<u64> ids_;
   double count_owed_ = 0;
 };

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "base/input_stream.h"
 #include "model/profile.h"
+#include "os/input_stream.h"
 
 namespace rootward {
 

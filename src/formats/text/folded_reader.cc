@@ -4,10 +4,10 @@
 #include <charconv>
 #include <cmath>
 
-#include "base/line_reader.h"
 #include "formats/foreign_frames.h"
 #include "formats/text/skipped_lines.h"
 #include "formats/text/text_index.h"
+#include "os/line_reader.h"
 
 namespace rootward::text {
 namespace {

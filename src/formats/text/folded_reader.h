@@ -1,8 +1,8 @@
 // Reads folded stacks, "outermost;...;leaf WEIGHT", in the dialects that docs/formats.md lists.
 #pragma once
 
-#include "base/input_stream.h"
 #include "model/profile.h"
+#include "os/input_stream.h"
 
 namespace rootward {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "base/line_reader.h"
 #include "formats/text/script_stacks.h"
 #include "formats/text/skipped_lines.h"
+#include "os/line_reader.h"
 
 namespace rootward::text {
 namespace {

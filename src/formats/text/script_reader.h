@@ -1,8 +1,8 @@
 // Reads the text that `perf script` prints, with any choice of fields.
 #pragma once
 
-#include "base/input_stream.h"
 #include "model/profile.h"
+#include "os/input_stream.h"
 
 namespace rootward {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/file.h"
 #include "binary/demangle.h"
 #include "formats/foreign_frames.h"
+#include "os/file.h"
 
 namespace rootward::text {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "base/line_reader.h"
 #include "formats/text/script_line.h"
 #include "formats/text/text_index.h"
+#include "os/line_reader.h"
 
 namespace rootward::text {
 

@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "formats/expansion.h"
 
 namespace rootward::text {
@@ -42,7 +42,7 @@ class TextIndex {
   static constexpr std::size_t kBytesBesideText = 64;
 
   Expansion& expansion_;
-  FlatMap<u32> index_;  // By hash; a collision takes the next free hash value.
+  HashMap<u64, u32> index_;  // By hash; a collision takes the next free hash value.
   std::string bytes_;
   std::vector<std::size_t> starts_{0};
 };

@@ -2,9 +2,9 @@
 // versions as it loads them; 60 is the first in which threads share their tables.
 #include <algorithm>
 
-#include "base/json_writer.h"
 #include "output/exports.h"
 #include "output/exports/tracks.h"
+#include "output/json_writer.h"
 
 namespace rootward::exports {
 namespace {
@@ -197,7 +197,7 @@ class FirefoxWriter {
   StringTable strings_;
   StringTable modules_;
   StringTable files_;
-  FlatMap<u32> tracks_of_tid_;
+  HashMap<u64, u32> tracks_of_tid_;
   u64 start_ = 0;
   bool has_times_ = false;
   Unit unit_ = Unit::count;

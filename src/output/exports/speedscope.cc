@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "base/json_writer.h"
 #include "output/exports.h"
 #include "output/exports/tracks.h"
 #include "output/info.h"
+#include "output/json_writer.h"
 
 namespace rootward::exports {
 namespace {

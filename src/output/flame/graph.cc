@@ -44,9 +44,9 @@ class Places {
 
  private:
   Graph& graph_;
-  FlatMap<u32> subjects_;
-  FlatMap<u32> sources_;
-  FlatMap<u32> places_;
+  HashMap<u64, u32> subjects_;
+  HashMap<u64, u32> sources_;
+  HashMap<u64, u32> places_;
 };
 
 // Copies one profile's stacks into the graph, each under its thread's name and its truncation.
@@ -129,7 +129,7 @@ class StackCopier {
 // Ordered by event, and then by first appearance. The ids are still the profile's.
 std::vector<Track> tracks_of(const FlameInput& input) {
   std::vector<Track> tracks;
-  FlatMap<u32> index;
+  HashMap<u64, u32> index;
   for (const Record& record : input.records()) {
     const auto [id, is_new] = index.insert(pair_key(record.event, record.thread));
     if (is_new) {

@@ -103,7 +103,7 @@ Rows fold_recursion(const Rows& calls, std::size_t subject_count) {
   const std::vector<u32> laps = recursion_laps(previous, head);
   Rows rows{.boxes = {calls.boxes[0]}};
   std::vector<StackId> row(head.size());
-  FlatMap<bool> listed;
+  HashMap<u64, bool> listed;
   for (StackId node = 1; node < head.size(); ++node) {
     const bool folded = laps[head[node]] >= kFewestLaps;
     const StackId above = row[calls.tree.parent(node)];

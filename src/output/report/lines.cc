@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "analysis/line_costs.h"
-#include "base/line_reader.h"
 #include "base/text.h"
+#include "os/line_reader.h"
 #include "output/info.h"
 #include "output/report/parts.h"
 

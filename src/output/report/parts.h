@@ -1,7 +1,7 @@
 // What the views of a report and a difference have in common.
 #pragma once
 
-#include "base/json_writer.h"
+#include "output/json_writer.h"
 #include "output/report.h"
 #include "output/table.h"
 

@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "base/json_writer.h"
-#include "capture/trace/constants.h"
+#include "collectors/trace/constants.h"
+#include "output/json_writer.h"
 #include "output/trace.h"
 
 namespace rootward::trace {

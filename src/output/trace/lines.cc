@@ -2,9 +2,9 @@
 
 #include <unordered_set>
 
-#include "base/clock.h"
 #include "base/text.h"
-#include "capture/trace/constants.h"
+#include "collectors/trace/constants.h"
+#include "os/clock.h"
 #include "output/terminal.h"
 #include "output/trace.h"
 

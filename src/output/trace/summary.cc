@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "base/json_writer.h"
 #include "base/text.h"
+#include "output/json_writer.h"
 #include "output/table.h"
 #include "output/trace.h"
 #include "output/trace/durations.h"

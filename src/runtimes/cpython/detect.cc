@@ -176,7 +176,7 @@ class PythonRuntime final : public Runtime {
   Host& host_;
   bool has_plan_;
   Frames python_;
-  std::optional<FlatMap<bool>> cold_parts_;  // Where they start.
+  std::optional<HashMap<u64, bool>> cold_parts_;  // Where they start.
   bool has_trampolines_ = false;
 
   bool has_noted_ = false;

@@ -50,9 +50,9 @@ class Frames {
 
   std::vector<Code> codes_;
   std::size_t code_bytes_ = 0;
-  FlatMap<u32> code_index_;     // By address and stamp.
-  FlatMap<FrameId> at_offset_;  // By index in codes_ and offset.
-  FlatMap<FrameId> at_line_;    // By index in codes_ and line.
+  HashMap<u64, u32> code_index_;     // By address and stamp.
+  HashMap<u64, FrameId> at_offset_;  // By index in codes_ and offset.
+  HashMap<u64, FrameId> at_line_;    // By index in codes_ and line.
   std::optional<FrameId> unknown_;
 
   // The sample in hand.

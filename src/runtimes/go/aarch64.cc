@@ -231,7 +231,7 @@ class Aarch64Walker final : public Walker {
     return pop(usual_shape(site), sp, cursor, memory);
   }
 
-  FlatMap<Shape> shapes_[2];  // At return addresses, and at instructions.
+  HashMap<u64, Shape> shapes_[2];  // At return addresses, and at instructions.
 };
 
 }  // namespace

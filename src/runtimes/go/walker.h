@@ -10,7 +10,7 @@
 // to that very function.
 #pragma once
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "runtimes/allowance.h"
 #include "runtimes/go/pclntab.h"
 #include "runtimes/go/plan.h"
@@ -81,7 +81,7 @@ class Walker : public Runtime {
  private:
   Host& host_;
   Allowance allowance_;
-  FlatMap<Site> sites_[2];  // Of instructions, and of return addresses.
+  HashMap<u64, Site> sites_[2];  // Of instructions, and of return addresses.
   bool may_be_joined_ = false;
   bool is_scheduling_ = false;
 };

@@ -47,8 +47,8 @@ class FrameNames {
   Host& host_;
   Target target_;
   Methods methods_;
-  FlatMap<Interpreted> interpreted_;
-  FlatMap<FrameId> compiled_;  // By the blob's serial and the scope.
+  HashMap<u64, Interpreted> interpreted_;
+  HashMap<u64, FrameId> compiled_;  // By the blob's serial and the scope.
   std::unordered_map<std::string, FrameId> by_text_;
   std::optional<FrameId> unknown_;
 };

@@ -10,7 +10,7 @@
 
 #include <deque>
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "runtimes/hotspot/processor.h"
 
 namespace rootward::hotspot {
@@ -61,7 +61,7 @@ class Lookahead {
 
   const Processor& processor_;
   Target target_;
-  FlatMap<Decoded> decoded_;
+  HashMap<u64, Decoded> decoded_;
   u64 search_ = 0;
   u32 serial_ = 0;
   u32 budget_ = 0;

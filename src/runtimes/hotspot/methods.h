@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "runtimes/hotspot/unload_watch.h"
 
 namespace rootward::hotspot {
@@ -60,8 +60,8 @@ class Methods {
   Target target_;
   UnloadWatch unloads_;
   std::deque<Method> methods_;
-  FlatMap<Method*> by_address_;
-  FlatMap<Class> by_pool_;
+  HashMap<u64, Method*> by_address_;
+  HashMap<u64, Class> by_pool_;
 };
 
 }  // namespace rootward::hotspot

@@ -2,7 +2,7 @@
 // What is read twice and found the same held for every sample between the two readings.
 #pragma once
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "runtimes/allowance.h"
 
 namespace rootward::hotspot {

@@ -110,8 +110,8 @@ class Walker {
   Lookahead lookahead_;
   std::optional<InterpreterMap> interpreter_;
   u64 call_stub_return_;
-  FlatMap<Site> sites_;
-  FlatMap<FrameId> stub_frames_;
+  HashMap<u64, Site> sites_;
+  HashMap<u64, FrameId> stub_frames_;
 
   // Of the walk under way.
   const Memory* memory_ = nullptr;

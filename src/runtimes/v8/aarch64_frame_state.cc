@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "runtimes/aarch64_immediates.h"
 #include "runtimes/v8/frame_state.h"
 
@@ -112,7 +112,7 @@ FrameState aarch64_frame_state(const CodeReader& read, u64 address, CodeKind kin
   int budget = instruction_budget(kind);
   std::optional<FrameState> likely;
   std::vector<a64::Path> paths = {a64::Path(address)};
-  FlatMap<bool> visited;
+  HashMap<u64, bool> visited;
   while (!paths.empty()) {
     a64::Path path = std::move(paths.back());
     paths.pop_back();

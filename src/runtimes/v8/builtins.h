@@ -1,7 +1,7 @@
 // Where V8's builtins lie: the code that V8's own compiler made when V8 was built.
 #pragma once
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "runtimes/runtime.h"
 
 namespace rootward::v8 {
@@ -32,7 +32,7 @@ class Builtins {
   u64 start_ = 0;
   u64 size_ = 0;
   std::optional<u64> copy_bias_;
-  FlatMap<bool> examined_pages_;
+  HashMap<u64, bool> examined_pages_;
 };
 
 }  // namespace rootward::v8

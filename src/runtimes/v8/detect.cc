@@ -154,7 +154,7 @@ class V8Runtime final : public Runtime {
   FrameState (*frame_state_at_)(const CodeReader& read, u64 address, CodeKind kind);
   Builtins builtins_;
   Allowance allowance_;
-  FlatMap<Place> places_;
+  HashMap<u64, Place> places_;
 };
 
 }  // namespace

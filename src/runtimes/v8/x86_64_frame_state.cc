@@ -3,7 +3,7 @@
 #include <array>
 #include <optional>
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "model/capture.h"
 #include "runtimes/v8/frame_state.h"
 #include "unwind/x86_64_instruction.h"
@@ -143,7 +143,7 @@ FrameState x86_64_frame_state(const CodeReader& read, u64 address, CodeKind kind
   int budget = instruction_budget(kind);
   std::optional<FrameState> likely;
   std::vector<Path> paths = {Path(address)};
-  FlatMap<bool> visited;
+  HashMap<u64, bool> visited;
   Instruction instruction;
   while (!paths.empty()) {
     Path path = std::move(paths.back());

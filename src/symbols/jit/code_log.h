@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "base/flat_map.h"
+#include "base/hash_map.h"
 #include "model/string_table.h"
 
 namespace rootward::jit {
@@ -72,7 +72,7 @@ class CodeLog {
   u64 string_bytes_ = 0;
 
   // For each block of addresses, a list of the codes that touch it, newest first.
-  FlatMap<u32> newest_;
+  HashMap<u64, u32> newest_;
   std::vector<Link> links_;
 };
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "binary/demangle.h"
+#include "os/file.h"
 
 namespace rootward::jit {
 namespace {

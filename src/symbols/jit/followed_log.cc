@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <chrono>
 
-#include "base/clock.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "os/clock.h"
 
 namespace rootward::jit {
 namespace {

@@ -1,7 +1,7 @@
 // A map or jitdump file, read as it grows.
 #pragma once
 
-#include "base/file.h"
+#include "os/file.h"
 #include "symbols/jit/log_formats.h"
 
 namespace rootward::jit {

@@ -11,7 +11,7 @@
 
 #include "base/text.h"
 #include "binary/mapped_file.h"
-#include "binary/process_status.h"
+#include "os/process_status.h"
 
 namespace rootward::jit {
 namespace {

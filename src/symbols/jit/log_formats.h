@@ -28,7 +28,7 @@ class JitdumpParser {
   bool damaged_ = false;
   bool swapped_ = false;
   bool counts_cycles_ = false;  // Its timestamps are the processor's, not the samples'.
-  FlatMap<u32> loaded_;         // From the compiler's number for a code to its index in the log.
+  HashMap<u64, u32> loaded_;    // From the compiler's number for a code to its index in the log.
 
   // A code's lines come just before it.
   u64 lines_start_ = 0;

@@ -1,6 +1,6 @@
 #include "symbols/jit/process_code.h"
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "symbols/jit/code_names.h"
 
 namespace rootward::jit {

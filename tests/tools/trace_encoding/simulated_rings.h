@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "capture/aux_spool.h"
+#include "collectors/aux/aux_spool.h"
 
 namespace rootward::trace_encoding {
 

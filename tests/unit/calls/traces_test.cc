@@ -3,12 +3,12 @@
 
 #include <random>
 
-#include "base/output_file.h"
 #include "calls/itrace.h"
-#include "capture/aux_event.h"
+#include "collectors/aux/aux_event.h"
 #include "formats/branch_text/branch_line.h"
-#include "pipeline/branches/aux_queue.h"
-#include "pipeline/branches/lbr.h"
+#include "hwtrace/aux_queue.h"
+#include "hwtrace/lbr.h"
+#include "os/output_file.h"
 
 namespace rootward {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "capture/event_spec.h"
-#include "capture/open_failure.h"
-#include "model/address_space.h"
+#include "os/open_failure.h"
+#include "process/address_space.h"
 
 namespace rootward {
 namespace {

@@ -1,4 +1,4 @@
-#include "pipeline/live_writer.h"
+#include "sinks/file/live_writer.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

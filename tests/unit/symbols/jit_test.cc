@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "symbols/jit/code_names.h"
 #include "symbols/jit/log_formats.h"
 

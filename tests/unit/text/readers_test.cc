@@ -5,12 +5,12 @@
 
 #include <random>
 
-#include "base/line_reader.h"
 #include "formats/pprof/pprof.h"
 #include "formats/text/folded_reader.h"
 #include "formats/text/script_reader.h"
 #include "formats/text/seconds.h"
 #include "formats/unknown_format.h"
+#include "os/line_reader.h"
 
 namespace rootward {
 namespace {

@@ -6,14 +6,14 @@
 
 #include "base/text.h"
 #include "capture/processor.h"
-#include "capture/trace/catalog.h"
-#include "capture/trace/constants.h"
-#include "capture/trace/hit.h"
-#include "capture/trace/matching.h"
-#include "capture/trace/syscall_signatures.h"
-#include "capture/trace/syscalls.h"
-#include "capture/trace/terms.h"
-#include "capture/trace/tracepoints.h"
+#include "collectors/trace/catalog.h"
+#include "collectors/trace/constants.h"
+#include "collectors/trace/hit.h"
+#include "collectors/trace/matching.h"
+#include "collectors/trace/syscall_signatures.h"
+#include "collectors/trace/syscalls.h"
+#include "collectors/trace/terms.h"
+#include "collectors/trace/tracepoints.h"
 #include "output/trace/durations.h"
 
 namespace rootward::trace {

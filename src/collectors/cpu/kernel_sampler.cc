@@ -1,0 +1,160 @@
+#include "collectors/cpu/kernel_sampler.h"
+
+#include <cerrno>
+
+#include "capture/processor.h"
+#include "formats/perf/sample_stack.h"
+#include "process/live_process.h"
+
+namespace rootward {
+namespace {
+
+u64 sp_of(const CopiedSample& sample) { return sample.capture->registers[host::kStackPointer]; }
+
+}  // namespace
+
+KernelSampler::KernelSampler(PerfRings rings, std::vector<SampledEvent> events, u64 stack_budget,
+                             bool chains_lack_user_side)
+    : rings_(std::move(rings)),
+      events_(std::move(events), rings_),
+      stack_budget_(stack_budget),
+      chains_lack_user_side_(chains_lack_user_side) {}
+
+Result<> KernelSampler::start() {
+  events_.enable();
+  return {};
+}
+
+void KernelSampler::drain(RecordQueue& queue) {
+  std::vector<std::unique_ptr<CopiedSample>> samples;
+  rings_.drain([&](Bytes record) {
+    const u32 type = perf::parse_header(record.data()).type;
+    if (type == PERF_RECORD_THROTTLE) ++throttles_;
+    if (type == PERF_RECORD_LOST) lost_in_kernel_ += perf::parse_lost({}, record);
+    if (type != PERF_RECORD_SAMPLE) return;
+    if (!queue.has_room())
+      ++dropped_;
+    else if (std::unique_ptr<CopiedSample> sample = read_sample(record))
+      samples.push_back(std::move(sample));
+  });
+
+  std::map<i32, std::vector<CopiedSample*>> cut_by_thread;
+  for (const auto& sample : samples) {
+    if (!sample->capture || sample->capture->arch == Arch::other) continue;
+    const u64 end = stack_of(sample->raw.tid, sp_of(*sample)).end;
+    if (end != 0 && sample->memory_at(end - sizeof(u64), 1) == nullptr)
+      cut_by_thread[sample->raw.tid].push_back(sample.get());
+  }
+  for (const auto& [tid, cut] : cut_by_thread) read_stack_again(cut);
+  for (auto& sample : samples) {
+    sample->seal();
+    queue.add(std::move(sample));
+  }
+}
+
+std::unique_ptr<CopiedSample> KernelSampler::read_sample(Bytes record) {
+  const bool has_id = record.size() >= perf::kRecordHeaderSize + sizeof(u64);
+  const SampledEvent* event =
+      has_id ? events_.find(load<u64>(record.data() + perf::kRecordHeaderSize)) : nullptr;
+  if (event == nullptr || perf::parse_sample(perf::attribute_of(event->spec.attribute), record, parsed_) !=
+                              perf::SampleVerdict::intact) {
+    ++dropped_;
+    return nullptr;
+  }
+  if (events_.is_duplicate(parsed_.id, parsed_.tid)) return nullptr;
+  auto sample = std::make_unique<CopiedSample>();
+  sample->raw.pid = parsed_.pid;
+  sample->raw.tid = parsed_.tid;
+  sample->raw.sample.time = parsed_.time;
+  sample->raw.sample.cpu = parsed_.cpu;
+  SampledEvents::weigh(*event, parsed_.period, sample->raw);
+  read_user_side(event->spec.attribute, *sample);
+  return sample;
+}
+
+void KernelSampler::read_user_side(const perf_event_attr& attribute, CopiedSample& sample) const {
+  const perf::CallChain chain = perf::split_chain(parsed_.chain, parsed_.cpu_mode());
+  const bool in_kernel = parsed_.cpu_mode() != PERF_RECORD_MISC_USER;
+  const bool has_chain = (attribute.sample_type & PERF_SAMPLE_CALLCHAIN) != 0;
+  const bool is_full = has_chain && chain.frames >= attribute.sample_max_stack;
+  const bool lacks_user_side = in_kernel && chain.user.empty();
+  StackEnd& end = sample.raw.chain_end;
+  sample.kernel_chain.assign(chain.kernel.begin(), chain.kernel.end());
+  if (in_kernel && chain.kernel.empty()) sample.kernel_chain = {parsed_.ip};
+  // The kernel gives no user chain for its own threads, nor for a process whose memory has gone.
+  if (lacks_user_side)
+    end = !has_chain || is_full || chains_lack_user_side_ ? StackEnd::max_stack : StackEnd::kernel_only;
+
+  if (parsed_.user_registers.abi != PERF_SAMPLE_REGS_ABI_NONE && attribute.sample_stack_user != 0) {
+    Capture& capture = sample.capture.emplace();
+    capture.registers =
+        registers_from_perf(kHostArch, attribute.sample_regs_user, parsed_.user_registers.values);
+    if (parsed_.user_registers.abi != PERF_SAMPLE_REGS_ABI_64) capture.arch = Arch::other;
+    capture.beyond_copy = StackEnd::dump_end;
+    sample.add_memory(sp_of(sample), parsed_.user_stack);
+    return;
+  }
+  if (lacks_user_side) return;
+  if ((attribute.sample_type & PERF_SAMPLE_BRANCH_STACK) != 0) {
+    // A branch record holds the call's own address; any address just past it names the same call.
+    sample.user_chain = {in_kernel ? chain.user.front() : parsed_.ip};
+    for (const perf::Branch& call : parsed_.branches) sample.user_chain.push_back(call.from + 1);
+    return;
+  }
+  sample.raw.link_register = perf::link_register_of(kHostArch, attribute.sample_regs_user, parsed_);
+  sample.user_chain.assign(chain.user.begin(), chain.user.end());
+  if (chain.user.empty()) sample.user_chain = {parsed_.ip};
+  if (is_full || chain.user.empty()) end = chain.corrupt ? StackEnd::corrupt : StackEnd::max_stack;
+}
+
+KernelSampler::ThreadStack& KernelSampler::stack_of(i32 tid, u64 sp) {
+  if (stacks_.size() > 1 << 16) stacks_.clear();
+  ThreadStack& stack = stacks_[tid];
+  if ((sp >= stack.start && sp < stack.end) || monotonic_now() < stack.next_read) return stack;
+  const std::vector<MapsLine> lines = read_process_maps(tid);
+  stack = {};
+  for (const MapsLine& line : lines) {
+    const MappingEvent& area = line.mapping;
+    // The main thread's stack grows downwards.
+    const u64 room = area.file.path == "[stack]" ? std::min(area.start, stack_budget_) : 0;
+    if (sp >= area.start - room && sp < area.start + area.length)
+      stack = {area.start - room, area.start + area.length};
+  }
+  // A thread that moves between stacks must not have us read its maps at every sample.
+  if (stack.end == 0 || lines.size() > 1000) stack.next_read = monotonic_now() + 10'000'000;
+  return stack;
+}
+
+void KernelSampler::read_stack_again(const std::vector<CopiedSample*>& samples) {
+  const i32 tid = samples.front()->raw.tid;
+  ThreadStack& stack = stacks_[tid];
+  u64 start = stack.end;
+  for (const CopiedSample* sample : samples)
+    if (sp_of(*sample) >= stack.start) start = std::min(start, sp_of(*sample));
+  if (start >= stack.end || monotonic_now() < stack.next_read) return;
+
+  auto copy = std::make_shared<std::vector<u8>>(std::min(stack.end - start, stack_budget_));
+  copy->resize(read_process_memory(tid, start, *copy));
+  was_denied_memory_ |= copy->empty() && errno == EPERM;
+  const u64 now = monotonic_now();
+  // A nanosecond a byte keeps these reads to a fraction of one CPU, however large the stack.
+  if (copy->size() > 1 << 20) stack.next_read = now + copy->size();
+  for (CopiedSample* sample : samples) {
+    sample->later_copy = copy;
+    sample->capture->later.address = start;
+    sample->capture->later_time = now;
+  }
+}
+
+void KernelSampler::report(Mishaps& mishaps) const {
+  // A loss is written to the ring only ahead of the next record, which may never come.
+  mishaps.lost += std::max(lost_in_kernel_, events_.lost()) + dropped_;
+  if (throttles_ > 0) mishaps.counters["throttled"] += throttles_;
+  if (was_denied_memory_)
+    mishaps.notes.emplace_back(
+        "The program's memory could not be read, so few long stacks were joined. Launch it with rootward, "
+        "run under sudo, or: "
+        "sudo sysctl -w kernel.yama.ptrace_scope=0");
+}
+
+}  // namespace rootward

@@ -1,0 +1,62 @@
+// Samples without BPF: the kernel's stack dumps, frame-pointer chains or branch records.
+#pragma once
+
+#include <unordered_map>
+
+#include "capture/copied_sample.h"
+#include "collectors/cpu/sampled_events.h"
+#include "formats/perf/records.h"
+
+namespace rootward {
+
+// The fields that each of its events must sample. The identifier comes first in a record.
+constexpr u64 kKernelSampleFields =
+    PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
+
+// The kernel does not clamp a chain to its record's 16-bit size, but lets the size wrap. This
+// leaves room for the header, those fields, the period, the chain's length and two markers,
+// and on aarch64 for the link register and its ABI.
+constexpr u64 kDeepestKernelChain =
+    (perf::kLargestRecord - perf::kRecordHeaderSize) / 8 - 6 - 3 - (kHostArch == Arch::aarch64 ? 2 : 0);
+
+// A record larger than its ring is never written.
+constexpr u64 kSmallestSampleRing = 128 << 10;
+
+class KernelSampler final : public Source {
+ public:
+  // `chains_lack_user_side`: the kernel's settings leave it out of samples in the kernel.
+  KernelSampler(PerfRings rings, std::vector<SampledEvent> events, u64 stack_budget,
+                bool chains_lack_user_side);
+
+  Result<> open(const EventScope& scope) override { return events_.open(scope); }
+  Result<> start() override;
+  void stop() override { events_.disable(); }
+  std::vector<int> wakeup_descriptors() const override { return rings_.descriptors(); }
+  void drain(RecordQueue& queue) override;
+  void report(Mishaps& mishaps) const override;
+
+ private:
+  struct ThreadStack {
+    u64 start = 0;
+    u64 end = 0;
+    u64 next_read = 0;
+  };
+
+  std::unique_ptr<CopiedSample> read_sample(Bytes record);
+  void read_user_side(const perf_event_attr& attribute, CopiedSample& sample) const;
+  void read_stack_again(const std::vector<CopiedSample*>& samples);
+  ThreadStack& stack_of(i32 tid, u64 sp);
+
+  PerfRings rings_;
+  SampledEvents events_;
+  const u64 stack_budget_;
+  const bool chains_lack_user_side_;
+  perf::SampleRecord parsed_;
+  std::unordered_map<i32, ThreadStack> stacks_;
+  u64 lost_in_kernel_ = 0;
+  u64 dropped_ = 0;
+  u64 throttles_ = 0;
+  bool was_denied_memory_ = false;
+};
+
+}  // namespace rootward

@@ -1,0 +1,34 @@
+#include "collectors/trace/waiting_threads.h"
+
+#include <algorithm>
+
+#include "capture/processor.h"
+#include "os/clock.h"
+#include "resolve/process_control.h"
+
+namespace rootward::trace {
+
+void WaitingThreads::copy_stack(CopiedSample& sample) {
+  if (!sample.capture) return;
+  if (std::exchange(pid_, sample.raw.pid) != sample.raw.pid) maps_ = read_process_maps(sample.raw.tid);
+  const u64 sp = sample.capture->registers[host::kStackPointer];
+  const auto area = std::find_if(maps_.begin(), maps_.end(), [&](const MapsLine& line) {
+    return sp - line.mapping.start < line.mapping.length;
+  });
+  if (area == maps_.end()) return;
+  const u64 start = std::max(area->mapping.start, sp - host::kRedZone);
+  u64 end = area->mapping.start + area->mapping.length;
+  // A C library puts a thread's control block at the top of its stack. Any other may lie in a large heap.
+  if (const u64 tls = sample.capture->tls_base; tls > sp && tls < end)
+    end = tls;
+  else if (area->mapping.file.path != "[stack]")
+    end = std::min(end, sp + kFirstOpenStackBound);
+  if (end - start > stack_budget_) sample.capture->beyond_copy = StackEnd::budget;
+  std::vector<u8> stack(std::min(end - start, stack_budget_));
+  stack.resize(read_process_memory(sample.raw.tid, start, stack));
+  sample.add_memory(start, stack);
+  sample.capture->later_time = monotonic_now();  // Tells a runtime that it may read the rest itself.
+  sample.seal();
+}
+
+}  // namespace rootward::trace

@@ -1,0 +1,126 @@
+#include "os/child.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "base/text.h"
+
+namespace rootward {
+namespace {
+
+struct Account {
+  std::string name;
+  std::string home;
+  uid_t uid;
+  gid_t gid;
+};
+
+Result<Account> find_account(const std::string& user) {
+  const std::optional<u64> number = parse_unsigned(user);
+  const passwd* entry = number ? ::getpwuid(*number) : ::getpwnam(user.c_str());
+  if (entry == nullptr && !number)
+    return usage_error("--user: there is no user '" + user + "'",
+                       "Give a name from /etc/passwd, or a number.");
+  const Account account = entry != nullptr
+                              ? Account{entry->pw_name, entry->pw_dir, entry->pw_uid, entry->pw_gid}
+                              : Account{user, "/", static_cast<uid_t>(*number), static_cast<gid_t>(*number)};
+  if (::geteuid() != 0 && ::geteuid() != account.uid)
+    return Error{"only root can run a command as " + user, "Run under sudo, or leave out --user."};
+  return account;
+}
+
+bool become(const Account& account) {
+  if (::geteuid() == account.uid) return true;
+  ::setenv("HOME", account.home.c_str(), 1);
+  ::setenv("USER", account.name.c_str(), 1);
+  ::setenv("LOGNAME", account.name.c_str(), 1);
+  return ::initgroups(account.name.c_str(), account.gid) == 0 && ::setgid(account.gid) == 0 &&
+         ::setuid(account.uid) == 0;
+}
+
+[[noreturn]] void await_release_and_exec(Launch launch, const std::optional<Account>& account,
+                                         const SignalWatch& signals, int channel) {
+  char go = 0;
+  if (::read(channel, &go, 1) != 1) ::_exit(1);
+  std::vector<char*> words(launch.command.size() + 1);
+  for (std::size_t i = 0; i < launch.command.size(); ++i) words[i] = launch.command[i].data();
+  if (launch.stdout_to_stderr) ::dup2(STDERR_FILENO, STDOUT_FILENO);
+  signals.undo();
+  if (!account || become(*account)) {
+    for (const auto& [name, value] : launch.environment)
+      if (name != launch.variable_for_writable_folder || ::eaccess(".", W_OK) == 0)
+        ::setenv(name.c_str(), value.c_str(), 1);
+    ::execvp(words[0], words.data());
+  }
+  const int code = errno;
+  ::send(channel, &code, sizeof code, MSG_NOSIGNAL);
+  ::_exit(127);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Child>> Child::fork(const Launch& launch, const SignalWatch& signals) {
+  std::optional<Account> account;
+  if (!launch.user.empty()) {
+    RW_ASSIGN(account, find_account(launch.user));
+  }
+  int ends[2];
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    return system_error("cannot make a socket pair", errno, "Raise 'ulimit -n'.");
+  std::unique_ptr<Child> child(new Child);
+  child->channel_.reset(ends[0]);
+  const UniqueFd its_end(ends[1]);
+  child->program_ = launch.command.front();
+  child->pid_ = ::fork();
+  if (child->pid_ < 0)
+    return system_error("cannot start a process", errno, "Check 'ulimit -u' and free memory.");
+  if (child->pid_ == 0) {
+    child->channel_.reset();
+    await_release_and_exec(launch, account, signals, its_end.get());
+  }
+  return child;
+}
+
+Child::~Child() {
+  // One that was never released, or failed to exec, ends by itself.
+  if (!channel_ || pid_ <= 0) return;
+  ::shutdown(channel_.get(), SHUT_RDWR);
+  ::waitpid(pid_, nullptr, 0);
+}
+
+Result<> Child::release() {
+  int code = 0;
+  if (::send(channel_.get(), "g", 1, MSG_NOSIGNAL) != 1) return system_error("cannot run " + program_, errno);
+  if (::read(channel_.get(), &code, sizeof code) != sizeof code) {
+    channel_.reset();
+    return {};
+  }
+  if (code == ENOENT && ::access(program_.c_str(), X_OK) == 0 && program_.find('/') != std::string::npos)
+    return Error{"cannot run " + program_ + ": its interpreter is missing",
+                 "Check its #! line, or its dynamic loader."};
+  if (code == ENOENT)
+    return Error{"cannot run " + program_ + ": command not found",
+                 program_.find('/') != std::string::npos
+                     ? "Check its path."
+                     : "Check its spelling and PATH; write ./NAME for one in this folder."};
+  return system_error("cannot run " + program_, code,
+                      "Check that it is an executable file that this user may run.");
+}
+
+std::optional<int> Child::exit_status() {
+  if (int status = 0; !status_ && ::waitpid(pid_, &status, WNOHANG) == pid_)
+    status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  return status_;
+}
+
+void Child::signal(int number) {
+  if (!exit_status()) ::kill(pid_, number);
+}
+
+}  // namespace rootward

@@ -1,0 +1,45 @@
+// The command that we launch. It waits before its exec, so that events can be opened on it first.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "os/signal_watch.h"
+
+namespace rootward {
+
+struct Launch {
+  std::vector<std::string> command;
+  std::vector<std::pair<std::string, std::string>> environment;  // Set on top of ours.
+  std::string variable_for_writable_folder;  // One of those that is set only if the command may write there.
+  std::string user;                          // A name or a number; empty for ourselves.
+  bool stdout_to_stderr = false;             // Our standard output is taken.
+};
+
+class Child {
+ public:
+  // To be called before any thread is started.
+  static Result<std::unique_ptr<Child>> fork(const Launch& launch, const SignalWatch& signals);
+  Child(const Child&) = delete;
+  ~Child();
+
+  i32 pid() const { return pid_; }
+
+  // Lets it exec, and fails if it could not.
+  Result<> release();
+
+  // As a shell gives it: 128 + N after signal N. Nothing while it runs.
+  std::optional<int> exit_status();
+
+  void signal(int number);
+
+ private:
+  Child() = default;
+
+  i32 pid_ = -1;
+  std::string program_;
+  UniqueFd channel_;  // We send a byte to release it, and it sends an errno back if it fails.
+  std::optional<int> status_;
+};
+
+}  // namespace rootward

@@ -1,0 +1,32 @@
+// Says why the kernel refused an event, which its errno alone rarely does.
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "os/kernel_settings.h"
+#include "os/perf_event.h"
+
+namespace rootward {
+
+struct OpenFailure {
+  int code = 0;  // The errno.
+  perf_event_attr attribute{};
+  EventScope scope;
+  std::string event_name;  // Empty for an event that the user did not ask for.
+};
+
+Error explain_open_failure(const OpenFailure& failure, const KernelSettings& kernel);
+
+// Not even rings of `ring_bytes` could be mapped.
+Error explain_ring_failure(u64 ring_bytes, const KernelSettings& kernel);
+
+// A chain of `depth` frames was asked for, above kernel.perf_event_max_stack.
+Error explain_depth_over_limit(u64 depth, const KernelSettings& kernel);
+
+// The kernel could not allocate its call-chain buffers.
+Error explain_chain_memory(const KernelSettings& kernel);
+
+// What the host of this guest must do for it to have hardware counters.
+std::string guest_pmu_advice(const KernelSettings& kernel);
+
+}  // namespace rootward

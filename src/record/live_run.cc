@@ -1,0 +1,190 @@
+#include "record/live_run.h"
+
+#include <algorithm>
+
+#include "os/wall_clock.h"
+#include "process/live_process.h"
+#include "record/run_facts.h"
+
+namespace rootward {
+namespace {
+
+constexpr u64 kFlushInterval = 400'000'000;
+
+SymbolOptions for_live_processes(SymbolOptions symbols) {
+  symbols.search.live = true;
+  return symbols;
+}
+
+struct GapRecord final : LiveRecord {
+  GapRecord(Resolver& to, u64 start, u64 until) : resolver(to), end(until) { time = start; }
+
+  void deliver(EventSink& /*resolver*/) override { resolver.on_gap(end); }
+
+  Resolver& resolver;
+  u64 end;
+};
+
+}  // namespace
+
+LiveRun::LiveRun(const LiveOptions& options)
+    : options_(options), resolver_(for_live_processes(options.symbols), profile_, *this) {}
+
+LiveRun::~LiveRun() = default;
+
+Result<std::unique_ptr<LiveRun>> LiveRun::create(const LiveOptions& options) {
+  std::unique_ptr<LiveRun> run(new LiveRun(options));
+  Launch& launch = run->options_.target.launch;
+  launch.stdout_to_stderr |= options.path == "-";
+  std::optional<LaunchEnvironment>& environment = run->environment_;
+  if (options.target.is_command() && options.walks_stacks) {
+    environment.emplace(launch.command, options.wants_bpf && !bpf_obstacle(KernelSettings::read()));
+    launch.environment = environment->variables();
+    launch.variable_for_writable_folder = LaunchEnvironment::kNodeVariable;
+    const auto tidy_up = [&environment] {
+      environment->tidy_up();
+      return 0;
+    };
+    RW_ASSIGN(run->tidier_, Guardian::start(tidy_up));
+  }
+  RW_ASSIGN(run->session_, Session::create(run->options_.target));
+  if (environment)
+    run->session_->side_band().on_mapping = [&environment](const MappingEvent& mapping) {
+      environment->on_mapping(mapping);
+    };
+  run->period_wall_start_ = wall_time_at(monotonic_now());
+  if (options.rotation || !options.path.empty()) {
+    RW_ASSIGN(auto file,
+              RecordingFile::create(options.rotation ? options.rotation->path_of(run->period_wall_start_)
+                                                     : options.path));
+    run->writer_ = std::make_unique<LiveWriter>(std::move(file), run->profile_.frames);
+  }
+  run->resolver_.control_capture_with(run->processes_);
+  run->watch_for_gaps();
+  describe_run(options.target, run->profile_);
+  run->profile_.properties["started"] = format_wall_time(run->period_wall_start_);
+  add_labels(options.labels, run->profile_);
+  return run;
+}
+
+void LiveRun::watch_for_gaps() {
+  session_->side_band().on_gap = [this](u64 start, u64 end) {
+    session_->queue().add(std::make_unique<GapRecord>(resolver_, start, end));
+  };
+}
+
+void LiveRun::add(const Sample& sample) {
+  quality_.add(sample, profile_.stacks);
+  if (writer_) encoder_.add(sample);
+}
+
+Result<int> LiveRun::run() {
+  RW_TRY(session_->start());
+  if (options_.on_start) options_.on_start(options_.target);
+  const Result<> published = writer_ ? writer_->publish() : Result<>{};
+  if (writer_ && !options_.names_at_once) {
+    resolver_.defer_naming();
+    writer_->name_in_background(for_live_processes(options_.symbols));
+  }
+  if (options_.rotation) {
+    if (at_end_of_period) resolver_.keep_frames();
+    lasting_notes_ = profile_.notes;
+    period_start_ = session_->start_time();
+    period_wall_start_ = wall_time_at(period_start_);
+    period_end_ = period_start_ + options_.rotation->length;
+    if (options_.target.duration != 0) planned_end_ = period_start_ + options_.target.duration;
+  }
+  std::thread walker([this] { walk(); });
+  session_->run();
+  const u64 end = monotonic_now();
+  walker.join();
+
+  resolver_.finish();
+  if (environment_ && !environment_->note().empty()) profile_.note(environment_->note());
+  if (options_.rotation) end_period(std::max(end, period_start_), true);
+  if (writer_)
+    for (std::string& note : writer_->finish_naming()) profile_.note(std::move(note));
+  if (!options_.rotation) flush(true);
+  std::optional<Error> failure = writer_ ? writer_->failure() : std::nullopt;
+  if (failure)
+    session_->outlast_command([&] {
+      if (options_.warn) options_.warn(failure->message + "; recording has stopped, and the command goes on");
+    });
+  const int status = session_->finish();
+  if (failure) {
+    failure->remedy += " What was written until then can be read.";
+    return *failure;
+  }
+  if (!published) return published.error();
+  return status;
+}
+
+void LiveRun::walk() {
+  LiveRecords records;
+  u64 next_flush = monotonic_now() + kFlushInterval;
+  while (session_->queue().take(records)) {
+    for (std::unique_ptr<LiveRecord>& record : records) {
+      rotate_before(record->time);
+      record->deliver(resolver_);
+      record.reset();
+    }
+    if (after_batch) after_batch();
+    rotate_before(session_->queue().taken_up_to());
+    if (const u64 now = monotonic_now(); now >= next_flush || encoder_.pending_bytes() > 1 << 20) {
+      flush(false);
+      next_flush = now + kFlushInterval;
+    }
+  }
+  if (after_last_record) after_last_record();
+  flush(false);
+}
+
+void LiveRun::flush(bool is_last) {
+  mishaps_ = session_->mishaps();
+  mishaps_.lost += resolver_.dropped();
+  note_mishaps(mishaps_, earlier_mishaps_, profile_);
+  if (!writer_) return;
+  writer_->write(resolver_.take_pending_frames(), encoder_.take(profile_, is_last));
+  if (writer_->failure()) session_->stop();
+}
+
+// The periods in which nothing ran, not even we, go with the one before them.
+void LiveRun::rotate_before(u64 time) {
+  if (time < period_end_) return;
+  const u64 length = options_.rotation->length;
+  const u64 boundary = time - (time - period_end_) % length;
+  period_end_ = boundary + length;
+  if (boundary < planned_end_) end_period(boundary, false);
+}
+
+void LiveRun::end_period(u64 time, bool is_last) {
+  const std::vector<Sample*> open =
+      at_end_of_period && !is_last ? at_end_of_period(time) : std::vector<Sample*>{};
+  flush(false);
+  earlier_mishaps_ = mishaps_;
+
+  LiveWriter::Ending ending{{.start = period_wall_start_, .duration = time - period_start_},
+                            std::exchange(encoder_, {}),
+                            &*options_.rotation};
+  ending.period.quality = std::exchange(quality_, {});
+  // The frames are the writer's.
+  Profile& ended = ending.period.profile;
+  std::swap(ended.stacks, profile_.stacks);
+  std::swap(ended.threads, profile_.threads);
+  std::swap(ended.counters, profile_.counters);
+  std::swap(ended.lost, profile_.lost);
+  ended.notes = std::exchange(profile_.notes, lasting_notes_);
+  ended.events = profile_.events;
+  ended.properties = profile_.properties;
+
+  if (!is_last) {
+    period_start_ = time;
+    period_wall_start_ = wall_time_at(time);
+    profile_.properties["started"] = format_wall_time(period_wall_start_);
+    ending.next_path = options_.rotation->path_of(period_wall_start_);
+    resolver_.start_over(time, ended, open);
+  }
+  writer_->end_period(std::move(ending));
+}
+
+}  // namespace rootward

@@ -1,0 +1,49 @@
+#include "record/run_facts.h"
+
+#include "os/kernel_settings.h"
+
+namespace rootward {
+namespace {
+
+constexpr std::pair<const char*, const char*> kExplanations[] = {
+    {"throttled",
+     "The kernel throttled sampling, so some time is missing. Sample less often than "
+     "kernel.perf_event_max_sample_rate, or raise that."},
+    {"skipped_ticks",
+     "The rate was lowered for the deepest stacks, to keep copying within its share of the program's time "
+     "(--copy-share). Their samples weigh more, so totals are right."},
+    {"lost_mapping_records",
+     "The kernel dropped records of mappings or processes. The samples that may depend on them are counted "
+     "as lost."},
+};
+
+}  // namespace
+
+void describe_run(const Target& target, Profile& profile) {
+  const KernelSettings kernel = KernelSettings::read();
+  profile.properties["host"] = kernel.host;
+  profile.properties["kernel"] = kernel.release;
+  profile.properties["arch"] = kernel.machine;
+  for (const std::string& word : target.launch.command) {
+    std::string& command = profile.properties["command"];
+    command += command.empty() ? word : " " + word;
+  }
+}
+
+void note_mishaps(const Mishaps& now, const Mishaps& before, Profile& profile) {
+  profile.lost = now.lost - before.lost;
+  for (const auto& [name, count] : now.counters) {
+    const auto earlier = before.counters.find(name);
+    const u64 added = count - (earlier != before.counters.end() ? earlier->second : 0);
+    if (added > 0) profile.counters[name] = added;
+  }
+  for (const std::string& note : now.notes) profile.note(note);
+  if (profile.lost > 0)
+    profile.note(
+        "Samples were lost because they came faster than they could be taken or read. Record at a lower rate "
+        "or fewer events, or raise --buffer.");
+  for (const auto& [name, explanation] : kExplanations)
+    if (profile.counters.contains(name)) profile.note(explanation);
+}
+
+}  // namespace rootward

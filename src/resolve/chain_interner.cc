@@ -1,0 +1,53 @@
+#include "resolve/chain_interner.h"
+
+namespace rootward {
+namespace {
+
+constexpr int kRecentBits = 13;
+constexpr u64 kLookupsOfABusyThread = 50'000;
+
+// The length of the part that ends at a root, or 0. The kernel follows
+// whatever the root left in the frame pointer, which may add a word of garbage.
+std::size_t length_to_root(Process& process, std::span<const u64> chain) {
+  std::size_t length = chain.size();
+  while (length > 1 && chain.size() - length < 2 && !process.is_code(chain[length - 1])) --length;
+  return process.ends_chain(chain[length - 1], length > 1, length > 1 ? chain[length - 2] : 0) ? length : 0;
+}
+
+}  // namespace
+
+// Naming JIT code takes several searches. A running JIT may reuse an address at any time.
+FrameId ChainInterner::caller_frame(Process& process, u64 address) {
+  if (recent_.empty()) {
+    if (++lookups_ < kLookupsOfABusyThread || process.is_live()) return process.chain_frame(address, true);
+    recent_.resize(1 << kRecentBits);
+  }
+  Recent& recent = recent_[address * 0x9e3779b97f4a7c15ULL >> (64 - kRecentBits)];
+  if (recent.address != address || recent.generation != static_cast<u32>(generation_))
+    recent = {address, static_cast<u32>(generation_), process.chain_frame(address, true)};
+  return recent.frame;
+}
+
+ChainInterner::Interned ChainInterner::intern(Process& process, StackTable& stacks,
+                                              std::span<const u64> chain) {
+  const std::size_t rooted_length = length_to_root(process, chain);
+  if (rooted_length != 0) chain = chain.first(rooted_length);
+  if (generation_ != process.generation()) addresses_.clear();
+  generation_ = process.generation();
+
+  const std::span<const u64> callers = chain.subspan(1);
+  const auto differs = std::mismatch(addresses_.begin(), addresses_.end(), callers.rbegin(), callers.rend());
+  std::size_t level = differs.first - addresses_.begin();
+  StackId stack = level == 0 ? kEmptyStack : nodes_[level - 1];
+  if (level < callers.size()) {
+    addresses_.resize(callers.size());
+    nodes_.resize(callers.size());
+  }
+  for (; level < callers.size(); ++level) {
+    addresses_[level] = callers[callers.size() - 1 - level];
+    nodes_[level] = stack = stacks.intern(stack, caller_frame(process, addresses_[level]));
+  }
+  return {stacks.intern(stack, process.chain_frame(chain[0], false)), rooted_length != 0};
+}
+
+}  // namespace rootward

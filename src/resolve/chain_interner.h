@@ -1,0 +1,36 @@
+// Turns the call chains that the kernel walked for one thread into stacks.
+#pragma once
+
+#include "resolve/process.h"
+
+namespace rootward {
+
+// A chain shares most of its outer addresses with the one before, and those
+// are neither looked up nor interned again.
+class ChainInterner {
+ public:
+  struct Interned {
+    StackId stack = kEmptyStack;
+    bool reaches_root = false;
+  };
+
+  // `chain` is leaf first, and not empty.
+  Interned intern(Process& process, StackTable& stacks, std::span<const u64> chain);
+
+ private:
+  struct Recent {
+    u64 address = 0;
+    u32 generation = 0;
+    FrameId frame = 0;
+  };
+
+  FrameId caller_frame(Process& process, u64 address);
+
+  u64 generation_ = 0;
+  std::vector<u64> addresses_;  // The return addresses of the last chain, outermost first.
+  std::vector<StackId> nodes_;
+  u64 lookups_ = 0;
+  std::vector<Recent> recent_;  // By a hash of the address. Empty until the thread proves busy.
+};
+
+}  // namespace rootward

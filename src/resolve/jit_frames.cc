@@ -1,0 +1,61 @@
+#include "resolve/jit_frames.h"
+
+#include "symbols/jit/process_code.h"
+
+namespace rootward {
+
+struct JitFrames::State {
+  struct Known {
+    u64 version = 0;
+    jit::ProcessCode::Found found;
+    FrameId frame = 0;
+  };
+
+  jit::ProcessCode code;
+  u64 version = 0;  // As of the last advance.
+  HashMap<u64, Known> frames{};
+  bool noted_unnamed = false;
+};
+
+JitFrames::JitFrames(Machine& machine, i32 pid) : machine_(machine), pid_(pid) {}
+JitFrames::~JitFrames() = default;
+
+void JitFrames::on_mapping(const MappingEvent& mapping) {
+  was_running_ |= mapping.time == 0;
+  const std::string& path = mapping.file.path;
+  const bool is_dump = jit::is_jitdump_path(path);
+  if (!is_dump && !is_anonymous(path) && !path.starts_with("/memfd:")) return;
+  if (!state_) state_.reset(new State{{machine_.search, pid_, !was_running_, mapping.view}});
+  if (is_dump) state_->code.add_dump(mapping);
+}
+
+void JitFrames::forget_frames() {
+  if (!state_) return;
+  state_->frames.clear();
+  state_->noted_unnamed = false;
+}
+
+bool JitFrames::advance_state_to(u64 time) {
+  state_->code.advance_to(time);
+  for (std::string& note : state_->code.take_notes()) machine_.profile.note(std::move(note));
+  return std::exchange(state_->version, state_->code.version()) != state_->code.version();
+}
+
+std::optional<FrameId> JitFrames::frame_at(u64 address, bool is_return) {
+  if (!state_) return std::nullopt;
+  const auto [known, is_new] = state_->frames.insert(code_key(address, is_return));
+  if (is_new || known->version != state_->version) {
+    const jit::ProcessCode::Found found = state_->code.find(address - (is_return ? 1 : 0));
+    if (found.log != nullptr && found != known->found)
+      known->frame = machine_.add_frame(state_->code.describe(found, address, is_return));
+    known->found = found;
+    known->version = state_->version;
+  }
+  if (known->found.log != nullptr) return known->frame;
+  if (state_->code.version() == 0 && !machine_.source_namer && !std::exchange(state_->noted_unnamed, true))
+    machine_.profile.note(
+        "Some JIT-compiled code has no names: no /tmp/perf-PID.map or jitdump file told of it.");
+  return std::nullopt;
+}
+
+}  // namespace rootward
