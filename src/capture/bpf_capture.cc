@@ -16,6 +16,7 @@
 #include "base/byte_reader.h"
 #include "capture/page_tables.h"
 #include "capture/processor.h"
+#include "os/kernel_faults.h"
 
 namespace rootward {
 namespace {
@@ -64,7 +65,7 @@ bool ProcessSettingsMap::set(i32 pid, const ProcessSettings& settings) {
 
 void ProcessSettingsMap::forget(i32 pid) { bpf_map_delete_elem(map.get(), &pid); }
 
-std::optional<Error> bpf_obstacle(const KernelSettings& kernel) {
+std::optional<Error> bpf_obstacle(const KernelSettings& kernel, bool only_at_user_boundaries) {
   // Some distributions carry newer BPF in older kernels.
   if (!kernel.is_at_least(5, 19) &&
       libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_dynptr_data, nullptr) != 1)
@@ -76,6 +77,11 @@ std::optional<Error> bpf_obstacle(const KernelSettings& kernel) {
   if (::access("/sys/kernel/btf/vmlinux", R_OK) != 0)
     return Error{"the BPF program needs /sys/kernel/btf/vmlinux",
                  "Mount /sys, or use a kernel built with CONFIG_DEBUG_INFO_BTF."};
+  if (!only_at_user_boundaries && can_deadlock_reading_user_memory(kernel))
+    return Error{fmt::format("Linux {} can freeze when a BPF program reads user memory from an interrupt or "
+                             "under one of the kernel's locks",
+                             kernel.release),
+                 "Update the kernel: 6.1.36, 6.3.10 and 6.4 have the fix."};
   return std::nullopt;
 }
 
@@ -83,7 +89,7 @@ Result<std::unique_ptr<BpfCapture>> BpfCapture::load(std::string_view image, con
                                                      ProcessSettingsMap& processes,
                                                      const std::function<Result<>(BpfObject&)>& prepare) {
   const KernelSettings kernel = KernelSettings::read();
-  if (std::optional<Error> obstacle = bpf_obstacle(kernel)) return *obstacle;
+  if (std::optional<Error> obstacle = bpf_obstacle(kernel, options.only_at_user_boundaries)) return *obstacle;
   struct stat pid_namespace {};
   if (::stat("/proc/self/ns/pid", &pid_namespace) != 0)
     return system_error("cannot tell our pid namespace", errno, "Mount /proc.");
@@ -94,18 +100,22 @@ Result<std::unique_ptr<BpfCapture>> BpfCapture::load(std::string_view image, con
                          ring_bytes / 16,
                          pid_namespace.st_ino,
                          options.with_kernel_frames ? 1U : 0U,
+                         ring_bytes,
                          options.stack_budget != 0 ? find_page_tables(kernel) : rw_page_tables{}};
 
   RW_ASSIGN(BpfObject object, BpfObject::open(image));
   RW_TRY(object.set_constants(".rodata.capture", config));
   object.set_map_size("rw_ring", ring_bytes);
   if (processes.map) object.share_map("rw_processes", processes.map.get());
+  if (processes.wait_copies) object.share_map("rw_wait_copies", processes.wait_copies.get());
   RW_TRY(prepare(object));
   if (const int code = object.load(); code != 0)
     return system_error(
         "the kernel refused the BPF program (" + BpfObject::complaint() + ")", code,
         code == EPERM ? "Allow the bpf system call in the seccomp profile or security policy." : "");
   if (!processes.map) processes.map.reset(::fcntl(object.map("rw_processes"), F_DUPFD_CLOEXEC, 0));
+  if (!processes.wait_copies)
+    processes.wait_copies.reset(::fcntl(object.map("rw_wait_copies"), F_DUPFD_CLOEXEC, 0));
 
   std::unique_ptr<BpfCapture> capture(new BpfCapture(std::move(object)));
   capture->kernel_frame_limit_ =
@@ -122,12 +132,16 @@ Result<> BpfCapture::map_ring(u64 size) {
   void* producer = ::mmap(nullptr, page_size() + 2 * size, PROT_READ, MAP_SHARED, wakeup_descriptor(),
                           static_cast<off_t>(page_size()));
   if (producer != MAP_FAILED) producer_page_ = static_cast<const u8*>(producer);
-  if (consumer == MAP_FAILED || producer == MAP_FAILED)
+  void* losses =
+      ::mmap(nullptr, sizeof *losses_, PROT_READ | PROT_WRITE, MAP_SHARED, object_.map("rw_lost"), 0);
+  if (losses != MAP_FAILED) losses_ = static_cast<rw_losses*>(losses);
+  if (consumer == MAP_FAILED || producer == MAP_FAILED || losses == MAP_FAILED)
     return system_error("cannot map the BPF ring", errno, "Lower --stack-budget.");
   return {};
 }
 
 BpfCapture::~BpfCapture() {
+  if (losses_ != nullptr) ::munmap(losses_, sizeof *losses_);
   if (consumer_position_ != nullptr) ::munmap(consumer_position_, page_size());
   if (producer_page_ != nullptr) ::munmap(const_cast<u8*>(producer_page_), page_size() + 2 * ring_bytes_);
 }
@@ -165,7 +179,9 @@ void BpfCapture::read_piece(Bytes record, const OnSample& on_sample) {
     assemblies_.erase(key);
     const auto header = rootward::load<rw_sample>(record.data());
     if (done.pieces != header.pieces) {
-      incomplete_ += header.weight;
+      __atomic_fetch_add(&losses_->slots[(piece.time >> RW_LOSS_SLOT_SHIFT) % RW_LOSS_SLOTS], header.weight,
+                         __ATOMIC_RELAXED);
+      __atomic_fetch_add(&losses_->total, header.weight, __ATOMIC_RELAXED);
       return;
     }
     complete(header, *done.sample);
@@ -198,19 +214,35 @@ void BpfCapture::complete(const rw_sample& header, CopiedSample& sample) const {
     raw.pid = raw.tid = -1;
     raw.chain_end = StackEnd::no_binary;
   }
+  const bool in_kernel = static_cast<i64>(header.event_pc) < 0;
   // Kernel frames that fill the kernel's limit leave a gap above the user's.
-  if (header.kernel_pc != 0 && sample.kernel_chain.size() >= kernel_frame_limit_ &&
-      raw.chain_end == StackEnd::chain_end)
+  if (in_kernel && sample.kernel_chain.size() >= kernel_frame_limit_ && raw.chain_end == StackEnd::chain_end)
     raw.chain_end = StackEnd::max_stack;
-  if (header.kernel_pc != 0 && sample.kernel_chain.empty()) sample.kernel_chain = {header.kernel_pc};
+  if (in_kernel && sample.kernel_chain.empty()) sample.kernel_chain = {header.event_pc};
   sample.seal();
 }
 
-u64 BpfCapture::lost() const {
-  const u32 key = 0;
-  u64 lost = 0;
-  bpf_map_lookup_elem(object_.map("rw_lost"), &key, &lost);
-  return lost + incomplete_;
+u64 BpfCapture::lost() const { return __atomic_load_n(&losses_->total, __ATOMIC_ACQUIRE); }
+
+void BpfCapture::take_losses(const std::function<void(u64, u64)>& on_loss) {
+  const u64 total = lost();
+  const u64 now = monotonic_now();
+  const u64 since = std::exchange(losses_taken_at_, now);
+  // The program counts in a slot first, so the slots may be ahead of the total but never behind it.
+  const u64 newest = now >> RW_LOSS_SLOT_SHIFT;
+  const bool has_lapped = newest - (since >> RW_LOSS_SLOT_SHIFT) >= RW_LOSS_SLOTS;
+  for (u64 age = 0; age < RW_LOSS_SLOTS && losses_taken_ < total; ++age) {
+    const u64 slot = newest - age;
+    const u32 samples = __atomic_exchange_n(&losses_->slots[slot % RW_LOSS_SLOTS], 0, __ATOMIC_RELAXED);
+    if (samples == 0) continue;
+    losses_taken_ += samples;
+    // After the circle has been lapped, a slot holds losses of several times.
+    const u64 circle = u64{RW_LOSS_SLOTS} << RW_LOSS_SLOT_SHIFT;
+    const u64 time = slot << RW_LOSS_SLOT_SHIFT;
+    const u64 laps = has_lapped ? (time - since) / circle + 1 : 1;
+    for (u64 lap = 0; lap < laps; ++lap)
+      on_loss(std::max(since, time - lap * circle), samples * (lap + 1) / laps - samples * lap / laps);
+  }
 }
 
 }  // namespace rootward

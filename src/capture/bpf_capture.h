@@ -7,6 +7,7 @@
 #include "capture/bpf/wire.h"
 #include "capture/bpf_object.h"
 #include "capture/copied_sample.h"
+#include "os/clock.h"
 #include "os/kernel_settings.h"
 #include "resolve/process_control.h"
 
@@ -21,13 +22,15 @@ class ProcessSettingsMap final : public ProcessControl {
   bool set(i32 pid, const ProcessSettings& settings) override;
   void forget(i32 pid) override;
 
-  UniqueFd map;  // That of the first program to be loaded.
+  UniqueFd map;  // That of the first program to be loaded, like the next.
+  UniqueFd wait_copies;
 };
 
 struct CaptureOptions {
   u64 stack_budget = kDefaultStackBudget;
   u64 ring_bytes = 0;  // At least this; it also grows with the budget and the number of CPUs.
   bool with_kernel_frames = true;
+  bool only_at_user_boundaries = false;  // Its programs run at system calls and uprobes, and nowhere else.
 };
 
 class BpfCapture {
@@ -50,6 +53,9 @@ class BpfCapture {
 
   u64 lost() const;
 
+  // Tells of the samples that were lost since the last call, by when they were taken.
+  void take_losses(const std::function<void(u64 time, u64 samples)>& on_loss);
+
  private:
   struct Assembly {
     u64 time = 0;
@@ -68,10 +74,12 @@ class BpfCapture {
   const u8* producer_page_ = nullptr;  // The data follows, mapped twice so that no record wraps.
   u64 kernel_frame_limit_ = 0;
   std::unordered_map<u32, Assembly> assemblies_;  // By thread.
-  u64 incomplete_ = 0;
+  rw_losses* losses_ = nullptr;                   // Shared with the program.
+  u64 losses_taken_ = 0;
+  u64 losses_taken_at_ = monotonic_now();
 };
 
 // Why this user or kernel cannot load such a program, if that can be told without trying.
-std::optional<Error> bpf_obstacle(const KernelSettings& kernel);
+std::optional<Error> bpf_obstacle(const KernelSettings& kernel, bool only_at_user_boundaries = false);
 
 }  // namespace rootward

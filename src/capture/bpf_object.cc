@@ -69,11 +69,6 @@ void BpfObject::share_map(const char* name, int descriptor) {
   if (bpf_map* found = bpf_object__find_map_by_name(get(), name)) bpf_map__reuse_fd(found, descriptor);
 }
 
-void BpfObject::leave_out_program(const char* name) {
-  if (bpf_program* found = bpf_object__find_program_by_name(get(), name))
-    bpf_program__set_autoload(found, false);
-}
-
 int BpfObject::load() {
   const UniqueFd types = std::move(kernel_types_);
   if (types)

@@ -22,7 +22,6 @@ class BpfObject {
   // Before load().
   void set_map_size(const char* name, u32 entries);
   void share_map(const char* name, int descriptor);
-  void leave_out_program(const char* name);
 
   // 0, or the errno. After a failure, complaint() has the verifier's or libbpf's last words.
   int load();

@@ -34,6 +34,29 @@ void RecordQueue::add(std::unique_ptr<LiveRecord> record) {
   held_.push_back(std::move(record));
 }
 
+u32 RecordQueue::shedding_factor() const {
+  const double used = static_cast<double>(queued_bytes_ + held_bytes_) / static_cast<double>(most_bytes_);
+  const double ratio = 0.5 / std::max(1 - used, 1.0 / 16);
+  return ratio < 1 ? 1 : 1 + static_cast<u32>(ratio * ratio);
+}
+
+void RecordQueue::add_lost(u64 time, u64 samples) {
+  defer(time, [this, samples] { listener_->on_lost(samples); });
+}
+
+void RecordQueue::add_count(u64 time, std::string counter, u64 amount) {
+  defer(time, [this, counter = std::move(counter), amount] { listener_->on_counted(counter, amount); });
+}
+
+void RecordQueue::add_note(u64 time, std::string text) {
+  defer(time, [this, text = std::move(text)] { listener_->on_note(text); });
+}
+
+void RecordQueue::add_unsampled(UnsampledTime unsampled) {
+  const u64 time = unsampled.sample.time;
+  defer(time, [this, unsampled = std::move(unsampled)] { listener_->on_unsampled(unsampled); });
+}
+
 void RecordQueue::release_up_to(u64 time) {
   const auto is_earlier = [](const auto& a, const auto& b) { return a->time < b->time; };
   if (!std::is_sorted(held_.begin(), held_.end(), is_earlier))

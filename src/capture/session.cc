@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <set>
 
 #include "base/text.h"
@@ -23,6 +24,7 @@ constexpr u64 kDrainInterval = 10 * kMillisecond;
 constexpr u64 kLeisurelyDrainInterval = 50 * kMillisecond;
 constexpr u64 kOrderingMargin = 2 * kMillisecond;
 constexpr u64 kLookAroundInterval = 100 * kMillisecond;
+constexpr u64 kLookAtCpusInterval = 250 * kMillisecond;
 constexpr u64 kTimeToExit = 1000 * kMillisecond;  // For a command that was told to.
 
 Result<UniqueFd> open_cgroup(const std::string& name) {
@@ -33,19 +35,11 @@ Result<UniqueFd> open_cgroup(const std::string& name) {
                "Give its path below /sys/fs/cgroup; /proc/PID/cgroup shows a process's."};
 }
 
-Result<i32> process_of(i32 tid) {
-  if (const auto pid = parse_unsigned(process_status(std::to_string(tid), "Tgid")))
-    return static_cast<i32>(*pid);
-  return Error{fmt::format("there is no process or thread {}", tid),
-               "Check the id with ps; inside a container, ids differ from the host's."};
+// A CPU appears in /sys some time before it takes events.
+bool is_still_starting(int cpu) {
+  return !try_perf_event(base_attribute(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY), {.cpu = cpu}) &&
+         errno == ENODEV;
 }
-
-bool thread_has_ended(i32 tid) {
-  const std::string state = process_status(std::to_string(tid), "State");
-  return state.empty() || state.starts_with('Z') || state.starts_with('X');
-}
-
-bool process_has_ended(i32 pid) { return thread_has_ended(pid) && threads_of(pid).size() <= 1; }
 
 void raise_descriptor_limit() {
   rlimit limit{};
@@ -58,6 +52,7 @@ void raise_descriptor_limit() {
 
 struct Session::State {
   Result<> open_on_cpus(EventScope scope, bool with_samples) {
+    scope.only_threads = !target.follows_children;
     // A process may map its code on any CPU, whichever are sampled.
     for (const int cpu : all_cpus) {
       scope.cpu = cpu;
@@ -87,9 +82,13 @@ struct Session::State {
 
   Result<> open_on_running_processes() {
     std::set<i32> watched;
-    for (i32& pid : target.pids) {
-      RW_ASSIGN(pid, process_of(pid));
-      if (watched.insert(pid).second) RW_TRY(open_on_process(pid, true));
+    // Children too are born while we go through the list, of parents that are not watched yet.
+    constexpr int kMostPasses = 3;
+    std::vector<i32> pids = target.pids;
+    for (int pass = 0; pass < kMostPasses && watched.size() < pids.size(); ++pass) {
+      for (const i32 pid : pids)
+        if (watched.insert(pid).second) RW_TRY(open_on_process(pid, true));
+      if (target.follows_children) add_descendants(pids);
     }
     for (const i32 tid : target.tids) {
       RW_ASSIGN(const i32 pid, process_of(tid));
@@ -101,11 +100,11 @@ struct Session::State {
   }
 
   Result<> open_on_target() {
-    if (!target.pids.empty() || !target.tids.empty()) return open_on_running_processes();
+    if (target.is_attached()) return open_on_running_processes();
     if (target.is_command()) {
       const std::string comm(base_name(target.launch.command.front()).substr(0, 15));
-      queue.add(live_record(
-          TaskEvent{.kind = TaskEvent::exec, .pid = child->pid(), .tid = child->pid(), .comm = comm}));
+      side_band->add_task({.kind = TaskEvent::exec, .pid = child->pid(), .tid = child->pid(), .comm = comm},
+                          queue);
       return open_on_cpus({.pid = child->pid(), .inherit = true, .starts_at_exec = true}, true);
     }
     RW_TRY(open_on_cpus({.pid = cgroup.get(), .is_cgroup = static_cast<bool>(cgroup)}, true));
@@ -127,18 +126,36 @@ struct Session::State {
     return is_leisurely ? kLeisurelyDrainInterval : kDrainInterval;
   }
 
-  void tally_mishaps() {
+  // Passes on what the sources have added to their totals.
+  void collect_error_counts(u64 now) {
     Mishaps totals;
     side_band->report(totals);
     for (const auto& source : sources) source->report(totals);
-    const std::lock_guard lock(mutex);
-    mishaps = std::move(totals);
+    if (totals.lost > reported.lost) queue.add_lost(now, totals.lost - reported.lost);
+    for (const auto& [name, count] : totals.counters)
+      if (count > reported.counters[name]) queue.add_count(now, name, count - reported.counters[name]);
+    for (const std::string& note : totals.notes)
+      if (std::find(reported.notes.begin(), reported.notes.end(), note) == reported.notes.end())
+        queue.add_note(now, note);
+    reported = std::move(totals);
   }
 
-  bool attached_targets_have_ended() const {
-    return (!target.pids.empty() || !target.tids.empty()) &&
-           std::all_of(target.pids.begin(), target.pids.end(), process_has_ended) &&
-           std::all_of(target.tids.begin(), target.tids.end(), thread_has_ended);
+  // The kernel ends the events of a CPU that goes offline, and does not bring them back with it.
+  void look_for_returned_cpus(u64 now) {
+    for (auto& [cpu, known] : incarnations) {
+      const u64 incarnation = cpu_incarnation(cpu);
+      if (incarnation == known || incarnation == 0 || is_still_starting(cpu)) continue;
+      known = incarnation;
+      queue.add_count(now, "returned_cpus", 1);
+      const auto tell = [&, cpu = cpu](Source& source) {
+        if (const Result<> opened = source.on_cpu_online(cpu); !opened)
+          queue.add_note(
+              now, fmt::format("CPU {} came online, but is not recorded: {}.", cpu, opened.error().message));
+      };
+      tell(*side_band);
+      if (!std::binary_search(cpus.begin(), cpus.end(), cpu)) continue;
+      for (const auto& source : sources) tell(*source);
+    }
   }
 
   // A command gets a moment to act on a signal, and is recorded meanwhile.
@@ -155,7 +172,8 @@ struct Session::State {
   SignalWatch signals;
   std::unique_ptr<Child> child;
   UniqueFd cgroup;
-  std::vector<int> all_cpus = online_cpus();
+  std::vector<int> all_cpus = present_cpus();
+  std::map<int, u64> incarnations;
   std::vector<int> cpus;
   std::unique_ptr<SideBand> side_band;
   std::vector<std::unique_ptr<Source>> sources;
@@ -164,8 +182,7 @@ struct Session::State {
   u64 deadline = ~u64{0};
   bool was_signalled = false;
   std::atomic<bool> is_stopped = false;
-  mutable std::mutex mutex;
-  Mishaps mishaps;
+  Mishaps reported;
 };
 
 Session::Session() : state_(std::make_unique<State>()) {}
@@ -176,10 +193,17 @@ Result<std::unique_ptr<Session>> Session::create(const Target& target) {
   State& state = *session->state_;
   state.target = target;
   state.cpus = target.cpus.empty() ? state.all_cpus : target.cpus;
-  for (const int cpu : state.cpus)
-    if (!std::binary_search(state.all_cpus.begin(), state.all_cpus.end(), cpu))
+  const std::vector<int> online = online_cpus();
+  for (const int cpu : target.cpus)
+    if (!std::binary_search(online.begin(), online.end(), cpu))
       return usage_error(fmt::format("-C: CPU {} is not online", cpu),
                          "/sys/devices/system/cpu/online lists those that are.");
+  for (const int cpu : state.all_cpus) state.incarnations[cpu] = cpu_incarnation(cpu);
+  if (!target.follows_children && !KernelSettings::read().is_at_least(5, 13))
+    return Error{"--no-inherit needs Linux 5.13",
+                 "Leave it out, and choose the process afterwards with --pid."};
+  RW_ASSIGN(std::string left_out, find_processes(state.target));
+  if (!left_out.empty()) state.queue.add_note(0, std::move(left_out));
   if (!target.cgroup.empty()) {
     RW_ASSIGN(state.cgroup, open_cgroup(target.cgroup));
   }
@@ -187,6 +211,9 @@ Result<std::unique_ptr<Session>> Session::create(const Target& target) {
     RW_ASSIGN(state.child, Child::fork(target.launch, state.signals));
   }
   raise_descriptor_limit();
+  // On a busy machine, a recorder that gets one thread's share of a CPU falls behind. Every thread that we
+  // start inherits this, and the command does not. An ordinary user may not, and does without.
+  ::setpriority(PRIO_PROCESS, 0, -20);
   RW_ASSIGN(state.side_band, SideBand::create());
   return session;
 }
@@ -201,11 +228,6 @@ u64 Session::start_time() const { return state_->start_time; }
 void Session::stop() { state_->is_stopped = true; }
 RecordQueue& Session::queue() { return state_->queue; }
 
-Mishaps Session::mishaps() const {
-  const std::lock_guard lock(state_->mutex);
-  return state_->mishaps;
-}
-
 Result<> Session::start() {
   RW_TRY(state_->open_on_target());
   for (const auto& source : state_->sources) RW_TRY(source->start());
@@ -216,14 +238,12 @@ Result<> Session::start() {
 
 void Session::run() {
   State& state = *state_;
-  // Only this thread, whose work is slight and cannot wait. An ordinary user may not, and does without.
-  ::setpriority(PRIO_PROCESS, ::gettid(), -15);
   std::vector<pollfd> watched{{state.signals.descriptor(), POLLIN}};
   for (const int fd : state.side_band->wakeup_descriptors()) watched.push_back({fd, POLLIN});
   for (const auto& source : state.sources)
     for (const int fd : source->wakeup_descriptors()) watched.push_back({fd, POLLIN});
 
-  for (u64 next_look_around = 0; !state.is_stopped;) {
+  for (u64 next_look_around = 0, next_look_at_cpus = 0; !state.is_stopped;) {
     const u64 now = monotonic_now();
     state.drain();
     state.queue.release_up_to(now - kOrderingMargin);
@@ -231,8 +251,12 @@ void Session::run() {
     if (now >= state.deadline || (state.child && state.child->exit_status())) break;
     if (now >= next_look_around) {
       next_look_around = now + kLookAroundInterval;
-      state.tally_mishaps();
-      if (state.attached_targets_have_ended()) break;
+      state.collect_error_counts(now);
+      if (has_ended(state.target)) break;
+    }
+    if (now >= next_look_at_cpus) {
+      next_look_at_cpus = now + kLookAtCpusInterval;
+      state.look_for_returned_cpus(now);
     }
     // A new binary may hold a runtime, whose samples are incomplete until it has been looked at.
     const bool holds_mapping = state.side_band->last_mapping_time() > now - kOrderingMargin;
@@ -243,7 +267,7 @@ void Session::run() {
   }
   for (const auto& source : state.sources) source->stop();
   state.drain();
-  state.tally_mishaps();
+  state.collect_error_counts(monotonic_now());
   state.queue.close();
 }
 

@@ -2,23 +2,9 @@
 #pragma once
 
 #include "capture/side_band.h"
-#include "os/child.h"
+#include "capture/target.h"
 
 namespace rootward {
-
-// What to watch. Beside any of the others, the command only sets how long the recording lasts.
-struct Target {
-  bool is_whole_cpus() const { return all_cpus || !cpus.empty() || !cgroup.empty(); }
-  bool is_command() const { return pids.empty() && tids.empty() && !is_whole_cpus(); }
-
-  Launch launch;
-  std::vector<i32> pids;
-  std::vector<i32> tids;
-  bool all_cpus = false;
-  std::vector<int> cpus;
-  std::string cgroup;
-  u64 duration = 0;  // In nanoseconds; 0 for no limit.
-};
 
 class Session {
  public:
@@ -27,6 +13,7 @@ class Session {
   static Result<std::unique_ptr<Session>> create(const Target& target);
   ~Session();
 
+  // With all its processes among its pids.
   const Target& target() const;
 
   // The launched command's pid, or -1.
@@ -35,7 +22,7 @@ class Session {
   // The folder of Target::cgroup, or -1.
   int cgroup_descriptor() const;
 
-  // The CPUs on which events will be opened.
+  // The CPUs on which events will be opened, once they are online.
   const std::vector<int>& cpus() const;
   SideBand& side_band();
 
@@ -48,10 +35,9 @@ class Session {
   // Drains into queue() until the target ends, the time is up, a signal comes or stop() is called.
   void run();
 
-  // From any thread, like the next two.
+  // From any thread, like the next.
   void stop();
   RecordQueue& queue();
-  Mishaps mishaps() const;
 
   // After run(): if the command is still running, calls `before_waiting` and lets it go on to its end, or
   // until our time is up.

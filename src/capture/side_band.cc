@@ -20,7 +20,7 @@ Result<std::unique_ptr<SideBand>> SideBand::create() {
   const u64 bytes =
       kernel.lockable_bytes() ? 128 << 10 : std::bit_floor(std::clamp<u64>(16 / kernel.cpus, 1, 4)) << 20;
   // Woken by every record: a binary must be opened before its process can delete it or exit.
-  RW_ASSIGN(PerfRings rings, PerfRings::create(online_cpus(), bytes, 16 << 10, 1));
+  RW_ASSIGN(PerfRings rings, PerfRings::create(present_cpus(), bytes, 16 << 10, 1));
   return std::unique_ptr<SideBand>(new SideBand(std::move(rings)));
 }
 
@@ -38,12 +38,25 @@ SideBand::SideBand(PerfRings rings)
 
 Result<> SideBand::open(const EventScope& scope) {
   attribute_.disabled = scope.starts_at_exec;
+  watches_whole_cpus_ = scope.is_whole_cpu();
   if (scope.starts_at_exec && events_.empty()) views_.add_launched(scope.pid);
   RW_ASSIGN(UniqueFd event, open_perf_event(attribute_, scope, ""));
   if (!event) return {};
   RW_TRY(rings_.adopt(event.get(), scope.cpu));
   events_.push_back(std::move(event));
   return {};
+}
+
+Result<> SideBand::on_cpu_online(int cpu) {
+  if (!watches_whole_cpus_) return {};
+  RW_TRY(open({.cpu = cpu}));
+  report_gap(drained_at_);
+  return {};
+}
+
+void SideBand::add_task(TaskEvent task, RecordQueue& queue) {
+  if (on_task) on_task(task);
+  queue.add(live_record(std::move(task)));
 }
 
 void SideBand::add_mapping(MappingEvent mapping, RecordQueue& queue) {
@@ -64,11 +77,11 @@ void SideBand::add_mapping(MappingEvent mapping, RecordQueue& queue) {
 
 void SideBand::add_running_process(i32 pid, RecordQueue& queue) {
   RunningProcess process = describe_running_process(pid);
-  for (TaskEvent& thread : process.threads) queue.add(live_record(std::move(thread)));
+  for (TaskEvent& thread : process.threads) add_task(std::move(thread), queue);
   for (MappingEvent& mapping : process.mappings) add_mapping(std::move(mapping), queue);
 }
 
-void SideBand::read_record(Bytes record) {
+void SideBand::read_record(Bytes record, RecordQueue& queue) {
   switch (perf::parse_header(record.data()).type) {
     case PERF_RECORD_MMAP2:
       if (auto mapping = perf::parse_mapping(layout_, record))
@@ -80,12 +93,15 @@ void SideBand::read_record(Bytes record) {
       if (auto task = perf::parse_task(layout_, record)) round_.push_back({task->time, std::move(*task)});
       break;
     case PERF_RECORD_LOST:
-      lost_records_ += perf::parse_lost(layout_, record);
+      queue.add_count(drained_at_, "lost_mapping_records", perf::parse_lost(layout_, record));
       report_gap(drained_at_);
       break;
-    case PERF_RECORD_THROTTLE: ++throttles_; break;
+    case PERF_RECORD_THROTTLE:
+      ++throttles_;
+      queue.add_count(drained_at_, "throttled", 1);
+      break;
     // From a thread born between the opening of an event and the attaching of its program.
-    case PERF_RECORD_SAMPLE: ++stray_samples_; break;
+    case PERF_RECORD_SAMPLE: queue.add_lost(drained_at_, 1); break;
     default: break;
   }
 }
@@ -101,7 +117,7 @@ void SideBand::drain(RecordQueue& queue) {
   const auto after_ring = [this](u64 room) {
     if (room < kLargestRecord) report_gap(round_.empty() ? drained_at_ : round_.back().time);
   };
-  rings_.drain([this](Bytes record) { read_record(record); }, after_ring);
+  rings_.drain([&](Bytes record) { read_record(record, queue); }, after_ring);
   drained_at_ = now;
   // A child's mappings may be in an earlier ring than its birth.
   std::stable_sort(round_.begin(), round_.end(),
@@ -109,19 +125,12 @@ void SideBand::drain(RecordQueue& queue) {
   for (Timed& each : round_) {
     if (auto* task = std::get_if<TaskEvent>(&each.event)) {
       views_.on_task(*task);
-      if (on_task) on_task(*task);
-      queue.add(live_record(std::move(*task)));
+      add_task(std::move(*task), queue);
     } else {
       add_mapping(std::get<MappingEvent>(std::move(each.event)), queue);
     }
   }
   round_.clear();
-}
-
-void SideBand::report(Mishaps& mishaps) const {
-  mishaps.lost += stray_samples_;
-  if (throttles_ > 0) mishaps.counters["throttled"] += throttles_;
-  if (lost_records_ > 0) mishaps.counters["lost_mapping_records"] += lost_records_;
 }
 
 }  // namespace rootward

@@ -19,7 +19,9 @@ class SideBand final : public Source {
   Result<> open(const EventScope& scope) override;
   std::vector<int> wakeup_descriptors() const override { return rings_.descriptors(); }
   void drain(RecordQueue& queue) override;
-  void report(Mishaps& mishaps) const override;
+  Result<> on_cpu_online(int cpu) override;
+
+  void add_task(TaskEvent task, RecordQueue& queue);
 
   // Tells what a process looked like before we came.
   void add_running_process(i32 pid, RecordQueue& queue);
@@ -34,6 +36,9 @@ class SideBand final : public Source {
   // Records may be missing between these two times.
   std::function<void(u64 start, u64 end)> on_gap;
 
+  // How often the kernel has throttled the events that use rings().
+  u64 throttles() const { return throttles_; }
+
   // The time of the newest mapping of a file.
   u64 last_mapping_time() const { return last_mapping_time_; }
 
@@ -47,7 +52,7 @@ class SideBand final : public Source {
   };
 
   explicit SideBand(PerfRings rings);
-  void read_record(Bytes record);
+  void read_record(Bytes record, RecordQueue& queue);
   void report_gap(u64 start) const;
   void add_mapping(MappingEvent mapping, RecordQueue& queue);
 
@@ -60,10 +65,9 @@ class SideBand final : public Source {
   std::vector<Timed> round_;
   u64 drained_at_ = 0;
   bool has_seen_jit_ = false;
+  bool watches_whole_cpus_ = false;
 
   u64 last_mapping_time_ = 0;
-  u64 lost_records_ = 0;
-  u64 stray_samples_ = 0;
   u64 throttles_ = 0;
 };
 

@@ -24,6 +24,9 @@ class Source {
   // A launched command has not yet been let go at start().
   virtual Result<> start() { return {}; }
 
+  // To open again what watches all of that CPU.
+  virtual Result<> on_cpu_online(int /*cpu*/) { return {}; }
+
   // One more drain() follows.
   virtual void stop() {}
 
@@ -35,8 +38,8 @@ class Source {
 
   virtual void drain(RecordQueue& queue) = 0;
 
-  // Adds its totals.
-  virtual void report(Mishaps& mishaps) const = 0;
+  // Adds the totals that it can only poll. What it knows the time of, it tells the queue instead.
+  virtual void report(Mishaps& /*mishaps*/) const {}
 };
 
 }  // namespace rootward

@@ -107,13 +107,12 @@ struct RecordingArguments::State {
     std::vector<std::string> names;
     for (std::string& name : std::exchange(sampled.events, {}))
       (is_sampled_event(name) ? sampled.events : names).push_back(std::move(name));
-    // Only time can be added to time off the CPU.
-    if (off_cpu && sampling.events.empty()) sampled.events = {"cpu-clock"};
     trace::TraceOptions traced{
         .off_cpu = off_cpu,
         .max_stack = static_cast<u32>(std::min<u64>(sampling.max_stack.value_or(0), ~u32{0})),
         .stack_budget = sampling.stack_budget,
-        .ring_bytes = sampling.ring_bytes != 0 ? sampling.ring_bytes : trace::kDefaultTraceRing};
+        .ring_bytes = sampling.ring_bytes != 0 ? sampling.ring_bytes : trace::kDefaultTraceRing,
+        .copy_share = sampling.copy_share};
     RW_ASSIGN(traced.events, trace::find_events(names, watched));
     for (trace::TracedEvent& event : traced.events) event.with_stack = true;
     return traced;
@@ -138,9 +137,8 @@ struct RecordingArguments::State {
     const StackQuality& quality = run->quality();
     if (sampling.call_graph == CallGraph::frame_pointers && quality.ended(StackEnd::max_stack) > 0)
       run->profile().note(advice_on_cut_chains(sampling));
-    if (samples && quality.samples() == 0)
-      run->profile().note(
-          "Nothing ran for long enough to be sampled. Record for longer, or raise the rate with -F.");
+    if (samples && quality.samples() == 0 && !run->has_unsampled_time())
+      run->profile().note(advice_without_samples(sampled, run->length()));
     print_summary(run->profile(), quality);
     if (live.path != "-")
       print_message(fmt::format("wrote {} ({})", live.path, format_size(run->bytes_written())));
@@ -172,9 +170,10 @@ void RecordingArguments::declare(Arguments& arguments, bool dashes_optional) {
     return {};
   };
   state_->target.declare(arguments, dashes_optional, &state_->recording_option);
+  state_->target.declare_no_inherit(arguments);
   arguments.group("Sampling");
   arguments.option("-e,--event", "EVENT,...", events_into(sampling.events),
-                   "What to sample (cycles, or cpu-clock without a PMU) or trace; see 'rootward list'");
+                   "What to sample (cpu-clock) or trace; see 'rootward list'");
   arguments.name_given_in(&state_->recording_option);
   arguments.flag("--off-cpu", state_->off_cpu, "Also record where threads wait, and for how long");
   arguments.option("-F,--freq", "HZ", parse_frequency, "Samples a second (999)");

@@ -12,11 +12,16 @@
 namespace rootward {
 namespace {
 
-Arguments::Parse task_ids_into(std::vector<i32>& ids) {
-  return [&ids](const std::string& list) -> Result<> {
+// With `names`, a word that is not a number is a name.
+Arguments::Parse task_ids_into(std::vector<i32>& ids, std::vector<std::string>* names = nullptr) {
+  return [&ids, names](const std::string& list) -> Result<> {
     const std::vector<std::string_view> words = split(list, ',');
     if (words.empty()) return Error{"no id was given"};
     for (const std::string_view word : words) {
+      if (names != nullptr && word.find_first_not_of("-0123456789") != std::string_view::npos) {
+        names->emplace_back(word);
+        continue;
+      }
       const u64 id = parse_unsigned(word).value_or(0);
       if (id == 0 || id > std::numeric_limits<i32>::max())
         return Error{fmt::format("'{}' is not a process or thread id", word)};
@@ -42,8 +47,8 @@ void TargetArguments::declare(Arguments& arguments, bool dashes_optional, std::s
     return {};
   };
   arguments.group("What to watch (or -- COMMAND...)");
-  arguments.option("-p,--pid", "PID,...", task_ids_into(target_.pids),
-                   "Running processes, with their new threads and children");
+  arguments.option("-p,--pid", "PID|NAME,...", task_ids_into(target_.pids, &target_.names),
+                   "Running processes, with all their descendants");
   arguments.option("-t,--tid", "TID,...", task_ids_into(target_.tids), "Running threads");
   arguments.flag("-a,--all-cpus", target_.all_cpus, "The whole machine");
   arguments.option("-C,--cpu", "CPUS", parse_cpus, "Whatever runs on these CPUs, such as 0,2-3");
@@ -55,6 +60,10 @@ void TargetArguments::declare(Arguments& arguments, bool dashes_optional, std::s
   arguments.launched_command(target_.launch.command, dashes_optional);
 }
 
+void TargetArguments::declare_no_inherit(Arguments& arguments) {
+  arguments.flag("--no-inherit", no_inherit_, "Keep to the process itself, without its children");
+}
+
 Result<Target> TargetArguments::target(const std::string& command) const {
   if (!is_given())
     return usage_error(
@@ -62,9 +71,13 @@ Result<Target> TargetArguments::target(const std::string& command) const {
         fmt::format(
             "Give a command, as in 'rootward {} -- make', or -p PID, -t TID, -a, -C CPUS or -G CGROUP.",
             command));
-  if ((!target_.pids.empty() || !target_.tids.empty()) && (target_.all_cpus || !target_.cgroup.empty()))
+  if (target_.is_attached() && (target_.all_cpus || !target_.cgroup.empty()))
     return usage_error("-p and -t do not go with -a or -G", "Give one target.");
-  return target_;
+  if (no_inherit_ && !target_.is_command() && target_.pids.empty() && target_.names.empty())
+    return usage_error("--no-inherit is for a command or -p", "Leave it out.");
+  Target target = target_;
+  target.follows_children = !no_inherit_;
+  return target;
 }
 
 Result<> check_recording_path(const std::string& path, const Target& target) {

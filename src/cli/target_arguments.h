@@ -12,6 +12,8 @@ class TargetArguments {
   // `given` gets the name of --for or --user, which mean nothing without a target.
   void declare(Arguments& arguments, bool dashes_optional, std::string* given = nullptr);
 
+  void declare_no_inherit(Arguments& arguments);
+
   bool is_given() const { return !target_.is_command() || !target_.launch.command.empty(); }
   const Target& unchecked() const { return target_; }
 
@@ -20,6 +22,7 @@ class TargetArguments {
 
  private:
   Target target_;
+  bool no_inherit_ = false;
 };
 
 // Says that a recording with no end of its own has begun.

@@ -43,6 +43,7 @@ class TraceCommand final : public Command {
     arguments.text("-o,--output", "FILE", path_, "Write a recording, with stacks, instead of lines");
     declare_copy_sizes(arguments, options_.stack_budget, options_.ring_bytes);
     target_.declare(arguments, true);
+    target_.declare_no_inherit(arguments);
   }
 
   Result<int> run() override {

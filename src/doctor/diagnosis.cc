@@ -54,7 +54,7 @@ Ability bpf_path() {
   const KernelSettings kernel = KernelSettings::read();
   if (!path.obstacle)
     if (const auto loaded = load_sampler_program(
-            {.with_kernel_frames = kernel.max_stack <= kernel.deepest_allocatable()}, {}, processes);
+            {.with_kernel_frames = kernel.max_stack <= kernel.deepest_allocatable()}, {}, {}, processes);
         !loaded)
       path.obstacle = loaded.error();
   return path;

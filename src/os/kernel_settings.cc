@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -82,11 +83,26 @@ std::vector<int> online_cpus() {
   return parse_cpu_list(list).value_or(std::vector{0});
 }
 
+std::vector<int> present_cpus() {
+  const Result<std::string> present = read_file("/sys/devices/system/cpu/present");
+  const auto cpus = present ? parse_cpu_list(*present) : std::nullopt;
+  return cpus ? *cpus : online_cpus();
+}
+
+// The kernel removes that folder with the CPU, and never uses an inode number twice.
+u64 cpu_incarnation(int cpu) {
+  struct stat status {};
+  const std::string path = fmt::format("/sys/devices/system/cpu/cpu{}/topology", cpu);
+  return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
 KernelSettings KernelSettings::read() {
   KernelSettings settings;
   utsname names{};
   ::uname(&names);
-  settings.release = names.release;
+  // uname() can be told to lie, as under setarch.
+  const Result<std::string> release = read_file(sysctl_path("kernel.osrelease"));
+  settings.release = release ? std::string(trim(*release)) : names.release;
   settings.machine = names.machine;
   settings.host = names.nodename;
   const std::optional<i64> paranoid = read_sysctl("kernel.perf_event_paranoid");

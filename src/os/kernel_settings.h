@@ -21,6 +21,12 @@ std::string sysctl_command(std::string_view name, i64 value);
 std::optional<std::vector<int>> parse_cpu_list(std::string_view text);
 std::vector<int> online_cpus();
 
+// Those too that are offline, and may come online.
+std::vector<int> present_cpus();
+
+// Changes each time that the CPU comes online. 0 while it is offline, or if that cannot be told.
+u64 cpu_incarnation(int cpu);
+
 struct KernelSettings {
   static KernelSettings read();
 

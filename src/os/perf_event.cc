@@ -5,12 +5,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <ctime>
 
 #include "os/open_failure.h"
 
 namespace rootward {
+namespace {
+
+bool is_offline(int cpu) {
+  const std::vector<int> online = online_cpus();
+  return cpu >= 0 && !std::binary_search(online.begin(), online.end(), cpu);
+}
+
+}  // namespace
 
 perf_event_attr base_attribute(u32 type, u64 config) {
   perf_event_attr attribute{};
@@ -25,6 +34,7 @@ perf_event_attr base_attribute(u32 type, u64 config) {
 
 UniqueFd try_perf_event(perf_event_attr attribute, const EventScope& scope) {
   attribute.inherit = scope.inherit;
+  attribute.inherit_thread = scope.inherit && scope.only_threads;
   attribute.enable_on_exec = scope.starts_at_exec;
   const unsigned long flags = PERF_FLAG_FD_CLOEXEC | (scope.is_cgroup ? PERF_FLAG_PID_CGROUP : 0);
   return UniqueFd(
@@ -39,7 +49,7 @@ Result<UniqueFd> open_perf_event(const perf_event_attr& attribute, const EventSc
                                  const std::string& event_name) {
   UniqueFd event = try_perf_event(attribute, scope);
   const int code = errno;
-  if (event || (code == ESRCH && scope.pid > 0)) return event;
+  if (event || (code == ESRCH && scope.pid > 0) || (code == ENODEV && is_offline(scope.cpu))) return event;
   return explain_open_failure({code, attribute, scope, event_name}, KernelSettings::read());
 }
 

@@ -13,11 +13,14 @@ namespace rootward {
 
 // The arguments of perf_event_open that say what an event watches.
 struct EventScope {
+  bool is_whole_cpu() const { return pid < 0 || is_cgroup; }
+
   i32 pid = -1;  // A thread, -1 for all, or a cgroup's descriptor.
   int cpu = -1;
   bool is_cgroup = false;
   bool inherit = false;
   bool starts_at_exec = false;
+  bool only_threads = false;  // With `inherit`: new processes do not.
 };
 
 // A disabled event on the clock that all our records share.
@@ -29,7 +32,8 @@ UniqueFd try_perf_event(perf_event_attr attribute, const EventScope& scope);
 // 0 if the event opens on this process, else the errno.
 int probe_perf_event(const perf_event_attr& attribute);
 
-// A failure comes with its cause and remedy. The descriptor is invalid if the thread has exited meanwhile.
+// A failure comes with its cause and remedy. The descriptor is invalid if the thread has exited or the
+// CPU is offline.
 Result<UniqueFd> open_perf_event(const perf_event_attr& attribute, const EventScope& scope,
                                  const std::string& event_name);
 

@@ -16,15 +16,6 @@ SymbolOptions for_live_processes(SymbolOptions symbols) {
   return symbols;
 }
 
-struct GapRecord final : LiveRecord {
-  GapRecord(Resolver& to, u64 start, u64 until) : resolver(to), end(until) { time = start; }
-
-  void deliver(EventSink& /*resolver*/) override { resolver.on_gap(end); }
-
-  Resolver& resolver;
-  u64 end;
-};
-
 }  // namespace
 
 LiveRun::LiveRun(const LiveOptions& options)
@@ -61,6 +52,7 @@ Result<std::unique_ptr<LiveRun>> LiveRun::create(const LiveOptions& options) {
   }
   run->resolver_.control_capture_with(run->processes_);
   run->watch_for_gaps();
+  run->session_->queue().report_to(*run);
   describe_run(options.target, run->profile_);
   run->profile_.properties["started"] = format_wall_time(run->period_wall_start_);
   add_labels(options.labels, run->profile_);
@@ -69,13 +61,23 @@ Result<std::unique_ptr<LiveRun>> LiveRun::create(const LiveOptions& options) {
 
 void LiveRun::watch_for_gaps() {
   session_->side_band().on_gap = [this](u64 start, u64 end) {
-    session_->queue().add(std::make_unique<GapRecord>(resolver_, start, end));
+    session_->queue().defer(start, [this, end] { resolver_.on_gap(end); });
   };
 }
 
 void LiveRun::add(const Sample& sample) {
   quality_.add(sample, profile_.stacks);
   if (writer_) encoder_.add(sample);
+}
+
+void LiveRun::on_unsampled(const UnsampledTime& time) {
+  Sample entry = time.sample;
+  entry.thread = profile_.threads.intern(time.thread.pid, time.thread.tid, time.thread.comm);
+  entry.stack = profile_.stacks.intern(
+      kEmptyStack, resolver_.add_frame({.lines = {{"[not sampled: " + std::string(time.reason) + "]"}}}));
+  entry.end = StackEnd::not_sampled;
+  has_unsampled_time_ = true;
+  add(entry);
 }
 
 Result<int> LiveRun::run() {
@@ -97,6 +99,7 @@ Result<int> LiveRun::run() {
   std::thread walker([this] { walk(); });
   session_->run();
   const u64 end = monotonic_now();
+  length_ = end - session_->start_time();
   walker.join();
 
   resolver_.finish();
@@ -140,28 +143,22 @@ void LiveRun::walk() {
 }
 
 void LiveRun::flush(bool is_last) {
-  mishaps_ = session_->mishaps();
-  mishaps_.lost += resolver_.dropped();
-  note_mishaps(mishaps_, earlier_mishaps_, profile_);
+  profile_.lost += resolver_.dropped() - std::exchange(dropped_, resolver_.dropped());
+  explain_counters(profile_);
   if (!writer_) return;
   writer_->write(resolver_.take_pending_frames(), encoder_.take(profile_, is_last));
   if (writer_->failure()) session_->stop();
 }
 
-// The periods in which nothing ran, not even we, go with the one before them.
 void LiveRun::rotate_before(u64 time) {
-  if (time < period_end_) return;
-  const u64 length = options_.rotation->length;
-  const u64 boundary = time - (time - period_end_) % length;
-  period_end_ = boundary + length;
-  if (boundary < planned_end_) end_period(boundary, false);
+  for (; time >= period_end_ && period_end_ < planned_end_; period_end_ += options_.rotation->length)
+    end_period(period_end_, false);
 }
 
 void LiveRun::end_period(u64 time, bool is_last) {
   const std::vector<Sample*> open =
       at_end_of_period && !is_last ? at_end_of_period(time) : std::vector<Sample*>{};
   flush(false);
-  earlier_mishaps_ = mishaps_;
 
   LiveWriter::Ending ending{{.start = period_wall_start_, .duration = time - period_start_},
                             std::exchange(encoder_, {}),

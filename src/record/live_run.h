@@ -31,7 +31,7 @@ struct LiveOptions {
   std::function<void(const Target&)> on_start{};
 };
 
-class LiveRun final : public SampleSink {
+class LiveRun final : public SampleSink, private LossListener {
  public:
   static Result<std::unique_ptr<LiveRun>> create(const LiveOptions& options);
   ~LiveRun() override;
@@ -56,10 +56,16 @@ class LiveRun final : public SampleSink {
   Result<int> run();
 
   const StackQuality& quality() const { return quality_; }
+  bool has_unsampled_time() const { return has_unsampled_time_; }
+  u64 length() const { return length_; }  // In nanoseconds, after run().
   u64 bytes_written() const { return writer_ ? writer_->size() : 0; }
 
  private:
   explicit LiveRun(const LiveOptions& options);
+  void on_lost(u64 samples) override { profile_.lost += samples; }
+  void on_counted(const std::string& counter, u64 amount) override { profile_.counters[counter] += amount; }
+  void on_note(const std::string& text) override { profile_.note(text); }
+  void on_unsampled(const UnsampledTime& time) override;
   void walk();
   void flush(bool is_last);
   void end_period(u64 time, bool is_last);
@@ -76,9 +82,10 @@ class LiveRun final : public SampleSink {
   std::unique_ptr<LiveWriter> writer_;
   recording::BatchEncoder encoder_;
   StackQuality quality_;
+  bool has_unsampled_time_ = false;
 
-  Mishaps mishaps_;
-  Mishaps earlier_mishaps_;                 // Those of the periods before.
+  u64 dropped_ = 0;
+  u64 length_ = 0;
   std::vector<std::string> lasting_notes_;  // Those that hold for every period.
   u64 period_start_ = 0;
   u64 period_wall_start_ = 0;

@@ -12,6 +12,10 @@ constexpr std::pair<const char*, const char*> kExplanations[] = {
     {"skipped_ticks",
      "The rate was lowered for the deepest stacks, to keep copying within its share of the program's time "
      "(--copy-share). Their samples weigh more, so totals are right."},
+    {"shed_samples",
+     "The recorder fell behind, and kept only some of the samples for a while. Those weigh more, so totals "
+     "and shares are right."},
+    {"returned_cpus", "A CPU came online, and was not recorded for up to a quarter of a second."},
     {"lost_mapping_records",
      "The kernel dropped records of mappings or processes. The samples that may depend on them are counted "
      "as lost."},
@@ -30,14 +34,7 @@ void describe_run(const Target& target, Profile& profile) {
   }
 }
 
-void note_mishaps(const Mishaps& now, const Mishaps& before, Profile& profile) {
-  profile.lost = now.lost - before.lost;
-  for (const auto& [name, count] : now.counters) {
-    const auto earlier = before.counters.find(name);
-    const u64 added = count - (earlier != before.counters.end() ? earlier->second : 0);
-    if (added > 0) profile.counters[name] = added;
-  }
-  for (const std::string& note : now.notes) profile.note(note);
+void explain_counters(Profile& profile) {
   if (profile.lost > 0)
     profile.note(
         "Samples were lost because they came faster than they could be taken or read. Record at a lower rate "

@@ -7,7 +7,7 @@ namespace rootward {
 
 void describe_run(const Target& target, Profile& profile);
 
-// Sets the losses and counters of `profile` to what `now` adds to `before`, and explains them.
-void note_mishaps(const Mishaps& now, const Mishaps& before, Profile& profile);
+// Adds the notes that say what its lost samples and its counters mean.
+void explain_counters(Profile& profile);
 
 }  // namespace rootward

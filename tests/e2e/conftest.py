@@ -1,5 +1,6 @@
 import functools
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import PROGRAMS, rootward, run  # noqa: E402
+from harness import PARANOID, PROGRAMS, ROOTWARD, rootward, run  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -43,3 +44,16 @@ def record(tmp_path):
         return path
 
     return make
+
+
+@pytest.fixture
+def record_as_user(monkeypatch):
+    """Records into rootward.data, as nobody if we are root."""
+    if PARANOID > 2:
+        pytest.skip("perf_event_paranoid allows an ordinary user nothing")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        monkeypatch.chdir(folder)
+        shutil.copy(ROOTWARD, folder)
+        drop = "setpriv --reuid 65534 --regid 65534 --clear-groups".split() if os.geteuid() == 0 else []
+        yield lambda *arguments, under=(): run(*under, *drop, "./rootward", "record", *arguments)

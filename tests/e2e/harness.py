@@ -14,6 +14,7 @@ BUILD = ROOT / os.environ.get("ROOTWARD_BUILD", "build")
 ROOTWARD = BUILD / "rootward"
 PROGRAMS = ROOT / "tests" / "programs"
 CORPUS = ROOT.parent / "shared" / "corpus"
+PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="the BPF path needs root")
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="../shared/corpus is missing")

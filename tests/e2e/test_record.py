@@ -78,7 +78,7 @@ def test_an_unwritable_output_is_found_before_the_command_runs(output):
 
 @pytest.mark.parametrize("arguments, message", [
     ("", "nothing to record"), ("-F 0 true", "above 0"), ("-F 9 -c 9 true", "both set the rate"),
-    ("--call-graph no true", "auto, fp"), ("--call-graph dwarf,1M true", "65,528"), ("-p x", "not a process"),
+    ("--call-graph no true", "auto, fp"), ("--call-graph dwarf,1M true", "65,528"), ("-p 0", "not a process"),
     ("--for soon true", "length of time"), ("-e cpu-clock:z true", "modifier"),
     ("-C 9999 true", "not online"), ("--stack-budget 1 true", "4 KiB"),
     ("--raise-limit true", "--call-graph fp"), ("--bogus true", "--bogus"),

@@ -2,29 +2,11 @@
 
 import bisect
 import functools
-import os
 import re
-import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
-from harness import ROOTWARD, folded, info, rootward, run, weight
+from harness import PARANOID, folded, info, rootward, weight
 from known_path import exact_share, expected_path, is_marked
-
-PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
-pytestmark = pytest.mark.skipif(PARANOID > 2, reason="perf_event_paranoid allows an ordinary user nothing")
-
-
-@pytest.fixture
-def record_as_user(monkeypatch):
-    """Records into rootward.data, as nobody if we are root."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o777)
-        monkeypatch.chdir(folder)
-        shutil.copy(ROOTWARD, folder)
-        drop = "setpriv --reuid 65534 --regid 65534 --clear-groups".split() if os.geteuid() == 0 else []
-        yield lambda *arguments, under=(): run(*under, *drop, "./rootward", "record", *arguments)
 
 
 @functools.cache

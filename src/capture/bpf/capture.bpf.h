@@ -25,6 +25,7 @@ struct rw_thread {
   __u64 area_end;
   __u32 runtime_cost;
   __u32 credit;  // Towards its next sample, while its rate is lowered.
+  __u64 credited_tid;
 };
 
 #define RW_THREAD_SLOTS 16384
@@ -35,12 +36,6 @@ struct {
   __type(key, __u32);
   __type(value, struct rw_thread);
 } rw_threads SEC(".maps");
-
-static __always_inline void rw_count_lost(__u64 samples) {
-  const __u32 zero = 0;
-  __u64* lost = bpf_map_lookup_elem(&rw_lost, &zero);
-  if (lost) __sync_fetch_and_add(lost, samples);
-}
 
 static __always_inline struct rw_thread* rw_thread_of(const struct rw_capture* capture) {
   const __u32 slot = capture->sample.piece.global_tid % RW_THREAD_SLOTS;
@@ -69,7 +64,7 @@ static __always_inline void rw_give_back(struct rw_capture* capture) {
   bpf_ringbuf_discard(capture, BPF_RB_NO_WAKEUP);
 }
 
-// Fills in all of the sample but event, value and kernel_pc.
+// Fills in all of the sample but event, value and event_pc.
 static __always_inline void rw_begin(struct rw_capture* capture) {
   struct task_struct* task = bpf_get_current_task_btf();
   struct rw_sample* sample = &capture->sample;

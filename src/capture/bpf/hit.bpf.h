@@ -3,7 +3,10 @@
 #pragma once
 
 #include "capture/bpf/capture.bpf.h"
+#include "capture/bpf/tracer_wire.h"
 #include "capture/bpf/watch.bpf.h"
+
+const volatile struct rw_tracer_config rw_tracer_config SEC(".rodata.own");
 
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);

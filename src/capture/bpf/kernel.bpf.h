@@ -67,3 +67,4 @@ struct task_struct {
 // PF_IO_WORKER and PF_KTHREAD: threads that never run in user space.
 #define RW_KERNEL_THREAD_FLAGS (0x10 | 0x200000)
 #define RW_FORKED_WITHOUT_EXEC 0x40
+#define RW_EXITING 0x4

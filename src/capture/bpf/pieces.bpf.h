@@ -14,9 +14,18 @@ struct {
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(max_entries, 1);
+  __uint(map_flags, BPF_F_MMAPABLE);
   __type(key, __u32);
-  __type(value, __u64);
+  __type(value, struct rw_losses);
 } rw_lost SEC(".maps");
+
+static __always_inline void rw_count_lost(__u64 samples) {
+  const __u32 zero = 0;
+  struct rw_losses* lost = bpf_map_lookup_elem(&rw_lost, &zero);
+  if (!lost) return;
+  __sync_fetch_and_add(&lost->slots[(bpf_ktime_get_ns() >> RW_LOSS_SLOT_SHIFT) % RW_LOSS_SLOTS], samples);
+  __sync_fetch_and_add(&lost->total, samples);
+}
 
 // A sample while it is being sent.
 struct rw_capture {

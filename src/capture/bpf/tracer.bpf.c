@@ -5,3 +5,11 @@
 #include "capture/bpf/waits.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+SEC("tp_btf/task_newtask")
+int on_new_task(__u64* arguments) {
+  // Its return from the fork is its parent's call.
+  rw_note_new_task((const struct task_struct*)arguments[0], RW_CALL_SKIPPED,
+                   rw_tracer_config.holds_children ? RW_NEWBORN : 0);
+  return 0;
+}

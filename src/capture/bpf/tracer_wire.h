@@ -2,7 +2,8 @@
 // What tracer.bpf.c and the tracer say to each other, beyond wire.h.
 //
 // Every hit is a sample, with or without a stack. Its `event` is an rw_origin,
-// its `value` is a call's result, and its details hold the arguments.
+// its `value` is a call's result, and its details hold the arguments. A wait's
+// `value` is k where one in k stacks is being copied.
 #pragma once
 
 #include "capture/bpf/wire.h"
@@ -89,33 +90,16 @@ struct rw_arguments {
   __u64 words[RW_MOST_ARGUMENTS];
 };
 
-// How a thread is watched.
-enum rw_watch {
-  RW_UNDECIDED,
-  RW_IGNORED,
-  RW_AWAITING_EXEC,
-  RW_WATCHED_ALONE,
-  RW_WATCHED,  // With the threads and processes that it starts.
-};
-
-// In the keys of rw_roots, for a thread rather than a process.
-#define RW_THREAD_ROOT (1U << 31)
-
 enum rw_counter { RW_LOST_ENDS, RW_32_BIT_CALLS, RW_LATE_CHILDREN, RW_COUNTERS };
 
-#define RW_MOST_CPUS 8192
-
 struct rw_tracer_config {
-  __u64 watches_all;
-  __u64 cgroup_id;
-  __u64 has_cpu_list;
   __u64 with_stacks;
   __u64 with_stacks_at_exits;
   __u64 least_duration;
   __u64 only_failed;
   __u64 holds_children;
   __u64 fullest_ring;  // Past this many bytes only the ends of calls and waits are sent.
-  __u64 cpus[RW_MOST_CPUS / 64];
+  __u64 copy_share;    // The percentage of a CPU that copying the stacks of waits may take; 0 for no limit.
 };
 
 // A new process, which needs uprobes of its own.

@@ -2,6 +2,7 @@
 // Time off the CPU: the stack as a thread leaves, when it is woken, and when it runs again.
 #pragma once
 
+#include "capture/bpf/copy_cost.bpf.h"
 #include "capture/bpf/hit.bpf.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -16,8 +17,6 @@ struct bpf_iter__task {
 };
 
 #pragma clang attribute pop
-
-#define RW_EXITING 0x4  // PF_EXITING.
 
 static __always_inline void rw_send_moment(__u32 type, __u32 global_tid) {
   struct rw_piece moment = {type, global_tid, bpf_ktime_get_ns()};
@@ -39,6 +38,54 @@ static __noinline void rw_note_running(__u32 tid) {
   rw_send_moment(RW_RUN, tid);
 }
 
+// How often threads with deep stacks have lately left this CPU.
+struct rw_wait_pace {
+  __u64 last_time;
+  __u64 mean_interval;
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct rw_wait_pace);
+} rw_wait_paces SEC(".maps");
+
+// Nanoseconds. A smaller copy costs less than the rest of recording a wait.
+#define RW_SLIGHT_COST 1500
+
+// One in how many stacks of this cost the CPU can afford to copy. Two threads that wake each other feel the
+// copies of both their CPUs, so each CPU gets half of the share.
+__noinline int rw_wait_thinning(__u64 cost, __u64 now) {
+  const __u32 zero = 0;
+  struct rw_wait_pace* pace = bpf_map_lookup_elem(&rw_wait_paces, &zero);
+  if (!pace || !rw_tracer_config.copy_share || cost < RW_SLIGHT_COST) return 1;
+  const __u64 affordable_interval = cost * 200 / rw_tracer_config.copy_share;
+  // A long pause pays for a short burst and no more.
+  const __u64 longest = 4 * affordable_interval;
+  const __u64 interval = now - pace->last_time < longest ? now - pace->last_time : longest;
+  pace->mean_interval = pace->last_time ? (7 * pace->mean_interval + interval) / 8 : longest;
+  pace->last_time = now;
+  return affordable_interval / (pace->mean_interval + 1) + 1;
+}
+
+static __always_inline void rw_send_wait(struct rw_capture* capture, void* context) {
+  struct rw_stack stack;
+  rw_find_stack(capture, &stack);
+  rw_send_kernel_frames(capture, context);
+  struct rw_thread* thread = rw_thread_of(capture);
+  if (!thread) return;
+  const __u32 thinning = rw_wait_thinning(rw_copy_cost(&stack, thread), capture->sample.piece.time);
+  capture->sample.value = thinning;
+  if (thinning > 1 && bpf_get_prandom_u32() % thinning != 0) {
+    capture->sample.flags |= RW_NOT_COPIED;
+    capture->sample.stack_end = stack.signal_end ? stack.signal_end : stack.end;
+    return;
+  }
+  rw_send_user_side(capture, &stack);
+  thread->runtime_cost = capture->runtime_cost;
+}
+
 static __always_inline void rw_note_leaving(const struct task_struct* task, __u32 phase, void* context) {
   __u8* state = rw_current_state();
   if (!state || !rw_is_watched(*state) || task->pid == 0 || (task->flags & RW_EXITING)) return;
@@ -47,11 +94,13 @@ static __always_inline void rw_note_leaving(const struct task_struct* task, __u3
   if (!room) return;
   RW_BORROWED struct rw_capture* capture = rw_begin_hit(room);
   capture->sample.event = rw_origin_word(0, phase);
-  rw_send_stack(capture, context);
+  rw_send_wait(capture, context);
   if (rw_submit(capture))
     *state |= RW_OFF_CPU;
   else
     rw_count_lost(1);
+  struct rw_wait_copy* copy = rw_last_wait_copy();
+  if (copy) *copy = (struct rw_wait_copy){capture->sample.piece.time, bpf_ktime_get_ns()};
 }
 
 // The arguments: whether the thread is preempted, it, the next one, and its state.

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Which threads are traced. The programs run for every task on the machine, so this is asked first.
+// Which threads belong to the target. The programs run for every task on the machine, so this is asked first.
 #pragma once
 
 #include "capture/bpf/identity.bpf.h"
-#include "capture/bpf/tracer_wire.h"
 
-const volatile struct rw_tracer_config rw_tracer_config SEC(".rodata.own");
+const volatile struct rw_watch_config rw_watch_config SEC(".rodata.watch");
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -52,7 +51,7 @@ struct {
   __type(value, struct rw_state_row);
 } rw_states SEC(".maps");
 
-// How to watch the processes and threads that the tracer names, by the ids that it sees.
+// How to watch the processes and threads that the recorder names, by the ids that it sees.
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);
   __uint(max_entries, 1);  // Set by the loader.
@@ -70,14 +69,31 @@ static __always_inline __u32 rw_visible_pid(const struct task_struct* task) {
   return rw_visible_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
 }
 
-// For a thread that is older than the trace. `address` is that of its task_struct.
+// RW_UNDECIDED if the recorder has not named the task's process. `address` is that of its task_struct.
+__noinline int rw_root_watch(__u64 address) {
+  const __u32 key = rw_visible_pid((const struct task_struct*)address);
+  const __u32* watch = bpf_map_lookup_elem(&rw_roots, &key);
+  return watch ? *watch : RW_UNDECIDED;
+}
+
+#define RW_MOST_ANCESTORS 16
+
+// For a thread that is older than the recording. `address` is that of its task_struct.
 __noinline int rw_decide_watch(__u64 address) {
   const struct task_struct* task = (const struct task_struct*)address;
-  __u32 key = rw_visible_pid(task);
+  const int own = rw_root_watch(address);
+  if (own) return own;
+  const __u32 key = rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid)) | RW_THREAD_ROOT;
   const __u32* watch = bpf_map_lookup_elem(&rw_roots, &key);
-  key = rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid)) | RW_THREAD_ROOT;
-  if (!watch) watch = bpf_map_lookup_elem(&rw_roots, &key);
-  return watch ? *watch : rw_tracer_config.watches_all ? RW_WATCHED : RW_IGNORED;
+  if (watch) return *watch;
+  if (rw_watch_config.watches_all) return RW_WATCHED;
+  // The recorder names every descendant that it finds, but one may have been born since it looked.
+  for (int level = 0; rw_watch_config.follows_children && level < RW_MOST_ANCESTORS; level++) {
+    task = BPF_CORE_READ(task, real_parent);
+    const int inherited = rw_root_watch((__u64)task);
+    if (inherited) return inherited == RW_WATCHED ? RW_WATCHED : RW_IGNORED;
+  }
+  return RW_IGNORED;
 }
 
 static __always_inline __u8* rw_current_state(void) {
@@ -89,10 +105,10 @@ static __always_inline __u8* rw_current_state(void) {
 static __always_inline int rw_is_watched(__u8 state) { return (state & RW_WATCH_BITS) >= RW_WATCHED_ALONE; }
 
 __noinline int rw_is_in_cgroup(__u64 address) {
-  if (!rw_tracer_config.cgroup_id) return 1;
+  if (!rw_watch_config.cgroup_id) return 1;
   struct cgroup* group = BPF_CORE_READ((struct task_struct___cgroups*)address, cgroups, dfl_cgrp);
   for (int level = 0; group && level < 32; level++) {
-    if (BPF_CORE_READ(group, kn, id) == rw_tracer_config.cgroup_id) return 1;
+    if (BPF_CORE_READ(group, kn, id) == rw_watch_config.cgroup_id) return 1;
     group = (struct cgroup*)BPF_CORE_READ(group, self.parent);
   }
   return 0;
@@ -100,11 +116,11 @@ __noinline int rw_is_in_cgroup(__u64 address) {
 
 // Whether the current thread is on the wanted CPUs and in the wanted cgroup, which can change at any time.
 static __always_inline int rw_is_in_scope(void) {
-  if (rw_tracer_config.has_cpu_list) {
+  if (rw_watch_config.has_cpu_list) {
     const __u32 cpu = bpf_get_smp_processor_id() % RW_MOST_CPUS;
-    if (!(rw_tracer_config.cpus[cpu / 64] >> cpu % 64 & 1)) return 0;
+    if (!(rw_watch_config.cpus[cpu / 64] >> cpu % 64 & 1)) return 0;
   }
-  return !rw_tracer_config.cgroup_id || rw_is_in_cgroup(bpf_get_current_task());
+  return !rw_watch_config.cgroup_id || rw_is_in_cgroup(bpf_get_current_task());
 }
 
 static __always_inline int rw_wants_current(void) {
@@ -112,17 +128,15 @@ static __always_inline int rw_wants_current(void) {
   return state && rw_is_watched(*state) && rw_is_in_scope();
 }
 
-// Every new task's byte is written, so nothing is left of one that had its id before.
-SEC("tp_btf/task_newtask")
-int on_new_task(__u64* arguments) {
-  const struct task_struct* task = (const struct task_struct*)arguments[0];
+// For the tracepoint task_newtask. Every new task's byte is written, so nothing is left of one that had its
+// id before. `bits` are added for a task that is watched, and `process_bits` too if it is a new process.
+static __always_inline void rw_note_new_task(const struct task_struct* task, __u8 bits, __u8 process_bits) {
   const __u8* parent = rw_current_state();
-  __u8* child = rw_state_of(task->pid);
-  if (!parent || !child) return 0;
-  const int is_newborn = rw_tracer_config.holds_children && task->pid == task->tgid;
-  // Its return from the fork is its parent's call.
-  *child = (*parent & RW_WATCH_BITS) != RW_WATCHED
-               ? RW_IGNORED
-               : RW_WATCHED | RW_CALL_SKIPPED | (is_newborn ? RW_NEWBORN : 0);
-  return 0;
+  const int tid = BPF_CORE_READ(task, pid);
+  __u8* child = rw_state_of(tid);
+  if (!parent || !child) return;
+  const int is_process = tid == BPF_CORE_READ(task, tgid);
+  const int is_followed =
+      (*parent & RW_WATCH_BITS) == RW_WATCHED && (!is_process || rw_watch_config.follows_children);
+  *child = is_followed ? RW_WATCHED | bits | (is_process ? process_bits : 0) : RW_IGNORED;
 }

@@ -53,7 +53,9 @@ enum rw_sample_flag {
   RW_IN_EXEC = 2,
   RW_OVER_BUDGET = 4,
   RW_OPEN_ENDED = 8,
-  RW_FOREIGN = 16,  // From outside the recorder's pid namespace.
+  RW_FOREIGN = 16,     // From outside the recorder's pid namespace.
+  RW_SHED = 32,        // Its weight includes ticks that were left out because the ring was filling up.
+  RW_NOT_COPIED = 64,  // The registers were sent without the stack.
 };
 
 // The first words of the kernel's struct pt_regs.
@@ -74,8 +76,9 @@ struct rw_sample {
   __u32 weight;  // How many ticks it stands for.
   __u64 event;   // These two mean what the source says.
   __u64 value;
-  __u64 kernel_pc;  // 0 if the thread was in user space.
+  __u64 event_pc;  // Where a sampled event says that it happened, in the kernel or in user space; else 0.
   __u64 tls_base;
+  __u64 stack_end;  // With RW_NOT_COPIED: where the copy would have ended.
   __u64 registers[RW_REGISTER_WORDS];
 };
 
@@ -100,6 +103,7 @@ struct rw_config {
   __u64 wakeup_bytes;
   __u64 pid_namespace;  // Its inode number.
   __u64 with_kernel_frames;
+  __u64 ring_bytes;
   struct rw_page_tables page_tables;
 };
 
@@ -112,8 +116,46 @@ struct rw_process {
   __u64 go[RW_PLAN_WORDS];
 };
 
+// Lost samples are counted by when they were taken, in a circle of slots that spans about nine minutes.
+#define RW_LOSS_SLOT_SHIFT 23
+#define RW_LOSS_SLOTS 65536
+
+struct rw_losses {
+  __u64 total;
+  __u32 slots[RW_LOSS_SLOTS];
+};
+
+// How a thread is watched.
+enum rw_watch {
+  RW_UNDECIDED,
+  RW_IGNORED,
+  RW_AWAITING_EXEC,
+  RW_WATCHED_ALONE,
+  RW_WATCHED,  // With the threads that it starts, and its children if they are followed.
+};
+
+// In the keys of rw_roots, for a thread rather than a process.
+#define RW_THREAD_ROOT (1U << 31)
+
+#define RW_MOST_CPUS 8192
+
+// The target, for the programs that run for every task on the machine.
+struct rw_watch_config {
+  __u64 watches_all;
+  __u64 follows_children;
+  __u64 cgroup_id;
+  __u64 has_cpu_list;
+  __u64 cpus[RW_MOST_CPUS / 64];
+};
+
 // The sampler's own settings.
 struct rw_sampler_config {
-  __u64 copy_allowance;   // Nanoseconds a tick that copying may take; 0 for no limit.
-  __u64 has_only_clocks;  // Then a period is in nanoseconds.
+  __u64 copy_budget;   // Nanoseconds a tick that copying may take; 0 for no limit.
+  __u64 clock_period;  // The mean time between ticks, if the only event is a clock.
+};
+
+// The sampler's own records, each a bare rw_piece: ticks of the target's time that get no stack.
+enum {
+  RW_TICK_IN_COPY = RW_FIRST_OWN_TYPE,  // It fell due while the stack of a wait was being copied.
+  RW_TICK_UNFOLLOWED,                   // The kernel has stopped telling us of that process.
 };

@@ -1,34 +1,49 @@
 // Samples through the BPF program, which copies the whole used stack.
+//
+// Clocks tick on whole CPUs, and the program keeps the target's ticks. A timer of a thread's own would start
+// from a whole period, and never see a thread that lives for less.
 #pragma once
 
 #include "capture/bpf_capture.h"
-#include "collectors/cpu/sampled_events.h"
+#include "capture/target_filter.h"
+#include "collectors/cpu/sample_intake.h"
 
 namespace rootward {
 
 Result<std::unique_ptr<BpfCapture>> load_sampler_program(const CaptureOptions& options,
-                                                         rw_sampler_config config,
+                                                         rw_sampler_config config, const TargetFilter& filter,
                                                          ProcessSettingsMap& processes);
 
 class BpfSampler final : public Source {
  public:
-  // `rings` receive the kernel's notices of throttling.
-  BpfSampler(std::unique_ptr<BpfCapture> capture, std::vector<SampledEvent> events, const PerfRings& rings)
-      : capture_(std::move(capture)), events_(std::move(events), rings) {}
+  // Follows the target's new threads and children from here on.
+  static Result<std::unique_ptr<BpfSampler>> create(const CaptureOptions& options, rw_sampler_config config,
+                                                    const std::vector<SampledEvent>& events, Session& session,
+                                                    ProcessSettingsMap& processes);
 
   Result<> open(const EventScope& scope) override;
   Result<> start() override;
-  void stop() override { events_.disable(); }
+  Result<> on_cpu_online(int cpu) override { return events_.reopen(cpu); }
+  void stop() override;
   std::vector<int> wakeup_descriptors() const override { return {capture_->wakeup_descriptor()}; }
   bool can_wait() const override { return true; }
   void drain(RecordQueue& queue) override;
-  void report(Mishaps& mishaps) const override;
 
  private:
+  BpfSampler(std::unique_ptr<BpfCapture> capture, const std::vector<SampledEvent>& events, Session& session);
+
+  void take_sample(const rw_sample& header, std::unique_ptr<CopiedSample> sample, RecordQueue& queue);
+  void count_skipped_by_kernel(RecordQueue& queue);
+
+  Session& session_;
   std::unique_ptr<BpfCapture> capture_;
+  UniqueFd new_tasks_;  // Holds the program on their tracepoint, unless all tasks are watched.
   SampledEvents events_;
-  u64 dropped_ = 0;
-  u64 skipped_ticks_ = 0;
+  SampleIntake intake_;
+  u64 throttles_ = 0;
+  u64 skipped_by_kernel_ = 0;
+  u64 next_count_ = 0;
+  bool is_stopped_ = false;
 };
 
 }  // namespace rootward

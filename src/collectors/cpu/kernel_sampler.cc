@@ -13,30 +13,59 @@ u64 sp_of(const CopiedSample& sample) { return sample.capture->registers[host::k
 
 }  // namespace
 
-KernelSampler::KernelSampler(PerfRings rings, std::vector<SampledEvent> events, u64 stack_budget,
-                             bool chains_lack_user_side)
+KernelSampler::KernelSampler(Session& session, PerfRings rings, const std::vector<SampledEvent>& events,
+                             u64 stack_budget, bool chains_lack_user_side)
     : rings_(std::move(rings)),
-      events_(std::move(events), rings_),
+      events_(events, rings_),
+      intake_(session, events, session.target().is_command() || session.target().is_attached()),
       stack_budget_(stack_budget),
       chains_lack_user_side_(chains_lack_user_side) {}
 
 Result<> KernelSampler::start() {
   events_.enable();
-  return {};
+  drained_at_ = monotonic_now();
+  return intake_.start();
+}
+
+void KernelSampler::stop() {
+  events_.disable();
+  is_stopped_ = true;
+}
+
+// A loss is written to its ring only ahead of the next record, which may come much later or never. So the
+// kernel is asked as soon as a ring is found full.
+void KernelSampler::count_losses(std::optional<u64> full_since, RecordQueue& queue) {
+  const u64 now = monotonic_now();
+  const u64 known =
+      std::max(announced_losses_, full_since || is_stopped_ ? events_.read_lost(SampledEvents::all) : 0);
+  if (known > counted_losses_)
+    spread_over(full_since.value_or(drained_at_), now, known - std::exchange(counted_losses_, known),
+                [&](u64 time, u64 samples) { intake_.add_lost(time, samples, queue); });
+  drained_at_ = now;
 }
 
 void KernelSampler::drain(RecordQueue& queue) {
   std::vector<std::unique_ptr<CopiedSample>> samples;
-  rings_.drain([&](Bytes record) {
+  u64 newest = drained_at_;  // In the ring that is being read.
+  std::optional<u64> full_since;
+  const auto on_record = [&](Bytes record) {
     const u32 type = perf::parse_header(record.data()).type;
-    if (type == PERF_RECORD_THROTTLE) ++throttles_;
-    if (type == PERF_RECORD_LOST) lost_in_kernel_ += perf::parse_lost({}, record);
+    if (type == PERF_RECORD_THROTTLE) {
+      queue.add_count(newest, "throttled", 1);
+      intake_.add_throttled();
+    }
+    if (type == PERF_RECORD_LOST) announced_losses_ += perf::parse_lost({}, record);
     if (type != PERF_RECORD_SAMPLE) return;
-    if (!queue.has_room())
-      ++dropped_;
-    else if (std::unique_ptr<CopiedSample> sample = read_sample(record))
+    if (std::unique_ptr<CopiedSample> sample = read_sample(record, queue))
       samples.push_back(std::move(sample));
+    newest = std::max(newest, parsed_.time);
+  };
+  rings_.drain(on_record, [&](u64 room) {
+    if (room < perf::kLargestRecord) full_since = std::min(full_since.value_or(newest), newest);
+    newest = drained_at_;
   });
+  count_losses(full_since, queue);
+  intake_.check_time(is_stopped_, queue);
 
   std::map<i32, std::vector<CopiedSample*>> cut_by_thread;
   for (const auto& sample : samples) {
@@ -52,13 +81,13 @@ void KernelSampler::drain(RecordQueue& queue) {
   }
 }
 
-std::unique_ptr<CopiedSample> KernelSampler::read_sample(Bytes record) {
+std::unique_ptr<CopiedSample> KernelSampler::read_sample(Bytes record, RecordQueue& queue) {
   const bool has_id = record.size() >= perf::kRecordHeaderSize + sizeof(u64);
   const SampledEvent* event =
       has_id ? events_.find(load<u64>(record.data() + perf::kRecordHeaderSize)) : nullptr;
   if (event == nullptr || perf::parse_sample(perf::attribute_of(event->spec.attribute), record, parsed_) !=
                               perf::SampleVerdict::intact) {
-    ++dropped_;
+    intake_.add_lost(drained_at_, 1, queue);
     return nullptr;
   }
   if (events_.is_duplicate(parsed_.id, parsed_.tid)) return nullptr;
@@ -67,7 +96,7 @@ std::unique_ptr<CopiedSample> KernelSampler::read_sample(Bytes record) {
   sample->raw.tid = parsed_.tid;
   sample->raw.sample.time = parsed_.time;
   sample->raw.sample.cpu = parsed_.cpu;
-  SampledEvents::weigh(*event, parsed_.period, sample->raw);
+  if (!intake_.admit(*event, parsed_.period, sample->raw, queue)) return nullptr;
   read_user_side(event->spec.attribute, *sample);
   return sample;
 }
@@ -147,9 +176,6 @@ void KernelSampler::read_stack_again(const std::vector<CopiedSample*>& samples) 
 }
 
 void KernelSampler::report(Mishaps& mishaps) const {
-  // A loss is written to the ring only ahead of the next record, which may never come.
-  mishaps.lost += std::max(lost_in_kernel_, events_.lost()) + dropped_;
-  if (throttles_ > 0) mishaps.counters["throttled"] += throttles_;
   if (was_denied_memory_)
     mishaps.notes.emplace_back(
         "The program's memory could not be read, so few long stacks were joined. Launch it with rootward, "

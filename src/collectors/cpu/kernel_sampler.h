@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "capture/copied_sample.h"
-#include "collectors/cpu/sampled_events.h"
+#include "collectors/cpu/sample_intake.h"
 #include "formats/perf/records.h"
 
 namespace rootward {
@@ -25,12 +25,13 @@ constexpr u64 kSmallestSampleRing = 128 << 10;
 class KernelSampler final : public Source {
  public:
   // `chains_lack_user_side`: the kernel's settings leave it out of samples in the kernel.
-  KernelSampler(PerfRings rings, std::vector<SampledEvent> events, u64 stack_budget,
+  KernelSampler(Session& session, PerfRings rings, const std::vector<SampledEvent>& events, u64 stack_budget,
                 bool chains_lack_user_side);
 
   Result<> open(const EventScope& scope) override { return events_.open(scope); }
   Result<> start() override;
-  void stop() override { events_.disable(); }
+  Result<> on_cpu_online(int cpu) override { return events_.reopen(cpu); }
+  void stop() override;
   std::vector<int> wakeup_descriptors() const override { return rings_.descriptors(); }
   void drain(RecordQueue& queue) override;
   void report(Mishaps& mishaps) const override;
@@ -42,20 +43,23 @@ class KernelSampler final : public Source {
     u64 next_read = 0;
   };
 
-  std::unique_ptr<CopiedSample> read_sample(Bytes record);
+  std::unique_ptr<CopiedSample> read_sample(Bytes record, RecordQueue& queue);
+  void count_losses(std::optional<u64> full_since, RecordQueue& queue);
   void read_user_side(const perf_event_attr& attribute, CopiedSample& sample) const;
   void read_stack_again(const std::vector<CopiedSample*>& samples);
   ThreadStack& stack_of(i32 tid, u64 sp);
 
   PerfRings rings_;
   SampledEvents events_;
+  SampleIntake intake_;
   const u64 stack_budget_;
   const bool chains_lack_user_side_;
   perf::SampleRecord parsed_;
   std::unordered_map<i32, ThreadStack> stacks_;
-  u64 lost_in_kernel_ = 0;
-  u64 dropped_ = 0;
-  u64 throttles_ = 0;
+  u64 announced_losses_ = 0;  // By records in the rings.
+  u64 counted_losses_ = 0;
+  u64 drained_at_ = 0;
+  bool is_stopped_ = false;
   bool was_denied_memory_ = false;
 };
 

@@ -1,7 +1,6 @@
 #include "collectors/cpu/sampling.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <bit>
 #include <cerrno>
@@ -14,14 +13,10 @@
 namespace rootward {
 namespace {
 
+// Not cycles: the kernel times the interrupts of hardware events, and after a few long copies it lowers
+// kernel.perf_event_max_sample_rate for everyone, for good. Branch records come only with such an event.
 std::string default_event(const SamplingOptions& options) {
-  if (options.call_graph == CallGraph::lbr) return "cycles";
-  perf_event_attr cycles = base_attribute(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES);
-  cycles.exclude_kernel = cycles.exclude_hv = 1;
-  cycles.sample_period = 1'000'000;
-  // With two kinds of core, one cycles event would cover only one kind.
-  const bool is_hybrid = ::access("/sys/bus/event_source/devices/cpu_atom", F_OK) == 0;
-  return !is_hybrid && probe_perf_event(cycles) == 0 ? "cycles" : "cpu-clock";
+  return options.call_graph == CallGraph::lbr ? "cycles" : "cpu-clock";
 }
 
 bool may_sample_kernel() {
@@ -66,6 +61,11 @@ class SamplerBuilder {
     RW_ASSIGN(EventSpec spec, parse_event(name));
     perf_event_attr& attribute = spec.attribute;
     if (attribute.sample_period == 0) set_rate(spec);
+    // A frequency above the limit stays one, so that the kernel refuses it.
+    if (spec.is_clock() && attribute.freq != 0 && attribute.sample_freq <= kernel_.max_sample_rate) {
+      attribute.sample_period = 1'000'000'000 / attribute.sample_freq;
+      attribute.freq = 0;
+    }
     if (kernel_.is_at_least(6, 0)) attribute.read_format = PERF_FORMAT_LOST;
     if (spec.max_stack == 0) spec.max_stack = std::min<u64>(options_.max_stack.value_or(0), ~u32{0});
     if (!with_kernel_ && !spec.has_side && !happens_only_in_kernel(attribute)) {
@@ -118,16 +118,16 @@ class SamplerBuilder {
                                  .ring_bytes = options_.ring_bytes,
                                  .with_kernel_frames = with_kernel_frames_};
     const rw_sampler_config config{
-        .copy_allowance = options_.copy_share >= 100 ? 0 : tick_interval() / 100 * options_.copy_share,
-        .has_only_clocks = std::all_of(events_.begin(), events_.end(),
-                                       [](const SampledEvent& event) { return event.spec.is_clock(); })};
-    RW_ASSIGN(std::unique_ptr<BpfCapture> program, load_sampler_program(capture, config, processes));
-    for (auto& [spec, id] : events_) {
+        .copy_budget = options_.copy_share >= 100 ? 0 : tick_interval() / 100 * options_.copy_share,
+        .clock_period = events_.size() == 1 ? events_.front().clock_period() : 0};
+    std::vector<SampledEvent> events = events_;
+    for (auto& [spec, id] : events) {
       // The kernel lets a program ask for the stack of a precise event only if the event has call chains.
       if (spec.attribute.precise_ip != 0) spec.attribute.sample_type |= PERF_SAMPLE_CALLCHAIN;
     }
+    RW_ASSIGN(auto sampler, BpfSampler::create(capture, config, events, session_, processes));
     profile_.properties["capture"] = "bpf";
-    session_.add(std::make_unique<BpfSampler>(std::move(program), events_, session_.side_band().rings()));
+    session_.add(std::move(sampler));
     return {};
   }
 
@@ -201,8 +201,8 @@ class SamplerBuilder {
       profile_.note(fmt::format(
           "kernel.perf_event_max_contexts_per_stack is {}, which drops a part of each chain. Run: {}",
           kernel_.max_contexts, sysctl_command("kernel.perf_event_max_contexts_per_stack", 8)));
-    session_.add(
-        std::make_unique<KernelSampler>(std::move(rings), events_, options_.stack_budget, lacks_contexts));
+    session_.add(std::make_unique<KernelSampler>(session_, std::move(rings), events_, options_.stack_budget,
+                                                 lacks_contexts));
     return {};
   }
 
@@ -228,6 +228,22 @@ Result<std::unique_ptr<RaisedLimit>> raise_limit_for(const SamplingOptions& opti
 Result<> add_sampler(const SamplingOptions& options, Session& session, ProcessSettingsMap& processes,
                      Profile& profile) {
   return SamplerBuilder(options, session, profile).build(processes);
+}
+
+std::string advice_without_samples(const SamplingOptions& options, u64 length) {
+  const auto measures_time = [](const std::string& name) {
+    const Result<EventSpec> spec = parse_event(name);
+    return spec && spec->is_clock();
+  };
+  if (!std::all_of(options.events.begin(), options.events.end(), measures_time))
+    return "The events did not happen often enough to be sampled. Record for longer, or choose others.";
+  const u64 period = options.period.value_or(1'000'000'000 / options.frequency.value_or(kDefaultFrequency));
+  if (length / 50 < period)
+    return "Nothing ran for long enough to be sampled. Record for longer, or raise the rate with -F.";
+  return fmt::format(
+      "The target used next to no CPU time in {}. To see where it waits, record with --off-cpu{}.",
+      format_duration(static_cast<double>(length)),
+      bpf_obstacle(KernelSettings::read()) ? ", which needs root and BPF" : "");
 }
 
 std::string advice_on_cut_chains(const SamplingOptions& options) {

@@ -13,7 +13,7 @@ constexpr u64 kDefaultFrequency = 999;
 constexpr u32 kLargestDump = 65528;
 
 struct SamplingOptions {
-  std::vector<std::string> events;  // Empty for cycles, or cpu-clock where there is no PMU.
+  std::vector<std::string> events;  // Empty for cpu-clock.
   std::optional<u64> frequency;
   std::optional<u64> period;
   CallGraph call_graph = CallGraph::automatic;
@@ -31,6 +31,9 @@ Result<std::unique_ptr<RaisedLimit>> raise_limit_for(const SamplingOptions& opti
 // Adds a sampler to `session`, and its events and what the user should know to `profile`.
 Result<> add_sampler(const SamplingOptions& options, Session& session, ProcessSettingsMap& processes,
                      Profile& profile);
+
+// What to try after a recording of `length` nanoseconds took no sample and missed no time.
+std::string advice_without_samples(const SamplingOptions& options, u64 length);
 
 // What to try after frame-pointer chains were cut at their limit.
 std::string advice_on_cut_chains(const SamplingOptions& options);

@@ -16,23 +16,6 @@
 namespace rootward::trace {
 namespace {
 
-template <class Deliver>
-struct DeferredCall final : LiveRecord {
-  DeferredCall(u64 when, std::size_t held_bytes, Deliver what) : call(std::move(what)) {
-    time = when;
-    bytes = sizeof *this + held_bytes;
-  }
-
-  void deliver(EventSink& /*resolver*/) override { call(); }
-
-  Deliver call;
-};
-
-template <class Deliver>
-void defer(RecordQueue& queue, u64 time, std::size_t bytes, Deliver deliver) {
-  queue.add(std::make_unique<DeferredCall<Deliver>>(time, bytes, std::move(deliver)));
-}
-
 std::vector<rw_origin> cookies_of(const TracedEvent& event, u32 site) {
   rw_origin cookie{};
   cookie.site = site;
@@ -128,41 +111,58 @@ void Tracer::stop() {
   uprobes_.remove_all();
 }
 
+void Tracer::add_lost(u64 time, u64 hits, RecordQueue& queue) {
+  queue.add_lost(time, hits);
+  if (time < next_advice_) return;
+  next_advice_ = time + 100'000'000;
+  queue.add_note(time,
+                 "Traced events came faster than they could be read. Trace fewer, write to a file, or raise "
+                 "--buffer.");
+}
+
 // An end is dropped only with its start.
-bool Tracer::admits(u32 global_tid, bool is_wait, bool is_start, const RecordQueue& queue) {
-  const u64 key = pair_key(global_tid, is_wait ? 1 : 0);
+bool Tracer::admits(const rw_piece& piece, bool is_wait, bool is_start, RecordQueue& queue) {
+  const u64 key = pair_key(piece.global_tid, is_wait ? 1 : 0);
   if (!is_start) return unadmitted_.empty() || !unadmitted_.contains(key);
   if (queue.has_room()) {
     if (!unadmitted_.empty()) unadmitted_.erase(key);
     return true;
   }
   unadmitted_.insert(key);
-  ++dropped_;
+  add_lost(piece.time, 1, queue);
   return false;
 }
 
 void Tracer::drain(RecordQueue& queue) {
   const auto on_sample = [&](const rw_sample& header, std::unique_ptr<CopiedSample> sample) {
-    const Report report{std::bit_cast<rw_origin>(header.event), header.piece.global_tid, header.value};
+    Report report{std::bit_cast<rw_origin>(header.event), header.piece.global_tid, header.value};
+    if ((header.flags & RW_NOT_COPIED) != 0 && sample->capture) report.uncopied_stack_end = header.stack_end;
     const u32 phase = report.origin.phase;
     if (sample->time > stop_time_) return;
     if (phase == RW_HIT || phase == RW_WHOLE_CALL) {
-      if (!queue.has_room()) return void(++dropped_);
-    } else if (!admits(report.global_tid, phase >= RW_SLEEP, phase != RW_EXEC && phase != RW_EXIT, queue)) {
+      if (!queue.has_room()) return add_lost(sample->time, 1, queue);
+    } else if (!admits(header.piece, phase >= RW_SLEEP, phase != RW_EXEC && phase != RW_EXIT, queue)) {
       return;
     }
     if (report.origin.is_found != 0) waiting_threads_.copy_stack(*sample);
     const u64 time = sample->time;
     const std::size_t bytes = sample->bytes;
-    defer(queue, time, bytes,
-          [this, report, held = std::move(sample)] { receiver_.on_report(report, *held); });
+    queue.defer(
+        time,
+        [this, report, held = std::move(sample)]() mutable { receiver_.on_report(report, std::move(held)); },
+        bytes);
   };
+  const u64 started = monotonic_now();
   capture_->drain(on_sample, [&](Bytes record) {
     const auto moment = load<rw_piece>(record.data());
-    if (moment.time <= stop_time_ && admits(moment.global_tid, true, false, queue))
-      defer(queue, moment.time, 0, [this, moment] { receiver_.on_moment(moment); });
+    if (moment.time <= stop_time_ && admits(moment, true, false, queue))
+      queue.defer(moment.time, [this, moment] { receiver_.on_moment(moment); });
   });
-  if (stop_time_ != ~u64{0}) defer(queue, stop_time_, 0, [this] { receiver_.on_stop(stop_time_); });
+  capture_->take_losses([&](u64 time, u64 hits) { add_lost(time, hits, queue); });
+  if (stop_time_ != ~u64{0})
+    queue.defer(stop_time_, [this] { receiver_.on_stop(stop_time_); });
+  else if (options_.off_cpu)
+    queue.defer(started, [this, started] { receiver_.on_progress(started); });
 }
 
 // The kernel runs no tracing program inside another on the same CPU.
@@ -189,12 +189,6 @@ void Tracer::report(Mishaps& mishaps) const {
     mishaps.counters[name] += count;
     mishaps.notes.emplace_back(note);
   };
-  const u64 lost = capture_->lost() + dropped_;
-  mishaps.lost += lost;
-  if (lost > 0)
-    mishaps.notes.emplace_back(
-        "Traced events came faster than they could be read. Trace fewer, write to a file, or raise "
-        "--buffer.");
   add("lost_ends", counter(RW_LOST_ENDS), "The ends of some calls or waits were lost. Raise --buffer.");
   add("32_bit_calls", counter(RW_32_BIT_CALLS), "System calls of 32-bit code are not traced.");
   add("late_children", counter(RW_LATE_CHILDREN),

@@ -13,7 +13,8 @@ namespace rootward::trace {
 struct Report {
   rw_origin origin{};
   u32 global_tid = 0;
-  u64 value = 0;  // As in tracer_wire.h. For a thread that was found waiting, when its stack had been read.
+  u64 value = 0;                            // As in tracer_wire.h.
+  std::optional<u64> uncopied_stack_end{};  // For a wait whose stack was left where it is.
 };
 
 // Called on the walking thread, in time order.
@@ -21,10 +22,13 @@ class Receiver {
  public:
   virtual ~Receiver() = default;
 
-  virtual void on_report(const Report& report, CopiedSample& sample) = 0;
+  virtual void on_report(const Report& report, std::unique_ptr<CopiedSample> sample) = 0;
 
   // RW_WAKE or RW_RUN.
   virtual void on_moment(const rw_piece& moment) = 0;
+
+  // Every few milliseconds while waits are recorded. All that happened before `time` has been told.
+  virtual void on_progress(u64 time) = 0;
 
   // Nothing follows.
   virtual void on_stop(u64 time) = 0;
@@ -50,7 +54,8 @@ class Tracer final : public Source {
   Result<> attach_uprobes();
   Result<> attach_in_kernel(const TracedEvent& event, u32 site);
   Result<> find_waiting_threads();
-  bool admits(u32 global_tid, bool is_wait, bool is_start, const RecordQueue& queue);
+  bool admits(const rw_piece& piece, bool is_wait, bool is_start, RecordQueue& queue);
+  void add_lost(u64 time, u64 hits, RecordQueue& queue);
   u64 skipped_by_kernel() const;
 
   const TraceOptions& options_;
@@ -62,7 +67,7 @@ class Tracer final : public Source {
   WaitingThreads waiting_threads_;
   std::vector<std::string> refused_;
   std::unordered_set<u64> unadmitted_;  // The calls and waits whose starts were dropped.
-  u64 dropped_ = 0;
+  u64 next_advice_ = 0;
   u64 stop_time_ = ~u64{0};
 };
 

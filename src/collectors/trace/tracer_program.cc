@@ -2,19 +2,14 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <linux/magic.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 #include <cerrno>
 
-#include "base/text.h"
+#include "capture/target_filter.h"
 #include "capture/uprobes.h"
 #include "collectors/trace/syscalls.h"
-#include "process/live_process.h"
 
 namespace rootward {
 
@@ -55,41 +50,16 @@ rw_site site_for(const TracedEvent& event, const TraceOptions& options) {
   return site;
 }
 
-std::map<u32, rw_watch> roots_of(const Session& session) {
-  const Target& target = session.target();
-  std::map<u32, rw_watch> roots;
-  if (target.is_command()) roots[session.child_pid()] = RW_AWAITING_EXEC;
-  for (const i32 tid : target.tids) roots[tid | RW_THREAD_ROOT] = RW_WATCHED_ALONE;
-  for (const i32 id : target.pids)
-    if (const auto pid = parse_unsigned(process_status(std::to_string(id), "Tgid"))) roots[*pid] = RW_WATCHED;
-  // What we do to show a hit would be more hits.
-  roots[::getpid()] = RW_IGNORED;
-  return roots;
-}
-
-Result<u64> cgroup_id(int folder) {
-  if (folder < 0) return u64{0};
-  struct statfs system {};
-  struct stat status {};
-  if (::fstatfs(folder, &system) != 0 || system.f_type != CGROUP2_SUPER_MAGIC ||
-      ::fstat(folder, &status) != 0)
-    return Error{"tracing needs a cgroup of version 2", "Give the path of one, or use -p."};
-  return u64{status.st_ino};
-}
-
-Result<rw_tracer_config> tracer_config(const TraceOptions& options, const Session& session) {
-  const Target& target = session.target();
+rw_tracer_config tracer_config(const TraceOptions& options, const Target& target,
+                               const TargetFilter& filter) {
   rw_tracer_config config{};
-  config.watches_all = !target.is_command() && target.pids.empty() && target.tids.empty();
-  RW_ASSIGN(config.cgroup_id, cgroup_id(session.cgroup_descriptor()));
-  config.has_cpu_list = !target.cpus.empty();
-  for (const int cpu : target.cpus) config.cpus[cpu % RW_MOST_CPUS / 64] |= u64{1} << cpu % 64;
   config.with_stacks = std::any_of(options.events.begin(), options.events.end(),
                                    [](const TracedEvent& event) { return event.with_stack == true; });
   config.with_stacks_at_exits = config.with_stacks != 0 && (options.has_filter() || !target.is_command());
   config.least_duration = options.least_duration;
   config.only_failed = options.only_failed;
-  config.holds_children = options.has(Origin::uprobe) && config.watches_all == 0;
+  config.holds_children = options.has(Origin::uprobe) && !filter.watches_all();
+  config.copy_share = options.copy_share < 100 ? options.copy_share : 0;
   return config;
 }
 
@@ -131,26 +101,27 @@ u32 site_of(const TraceOptions& options, std::size_t index) {
 }
 
 std::vector<i32> target_processes(const Session& session) {
-  std::vector<i32> pids;
-  for (const auto& [key, watch] : roots_of(session))
-    if (const auto pid = parse_unsigned(process_status(std::to_string(key & ~RW_THREAD_ROOT), "Tgid"));
-        pid && watch != RW_IGNORED && std::find(pids.begin(), pids.end(), *pid) == pids.end())
-      pids.push_back(static_cast<i32>(*pid));
   const Target& target = session.target();
-  return !target.is_command() && target.pids.empty() && target.tids.empty() ? std::vector{-1} : pids;
+  if (!target.is_attached()) return {target.is_command() ? session.child_pid() : -1};
+  std::vector<i32> pids = target.pids;
+  for (const i32 tid : target.tids)
+    if (const Result<i32> pid = process_of(tid);
+        pid && std::find(pids.begin(), pids.end(), *pid) == pids.end())
+      pids.push_back(*pid);
+  return pids;
 }
 
 Result<std::unique_ptr<BpfCapture>> load_tracer_program(const TraceOptions& options, const Session& session,
                                                         ProcessSettingsMap& processes) {
-  RW_ASSIGN(rw_tracer_config config, tracer_config(options, session));
-  const std::map<u32, rw_watch> roots = roots_of(session);
+  RW_ASSIGN(const TargetFilter filter, TargetFilter::create(session, true));
+  rw_tracer_config config = tracer_config(options, session.target(), filter);
   const bool saves_calls =
       std::any_of(options.events.begin(), options.events.end(), [&](const TracedEvent& event) {
         return event.is_call() && (event.origin != Origin::syscall || options.has_filter());
       });
-  const auto prepare = [&](BpfObject& object) {
+  const auto prepare = [&](BpfObject& object) -> Result<> {
     choose_programs(options, session.target(), object);
-    object.set_map_size("rw_roots", roots.size());
+    RW_TRY(filter.prepare(object));
     object.set_map_size("rw_sites", RW_SYSCALLS + options.events.size());
     object.set_map_size("rw_calls", saves_calls ? kMostOpenCalls : 1);
     const u64 ring_bytes = bpf_map__max_entries(bpf_object__find_map_by_name(object.get(), "rw_ring"));
@@ -158,20 +129,19 @@ Result<std::unique_ptr<BpfCapture>> load_tracer_program(const TraceOptions& opti
     return object.set_constants(".rodata.own", config);
   };
   const KernelSettings kernel = KernelSettings::read();
-  const CaptureOptions sizes{options.stack_budget, options.ring_bytes,
-                             kernel.max_stack <= kernel.deepest_allocatable()};
+  const CaptureOptions sizes{
+      options.stack_budget, options.ring_bytes, kernel.max_stack <= kernel.deepest_allocatable(),
+      !options.off_cpu && !options.has(Origin::tracepoint) && !options.has(Origin::kprobe)};
   RW_ASSIGN(std::unique_ptr<BpfCapture> capture,
             BpfCapture::load(tracer_bpf_object(), sizes, processes, prepare));
 
-  bool is_set = true;
-  for (const auto& [key, watch] : roots)
-    is_set = is_set && bpf_map_update_elem(capture->object().map("rw_roots"), &key, &watch, BPF_ANY) == 0;
+  RW_TRY(filter.fill(capture->object()));
   for (std::size_t index = 0; index < options.events.size(); ++index) {
     const u32 key = site_of(options, index);
     const rw_site site = site_for(options.events[index], options);
-    is_set = is_set && bpf_map_update_elem(capture->object().map("rw_sites"), &key, &site, BPF_ANY) == 0;
+    if (bpf_map_update_elem(capture->object().map("rw_sites"), &key, &site, BPF_ANY) != 0)
+      return system_error("cannot tell the BPF program what to trace", errno);
   }
-  if (!is_set) return system_error("cannot tell the BPF program what to trace", errno);
   return capture;
 }
 

@@ -25,6 +25,7 @@ struct TraceOptions {
   u32 max_stack = 0;
   u64 stack_budget = kDefaultStackBudget;
   u64 ring_bytes = kDefaultTraceRing;
+  u64 copy_share = 100;  // For waits, in percent of the program's time.
 };
 
 // What the BPF program calls `options.events[index]`.

@@ -4,7 +4,7 @@ namespace rootward::trace {
 
 Tracing::Tracing(LiveRun& run, TraceOptions options, HitListener* listener)
     : options_(std::move(options)), hits_(run, options_, listener) {
-  if (options_.off_cpu) waits_.emplace(run, options_.max_stack);
+  if (options_.off_cpu) waits_.emplace(run, options_);
 }
 
 Result<std::unique_ptr<Tracing>> Tracing::add_to(LiveRun& run, TraceOptions options, HitListener* listener) {
@@ -24,12 +24,12 @@ Result<std::unique_ptr<Tracing>> Tracing::add_to(LiveRun& run, TraceOptions opti
   return tracing;
 }
 
-void Tracing::on_report(const Report& report, CopiedSample& sample) {
-  kernel_chains_.trim(sample);
+void Tracing::on_report(const Report& report, std::unique_ptr<CopiedSample> sample) {
+  kernel_chains_.trim(*sample);
   if (report.origin.phase >= RW_SLEEP)
-    waits_->on_report(report, sample);
+    waits_->on_report(report, std::move(sample));
   else
-    hits_.on_report(report, sample);
+    hits_.on_report(report, *sample);
 }
 
 void Tracing::on_stop(u64 time) {

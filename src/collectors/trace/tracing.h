@@ -16,7 +16,8 @@ class Tracing final : public Receiver {
 
   u64 hits() const { return hits_.count(); }
 
-  void on_report(const Report& report, CopiedSample& sample) override;
+  void on_report(const Report& report, std::unique_ptr<CopiedSample> sample) override;
+  void on_progress(u64 time) override { waits_->on_progress(time); }
   void on_moment(const rw_piece& moment) override { waits_->on_moment(moment); }
   void on_stop(u64 time) override;
 

@@ -5,22 +5,69 @@
 #include "os/clock.h"
 
 namespace rootward::trace {
+namespace {
 
-WaitCollector::WaitCollector(LiveRun& run, u32 max_stack)
+constexpr u64 kAgeToReadStack = 10'000'000;
+
+// Long enough that its stack has been read by its end.
+constexpr u64 kLongWait = 50'000'000;
+
+void remove_stack(Sample& sample) {
+  sample.stack = kEmptyStack;
+  sample.end = StackEnd::unreadable;
+}
+
+}  // namespace
+
+WaitCollector::WaitCollector(LiveRun& run, const TraceOptions& options)
     : run_(run),
-      max_stack_(max_stack),
+      options_(options),
       event_(run.profile().intern_event({"off-cpu", EventKind::off_cpu, Unit::nanoseconds})) {}
 
-void WaitCollector::on_report(const Report& report, CopiedSample& sample) {
+void WaitCollector::on_report(const Report& report, std::unique_ptr<CopiedSample> sample) {
   const bool is_found = report.origin.is_found != 0;
   if (is_found && waits_.contains(report.global_tid)) return;
-  sample.raw.sample.event = event_;
-  sample.raw.max_frames = max_stack_;
-  Wait wait{run_.resolver().resolve(sample.linked()), std::nullopt};
-  // The walk has read a runtime's frames from the process only now.
-  if (is_found) wait.copied = monotonic_now();
-  if (report.origin.phase == RW_YIELD) wait.woken = sample.time;
-  waits_.insert_or_assign(report.global_tid, wait);
+  RawSample& raw = sample->raw;
+  raw.sample.event = event_;
+  raw.max_frames = options_.max_stack;
+  Wait& wait =
+      waits_[report.global_tid] = {.start = sample->time, .thinning = std::max<u64>(report.value, 1)};
+  if (report.origin.phase == RW_YIELD) wait.woken = sample->time;
+  if (!report.uncopied_stack_end) {
+    wait.sample = run_.resolver().resolve(sample->linked());
+    if (!is_found) return;
+    // The walk has read a runtime's frames from the process only now.
+    wait.read_at = monotonic_now();
+    wait.sample.flags |= Sample::start_unseen;
+    return;
+  }
+  wait.sample = raw.sample;
+  wait.sample.thread = run_.resolver().thread(raw.pid, raw.tid);
+  remove_stack(wait.sample);
+  wait.has_stack = wait.was_copied = false;
+  wait.uncopied = std::move(sample);
+  wait.stack_end = *report.uncopied_stack_end;
+  uncopied_.emplace_back(wait.start, report.global_tid);
+}
+
+void WaitCollector::read_stack(Wait& wait) {
+  const std::unique_ptr<CopiedSample> sample = std::move(wait.uncopied);
+  read_waiting_stack(wait.stack_end, options_.stack_budget, *sample);
+  const u64 counted_until = wait.sample.time;
+  wait.sample = run_.resolver().resolve(sample->linked());
+  wait.sample.time = counted_until;
+  wait.has_stack = true;
+  wait.read_at = monotonic_now();
+}
+
+void WaitCollector::on_progress(u64 time) {
+  for (; !uncopied_.empty() && uncopied_.front().first + kAgeToReadStack < time; uncopied_.pop_front()) {
+    const auto [start, tid] = uncopied_.front();
+    if (const auto wait = waits_.find(tid);
+        wait != waits_.end() && wait->second.uncopied && wait->second.start == start)
+      read_stack(wait->second);
+  }
+  flush_pools(time);
 }
 
 void WaitCollector::on_moment(const rw_piece& moment) {
@@ -32,15 +79,20 @@ void WaitCollector::on_moment(const rw_piece& moment) {
     return;
   }
   // A thread that ran while its stack was read has left us a wrong one.
-  if (moment.time > wait.copied) add(wait, moment.time);
+  if (moment.time <= wait.read_at) remove_stack(wait.sample);
+  // Of a wait that began before we came, only so little has been seen.
+  if (moment.time > wait.read_at || !wait.was_copied) count(moment.global_tid, wait, moment.time);
   waits_.erase(entry);
 }
 
 void WaitCollector::finish(u64 time) {
   for (auto& [tid, wait] : std::exchange(waits_, {})) {
     wait.sample.flags |= Sample::end_unseen;
-    add(wait, time);
+    // Nothing would tell us any more if the thread ran.
+    if (!wait.was_copied && wait.read_at >= time) remove_stack(wait.sample);
+    count(tid, wait, time);
   }
+  flush_pools(std::nullopt);
 }
 
 void WaitCollector::cut_at(u64 time, std::vector<Sample*>& open) {
@@ -49,26 +101,39 @@ void WaitCollector::cut_at(u64 time, std::vector<Sample*>& open) {
                 [this](const auto& entry) { return run_.resolver().has_ended(entry.second.sample.thread); });
   for (auto& [tid, wait] : waits_) {
     // Whether a stack that was read late is right shows only once the time of that reading has passed.
-    if (wait.copied < time) {
-      add(wait, time);
-      wait.sample.time = std::max(wait.sample.time, time);
-    }
+    if (wait.has_stack && wait.read_at < time) count(tid, wait, time);
     open.push_back(&wait.sample);
   }
+  flush_pools(std::nullopt);
 }
 
-void WaitCollector::add(const Wait& wait, u64 end) {
-  const auto add_part = [&](u64 from, u64 to, u8 flags) {
+void WaitCollector::count(u32 tid, Wait& wait, u64 end) {
+  const bool is_pooled = wait.thinning > 1 && end < wait.start + kLongWait;
+  const auto add_part = [&](u64 from, u64 to, bool is_runnable) {
     if (to <= from) return;
     Sample part = wait.sample;
     part.time = from;
     part.value = static_cast<i64>(to - from);
-    part.flags |= flags | (wait.copied != 0 ? Sample::start_unseen : 0);
-    run_.add(part);
+    if (is_runnable) part.flags |= Sample::runnable;
+    if (!is_pooled) return run_.add(part);
+    BriefWaits& pool = pools_[tid][is_runnable ? 1 : 0];
+    if (wait.was_copied) return pool.add(part, wait.thinning);
+    // A stack that was read late would favour the longer waits.
+    remove_stack(part);
+    pool.add_without_stack(part);
   };
-  const u64 woken = std::max(wait.sample.time, wait.woken.value_or(end));
-  add_part(wait.sample.time, woken, 0);
-  add_part(woken, end, Sample::runnable);
+  const u64 woken = std::clamp(wait.woken.value_or(end), wait.sample.time, std::max(wait.sample.time, end));
+  add_part(wait.sample.time, woken, false);
+  add_part(woken, end, true);
+  wait.sample.time = std::max(wait.sample.time, end);
+}
+
+void WaitCollector::flush_pools(std::optional<u64> ripe_at) {
+  for (auto entry = pools_.begin(); entry != pools_.end();) {
+    for (BriefWaits& pool : entry->second)
+      if (!ripe_at || pool.is_ripe(*ripe_at)) pool.flush([this](const Sample& wait) { run_.add(wait); });
+    entry = entry->second[0].empty() && entry->second[1].empty() ? pools_.erase(entry) : std::next(entry);
+  }
 }
 
 }  // namespace rootward::trace

@@ -8,6 +8,21 @@
 
 namespace rootward::trace {
 
+void read_waiting_stack(u64 end, u64 stack_budget, CopiedSample& sample) {
+  const u64 sp = sample.capture->registers[host::kStackPointer];
+  if (end <= sp) return;
+  if (end - sp > stack_budget) sample.capture->beyond_copy = StackEnd::budget;
+  // The red zone may lie below the stack's mapping.
+  for (const auto& [start, size] :
+       {std::pair(sp - host::kRedZone, host::kRedZone), std::pair(sp, std::min(end - sp, stack_budget))}) {
+    std::vector<u8> bytes(size);
+    bytes.resize(read_process_memory(sample.raw.tid, start, bytes));
+    if (!bytes.empty()) sample.add_memory(start, bytes);
+  }
+  sample.capture->later_time = monotonic_now();  // Tells a runtime that it may read the rest itself.
+  sample.seal();
+}
+
 void WaitingThreads::copy_stack(CopiedSample& sample) {
   if (!sample.capture) return;
   if (std::exchange(pid_, sample.raw.pid) != sample.raw.pid) maps_ = read_process_maps(sample.raw.tid);
@@ -16,19 +31,13 @@ void WaitingThreads::copy_stack(CopiedSample& sample) {
     return sp - line.mapping.start < line.mapping.length;
   });
   if (area == maps_.end()) return;
-  const u64 start = std::max(area->mapping.start, sp - host::kRedZone);
   u64 end = area->mapping.start + area->mapping.length;
   // A C library puts a thread's control block at the top of its stack. Any other may lie in a large heap.
   if (const u64 tls = sample.capture->tls_base; tls > sp && tls < end)
     end = tls;
   else if (area->mapping.file.path != "[stack]")
     end = std::min(end, sp + kFirstOpenStackBound);
-  if (end - start > stack_budget_) sample.capture->beyond_copy = StackEnd::budget;
-  std::vector<u8> stack(std::min(end - start, stack_budget_));
-  stack.resize(read_process_memory(sample.raw.tid, start, stack));
-  sample.add_memory(start, stack);
-  sample.capture->later_time = monotonic_now();  // Tells a runtime that it may read the rest itself.
-  sample.seal();
+  read_waiting_stack(end, stack_budget_, sample);
 }
 
 }  // namespace rootward::trace

@@ -6,6 +6,10 @@
 
 namespace rootward::trace {
 
+// Adds what the thread's stack holds now, from its stack pointer to `end`, to a sample that has its
+// registers.
+void read_waiting_stack(u64 end, u64 stack_budget, CopiedSample& sample);
+
 // The copy is right only if the thread has not run since its registers were read.
 class WaitingThreads {
  public:

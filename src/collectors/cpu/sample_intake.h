@@ -1,0 +1,39 @@
+// What happens to each sample on the draining thread, however its stack was copied: it is weighed, shed
+// evenly under overload, and checked against the time that the target used.
+#pragma once
+
+#include "capture/copied_sample.h"
+#include "collectors/cpu/time_check.h"
+
+namespace rootward {
+
+class SampleIntake {
+ public:
+  SampleIntake(Session& session, const std::vector<SampledEvent>& events, bool has_own_timers);
+  SampleIntake(const SampleIntake&) = delete;
+
+  Result<> start();
+
+  // `period` is that of an event with a frequency. Fills in the sample's event, count and value, or else
+  // returns false: the sample is then counted, and is to be dropped.
+  bool admit(const SampledEvent& event, u64 period, RawSample& raw, RecordQueue& queue);
+
+  // Samples that never arrived.
+  void add_lost(u64 time, u64 samples, RecordQueue& queue);
+
+  void add_throttled();
+
+  // For a tick of a clock that needs no sample, and for one that can have none.
+  void add_spare_tick();
+  void add_unsampled_tick(u64 time, std::string_view reason, RecordQueue& queue);
+
+  // After each round of draining.
+  void check_time(bool is_last, RecordQueue& queue);
+
+ private:
+  std::vector<TimeCheck> checks_;
+  const bool has_one_event_;
+  std::vector<double> credits_;  // By event: towards its next sample, while samples are shed.
+};
+
+}  // namespace rootward
