@@ -13,6 +13,7 @@
 
 #include "base/text.h"
 #include "os/kernel_settings.h"
+#include "os/priority.h"
 #include "os/signal_watch.h"
 #include "process/live_process.h"
 
@@ -180,6 +181,7 @@ struct Session::State {
   RecordQueue queue;
   u64 start_time = 0;
   u64 deadline = ~u64{0};
+  bool has_priority = false;
   bool was_signalled = false;
   std::atomic<bool> is_stopped = false;
   Mishaps reported;
@@ -213,13 +215,14 @@ Result<std::unique_ptr<Session>> Session::create(const Target& target) {
   raise_descriptor_limit();
   // On a busy machine, a recorder that gets one thread's share of a CPU falls behind. Every thread that we
   // start inherits this, and the command does not. An ordinary user may not, and does without.
-  ::setpriority(PRIO_PROCESS, 0, -20);
+  state.has_priority = set_nice(-20);
   RW_ASSIGN(state.side_band, SideBand::create());
   return session;
 }
 
 const Target& Session::target() const { return state_->target; }
 i32 Session::child_pid() const { return state_->child ? state_->child->pid() : -1; }
+bool Session::has_priority() const { return state_->has_priority; }
 int Session::cgroup_descriptor() const { return state_->cgroup.get(); }
 const std::vector<int>& Session::cpus() const { return state_->cpus; }
 SideBand& Session::side_band() { return *state_->side_band; }
@@ -238,8 +241,10 @@ Result<> Session::start() {
 
 void Session::run() {
   State& state = *state_;
+  if (!state.has_priority) ask_for_short_time_slices();
   std::vector<pollfd> watched{{state.signals.descriptor(), POLLIN}};
   for (const int fd : state.side_band->wakeup_descriptors()) watched.push_back({fd, POLLIN});
+  const std::size_t always_watched = watched.size();
   for (const auto& source : state.sources)
     for (const int fd : source->wakeup_descriptors()) watched.push_back({fd, POLLIN});
 
@@ -261,7 +266,10 @@ void Session::run() {
     // A new binary may hold a runtime, whose samples are incomplete until it has been looked at.
     const bool holds_mapping = state.side_band->last_mapping_time() > now - kOrderingMargin;
     const u64 wait = std::min(holds_mapping ? kOrderingMargin : state.drain_interval(), state.deadline - now);
-    ::poll(watched.data(), watched.size(), static_cast<int>((wait + kMillisecond - 1) / kMillisecond));
+    const bool wants_wakeups = std::all_of(state.sources.begin(), state.sources.end(),
+                                           [](const auto& source) { return source->wants_wakeups(); });
+    ::poll(watched.data(), wants_wakeups ? watched.size() : always_watched,
+           static_cast<int>((wait + kMillisecond - 1) / kMillisecond));
     for (pollfd& each : watched)
       if ((each.revents & POLLHUP) != 0) each.fd = -1;
   }

@@ -19,6 +19,9 @@ class Session {
   // The launched command's pid, or -1.
   i32 child_pid() const;
 
+  // Whether our threads run ahead of ordinary ones.
+  bool has_priority() const;
+
   // The folder of Target::cgroup, or -1.
   int cgroup_descriptor() const;
 

@@ -33,6 +33,9 @@ class Source {
   // Descriptors that become readable when drain() should not wait for its timer.
   virtual std::vector<int> wakeup_descriptors() const { return {}; }
 
+  // False while it would rather save the time that waking takes.
+  virtual bool wants_wakeups() const { return true; }
+
   // Whether its records lose nothing by lying for 50 ms, which wakes us less often.
   virtual bool can_wait() const { return false; }
 

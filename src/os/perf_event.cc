@@ -93,6 +93,14 @@ std::vector<int> PerfRings::descriptors() const {
   return all;
 }
 
+u64 PerfRings::least_room() const {
+  u64 most_used = 0;
+  for (const Ring& ring : rings_)
+    most_used = std::max<u64>(
+        most_used, __atomic_load_n(&ring.page->data_head, __ATOMIC_ACQUIRE) - ring.page->data_tail);
+  return ring_bytes_ - std::min(ring_bytes_, most_used);
+}
+
 void PerfRings::drain(const std::function<void(Bytes)>& on_record,
                       const std::function<void(u64)>& after_ring) {
   for (const Ring& ring : rings_) {

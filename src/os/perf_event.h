@@ -50,6 +50,9 @@ class PerfRings {
   std::vector<int> descriptors() const;
   u64 ring_bytes() const { return ring_bytes_; }
 
+  // The free bytes in the fullest ring.
+  u64 least_room() const;
+
   // Each record lasts for its call only. `after_ring` is told how many bytes were free in it.
   void drain(const std::function<void(Bytes record)>& on_record,
              const std::function<void(u64 room)>& after_ring = {});

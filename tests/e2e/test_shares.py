@@ -50,7 +50,7 @@ def test_tasks_far_briefer_than_a_period_are_seen(shares):
 @pytest.mark.parametrize("mode", ["auto", "dwarf"])
 @pytest.mark.parametrize("round_ns", [250_000, 125_000])
 def test_a_loop_in_step_with_the_rate(shares, mode, round_ns):
-    rootward("record", "-F", 4000, "--call-graph", mode, "--", shares, "loop", round_ns, 1)
+    rootward("record", "-F", 4000, "--call-graph", mode, "--", shares, "loop", round_ns, 1.5)
     assert share_of_first(times(), "tick", "tock") == pytest.approx(0.5, abs=0.03)
 
 

@@ -69,7 +69,7 @@ KEEP static void tock(long until) {
 }
 
 static void loop(long round, long length) {
-  for (long start = now(), end = start + length; start < end; start += round) {
+  for (long start = now(), count = 0; ++count % 256 != 0 || used() < length; start += round) {
     tick(start + round / 2);
     tock(start + round);
   }

@@ -77,7 +77,7 @@ void BpfSampler::drain(RecordQueue& queue) {
   const auto on_tick = [&](Bytes record) {
     const auto tick = load<rw_piece>(record.data());
     if (tick.type == RW_TICK_IN_COPY) intake_.add_spare_tick();
-    if (tick.type == RW_TICK_UNFOLLOWED) intake_.add_unsampled_tick(tick.time, unsampled::kSetUserId, queue);
+    if (tick.type == RW_TICK_UNFOLLOWED) intake_.add_unsampled_tick(tick.time, unsampled::kSetUserId);
   };
   capture_->drain(
       [&](const rw_sample& header, auto sample) { take_sample(header, std::move(sample), queue); }, on_tick);

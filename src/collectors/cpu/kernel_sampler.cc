@@ -9,6 +9,10 @@
 namespace rootward {
 namespace {
 
+constexpr u64 kLongestBridgedGap = 600'000'000;
+constexpr u64 kMapsLifetime = 5'000'000'000;
+constexpr std::size_t kMostMapsKept = 64;
+
 u64 sp_of(const CopiedSample& sample) { return sample.capture->registers[host::kStackPointer]; }
 
 }  // namespace
@@ -19,7 +23,8 @@ KernelSampler::KernelSampler(Session& session, PerfRings rings, const std::vecto
       events_(events, rings_),
       intake_(session, events, session.target().is_command() || session.target().is_attached()),
       stack_budget_(stack_budget),
-      chains_lack_user_side_(chains_lack_user_side) {}
+      chains_lack_user_side_(chains_lack_user_side),
+      has_priority_(session.has_priority()) {}
 
 Result<> KernelSampler::start() {
   events_.enable();
@@ -34,14 +39,37 @@ void KernelSampler::stop() {
 
 // A loss is written to its ring only ahead of the next record, which may come much later or never. So the
 // kernel is asked as soon as a ring is found full.
-void KernelSampler::count_losses(std::optional<u64> full_since, RecordQueue& queue) {
+void KernelSampler::count_losses(std::optional<u64> full_since,
+                                 std::span<const std::unique_ptr<CopiedSample>> samples, RecordQueue& queue) {
   const u64 now = monotonic_now();
+  const u64 start = full_since.value_or(drained_at_);
+  drained_at_ = now;
   const u64 known =
       std::max(announced_losses_, full_since || is_stopped_ ? events_.read_lost(SampledEvents::all) : 0);
-  if (known > counted_losses_)
-    spread_over(full_since.value_or(drained_at_), now, known - std::exchange(counted_losses_, known),
-                [&](u64 time, u64 samples) { intake_.add_lost(time, samples, queue); });
-  drained_at_ = now;
+  if (known <= counted_losses_) return;
+  const u64 lost = known - std::exchange(counted_losses_, known);
+  // When we wait for our turn on a CPU has nothing to do with what the program does, so the samples beside a
+  // brief gap can stand for it. Those beside a long one cannot.
+  if (intake_.shedding() == 1 || now > start + kLongestBridgedGap || samples.empty() ||
+      events_.events().size() > 1)
+    return spread_over(start, now, lost, [&](u64 time, u64 part) { intake_.add_lost(time, part, queue); });
+  for (std::size_t index = 0; index < samples.size(); ++index)
+    intake_.add_weight(samples[index]->raw,
+                       lost * (index + 1) / samples.size() - lost * index / samples.size(), queue);
+}
+
+// Without the right to a higher priority, this thread gets one thread's share of a crowded machine. If it
+// needs more it is kept waiting, and the rings lose whole stretches of time. Passing over samples without
+// copying them, and not waking for each, brings its need below its share.
+void KernelSampler::adjust_shedding() {
+  constexpr u64 kCalm = 500'000'000;
+  if (!has_priority_ && rings_.least_room() < perf::kLargestRecord) {
+    intake_.shed(std::clamp<u32>(2 * intake_.shedding(), 8, 64));
+    calm_since_ = monotonic_now();
+  } else if (intake_.shedding() > 1 && drained_at_ > calm_since_ + kCalm) {
+    intake_.shed(intake_.shedding() / 2);
+    calm_since_ = drained_at_;
+  }
 }
 
 void KernelSampler::drain(RecordQueue& queue) {
@@ -60,17 +88,18 @@ void KernelSampler::drain(RecordQueue& queue) {
       samples.push_back(std::move(sample));
     newest = std::max(newest, parsed_.time);
   };
+  adjust_shedding();
   rings_.drain(on_record, [&](u64 room) {
     if (room < perf::kLargestRecord) full_since = std::min(full_since.value_or(newest), newest);
     newest = drained_at_;
   });
-  count_losses(full_since, queue);
+  count_losses(full_since, samples, queue);
   intake_.check_time(is_stopped_, queue);
 
   std::map<i32, std::vector<CopiedSample*>> cut_by_thread;
   for (const auto& sample : samples) {
     if (!sample->capture || sample->capture->arch == Arch::other) continue;
-    const u64 end = stack_of(sample->raw.tid, sp_of(*sample)).end;
+    const u64 end = stack_of(*sample).end;
     if (end != 0 && sample->memory_at(end - sizeof(u64), 1) == nullptr)
       cut_by_thread[sample->raw.tid].push_back(sample.get());
   }
@@ -136,19 +165,32 @@ void KernelSampler::read_user_side(const perf_event_attr& attribute, CopiedSampl
   if (is_full || chain.user.empty()) end = chain.corrupt ? StackEnd::corrupt : StackEnd::max_stack;
 }
 
-KernelSampler::ThreadStack& KernelSampler::stack_of(i32 tid, u64 sp) {
+KernelSampler::ThreadStack& KernelSampler::stack_of(const CopiedSample& sample) {
+  const i32 tid = sample.raw.tid;
+  const u64 sp = sp_of(sample);
   if (stacks_.size() > 1 << 16) stacks_.clear();
   ThreadStack& stack = stacks_[tid];
   if ((sp >= stack.start && sp < stack.end) || monotonic_now() < stack.next_read) return stack;
-  const std::vector<MapsLine> lines = read_process_maps(tid);
-  stack = {};
-  for (const MapsLine& line : lines) {
-    const MappingEvent& area = line.mapping;
-    // The main thread's stack grows downwards.
-    const u64 room = area.file.path == "[stack]" ? std::min(area.start, stack_budget_) : 0;
-    if (sp >= area.start - room && sp < area.start + area.length)
-      stack = {area.start - room, area.start + area.length};
+  if (sample.raw.sample.time > maps_expiry_) {
+    maps_.clear();
+    maps_expiry_ = sample.raw.sample.time + kMapsLifetime;
   }
+  std::vector<MapsLine>& lines = maps_[sample.raw.pid];
+  const auto find_in_maps = [&] {
+    for (const MapsLine& line : lines) {
+      const MappingEvent& area = line.mapping;
+      // The main thread's stack grows downwards.
+      const u64 room = area.file.path == "[stack]" ? std::min(area.start, stack_budget_) : 0;
+      if (sp >= area.start - room && sp < area.start + area.length)
+        return ThreadStack{area.start - room, area.start + area.length};
+    }
+    return ThreadStack{};
+  };
+  stack = find_in_maps();
+  if (stack.end != 0) return stack;
+  lines = read_process_maps(tid);
+  stack = find_in_maps();
+  if (maps_.size() > kMostMapsKept) maps_expiry_ = 0;
   // A thread that moves between stacks must not have us read its maps at every sample.
   if (stack.end == 0 || lines.size() > 1000) stack.next_read = monotonic_now() + 10'000'000;
   return stack;

@@ -6,6 +6,7 @@
 #include "capture/copied_sample.h"
 #include "collectors/cpu/sample_intake.h"
 #include "formats/perf/records.h"
+#include "process/live_process.h"
 
 namespace rootward {
 
@@ -33,6 +34,7 @@ class KernelSampler final : public Source {
   Result<> on_cpu_online(int cpu) override { return events_.reopen(cpu); }
   void stop() override;
   std::vector<int> wakeup_descriptors() const override { return rings_.descriptors(); }
+  bool wants_wakeups() const override { return intake_.shedding() == 1; }
   void drain(RecordQueue& queue) override;
   void report(Mishaps& mishaps) const override;
 
@@ -44,10 +46,12 @@ class KernelSampler final : public Source {
   };
 
   std::unique_ptr<CopiedSample> read_sample(Bytes record, RecordQueue& queue);
-  void count_losses(std::optional<u64> full_since, RecordQueue& queue);
+  void count_losses(std::optional<u64> full_since, std::span<const std::unique_ptr<CopiedSample>> samples,
+                    RecordQueue& queue);
   void read_user_side(const perf_event_attr& attribute, CopiedSample& sample) const;
   void read_stack_again(const std::vector<CopiedSample*>& samples);
-  ThreadStack& stack_of(i32 tid, u64 sp);
+  void adjust_shedding();
+  ThreadStack& stack_of(const CopiedSample& sample);
 
   PerfRings rings_;
   SampledEvents events_;
@@ -56,6 +60,10 @@ class KernelSampler final : public Source {
   const bool chains_lack_user_side_;
   perf::SampleRecord parsed_;
   std::unordered_map<i32, ThreadStack> stacks_;
+  std::map<i32, std::vector<MapsLine>> maps_;  // By pid. One reading serves all its threads for a while.
+  u64 maps_expiry_ = 0;
+  const bool has_priority_;
+  u64 calm_since_ = 0;
   u64 announced_losses_ = 0;  // By records in the rings.
   u64 counted_losses_ = 0;
   u64 drained_at_ = 0;

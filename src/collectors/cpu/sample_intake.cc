@@ -29,7 +29,7 @@ bool SampleIntake::admit(const SampledEvent& event, u64 period, RawSample& raw, 
   }
   for (TimeCheck& check : checks_)
     if (check.event() == event.id) check.add_sampled(raw.pid, ticks);
-  if (const u32 factor = queue.shedding_factor(); factor > 1) {
+  if (const u32 factor = std::max(queue.shedding_factor(), least_shedding_); factor > 1) {
     double& credit = credits_[event.id] += 1.0 / factor;
     if (credit < 1) return false;
     credit -= 1;
@@ -44,12 +44,20 @@ bool SampleIntake::admit(const SampledEvent& event, u64 period, RawSample& raw, 
   return true;
 }
 
+void SampleIntake::add_weight(RawSample& raw, u64 ticks, RecordQueue& queue) {
+  Sample& sample = raw.sample;
+  sample.value += sample.value / static_cast<i64>(sample.count) * static_cast<i64>(ticks);
+  sample.count += static_cast<double>(ticks);
+  queue.add_count(sample.time, "shed_samples", ticks);
+  for (TimeCheck& check : checks_) check.add_sampled(raw.pid, ticks);
+}
+
 // The kernel does not say of which event they were.
 void SampleIntake::add_lost(u64 time, u64 samples, RecordQueue& queue) {
   queue.add_lost(time, samples);
   for (TimeCheck& check : checks_) {
     if (has_one_event_)
-      check.add_unsampled(time, samples, unsampled::kLost, queue);
+      check.add_unsampled(time, samples, unsampled::kLost);
     else
       check.suspect(unsampled::kLost);
   }
@@ -63,13 +71,13 @@ void SampleIntake::add_spare_tick() {
   if (checks_.size() == 1) checks_.front().add_sampled(-1, 1);
 }
 
-void SampleIntake::add_unsampled_tick(u64 time, std::string_view reason, RecordQueue& queue) {
-  if (checks_.size() == 1) checks_.front().add_unsampled(time, 1, reason, queue);
+void SampleIntake::add_unsampled_tick(u64 time, std::string_view reason) {
+  if (checks_.size() == 1) checks_.front().add_unsampled(time, 1, reason);
 }
 
 void SampleIntake::check_time(bool is_last, RecordQueue& queue) {
   const u64 now = monotonic_now();
-  for (TimeCheck& check : checks_) check.compare(now, is_last, queue);
+  for (TimeCheck& check : checks_) check.compare(now, is_last, least_shedding_ > 1, queue);
 }
 
 }  // namespace rootward

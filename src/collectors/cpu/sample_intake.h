@@ -18,6 +18,13 @@ class SampleIntake {
   // returns false: the sample is then counted, and is to be dropped.
   bool admit(const SampledEvent& event, u64 period, RawSample& raw, RecordQueue& queue);
 
+  // Has an admitted sample stand for `ticks` more.
+  void add_weight(RawSample& raw, u64 ticks, RecordQueue& queue);
+
+  // Keeps at most one sample in `factor` from now on, however much room the queue has.
+  void shed(u32 factor) { least_shedding_ = factor; }
+  u32 shedding() const { return least_shedding_; }
+
   // Samples that never arrived.
   void add_lost(u64 time, u64 samples, RecordQueue& queue);
 
@@ -25,7 +32,7 @@ class SampleIntake {
 
   // For a tick of a clock that needs no sample, and for one that can have none.
   void add_spare_tick();
-  void add_unsampled_tick(u64 time, std::string_view reason, RecordQueue& queue);
+  void add_unsampled_tick(u64 time, std::string_view reason);
 
   // After each round of draining.
   void check_time(bool is_last, RecordQueue& queue);
@@ -33,6 +40,7 @@ class SampleIntake {
  private:
   std::vector<TimeCheck> checks_;
   const bool has_one_event_;
+  u32 least_shedding_ = 1;
   std::vector<double> credits_;  // By event: towards its next sample, while samples are shed.
 };
 

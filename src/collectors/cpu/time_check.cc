@@ -37,7 +37,7 @@ Result<> TimeCheck::start() {
 void TimeCheck::on_task(const TaskEvent& task) {
   if (task.kind == TaskEvent::exit) return;
   if (task.tid == first_thread_.tid && !task.comm.empty()) first_thread_ = {task.pid, task.tid, task.comm};
-  if (!has_own_timers_) return;
+  if (first_thread_.tid < 0) return;
   // Those from before we came have no time.
   if (task.kind == TaskEvent::fork || task.time == 0) ++threads_seen_;
   if (task.pid != task.tid || !session_.target().tids.empty()) return;
@@ -54,21 +54,6 @@ void TimeCheck::add_sampled(i32 pid, u64 ticks) {
     process->second.accounted += ticks * period_;
 }
 
-void TimeCheck::add_unsampled(u64 time, u64 ticks, std::string_view reason, RecordQueue& queue) {
-  add_entry(time, first_thread_, ticks * period_, reason, queue);
-}
-
-void TimeCheck::add_entry(u64 time, const Thread& thread, u64 nanoseconds, std::string_view reason,
-                          RecordQueue& queue) {
-  accounted_ += static_cast<i64>(nanoseconds);
-  queue.add_unsampled({{.time = time,
-                        .count = static_cast<double>(nanoseconds) / static_cast<double>(period_),
-                        .value = static_cast<i64>(nanoseconds),
-                        .event = event_},
-                       thread,
-                       reason});
-}
-
 // A thread's own timers never miss a period that it completes. A CPU's timers meet the target by chance, and
 // their count may be off by a few times its square root.
 i64 TimeCheck::tolerance(u64 used) const {
@@ -77,72 +62,94 @@ i64 TimeCheck::tolerance(u64 used) const {
                       static_cast<double>(period_));
 }
 
-std::string_view TimeCheck::likeliest_reason(i64 missing, u64 uncounted) const {
+std::string_view TimeCheck::likeliest_reason(u64 missing, u64 uncounted) const {
   if (!suspected_.empty()) return suspected_;
-  if (static_cast<i64>(uncounted) > missing / 2 && !lacks_kernel_) return "exits and set-user-id programs";
+  // Judged by the whole run, so that one cause does not get several names.
+  const u64 all_missing = found_missing_ + missing;
+  if (uncounted > all_missing / 2) return "exits and set-user-id programs";
   // Each thread leaves a part of a period unfinished on each of its timers. That of a few is within the
   // tolerance.
-  const u64 most_in_brief_threads = (std::max<u64>(threads_seen_, 3) - 3) * 2 * period_;
-  const u64 all_missing = found_missing_ + missing;
-  if (lacks_kernel_ && static_cast<i64>(uncounted) > missing / 2)
-    return "kernel time and set-user-id programs";
-  if (lacks_kernel_)
-    return most_in_brief_threads > all_missing / 4 ? "kernel time and brief threads" : "kernel time";
-  return most_in_brief_threads > all_missing / 4 ? "brief threads" : "missed ticks";
+  const bool has_brief_threads =
+      has_own_timers_ && (std::max<u64>(threads_seen_, 3) - 3) * 2 * period_ > all_missing / 4;
+  if (lacks_kernel_) return has_brief_threads ? "kernel time and brief threads" : "kernel time";
+  return has_brief_threads ? "brief threads" : "missed ticks";
 }
 
-void TimeCheck::compare(u64 now, bool is_last, RecordQueue& queue) {
-  if (!is_last && now < last_comparison_ + (has_own_timers_ ? kIntervalWithOwnTimers : kComparisonInterval))
+void TimeCheck::compare(u64 now, bool is_last, bool is_overloaded, RecordQueue& queue) {
+  add_gaps(queue);
+  if (!is_last && now < last_comparison_ + (has_own_timers_ && !is_overloaded ? kIntervalWithOwnTimers
+                                                                              : kComparisonInterval))
     return;
+  look_for_missing_time(now, is_last, std::max(std::exchange(last_comparison_, now), queue.released_up_to()));
+  add_gaps(queue);
+  std::erase_if(processes_, [](const auto& entry) { return !process_cpu_time(entry.first); });
+}
+
+void TimeCheck::look_for_missing_time(u64 now, bool is_last, u64 earliest) {
   const UsedTime::Reading reading = used_.read();
   const u64 uncounted = is_last ? used_.uncounted() : 0;
   // Some processors take no ticks while they idle, and idling is nobody's CPU time.
   const u64 unsampled_idle = reading.idle - std::min(reading.idle, sampled_idle_);
   const i64 missing = static_cast<i64>(reading.total + uncounted - unsampled_idle) - accounted_;
-  const bool is_significant = missing > tolerance(reading.total + uncounted - used_before_window_);
-  if (is_significant) {
-    share_out(missing, likeliest_reason(missing, uncounted), now, queue);
+  if (missing > tolerance(reading.total + uncounted - used_before_window_)) {
+    const std::string_view reason = likeliest_reason(missing, uncounted);
+    spread_over(earliest, now, missing / period_,
+                [&](u64 time, u64 ticks) { add_unsampled(time, ticks, reason); });
     found_missing_ += missing;
-  }
-  if (is_significant || now > window_start_ + kLongestWindow) {
+  } else if (now > window_start_ + kLongestWindow) {
     // What chance left out, or added, is not held against the next window.
-    if (!is_significant) accounted_ += missing;
-    window_start_ = now;
-    used_before_window_ = reading.total;
-    suspected_ = {};
+    accounted_ += missing;
+  } else {
+    return;
   }
-  if (!is_significant)
-    std::erase_if(processes_, [](const auto& entry) { return !process_cpu_time(entry.first); });
-  last_comparison_ = now;
+  window_start_ = now;
+  used_before_window_ = reading.total;
+  suspected_ = {};
 }
 
-// Each process gets what its own clock shows beyond its samples.
-void TimeCheck::share_out(u64 missing, std::string_view reason, u64 now, RecordQueue& queue) {
-  std::vector<std::pair<Thread, u64>> shares;
+// Each process gets a share by what its own clock shows beyond its samples.
+std::vector<std::pair<Thread, u64>> TimeCheck::share_out(u64 ticks) {
+  std::vector<std::pair<i32, u64>> claims;
   u64 claimed = 0;
-  for (auto entry = processes_.begin(); entry != processes_.end();) {
-    auto& [pid, process] = *entry;
-    const std::optional<u64> used = process_cpu_time(pid);
-    if (used && *used > process.accounted + period_) {
-      shares.emplace_back(Thread{pid, pid, process.comm}, *used - process.accounted);
-      claimed += *used - std::exchange(process.accounted, *used);
-    }
-    entry = used ? std::next(entry) : processes_.erase(entry);
-  }
+  for (const auto& [pid, process] : processes_)
+    if (const u64 used = process_cpu_time(pid).value_or(0); used > process.accounted + period_)
+      claimed += claims.emplace_back(pid, (used - process.accounted) / period_).second;
   // The two kinds of clock are not read at one instant, so a small remainder is no other process's.
-  const u64 remainder = missing - std::min(missing, claimed);
-  if (claimed == 0 || remainder > missing / 10 + period_) {
-    shares.emplace_back(first_thread_, remainder);
-    claimed += remainder;
+  const u64 whole = claimed == 0 || ticks > claimed + claimed / 10 + 1 ? ticks : claimed;
+  std::vector<std::pair<Thread, u64>> shares;
+  u64 given = 0;
+  claimed = 0;
+  for (const auto& [pid, claim] : claims) {
+    claimed += claim;
+    const u64 share = claimed * ticks / whole - given;
+    given += share;
+    processes_[pid].accounted += share * period_;
+    shares.emplace_back(Thread{pid, pid, processes_[pid].comm}, share);
   }
-  const u64 start = std::max(last_comparison_, queue.released_up_to());
-  for (const auto& [thread, claim] : shares) {
-    const double share = static_cast<double>(claim) / static_cast<double>(claimed);
-    const auto nanoseconds = static_cast<u64>(share * static_cast<double>(missing));
-    spread_over(start, now, nanoseconds / period_, [&, &owner = thread](u64 time, u64 ticks) {
-      add_entry(time, owner, ticks * period_, reason, queue);
-    });
+  shares.emplace_back(first_thread_, ticks - given);
+  return shares;
+}
+
+void TimeCheck::add_gaps(RecordQueue& queue) {
+  u64 total = 0;
+  for (const Gap& gap : gaps_) total += gap.ticks;
+  if (total == 0) return;
+  accounted_ += static_cast<i64>(total * period_);
+  for (const auto& [thread, share] : share_out(total)) {
+    u64 passed = 0;
+    for (const Gap& gap : gaps_) {
+      const u64 before = passed * share / total;
+      passed += gap.ticks;
+      if (const u64 ticks = passed * share / total - before; ticks > 0)
+        queue.add_unsampled({{.time = gap.time,
+                              .count = static_cast<double>(ticks),
+                              .value = static_cast<i64>(ticks * period_),
+                              .event = event_},
+                             thread,
+                             gap.reason});
+    }
   }
+  gaps_.clear();
 }
 
 }  // namespace rootward

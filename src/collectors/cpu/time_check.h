@@ -30,14 +30,14 @@ class TimeCheck {
   // Ticks that the recording accounts for.
   void add_sampled(i32 pid, u64 ticks);
 
-  // Ticks that are known to have no sample.
-  void add_unsampled(u64 time, u64 ticks, std::string_view reason, RecordQueue& queue);
+  // Ticks that are known to have no sample. The next compare() adds them to the recording.
+  void add_unsampled(u64 time, u64 ticks, std::string_view reason) { gaps_.push_back({time, ticks, reason}); }
 
   // The reason for whatever the next comparison finds missing.
   void suspect(std::string_view reason) { suspected_ = reason; }
 
-  // Does nothing until a comparison is due.
-  void compare(u64 now, bool is_last, RecordQueue& queue);
+  // After each round of draining. `is_overloaded` makes comparisons, which take some time, rarer.
+  void compare(u64 now, bool is_last, bool is_overloaded, RecordQueue& queue);
 
  private:
   struct Process {
@@ -45,11 +45,17 @@ class TimeCheck {
     u64 accounted = 0;  // How much of its CPU time is from before we came, sampled, or added as not sampled.
   };
 
+  struct Gap {
+    u64 time = 0;
+    u64 ticks = 0;
+    std::string_view reason;
+  };
+
+  void look_for_missing_time(u64 now, bool is_last, u64 earliest);
   i64 tolerance(u64 used) const;
-  std::string_view likeliest_reason(i64 missing, u64 uncounted) const;
-  void share_out(u64 missing, std::string_view reason, u64 now, RecordQueue& queue);
-  void add_entry(u64 time, const Thread& thread, u64 nanoseconds, std::string_view reason,
-                 RecordQueue& queue);
+  std::string_view likeliest_reason(u64 missing, u64 uncounted) const;
+  std::vector<std::pair<Thread, u64>> share_out(u64 ticks);
+  void add_gaps(RecordQueue& queue);
 
   const EventId event_;
   const u64 period_;
@@ -58,7 +64,8 @@ class TimeCheck {
   const Session& session_;
   UsedTime used_;
   Thread first_thread_;               // What no one process accounts for goes under its name.
-  std::map<i32, Process> processes_;  // Only with timers of their own.
+  std::map<i32, Process> processes_;  // None where the target is whole CPUs or single threads.
+  std::vector<Gap> gaps_;
   u64 threads_seen_ = 0;
 
   // In nanoseconds since the start.

@@ -1,0 +1,13 @@
+// Getting a CPU in time on a busy machine.
+#pragma once
+
+namespace rootward {
+
+// For the calling thread and those that it starts. False if we may not.
+bool set_nice(int value);
+
+// Has the calling thread run soon after it wakes, and not behind all that are runnable, as long as it keeps
+// within its share. Any user may. It takes effect from Linux 6.12; before 6.6 sleepers ran soon anyway.
+void ask_for_short_time_slices();
+
+}  // namespace rootward
