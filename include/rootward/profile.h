@@ -4,6 +4,7 @@
 #include <rootward/stack.h>
 
 #include <functional>
+#include <map>
 #include <optional>
 
 namespace rootward::v1 {
@@ -19,7 +20,7 @@ class ROOTWARD_API Sample {
   // As in "cpu-clock" or "calls".
   std::string event() const;
 
-  // How many samples, hits or calls it stands for.
+  // How many samples, hits or calls it stands for. Where periods differ, shares follow value().
   double count() const;
 
   // The event's own quantity, for all of count(). A call's is its time without its callees.
@@ -38,6 +39,9 @@ class ROOTWARD_API Sample {
   std::optional<std::int32_t> tid() const;
   std::optional<std::uint32_t> cpu() const;
   std::string thread_name() const;
+
+  // Those of `record --label` or of a pprof sample. After a merge, "host" too.
+  std::map<std::string, std::string> labels() const;
 
  private:
   friend detail::Access;

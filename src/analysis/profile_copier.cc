@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "model/copy_frames.h"
+#include "model/labels.h"
 
 namespace rootward {
 namespace {
@@ -16,26 +18,13 @@ u32 copied_once(std::vector<u32>& copies, u32 id, Make make) {
   return copies[id];
 }
 
-bool is_same_line(const SourceLine& a, const SourceLine& b) {
-  return a.function == b.function && a.file == b.file && a.line == b.line;
-}
-
-// Lists the first few distinct values, so that a thousand hosts do not make a page of them.
-void merge_property(std::string& merged, const std::string& value) {
-  constexpr std::size_t kLongest = 200;
-  if (merged.empty())
-    merged = value;
-  else if (("; " + merged + "; ").find("; " + value + "; ") == std::string::npos &&
-           !merged.ends_with("; ..."))
-    merged += merged.size() < kLongest ? "; " + value : "; ...";
-}
-
 }  // namespace
 
 void ProfileCopier::start(const Profile& source) {
   source_ = &source;
   events_.clear();
-  for (std::vector<u32>* copies : {&threads_, &frames_, &functions_, &strings_}) copies->clear();
+  for (std::vector<u32>* copies : {&threads_, &label_sets_, &frames_, &functions_, &strings_})
+    copies->clear();
   stacks_.assign(1, kEmptyStack);
 }
 
@@ -44,11 +33,21 @@ void ProfileCopier::add(const Sample& original) {
   Sample sample = original;
   sample.event = events_[sample.event];
   sample.stack = copy_stack(sample.stack);
-  sample.thread = copied_once(threads_, sample.thread, [&] {
-    const Thread& thread = source_->threads[sample.thread];
-    return target_.threads.intern(thread.pid, thread.tid, thread.comm);
-  });
+  sample.thread = copied_once(threads_, sample.thread, [&] { return copy_thread(original); });
+  sample.labels = copied_once(label_sets_, sample.labels,
+                              [&] { return target_.labels.intern(source_->labels[original.labels]); });
   next_.add(sample);
+}
+
+ThreadId ProfileCopier::copy_thread(const Sample& sample) {
+  const Thread& thread = source_->threads[sample.thread];
+  std::string host = thread.host;
+  if (options_.name_hosts && host.empty()) {
+    // The user's label comes first, since containers and clones often share a host name.
+    host = labels_of(sample, *source_)[kHostLabel];
+    if (host.empty()) host = only_host(*source_).substr(0, limits::kLongestLabel);
+  }
+  return target_.threads.intern(thread.pid, thread.tid, thread.comm, host);
 }
 
 void ProfileCopier::finish() {
@@ -56,7 +55,7 @@ void ProfileCopier::finish() {
   target_.lost += source_->lost;
   for (const auto& [name, count] : source_->counters) target_.counters[name] += count;
   for (const std::string& note : source_->notes) target_.note(note);
-  for (const auto& [name, value] : source_->properties) merge_property(target_.properties[name], value);
+  for (const auto& [name, value] : source_->properties) add_to_value_list(target_.properties[name], value);
 }
 
 void ProfileCopier::copy_events() {
@@ -101,7 +100,8 @@ FunctionId ProfileCopier::copy_function(FunctionId function) {
     const Module& module = source_->frames.module(original.module);
     const ModuleId module_copy = target_.frames.intern_module(
         {copy_string(module.path), copy_string(module.build_id), module.address_bias});
-    return target_.frames.intern_function({copy_string(original.name), module_copy, original.kind});
+    return target_.frames.intern_function({copy_string(original.name), module_copy, original.kind,
+                                           copy_string(original.file), copy_string(original.variant)});
   });
 }
 
@@ -111,19 +111,13 @@ StringId ProfileCopier::copy_string(StringId string) {
 }
 
 FrameId ProfileCopier::intern_frame(u64 address, u32 offset, std::span<const SourceLine> lines) {
-  constexpr u64 kMix = 0x9e3779b97f4a7c15;
-  u64 hash = address * kMix + offset;
-  for (const SourceLine& line : lines)
-    hash = (std::rotl(hash * kMix, 31) + pair_key(line.function, line.line)) * kMix + line.file;
-  FrameTable& frames = target_.frames;
-  for (;; ++hash) {
-    const auto [id, is_new] = frames_by_hash_.insert(hash);
-    if (is_new) return *id = frames.add_frame(address, offset, lines);
-    const auto known = frames.lines(*id);
-    if (frames.frame(*id).address == address && frames.frame(*id).offset == offset &&
-        std::equal(known.begin(), known.end(), lines.begin(), lines.end(), is_same_line))
-      return *id;
-  }
+  std::string key;
+  append_raw(key, address);
+  append_raw(key, offset);
+  for (const SourceLine& line : lines) append_raw(key, std::array{line.function, line.file, line.line});
+  const StringId number = frame_keys_.intern(key);
+  return copied_once(frames_by_key_, number,
+                     [&] { return target_.frames.add_frame(address, offset, lines); });
 }
 
 // Works on functions rather than frames, since a compiler may inline a function into itself.

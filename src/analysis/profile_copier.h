@@ -11,6 +11,9 @@ struct CopyOptions {
   // When a function is called again below itself, the frames in between are left out:
   // main;a;b;a;b;c becomes main;a;b;c. Each call that remains is one that was made.
   bool fold_recursion = false;
+
+  // Gives each thread its source's host, so that those of different machines stay apart.
+  bool name_hosts = false;
 };
 
 // Frames that are the same in several sources become one.
@@ -28,6 +31,7 @@ class ProfileCopier final : public SampleSink {
 
  private:
   void copy_events();
+  ThreadId copy_thread(const Sample& sample);
   StackId copy_stack(StackId stack);
   FrameId copy_frame(FrameId frame);
   FunctionId copy_function(FunctionId function);
@@ -39,13 +43,15 @@ class ProfileCopier final : public SampleSink {
   Profile& target_;
   CopyOptions options_;
   SampleSink& next_;
-  HashMap<u64, FrameId> frames_by_hash_;
+  StringTable frame_keys_;  // All the numbers of each target frame, as bytes.
+  std::vector<FrameId> frames_by_key_;
   std::vector<bool> called_;  // By target function: whether any stack has it yet.
 
   // From the source's ids to the target's.
   const Profile* source_ = nullptr;
   std::vector<EventId> events_;
   std::vector<ThreadId> threads_;
+  std::vector<LabelSetId> label_sets_;
   std::vector<StackId> stacks_;
   std::vector<FrameId> frames_;
   std::vector<FunctionId> functions_;

@@ -2,15 +2,17 @@
 
 #include <algorithm>
 
+#include "model/mean_periods.h"
+
 namespace rootward {
 namespace {
 
 constexpr u8 kTalliedFlags = Sample::joined | Sample::runnable;
 
 // All that tells rows apart, but the stack.
-u64 context_of(const Sample& sample) {
-  return pair_key(sample.thread, u32{sample.event} << 16 | static_cast<u32>(sample.end) << 8 |
-                                     (sample.flags & kTalliedFlags));
+std::array<u32, 3> context_of(const Sample& sample) {
+  return {sample.thread, sample.labels,
+          u32{sample.event} << 16 | static_cast<u32>(sample.end) << 8 | (sample.flags & kTalliedFlags)};
 }
 
 }  // namespace
@@ -23,13 +25,13 @@ Weight natural_weight(const Event& event) {
 void Tally::add(const Sample& sample) {
   if (sample.event >= events_.size()) events_.resize(sample.event + 1);
   EventTotals& totals = events_[sample.event];
-  totals.quality.add(sample, profile_.stacks);
+  totals.quality.add(sample, profile_);
   totals.count += sample.count;
   totals.value += static_cast<double>(sample.value);
   if ((sample.flags & Sample::synthesized) != 0)
     ++synthesized_;
   else
-    quality_.add(sample, profile_.stacks);
+    quality_.add(sample, profile_);
   if (sample.time != 0) {
     first_time_ = first_time_ == 0 ? sample.time : std::min(first_time_, sample.time);
     last_time_ = std::max(last_time_, sample.time + sample.duration);
@@ -52,6 +54,17 @@ void Tally::add(const Sample& sample) {
   if (profile_.events[sample.event].kind != EventKind::calls) return;
   totals.longest.resize(totals.samples.size());
   totals.longest[row - 1] = std::max(totals.longest[row - 1], duration);
+}
+
+void Tally::weigh_by_period(const MeanPeriods& periods) {
+  for (EventTotals& totals : events_) {
+    for (Sample& row : totals.samples) {
+      const double count = periods.weighted_count(row.event, row.count, static_cast<double>(row.value));
+      // The weighted counts of the real samples add up to their number, as before.
+      if (row.end == StackEnd::not_sampled) totals.count += count - row.count;
+      row.count = count;
+    }
+  }
 }
 
 u32& Tally::row_of(const Sample& sample) {

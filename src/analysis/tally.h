@@ -20,18 +20,19 @@ inline double weight_of(const Sample& sample, Weight weight) {
 class Tally final : public SampleSink {
  public:
   struct EventTotals {
-    // One for each thread, stack, end and state, in order of appearance, with the
+    // One for each thread, set of labels, stack, end and state, in order of appearance, with the
     // first one's time and the sums of count, value and duration.
     std::vector<Sample> samples;
     std::vector<u64> longest;  // For calls: the longest duration among those of samples[i].
     StackQuality quality;
-    double count = 0;
+    double count = 0;  // With the time that was not sampled, like `value`.
     double value = 0;
   };
 
   explicit Tally(const Profile& profile) : profile_(profile) {}
 
   void add(const Sample& sample) override;
+  void weigh_by_period(const MeanPeriods& periods) override;
 
   // Empty for an event without samples.
   const EventTotals& of(EventId event) const { return event < events_.size() ? events_[event] : none_; }
@@ -59,7 +60,7 @@ class Tally final : public SampleSink {
   // Rows count from 1. Most stacks have one row, which an array finds with fewer cache misses than a map.
   EventId indexed_event_ = 0;
   std::vector<u32> first_rows_;
-  HashMap<u64, u32> contexts_;
+  HashMap<std::array<u32, 3>, u32> contexts_;
   HashMap<u64, u32> other_rows_;  // By the context's number and the stack.
 
   StackQuality quality_;

@@ -89,6 +89,13 @@ std::string_view take_word(std::string_view& text) {
   return word;
 }
 
+std::string join_with_and(const std::vector<std::string_view>& items) {
+  std::string text;
+  for (std::size_t i = 0; i < items.size(); ++i)
+    text.append(i == 0 ? "" : i + 1 == items.size() ? " and " : ", ").append(items[i]);
+  return text;
+}
+
 std::string to_hex(Bytes bytes) {
   std::string hex;
   for (const u8 byte : bytes) {

@@ -25,6 +25,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // Removes and returns the next blank-separated word of `text`.
 std::string_view take_word(std::string_view& text);
 
+// "a", "a and b" or "a, b and c".
+std::string join_with_and(const std::vector<std::string_view>& items);
+
 std::string to_hex(Bytes bytes);
 std::string with_commas(u64 number);
 std::string format_size(u64 bytes);

@@ -51,13 +51,16 @@ std::string summary_line(const Profile& profile, const StackQuality& quality) {
 
 void print_summary(const Profile& profile, const StackQuality& quality) {
   print_message(summary_line(profile, quality));
-  for (const StackEnd reason : quality.reasons()) {
-    const auto& [name, cause, remedy] = describe(reason);
-    const u64 count = quality.ended(reason);
-    const std::string share =
-        format_share(static_cast<double>(count), static_cast<double>(quality.with_user_side()));
-    print_line("  ",
-               fmt::format("{} truncated ({}), {}: {}. {}", with_commas(count), share, name, cause, remedy));
+  for (const auto& [group, counts] : quality.groups()) {
+    const std::string of_group = &counts == &quality.headline() ? "" : fmt::format(" of {}", group);
+    for (const StackEnd reason : counts.reasons()) {
+      const auto& [name, cause, remedy] = describe(reason);
+      const u64 count = counts.ended(reason);
+      const std::string share =
+          format_share(static_cast<double>(count), static_cast<double>(counts.with_user_side()));
+      print_line("  ", fmt::format("{} truncated ({}{}), {}: {}. {}", with_commas(count), share, of_group,
+                                   name, cause, remedy));
+    }
   }
   print_notes(profile);
 }

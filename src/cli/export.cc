@@ -7,8 +7,11 @@
 #include "cli/table_arguments.h"
 #include "formats/perf/write_profile.h"
 #include "formats/pprof/pprof.h"
+#include "model/mean_periods.h"
 #include "output/chrome.h"
 #include "output/exports.h"
+#include "output/exports/omissions.h"
+#include "output/exports/timeline.h"
 #include "output/folded.h"
 
 namespace rootward {
@@ -23,10 +26,26 @@ struct ExportSink final : SampleSink {
     if (keeps_samples) samples.push_back(sample);
   }
 
+  // Formats that hold periods beside counts need no correction, so the command decides.
+  void weigh_by_period(const MeanPeriods& measured) override { periods = measured; }
+
+  // A weighted count has more decimals than mean anything.
+  void weigh(std::span<Sample> chosen) const {
+    constexpr double kSteps = 1000;
+    for (Sample& sample : chosen) {
+      if (periods.of(sample.event) == 0) continue;
+      sample.count = periods.weighted_count(sample.event, sample.count, static_cast<double>(sample.value));
+      if (sample.count >= 1 / kSteps) sample.count = std::rint(sample.count * kSteps) / kSteps;
+    }
+  }
+
   Tally tally;
+  MeanPeriods periods;
   bool keeps_samples;
   std::vector<Sample> samples;
 };
+
+bool is_sampled(const Sample& sample) { return sample.end != StackEnd::not_sampled; }
 
 void note_deep_stacks(Profile& profile, u64 count) {
   if (count == 0) return;
@@ -36,8 +55,9 @@ void note_deep_stacks(Profile& profile, u64 count) {
 }
 
 void note_rounding(Profile& profile, std::span<const Sample> samples) {
-  if (std::any_of(samples.begin(), samples.end(),
-                  [](const Sample& sample) { return sample.count != std::rint(sample.count); }))
+  if (std::any_of(samples.begin(), samples.end(), [](const Sample& sample) {
+        return is_sampled(sample) && sample.count != std::rint(sample.count);
+      }))
     profile.note(
         "This format holds whole counts, so fractional weights were rounded. Folded stacks keep them.");
 }
@@ -64,9 +84,8 @@ class ExportCommand final : public Command {
     Profile profile;
     ExportSink sink(profile, format_ != "folded" && format_ != "pprof");
     RW_TRY(reader_.read(path, profile, sink));
-    if (format_ != "chrome")
-      std::stable_sort(sink.samples.begin(), sink.samples.end(),
-                       [](auto& a, auto& b) { return a.time < b.time; });
+    note_unused_options(profile);
+    if (sink.keeps_samples) arrange_timeline(profile, sink);
     const bool has_all_events = format_ == "perf" || format_ == "script";
     if (has_all_events)
       RW_TRY(write_all_events(profile, sink.samples, out));
@@ -79,7 +98,23 @@ class ExportCommand final : public Command {
   }
 
  private:
+  void note_unused_options(Profile& profile) const {
+    if (annotate_ && format_ != "folded")
+      profile.note("--annotate changed nothing: it is for folded stacks.");
+    if (weight_ && format_ != "folded" && format_ != "speedscope" && format_ != "firefox")
+      profile.note("--weight changed nothing: it is for the folded, speedscope and firefox formats.");
+  }
+
+  void arrange_timeline(Profile& profile, ExportSink& sink) const {
+    exports::renumber_threads_of_other_hosts(profile);
+    exports::date_unsampled_time(sink.samples, sink.tally.first_time());
+    if (format_ == "chrome") return exports::give_unsampled_time_own_tracks(profile, sink.samples);
+    std::stable_sort(sink.samples.begin(), sink.samples.end(),
+                     [](auto& a, auto& b) { return a.time < b.time; });
+  }
+
   Result<> write_all_events(Profile& profile, std::span<const Sample> samples, OutputFile& out) const {
+    exports::note_omissions(format_, annotate_, samples, profile);
     if (format_ == "perf") {
       RW_ASSIGN(const perf::WriteSummary summary, perf::write_perf_data(profile, samples, out, output_));
       for (const std::string& note : summary.notes) profile.note(note);
@@ -87,7 +122,8 @@ class ExportCommand final : public Command {
       return {};
     }
     write_script(profile, samples, out);
-    if (std::any_of(samples.begin(), samples.end(), [](const Sample& sample) { return sample.count != 1; }))
+    if (std::any_of(samples.begin(), samples.end(),
+                    [](const Sample& sample) { return is_sampled(sample) && sample.count != 1; }))
       profile.note(
           "Some samples stand for several. Each is written once, with all of its weight as its period.");
     return {};
@@ -101,9 +137,12 @@ class ExportCommand final : public Command {
     const ReportSubject subject = subject_of(name, profile, tally, weight_);
     const auto command = profile.properties.find("command");
     const std::string& title = command != profile.properties.end() ? command->second : name;
+    exports::note_omissions(format_, annotate_, subject.totals.samples, profile);
     if (format_ == "pprof") note_rounding(profile, subject.totals.samples);
+    if (format_ == "folded") sink.samples = subject.totals.samples;
+    sink.weigh(sink.samples);
     if (format_ == "folded")
-      write_folded(profile, subject.totals.samples, weight_.value_or(Weight::count), annotate_, out);
+      write_folded(profile, sink.samples, weight_.value_or(Weight::count), annotate_, out);
     else if (format_ == "pprof")
       write_pprof(profile, subject.totals.samples, {.duration = tally.last_time() - tally.first_time()}, out);
     else if (format_ == "speedscope")

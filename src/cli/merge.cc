@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <limits>
 #include <unordered_map>
 
 #include "analysis/profile_copier.h"
@@ -12,8 +11,8 @@
 namespace rootward {
 namespace {
 
-// Shares are of samples by default, which misleads if some stand for more time than others.
-class SamplingPeriods {
+// An input that gives no periods cannot be weighed against one that does.
+class MissingPeriods {
  public:
   void add(const Sample& sample) {
     if (sample.event >= events_.size()) events_.resize(sample.event + 1);
@@ -21,39 +20,36 @@ class SamplingPeriods {
     events_[sample.event].value += static_cast<double>(sample.value);
   }
 
-  void end_input() {
-    for (Periods& periods : events_) {
-      if (periods.count > 0 && periods.value > 0) {
-        periods.shortest = std::min(periods.shortest, periods.value / periods.count);
-        periods.longest = std::max(periods.longest, periods.value / periods.count);
-      }
-      periods.count = periods.value = 0;
+  void end_input(const std::string& path) {
+    constexpr double kShortestMeanPeriod = 2;
+    for (Inputs& inputs : events_) {
+      if (inputs.count > 0 && inputs.value >= kShortestMeanPeriod * inputs.count)
+        inputs.some_have_periods = true;
+      else if (inputs.count > 0)
+        inputs.one_without = input_name(path);
+      inputs.count = inputs.value = 0;
     }
   }
 
-  void note_differences(Profile& profile) const {
-    constexpr double kSameRate = 1.2;
-    for (std::size_t id = 0; id < events_.size(); ++id) {
-      const Event& event = profile.events[id];
-      const Periods& periods = events_[id];
-      if (event.kind == EventKind::sampled && event.unit == Unit::nanoseconds &&
-          periods.longest > kSameRate * periods.shortest)
+  void note(Profile& profile) const {
+    for (std::size_t id = 0; id < events_.size(); ++id)
+      if (const Inputs& inputs = events_[id]; inputs.some_have_periods && !inputs.one_without.empty() &&
+                                              profile.events[id].kind == EventKind::sampled)
         profile.note(
-            fmt::format("The merged inputs sampled {} at different rates, from {:.0f} to {:.0f} Hz. For "
-                        "shares of time, use --weight value.",
-                        event.name, 1e9 / periods.longest, 1e9 / periods.shortest));
-    }
+            fmt::format("{} gives no periods for {} and other inputs do, so each of its samples weighs as "
+                        "one event. Merge its perf.data instead, or text from perf script -F +period.",
+                        inputs.one_without, profile.events[id].name));
   }
 
  private:
-  struct Periods {
-    double count = 0;  // Of the input in hand, like value.
+  struct Inputs {
+    double count = 0;  // Of the input that is being read, like `value`.
     double value = 0;
-    double shortest = std::numeric_limits<double>::infinity();
-    double longest = 0;
+    bool some_have_periods = false;
+    std::string one_without;
   };
 
-  std::vector<Periods> events_;
+  std::vector<Inputs> events_;
 };
 
 class MergedRecording final : public SampleSink {
@@ -62,14 +58,14 @@ class MergedRecording final : public SampleSink {
       : writer(profile, [&out](std::string_view bytes) { out.write(bytes); }) {}
 
   void add(const Sample& sample) override {
-    quality.add(sample, profile.stacks);
+    quality.add(sample, profile);
     periods.add(sample);
     writer.add(sample);
   }
 
   Profile profile;
   StackQuality quality;
-  SamplingPeriods periods;
+  MissingPeriods periods;
   RecordingWriter writer;
 };
 
@@ -119,20 +115,22 @@ class MergeCommand final : public Command {
     RW_ASSIGN(OutputFile out, OutputFile::create(output_, paths_, 0600));
     RW_TRY(refuse_terminal(out));
     MergedRecording merged(out);
-    ProfileCopier copier(merged.profile, {.inline_frames = reader_.inline_frames()}, merged);
+    merged.profile.properties["merged_files"] = std::to_string(paths_.size());
+    ProfileCopier copier(merged.profile, {.inline_frames = reader_.inline_frames(), .name_hosts = true},
+                         merged);
     SharedNotes notes;
     for (const std::string& path : paths_) {
       Profile source;
       copier.start(source);
       RW_TRY(reader_.read(path, source, copier));
       for (std::string& note : std::exchange(source.notes, {})) notes.add(std::move(note), path);
+      source.properties.erase("format");
+      source.properties.erase("merged_files");
       copier.finish();
-      merged.periods.end_input();
+      merged.periods.end_input(path);
     }
     merged.profile.notes = notes.sentences();
-    merged.periods.note_differences(merged.profile);
-    merged.profile.properties.erase("format");
-    merged.profile.properties["merged_files"] = std::to_string(paths_.size());
+    merged.periods.note(merged.profile);
     merged.writer.finish();
     RW_TRY(out.commit());
     print_summary(merged.profile, merged.quality);

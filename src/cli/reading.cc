@@ -6,14 +6,36 @@
 #include <algorithm>
 
 #include "analysis/filter.h"
+#include "analysis/label_filter.h"
 #include "analysis/profile_copier.h"
 #include "base/text.h"
 #include "calls/itrace.h"
 #include "cli/progress.h"
 #include "input/read_profile.h"
+#include "model/labels.h"
+#include "model/mean_periods.h"
 
 namespace rootward {
 namespace {
+
+class PeriodMeter final : public SampleSink {
+ public:
+  PeriodMeter(const Profile& profile, bool has_periods, SampleSink& next)
+      : profile_(profile), has_periods_(has_periods), next_(next) {}
+
+  void add(const Sample& sample) override {
+    if (has_periods_) periods_.add(sample, profile_.events[sample.event]);
+    next_.add(sample);
+  }
+
+  void finish() { next_.weigh_by_period(periods_); }
+
+ private:
+  const Profile& profile_;
+  bool has_periods_;
+  SampleSink& next_;
+  MeanPeriods periods_;
+};
 
 Arguments::Parse id_list_into(std::vector<u64>& ids) {
   return [&ids](const std::string& list) -> Result<> {
@@ -121,6 +143,7 @@ struct ProfileReader::State {
   Result<> read_filtered(const std::string& path, Profile& profile, SampleSink& sink) const;
 
   Filters filters;
+  LabelConditions where;
   ReadOptions options;
   bool no_inline = false;
   bool fold_recursion = false;
@@ -153,6 +176,10 @@ void ProfileReader::declare(Arguments& arguments, bool can_record) {
                    "Only stacks that have a matching function");
   arguments.option("--ignore", "REGEX", pattern_into(filters.ignore, ~std::size_t{0}),
                    "Leave out stacks that have a matching function");
+  const auto parse_where = [this](const std::string& text) {
+    return add_label_condition(text, state_->where);
+  };
+  arguments.option("--where", "KEY=VALUE", parse_where, "Only samples with this label");
   arguments.flag("--fold-recursion", state_->fold_recursion, "Collapse direct and mutual recursion");
 
   ReadOptions& options = state_->options;
@@ -197,26 +224,35 @@ Result<> ProfileReader::State::read_filtered(const std::string& path, Profile& p
   chosen.on_progress = [&progress](u64 done, u64 total) { progress.update(done, total); };
   Filters applied = filters;
   applied.inline_frames = !no_inline;
-  SampleFilter filter(applied, profile, sink);
+  LabelFilter labelled(where, profile, sink);
+  SampleFilter filter(applied, profile, labelled);
   RW_TRY(read_profile(path, chosen, profile, filter));
   filter.finish();
   RW_TRY(check_event(filters.event, name, profile));
-  if (filter.kept() == 0) profile.note(why_nothing_is_left(filters, filter, profile));
+  if (labelled.kept() == 0)
+    profile.note(why_nothing_is_left(filters, filter, profile) + labelled.describe_values_seen());
+  // The labels that are left are those of the samples that are.
+  if (!where.empty())
+    std::erase_if(profile.properties, [](const auto& each) { return each.first.starts_with(kLabelPrefix); });
   return {};
 }
 
 Result<> ProfileReader::read(const std::string& path, Profile& profile, SampleSink& sink) const {
+  // The value of a branch is whether it was mispredicted.
+  PeriodMeter meter(profile, !state_->options.branches.branch_stack, sink);
   if (!state_->fold_recursion) {
-    RW_TRY(state_->read_filtered(path, profile, sink));
+    RW_TRY(state_->read_filtered(path, profile, meter));
+    meter.finish();
     if (state_->no_inline) drop_inline_frames(profile.frames);
     return {};
   }
   // A reader counts on being alone in adding to its profile, so the folded stacks go in another.
   Profile source;
-  ProfileCopier copier(profile, {.inline_frames = inline_frames(), .fold_recursion = true}, sink);
+  ProfileCopier copier(profile, {.inline_frames = inline_frames(), .fold_recursion = true}, meter);
   copier.start(source);
   RW_TRY(state_->read_filtered(path, source, copier));
   copier.finish();
+  meter.finish();
   return {};
 }
 

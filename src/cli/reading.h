@@ -28,7 +28,7 @@ class ProfileReader {
   ProfileReader();
   ~ProfileReader();
 
-  // Declares the filters (--pid, --tid, --comm, --time, --event, --focus, --ignore,
+  // Declares the filters (--pid, --tid, --comm, --time, --event, --focus, --ignore, --where,
   // --fold-recursion) and the options for reading (--symfs, --kallsyms, --no-inline,
   // --itrace, --stitch-lbr). A command that can also record has --pid, --tid and
   // --event already, and passes `can_record` to leave those three out.
@@ -40,7 +40,8 @@ class ProfileReader {
   // Makes a sample of each recorded branch, instead of one for each record.
   void read_branches();
 
-  // Passes on the samples that the filters keep. `profile` must be empty.
+  // Passes on the samples that the filters keep, and then has `sink` weigh them by their periods.
+  // `profile` must be empty.
   Result<> read(const std::string& path, Profile& profile, SampleSink& sink) const;
 
   // False after --no-inline. A sink that looks at frames during read() must drop them itself.

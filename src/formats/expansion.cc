@@ -31,7 +31,9 @@ void Expansion::count_tables() {
   bytes += kEntryCost * (frames.module_count() - std::exchange(modules_, frames.module_count()));
   for (; strings_ < frames.string_count(); ++strings_) bytes += kEntryCost + frames.string(strings_).size();
   for (; threads_ < profile_->threads.size(); ++threads_)
-    bytes += 2 * kEntryCost + profile_->threads[threads_].comm.size();
+    bytes += 3 * kEntryCost + 2 * profile_->threads[threads_].comm.size() +
+             profile_->threads[threads_].host.size();
+  bytes += profile_->labels.memory() - std::exchange(label_bytes_, profile_->labels.memory());
   for (; frames_ < frames.frame_count(); ++frames_) {
     bytes += kEntryCost + frames.lines(frames_).size_bytes();
     has_wide_frames_ |= frames.frame(frames_).line_count > kUsualInlining;

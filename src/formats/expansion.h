@@ -7,6 +7,10 @@
 
 namespace rootward {
 
+// Many samples may refer to one set of labels, so a reader keeps each set small.
+constexpr std::size_t kMostLabels = 256;
+constexpr std::size_t kLongestLabelValue = 4 * limits::kKiB;
+
 // Each member that counts throws limits::Exceeded once there is too much.
 class Expansion {
  public:
@@ -42,7 +46,7 @@ class Expansion {
   u64 entries() const {
     const FrameTable& frames = profile_->frames;
     return u64{profile_->stacks.size()} + frames.frame_count() + frames.string_count() +
-           profile_->threads.size();
+           profile_->threads.size() + profile_->labels.size();
   }
   void count_tables();
   void raise_or_refuse();
@@ -62,6 +66,7 @@ class Expansion {
   u32 modules_ = 0;
   u32 strings_ = 0;
   u32 threads_ = 0;
+  u64 label_bytes_ = 0;
   bool has_wide_frames_ = false;
 };
 

@@ -5,8 +5,20 @@
 #include "os/file.h"
 
 namespace rootward {
+namespace {
+
+// The managed kind in "[KIND]" or "[KIND] PATH".
+std::optional<FrameKind> kind_in_brackets(std::string_view module) {
+  const std::size_t close = module.starts_with('[') ? module.find(']') : module.npos;
+  if (close == module.npos) return std::nullopt;
+  const FrameKind kind = frame_kind_named(module.substr(1, close - 1), false);
+  return is_managed(kind) ? std::optional(kind) : std::nullopt;
+}
+
+}  // namespace
 
 StackEnd end_at_function(std::string_view outermost) {
+  if (not_sampled_reason(outermost)) return StackEnd::not_sampled;
   if (outermost.starts_with("__GI_")) outermost.remove_prefix(5);
   for (const std::string_view name :
        {"_start", "clone", "__clone", "clone3", "__clone3", "_dl_start_user", "thread_start",
@@ -32,7 +44,10 @@ std::optional<StackEnd> end_marked_by(std::string_view frame_name) {
 FrameKind kind_of_code(std::string_view module_path, u64 address) {
   constexpr u64 kKernelHalf = 0xffff'0000'0000'0000;
   constexpr u64 kVsyscallPage = 0xffff'ffff'ff60'0000;
+  if (const std::optional<FrameKind> kind = kind_in_brackets(module_path)) return *kind;
   const std::string_view name = base_name(module_path);
+  if (name.ends_with(".py")) return FrameKind::python;
+  if (name.ends_with(".js") || name.ends_with(".mjs") || name.ends_with(".cjs")) return FrameKind::javascript;
   if ((name.starts_with("perf-") && name.ends_with(".map")) || name.starts_with("jitted-") ||
       name.starts_with("[JIT"))
     return FrameKind::jit;
@@ -44,6 +59,28 @@ FrameKind kind_of_code(std::string_view module_path, u64 address) {
   return may_be_kernel && address >= kKernelHalf && address < kVsyscallPage ? FrameKind::kernel
                                                                             : FrameKind::native;
 }
+
+std::string module_with_kind(std::string_view module_path, FrameKind kind) {
+  if (!is_managed(kind) || is_managed(kind_of_code(module_path, 0))) return std::string(module_path);
+  return fmt::format("[{}]{}{}", name_of(kind), module_path.empty() ? "" : " ", module_path);
+}
+
+std::string_view module_without_kind(std::string_view module) {
+  const std::size_t end = kind_in_brackets(module) ? module.find("] ") : module.npos;
+  return end == module.npos ? module : module.substr(end + 2);
+}
+
+FrameKind frame_kind_named(std::string_view name, bool is_managed) {
+  for (std::size_t kind = 0; kind < kFrameKindCount; ++kind)
+    if (name_of(static_cast<FrameKind>(kind)) == name) return static_cast<FrameKind>(kind);
+  return is_managed ? FrameKind::jit : FrameKind::native;
+}
+
+Event event_without_durations(std::string name, EventKind kind, Unit unit) {
+  return {std::move(name), kind == EventKind::calls ? EventKind::traced : kind, unit};
+}
+
+bool is_off_cpu_event(std::string_view name) { return name == "offcpu-time" || name == "off-cpu"; }
 
 std::string name_by_address(std::string_view module_path, u64 address) {
   return fmt::format("{}{}{:#x}", base_name(module_path), module_path.empty() ? "" : "+", address);

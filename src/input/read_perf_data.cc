@@ -1,5 +1,7 @@
 #include "input/read_perf_data.h"
 
+#include <algorithm>
+
 #include "binary/mapped_file.h"
 #include "formats/perf/file_header.h"
 #include "formats/perf/replay.h"
@@ -7,6 +9,20 @@
 
 namespace rootward {
 namespace {
+
+void note_unused_branch_options(const perf::FileInfo& file, const BranchOptions& options, Profile& profile) {
+  const auto any_event = [&](auto holds) {
+    return std::any_of(file.attributes().begin(), file.attributes().end(), holds);
+  };
+  if (options.stitch_lbr && !any_event([](const perf::Attribute& attribute) {
+        return (attribute.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK) != 0;
+      }))
+    profile.note("--stitch-lbr changed nothing: the file was not recorded with --call-graph lbr.");
+  // Tracing hardware has no fixed number among the kinds of event.
+  if (!options.itrace.empty() &&
+      !any_event([](const perf::Attribute& attribute) { return attribute.type >= PERF_TYPE_MAX; }))
+    profile.note("--itrace changed nothing: the file has no hardware trace.");
+}
 
 void resolve_perf_records(perf::Reader& reader, const ReadOptions& options, Profile& profile,
                           SampleSink& sink) {
@@ -18,6 +34,7 @@ void resolve_perf_records(perf::Reader& reader, const ReadOptions& options, Prof
   const auto observer = make_branch_observer(reader.info(), options.branches, resolver, profile, sink);
   perf::replay(reader, {profile, resolver, symbols, observer.get()}, options.on_progress);
   resolver.finish();
+  note_unused_branch_options(reader.info(), options.branches, profile);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "formats/branch_text/reader.h"
 #include "formats/pprof/readers.h"
 #include "formats/recording/recording.h"
@@ -34,15 +35,31 @@ Result<> read_pprof_or_text(InputStream& input, Profile& profile, SampleSink& si
   return read(input, profile, sink);
 }
 
+// Only perf.data has addresses that are still to be named, or branches that are still to be decoded.
+void note_unused_options(const ReadOptions& options, Profile& profile) {
+  std::vector<std::string_view> unused;
+  if (!options.symbols.search.symfs.empty()) unused.emplace_back("--symfs");
+  if (!options.symbols.kallsyms.empty()) unused.emplace_back("--kallsyms");
+  if (!options.branches.itrace.empty()) unused.emplace_back("--itrace");
+  if (options.branches.stitch_lbr) unused.emplace_back("--stitch-lbr");
+  if (!unused.empty())
+    profile.note(
+        join_with_and(unused) +
+        " changed nothing: only perf.data is named and decoded as it is read, and this input's stacks "
+        "and names were fixed when it was written.");
+}
+
 Result<> read_any(const std::string& path, const ReadOptions& options, Profile& profile, SampleSink& sink) {
   if (struct stat status{}; stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode))
     return read_perf_directory(path, options, profile, sink);
   RW_ASSIGN(InputStream input, InputStream::open(path));
   input.on_progress = options.on_progress;
   const Bytes start = input.peek(16);
-  RW_TRY(is_recording(start)   ? read_recording(input, profile, sink)
-         : is_perf_data(start) ? read_perf_data(input, options, profile, sink)
-                               : read_pprof_or_text(input, profile, sink));
+  const bool is_perf = is_perf_data(start);
+  RW_TRY(is_recording(start) ? read_recording(input, profile, sink)
+         : is_perf           ? read_perf_data(input, options, profile, sink)
+                             : read_pprof_or_text(input, profile, sink));
+  if (!is_perf) note_unused_options(options, profile);
   if (input.failure()) profile.note("Only a part was read: " + input.failure()->message + ".");
   return {};
 }

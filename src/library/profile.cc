@@ -1,4 +1,5 @@
 #include "library/access.h"
+#include "model/labels.h"
 
 namespace rootward::v1 {
 namespace {
@@ -48,6 +49,10 @@ std::optional<std::uint32_t> Sample::cpu() const {
 }
 
 std::string Sample::thread_name() const { return state_->thread().comm; }
+
+std::map<std::string, std::string> Sample::labels() const {
+  return labels_of(state_->sample, state_->tables->profile);
+}
 
 struct Summary::State {
   Access::SharedTables tables;

@@ -1,20 +1,27 @@
 #include "model/profile.h"
 
 #include <algorithm>
-#include <functional>
 
 namespace rootward {
 
-ThreadId ThreadTable::intern(i32 pid, i32 tid, std::string_view comm) {
-  for (u64 hash = std::hash<std::string_view>{}(comm) ^ pair_key(tid, pid);; ++hash) {
-    const auto [id, is_new] = index_.insert(hash);
-    if (is_new) {
-      *id = size();
-      threads_.push_back({pid, tid, std::string(comm)});
-    }
-    const Thread& thread = threads_[*id];
-    if (thread.pid == pid && thread.tid == tid && thread.comm == comm) return *id;
+std::string_view name_of(EventKind kind) {
+  constexpr std::string_view kNames[] = {"sampled", "traced", "off_cpu", "calls"};
+  return kNames[static_cast<u8>(kind)];
+}
+
+std::string_view name_of(Unit unit) {
+  constexpr std::string_view kNames[] = {"count", "nanoseconds", "bytes"};
+  return kNames[static_cast<u8>(unit)];
+}
+
+ThreadId ThreadTable::intern(i32 pid, i32 tid, std::string_view comm, std::string_view host) {
+  const auto [id, is_new] =
+      index_.insert({static_cast<u32>(pid), static_cast<u32>(tid), names_.intern(comm), names_.intern(host)});
+  if (is_new) {
+    *id = size();
+    threads_.push_back({pid, tid, std::string(comm), std::string(host)});
   }
+  return *id;
 }
 
 EventId Profile::intern_event(const Event& event) {

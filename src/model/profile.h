@@ -5,6 +5,7 @@
 #include <map>
 
 #include "model/frame_table.h"
+#include "model/label_table.h"
 #include "model/stack_end.h"
 
 namespace rootward {
@@ -19,11 +20,16 @@ struct Thread {
   i32 pid = -1;  // -1 if unknown, like tid.
   i32 tid = -1;
   std::string comm{};  // Empty if the input has none.
+  std::string host{};  // Set where a profile may hold the threads of several machines.
 };
 
 // Recordings store the numbers of both enums: add new values at the end.
 enum class EventKind : u8 { sampled, traced, off_cpu, calls };
 enum class Unit : u8 { count, nanoseconds, bytes };
+
+// As in JSON.
+std::string_view name_of(EventKind kind);
+std::string_view name_of(Unit unit);
 
 struct Event {
   std::string name;
@@ -52,7 +58,10 @@ struct Sample {
   EventId event = 0;
   StackEnd end = StackEnd::unverified;
   u8 flags = 0;
+  LabelSetId labels = 0;
 };
+
+class MeanPeriods;
 
 class SampleSink {
  public:
@@ -60,6 +69,9 @@ class SampleSink {
 
   // The profile already holds all that `sample` refers to.
   virtual void add(const Sample& sample) = 0;
+
+  // May follow the last sample. A sink that shows shares of counts corrects those that it has kept.
+  virtual void weigh_by_period(const MeanPeriods& /*periods*/) {}
 };
 
 class SampleList final : public SampleSink {
@@ -71,26 +83,28 @@ class SampleList final : public SampleSink {
 
 class ThreadTable {
  public:
-  ThreadId intern(i32 pid, i32 tid, std::string_view comm);
+  ThreadId intern(i32 pid, i32 tid, std::string_view comm, std::string_view host = {});
   const Thread& operator[](ThreadId id) const { return threads_[id]; }
   u32 size() const { return static_cast<u32>(threads_.size()); }
 
  private:
   std::vector<Thread> threads_;
-  HashMap<u64, ThreadId> index_;  // By hash; a collision takes the next free hash value.
+  StringTable names_;
+  HashMap<std::array<u32, 4>, ThreadId> index_;
 };
 
 struct Profile {
   FrameTable frames;
   StackTable stacks;
   ThreadTable threads;
+  LabelTable labels;
   std::vector<Event> events;
 
   // Facts about the run: "format", "command", "host", "kernel", "arch", "capture", "started".
   std::map<std::string, std::string> properties;
 
   u64 lost = 0;                         // Samples that never arrived.
-  std::map<std::string, u64> counters;  // Other mishaps, such as "throttled" or "unknown_records".
+  std::map<std::string, u64> counters;  // Other errors, such as "throttled" or "unknown_records".
   std::vector<std::string> notes;       // Sentences that the user should read with the results.
 
   EventId intern_event(const Event& event);  // By name.

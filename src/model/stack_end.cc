@@ -5,6 +5,8 @@
 namespace rootward {
 namespace {
 
+constexpr std::string_view kNotSampledPrefix = "[not sampled: ";
+
 constexpr StackEndText kStackEndTexts[] = {
     {"whole", "the walk reached the outermost frame", ""},
     {"kernel-only", "the sample has no user side", ""},
@@ -41,6 +43,8 @@ constexpr StackEndText kStackEndTexts[] = {
     {"unread-runtime", "the program runs in a runtime whose own frames cannot be read",
      "The notes name it; docs/runtimes.md lists those that can."},
     {"not-sampled", "the program used this time, but no stack could be taken in it", ""},
+    {"unknown", "a newer rootward stopped the walk for a reason that this one does not know",
+     "Open the file with that rootward to see it."},
 };
 static_assert(std::size(kStackEndTexts) == kStackEndCount);
 
@@ -55,5 +59,14 @@ std::optional<StackEnd> stack_end_named(std::string_view name) {
 }
 
 std::string truncation_marker(StackEnd end) { return "[truncated: " + std::string(describe(end).name) + "]"; }
+
+std::string not_sampled_frame(std::string_view reason) {
+  return std::string(kNotSampledPrefix).append(reason).append("]");
+}
+
+std::optional<std::string_view> not_sampled_reason(std::string_view frame_name) {
+  if (!frame_name.starts_with(kNotSampledPrefix) || !frame_name.ends_with(']')) return std::nullopt;
+  return frame_name.substr(kNotSampledPrefix.size(), frame_name.size() - kNotSampledPrefix.size() - 1);
+}
 
 }  // namespace rootward

@@ -33,9 +33,16 @@ enum class StackEnd : u8 {
   unread_runtime,
   // Not a reason: the entry stands for time in which no stack could be taken.
   not_sampled,
+  // A reason that a later release added.
+  unknown,
 };
 
-constexpr std::size_t kStackEndCount = static_cast<std::size_t>(StackEnd::not_sampled) + 1;
+constexpr std::size_t kStackEndCount = static_cast<std::size_t>(StackEnd::unknown) + 1;
+
+// The end that a file stores as `number`.
+constexpr StackEnd stack_end_numbered(u64 number) {
+  return number < kStackEndCount ? static_cast<StackEnd>(number) : StackEnd::unknown;
+}
 
 constexpr bool is_truncated(StackEnd end) {
   return end > StackEnd::unverified && end != StackEnd::not_sampled;
@@ -52,5 +59,9 @@ std::optional<StackEnd> stack_end_named(std::string_view name);
 
 // "[truncated: NAME]", the root under which a truncated stack is shown.
 std::string truncation_marker(StackEnd end);
+
+// "[not sampled: REASON]", the only frame of an entry that ends in `not_sampled`, and its REASON.
+std::string not_sampled_frame(std::string_view reason);
+std::optional<std::string_view> not_sampled_reason(std::string_view frame_name);
 
 }  // namespace rootward

@@ -7,26 +7,26 @@
 
 namespace rootward {
 
-void StackQuality::add(const Sample& sample, const StackTable& stacks) {
+void StackCounts::count(const Sample& sample, u32 depth) {
   const double samples = (sample.flags & Sample::summed) != 0 ? std::abs(sample.count) : 1;
   if (sample.end == StackEnd::root && (sample.flags & Sample::joined) != 0)
     joined_ += samples;
   else
     ended_[static_cast<std::size_t>(sample.end)] += samples;
-  max_depth_ = std::max(max_depth_, stacks.depth(sample.stack));
+  max_depth_ = std::max(max_depth_, depth);
 }
 
-u64 StackQuality::joined() const { return std::llround(joined_); }
+u64 StackCounts::joined() const { return std::llround(joined_); }
 
-u64 StackQuality::ended(StackEnd end) const { return std::llround(ended_[static_cast<std::size_t>(end)]); }
+u64 StackCounts::ended(StackEnd end) const { return std::llround(ended_[static_cast<std::size_t>(end)]); }
 
-u64 StackQuality::truncated() const {
+u64 StackCounts::truncated() const {
   u64 total = 0;
   for (const StackEnd reason : reasons()) total += ended(reason);
   return total;
 }
 
-std::vector<StackEnd> StackQuality::reasons() const {
+std::vector<StackEnd> StackCounts::reasons() const {
   std::vector<StackEnd> found;
   for (std::size_t i = 0; i < kStackEndCount; ++i)
     if (const auto end = static_cast<StackEnd>(i); is_truncated(end) && ended(end) > 0) found.push_back(end);
@@ -34,7 +34,7 @@ std::vector<StackEnd> StackQuality::reasons() const {
   return found;
 }
 
-std::string StackQuality::shares() const {
+std::string StackCounts::shares() const {
   if (with_user_side() == 0) return "no user stacks";
   if (unverified() == with_user_side()) return "the input does not say which stacks are whole";
   const auto share = [&](u64 part) {
@@ -44,6 +44,43 @@ std::string StackQuality::shares() const {
   if (joined() > 0) text += ", " + share(joined()) + " joined";
   if (truncated() > 0) text += ", " + share(truncated()) + " truncated";
   if (unverified() > 0) text += ", " + share(unverified()) + " unverified";
+  return text;
+}
+
+void StackQuality::add(const Sample& sample, const Profile& profile) {
+  if (sample.event >= by_event_.size()) by_event_.resize(sample.event + 1);
+  by_event_[sample.event].in_all += static_cast<double>(sample.value);
+  if (sample.end == StackEnd::not_sampled) {
+    by_event_[sample.event].not_sampled += static_cast<double>(sample.value);
+    return;
+  }
+  const u32 depth = profile.stacks.depth(sample.stack);
+  count(sample, depth);
+  by_kind_[static_cast<std::size_t>(profile.events[sample.event].kind)].count(sample, depth);
+}
+
+std::vector<StackQuality::Group> StackQuality::groups() const {
+  constexpr std::string_view kNames[] = {"samples", "hits", "waits", "calls"};
+  static_assert(std::size(kNames) == std::tuple_size_v<decltype(by_kind_)>);
+  std::vector<Group> found;
+  for (std::size_t kind = 0; kind < by_kind_.size(); ++kind)
+    if (by_kind_[kind].samples() > 0) found.push_back({kNames[kind], by_kind_[kind]});
+  return found;
+}
+
+const StackCounts& StackQuality::headline() const {
+  const std::vector<Group> found = groups();
+  return found.empty() ? *this : found.front().counts;
+}
+
+std::string StackQuality::shares() const {
+  std::string text = headline().shares();
+  for (const auto& [name, counts] : groups())
+    if (&counts != &headline()) text.append("; ").append(name).append(": ").append(counts.shares());
+  const auto time =
+      std::find_if(by_event_.begin(), by_event_.end(), [](const Time& each) { return each.not_sampled > 0; });
+  if (time != by_event_.end())
+    text += "; " + format_share(time->not_sampled, time->in_all) + " of the time not sampled";
   return text;
 }
 

@@ -8,9 +8,9 @@
 namespace rootward {
 
 // Each sample is in exactly one of: whole, joined, kernel-only, unverified, truncated.
-class StackQuality {
+class StackCounts {
  public:
-  void add(const Sample& sample, const StackTable& stacks);
+  void count(const Sample& sample, u32 depth);
 
   u64 samples() const { return whole() + joined() + kernel_only() + unverified() + truncated(); }
   u64 whole() const { return ended(StackEnd::root); }
@@ -36,6 +36,35 @@ class StackQuality {
   std::array<double, kStackEndCount> ended_{};
   double joined_ = 0;
   u32 max_depth_ = 0;
+};
+
+// The counts of all samples together, and of each kind of event apart. Waits are many and nearly always
+// whole, so a share of all samples would flatter those that were taken on a CPU.
+class StackQuality : public StackCounts {
+ public:
+  struct Group {
+    std::string_view name;  // "samples", "hits", "waits" or "calls".
+    const StackCounts& counts;
+  };
+
+  // Time that was not sampled counts as no sample.
+  void add(const Sample& sample, const Profile& profile);
+
+  // The kinds of event that have samples. The first gives the headline share.
+  std::vector<Group> groups() const;
+  const StackCounts& headline() const;
+
+  // One line: "97.0% whole, 3.0% truncated; waits: 100% whole; 12.5% of the time not sampled".
+  std::string shares() const;
+
+ private:
+  struct Time {
+    double in_all = 0;
+    double not_sampled = 0;
+  };
+
+  std::array<StackCounts, static_cast<std::size_t>(EventKind::calls) + 1> by_kind_;
+  std::vector<Time> by_event_;
 };
 
 }  // namespace rootward

@@ -1,6 +1,8 @@
 #include "os/input_stream.h"
 
 #include <fcntl.h>
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/memorystream.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -18,29 +20,36 @@ constexpr std::size_t kReadSize = 1 << 17;
 
 bool is_gzip(Bytes start) { return as_text(start).starts_with("\x1f\x8b\x08"); }
 
-// Whether every second byte is zero, as in ASCII saved as UTF-16 without a byte order mark.
-bool has_zero_halves(Bytes start, std::size_t zero_half) {
-  if (start.size() < 8) return false;
-  for (std::size_t i = 0; i < 8; ++i)
-    if ((start[i] == 0) != (i % 2 == zero_half)) return false;
-  return true;
-}
+// An InputStream, as RapidJSON's decoders read one. They fix the names of the members.
+// NOLINTBEGIN(readability-identifier-naming)
+struct EncodedBytes {
+  using Ch = char;
 
-bool is_utf16_big_endian(Bytes start) {
-  return as_text(start).starts_with("\xfe\xff") || has_zero_halves(start, 0);
-}
+  const char* Peek4() {
+    const Bytes start = input.peek(4);
+    return start.size() >= 4 ? as_text(start).data() : nullptr;
+  }
 
-bool is_utf16_little_endian(Bytes start) {
-  return as_text(start).starts_with("\xff\xfe") || has_zero_halves(start, 1);
-}
+  char Take() {
+    const Bytes next = input.peek(1);
+    has_ended = next.empty();
+    if (has_ended) return 0;
+    input.consume(1);
+    return static_cast<char>(next[0]);
+  }
 
-u8* put_utf8(u8* out, u32 code) {
-  const int tail = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr u8 kLead[] = {0, 0xc0, 0xe0, 0xf0};
-  *out++ = kLead[tail] | code >> (6 * tail);
-  for (int i = tail; i-- > 0;) *out++ = 0x80 | (code >> (6 * i) & 0x3f);
-  return out;
-}
+  InputStream& input;
+  bool has_ended = false;
+};
+
+struct Utf8Bytes {
+  using Ch = char;
+
+  void Put(char byte) { *next++ = byte; }
+
+  u8* next;
+};
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace
 
@@ -145,32 +154,26 @@ struct InputStream::GzipSource final : Source {
   int status;
 };
 
-struct InputStream::Utf16Source final : Source {
-  explicit Utf16Source(InputStream encoded)
-      : inner(std::move(encoded)), high_byte(is_utf16_big_endian(inner.peek(8)) ? 0 : 1) {}
+struct InputStream::WideTextSource final : Source {
+  explicit WideTextSource(InputStream encoded) : inner(std::move(encoded)) {}
 
   Result<std::size_t> read(std::span<u8> out) override {
-    u8* next = out.data();
-    for (Bytes in; out.data() + out.size() - next >= 4 && (in = inner.peek(4)).size() >= 2;) {
-      const auto unit = [&](std::size_t at) -> u32 {
-        return in[at + high_byte] << 8 | in[at + 1 - high_byte];
-      };
-      const u32 code = unit(0);
-      const bool is_pair = code >> 10 == 0x36 && in.size() >= 4 && unit(2) >> 10 == 0x37;
-      if (is_pair)
-        next = put_utf8(next, 0x10000 + ((code & 0x3ff) << 10 | (unit(2) & 0x3ff)));
-      else
-        next = put_utf8(next, code >> 11 == 0x1b ? 0xfffd : code);
-      inner.consume(is_pair ? 4 : 2);
-    }
-    if (next == out.data() && inner.failure()) return *inner.failure();
-    return static_cast<std::size_t>(next - out.data());
+    using Utf8 = rapidjson::UTF8<>;
+    constexpr unsigned kReplacement = 0xfffd;
+    Utf8Bytes written{out.data()};
+    // The decoder reads one unit ahead, so `bytes` ends when the last one has been taken.
+    while (out.data() + out.size() - written.next >= 4 && !bytes.has_ended)
+      if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, Utf8>::Transcode(units, written))
+        Utf8::Encode(written, kReplacement);
+    if (written.next == out.data() && inner.failure()) return *inner.failure();
+    return static_cast<std::size_t>(written.next - out.data());
   }
 
   std::pair<u64, u64> progress() const override { return inner.source_->progress(); }
 
   InputStream inner;
-  std::size_t high_byte;
+  EncodedBytes bytes{inner};
+  rapidjson::AutoUTFInputStream<unsigned, EncodedBytes> units{bytes};
 };
 
 InputStream::InputStream(std::unique_ptr<Source> source, std::string name)
@@ -213,8 +216,10 @@ void InputStream::undo_gzip() {
 }
 
 void InputStream::decode_text() {
-  if (const Bytes start = peek(8); is_utf16_big_endian(start) || is_utf16_little_endian(start))
-    decode_with<Utf16Source>();
+  const std::string_view start = as_text(peek(4));
+  rapidjson::MemoryStream preview(start.data(), start.size());
+  if (rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream>(preview).GetType() != rapidjson::kUTF8)
+    decode_with<WideTextSource>();
   if (as_text(peek(3)).starts_with("\xef\xbb\xbf")) consume(3);
 }
 

@@ -31,7 +31,7 @@ class InputStream {
   // Drops bytes without reading them where it can. False if the input ends first.
   bool skip(u64 size);
 
-  // For text: drops a byte order mark, and turns UTF-16 into UTF-8. Call it before consuming anything.
+  // For text: drops a byte order mark, and turns UTF-16 and UTF-32 into UTF-8. Call it first.
   void decode_text();
 
   // How many bytes have been consumed or skipped.
@@ -57,7 +57,7 @@ class InputStream {
   struct FileSource;
   struct MemorySource;
   struct GzipSource;
-  struct Utf16Source;
+  struct WideTextSource;
 
   InputStream(std::unique_ptr<Source> source, std::string name);
   template <class Decoder>

@@ -7,14 +7,11 @@
 
 namespace rootward {
 
-std::string_view name_of(Unit unit);
-std::string_view name_of(EventKind kind);
-
 // "1.25 s", "3.0 MiB" or "12,000".
 std::string format_amount(double amount, Unit unit);
 
 // The fields samples, whole, joined, kernel_only, unverified, truncated and max_depth.
-void write_quality_fields(const StackQuality& quality, JsonWriter& json);
+void write_quality_fields(const StackCounts& quality, JsonWriter& json);
 
 void write_info_json(const Profile& profile, const Tally& tally, OutputFile& out);
 void write_info_text(const Profile& profile, const Tally& tally, const Terminal& terminal, OutputFile& out);

@@ -10,8 +10,9 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import conda, folded, info, needs_root, npm, rootward, run
-from texts import sample, saved
+from harness import ROOT, conda, folded, info, needs_root, npm, rootward, run
+from known_path import exact_share
+from texts import exported, report, sample, saved
 
 DEBIAN_GO = Path("/usr/lib/go-1.19/bin/go")
 ODD_NAME = 'f<"a\\b">(größe)'
@@ -143,3 +144,52 @@ def test_an_interrupted_function_keeps_its_place_in_perf_data(compiled, record):
         interrupted = {stack[stack.index("main") + 1:stack.index("handler") - 1]
                        for stack in stacks if "handler" in stack}
         assert interrupted == {("at_once",), ("later", "store")}
+
+
+MANAGED = sample("main;run@/srv/a.py;call@[java];listen@[javascript] node:net;stub@[jit];sys@[kernel.kallsyms]")
+
+
+@pytest.mark.parametrize("kind", ["pprof", "script"])
+def test_frames_keep_their_kinds_and_modules(kind):
+    copy = export(saved(MANAGED), kind)
+    assert b"perf-0.map" not in copy.read_bytes()
+    assert {row["name"]: (row["kind"], row["module"]) for row in report(copy)["functions"]} == {
+        "main": ("native", "/bin/app"), "run": ("python", "/srv/a.py"), "call": ("java", "[java]"),
+        "listen": ("javascript", "node:net"), "stub": ("jit", "[jit]"), "sys": ("kernel", "[kernel.kallsyms]")}
+
+
+@pytest.mark.parametrize("kind", ["pprof", "perf", "script"])
+def test_frames_without_a_binary_keep_their_kinds_and_inline_marks(kind):
+    lines = ["app;_start;a_[j];b_[i];c_[i];d_[j];b_[i];sys_[k];lock_[i] 1", "app;_start;b_[j] 1"]
+    copy = export(saved("\n".join(lines) + "\n"), kind)
+    assert exported(copy, "--annotate") == lines
+    assert exported(copy, "--no-inline") == ["app;_start;a;d;sys 1", "app;_start;b 1"]
+
+
+@pytest.mark.parametrize("kind", ["perf", "script"])
+def test_events_keep_their_order_kinds_and_units(kind):
+    path = saved(sample("main;work", time=2) + sample("main;read", time=1, event="off-cpu"))
+    assert [(event["name"], event["kind"], event["unit"]) for event in info(export(path, kind))["events"]] == [
+        ("cpu-clock", "sampled", "nanoseconds"), ("off-cpu", "off_cpu", "nanoseconds")]
+
+
+def test_a_recording_of_version_2_opens():
+    path = ROOT / "tests" / "fixtures" / "version-2.data"
+    assert folded(path, "--where", "service=api") == folded(path.with_suffix(".folded"))
+    assert exact_share(folded(path, "--no-inline"), 40) == 1 and info(path)["notes"] == []
+
+
+def test_what_an_export_leaves_out_is_said_once():
+    path = ROOT / "tests" / "fixtures" / "version-1-labelled.data"
+    for kind, has_labels in ("script", False), ("folded", False), ("pprof", True):
+        [note] = re.findall("leaves out (.*)", rootward("export", path, "--format", kind, "-o", "out").stderr)
+        assert ("labels" not in note) == has_labels
+    assert "leaves out" not in rootward("export", saved("a;b 1\n"), "--format", "folded").stderr
+
+
+@pytest.mark.parametrize("option", ["--symfs .", "--kallsyms /dev/null", "--itrace i", "--stitch-lbr",
+                                    "--annotate", "--weight value"])
+def test_an_option_that_changes_nothing_says_so(option):
+    path = ROOT / "tests" / "fixtures" / "version-1.data"
+    done = rootward("export", path, "--format", "script", *option.split())
+    assert done.stderr.count(option.split()[0] + " changed nothing") == 1

@@ -228,3 +228,22 @@ def test_a_decoder_error_is_a_gap_even_in_colour(before):
             + before + "instruction trace error type 1 time 1.000000002 pid 7 tid 7 code 7: Overflow\n"
             + branch(3, "call 504 f+0x4 (/a) => 600 g+0x0 (/a)"))
     assert info(saved(text))["counters"] == {"trace_gaps": 1}
+
+
+@pytest.mark.parametrize("comm", ["w: 1.5: z", "1.5: z", "w 7 1.5:", "1.000000: 1 x:", "w 1 x:", "# 1", "trace error",
+                                  "PERF_RECORD_X", "a long name 2.5: of Android's"])
+def test_a_thread_may_be_named_like_other_parts_of_the_text(comm):
+    path = saved(sample("main;work", comm=comm, time=100) * 2)
+    assert exported(path) == [f"{comm};main;work 2"]
+    facts = info(path, "--tid", 10)
+    assert ([event["name"] for event in facts["events"]], facts["start_ns"]) == (["cpu-clock"], 100 * 10**9)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+def test_wide_text_keeps_every_character_to_the_last(encoding):
+    assert exported(saved("main;größe_𝛑 1\nmain;日本 23".encode(encoding))) == ["main;größe_𝛑 1", "main;日本 23"]
+
+
+def test_fields_that_are_not_read_are_named_once():
+    text = sample("main", event="sched:sched_switch").replace(": \n", ": prev_pid=1 next_pid=2\n")
+    assert info(saved(text * 3))["notes"] == ["Not read from the text: the fields of tracepoints."]

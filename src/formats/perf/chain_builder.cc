@@ -12,12 +12,10 @@ namespace {
 constexpr u64 kUserContext = PERF_CONTEXT_USER;
 constexpr u64 kKernelContext = PERF_CONTEXT_KERNEL;
 
-// Each module lies at the same place in every process.
+// Each module lies at the same address in every process.
 constexpr int kModuleShift = 32;
 constexpr u64 kFirstModuleAddress = u64{1} << 40;
 
-constexpr u64 kFirstNamedAddress = 0xffff'c000'0000'0000;
-constexpr u32 kNamedSize = 16;
 constexpr std::size_t kLongestName = 4000;
 
 // The truncation marker, and the context markers before it.
@@ -82,7 +80,8 @@ bool ChainBuilder::build(const Sample& sample, i32 pid, std::size_t most_words, 
     has_own_user_names_ |= kind != FrameKind::kernel;
     for (std::size_t level = lines.size(); level-- > 0;) {
       const FunctionId function = lines[level].function;
-      add(named_address(kStackEndCount + function, frames.function_name(function), kind, out),
+      add(named_address(kStackEndCount + function, frames.function_name(function), kind, out) +
+              (level > 0 ? kInlinedOffset : kCalledOffset),
           kKernelContext);
     }
   }
@@ -90,7 +89,8 @@ bool ChainBuilder::build(const Sample& sample, i32 pid, std::size_t most_words, 
   const StackEnd end = node == kEmptyStack ? sample.end : StackEnd::max_stack;
   if (is_truncated(end)) {
     enter_user_side();
-    add(named_address(static_cast<u32>(end), truncation_marker(end), FrameKind::native, out), kKernelContext);
+    add(named_address(static_cast<u32>(end), truncation_marker(end), FrameKind::native, out) + kCalledOffset,
+        kKernelContext);
   }
   return node == kEmptyStack;
 }
@@ -144,7 +144,7 @@ u64 ChainBuilder::named_address(u32 key, std::string_view name, FrameKind kind, 
     body.append(name.empty() ? "[unknown]" : name.substr(0, kLongestName)).push_back('\0');
     append_kernel_record(out, attribute_, PERF_RECORD_KSYMBOL, 0, body, {.id = attribute_.ids.front()});
   }
-  return start + 1;
+  return start;
 }
 
 }  // namespace rootward::perf

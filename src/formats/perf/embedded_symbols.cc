@@ -18,6 +18,10 @@ enum HiperfFileType : u32 { hiperf_kernel, hiperf_module, hiperf_kernel_thread }
 
 constexpr u64 kNoOffset = ~u64{0};
 
+// Names and joined frames are both numbered in 32 bits.
+constexpr u64 kNamedBytes = u64{kNamedSize} << 32;
+constexpr u64 kFirstJoinedAddress = kFirstNamedAddress + kNamedBytes;
+
 // simpleperf copies the ELF images in which ART describes what it compiles as the program runs.
 bool is_jit_image(std::string_view path) {
   return path.find("jit_app_cache") != path.npos || path.find("jit_zygote_cache") != path.npos ||
@@ -65,12 +69,50 @@ void EmbeddedSymbols::add_kallsyms_record(Bytes record) {
   }
 }
 
+std::span<const u64> EmbeddedSymbols::join_inlined(std::span<const u64> chain) {
+  joined_chain_.clear();
+  StackId functions = kEmptyStack;
+  for (const u64 word : chain) {
+    const u64 offset = word - kFirstNamedAddress;
+    const bool is_inlined = offset % kNamedSize == kInlinedOffset;
+    if (offset >= kNamedBytes || (!is_inlined && functions == kEmptyStack)) {
+      joined_chain_.push_back(word);
+      continue;
+    }
+    functions = joined_frames_.intern(functions, static_cast<u32>(offset / kNamedSize));
+    if (!is_inlined)
+      joined_chain_.push_back(kFirstJoinedAddress + u64{std::exchange(functions, kEmptyStack)} * kNamedSize +
+                              kCalledOffset);
+  }
+  return joined_chain_;
+}
+
+std::optional<FrameDescription> EmbeddedSymbols::describe_joined(StackId functions) const {
+  std::optional<FrameDescription> joined;
+  u64 size = 0;
+  for (; functions != kEmptyStack; functions = joined_frames_.parent(functions)) {
+    const u64 address =
+        kFirstNamedAddress + u64{joined_frames_.frame(functions)} * kNamedSize + kCalledOffset;
+    std::optional<FrameDescription> frame = find(loaded_, {}, address, false);
+    if (!frame) continue;
+    limits::check_names(size += frame->lines.front().function.size());
+    if (joined)
+      joined->lines.push_back(std::move(frame->lines.front()));
+    else
+      joined = std::move(frame);
+  }
+  return joined;
+}
+
 std::optional<FrameDescription> EmbeddedSymbols::describe(const MappingEvent* mapping, u64 address,
                                                           bool is_return) const {
-  const auto in_file = [&](const MappingEvent& place) -> std::optional<FrameDescription> {
-    const auto table = tables_.find(place.file.path);
+  if (const u64 joined = (address - kFirstJoinedAddress) / kNamedSize;
+      dialect_ == Dialect::rootward && joined < joined_frames_.size())
+    return describe_joined(static_cast<StackId>(joined));
+  const auto in_file = [&](const MappingEvent& mapped) -> std::optional<FrameDescription> {
+    const auto table = tables_.find(mapped.file.path);
     if (table == tables_.end()) return std::nullopt;
-    return find(table->second, place, address, is_return);
+    return find(table->second, mapped, address, is_return);
   };
   if (auto frame =
           find(loaded_, {.file = {dialect_ == Dialect::rootward ? "" : "[bpf]"}}, address, is_return))

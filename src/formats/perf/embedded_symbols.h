@@ -15,6 +15,10 @@ class EmbeddedSymbols {
   void add_ksymbol_record(Bytes record);
   void add_kallsyms_record(Bytes record);
 
+  // For the files that we write: gives `chain` with one address in place of each frame's inlined functions
+  // and its real one. describe() knows those addresses. The result lasts until the next call.
+  std::span<const u64> join_inlined(std::span<const u64> chain);
+
   // `mapping` is null for the kernel, and where nothing is mapped.
   std::optional<FrameDescription> describe(const MappingEvent* mapping, u64 address, bool is_return) const;
 
@@ -35,6 +39,7 @@ class EmbeddedSymbols {
     std::map<u64, Symbol> symbols{};
   };
 
+  std::optional<FrameDescription> describe_joined(StackId functions) const;
   Table& add_simpleperf_table(std::string_view path, u32 type, u64 least_address, u64 its_offset);
   void read_simpleperf_files(Bytes content);
   void read_simpleperf_files2(Bytes content);
@@ -48,6 +53,10 @@ class EmbeddedSymbols {
   std::map<std::string, Table, std::less<>> tables_;
   std::map<u64, MappingEvent> kernel_modules_;
   Table loaded_;  // From KSYMBOL records.
+
+  // The functions of each joined frame, by the numbers of their names, with the real one as the leaf.
+  StackTable joined_frames_;
+  std::vector<u64> joined_chain_;
 };
 
 }  // namespace rootward::perf

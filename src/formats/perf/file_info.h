@@ -46,6 +46,13 @@ constexpr std::string_view kKernelImage = "[kernel.kallsyms]";
 constexpr std::string_view kOurVersion = "rootward";
 constexpr unsigned kKsymbolKindShift = 8;
 
+// They give each name a range of addresses from here up. The offset in that range tells whether the function
+// was inlined into the next one of the chain.
+constexpr u64 kFirstNamedAddress = 0xffff'c000'0000'0000;
+constexpr u32 kNamedSize = 16;
+constexpr u32 kCalledOffset = 1;
+constexpr u32 kInlinedOffset = 9;
+
 // A string as features hold it: its padded size, then its bytes.
 inline std::string_view counted_text(ByteReader& in) { return padded_text(in.take(in.read<u32>())); }
 

@@ -81,17 +81,17 @@ class Replayer final : public RecordHandler {
     Profile& profile = to_.profile;
     profile.lost += std::max(lost_in_rings_, lost_by_final_count_) + lost_in_hardware_;
     describe_recording(info_, profile);
+    if (samples_ > 0) note_unread_fields(info_, profile);
     describe_damage(reader_.damage(), profile);
-    count_mishap(profile, "damaged_records", damaged_records_,
-                 "Damaged records were skipped or read in part");
-    count_mishap(profile, "corrupt_chains", stacks_.corrupt_chains(),
-                 info_.has(kHiperfStackTableFeature)
-                     ? "Call chains from hiperf's --dedup_stack are not read, so only their leaves are shown"
-                     : "Corrupted call chains were skipped, and only their leaves are shown");
-    count_mishap(profile, "unsupported_dumps", stacks_.unsupported_dumps(),
-                 "Only the stack dumps of 64-bit x86 and Arm programs can be unwound, and others were left");
-    count_mishap(profile, "guest_samples", stacks_.guest_samples(),
-                 "Samples from inside a virtual machine are shown without frames");
+    count_error(profile, "damaged_records", damaged_records_, "Damaged records were skipped or read in part");
+    count_error(profile, "corrupt_chains", stacks_.corrupt_chains(),
+                info_.has(kHiperfStackTableFeature)
+                    ? "Call chains from hiperf's --dedup_stack are not read, so only their leaves are shown"
+                    : "Corrupted call chains were skipped, and only their leaves are shown");
+    count_error(profile, "unsupported_dumps", stacks_.unsupported_dumps(),
+                "Only the stack dumps of 64-bit x86 and Arm programs can be unwound, and others were left");
+    count_error(profile, "guest_samples", stacks_.guest_samples(),
+                "Samples from inside a virtual machine are shown without frames");
     if (samples_ == 0 && to_.observer == nullptr) profile.note(why_no_samples(info_, has_aux_trace_));
   }
 
@@ -154,17 +154,20 @@ class Replayer final : public RecordHandler {
 
   // In the file's order, so that "the first event" is the first that perf was given.
   void declare_events() {
+    // A sink may ask for the host before the last sample.
+    if (const std::string host(info_.text(kHostNameFeature)); !host.empty())
+      to_.profile.properties.emplace("host", host);
     for (std::size_t index = events_.size(); index < info_.attributes().size(); ++index) {
       const Attribute& attribute = info_.attributes()[index];
       const bool is_dummy = attribute.type == PERF_TYPE_SOFTWARE && attribute.config == PERF_COUNT_SW_DUMMY;
-      events_.push_back(is_dummy ? kNoEvent : to_.profile.intern_event(event_of(attribute)));
+      events_.push_back(is_dummy ? kNoEvent : to_.profile.intern_event(event_of(attribute, dialect_)));
     }
   }
 
   EventId event_id(std::size_t index) {
     if (index >= events_.size()) declare_events();
     if (events_[index] == kNoEvent)
-      events_[index] = to_.profile.intern_event(event_of(info_.attributes()[index]));
+      events_[index] = to_.profile.intern_event(event_of(info_.attributes()[index], dialect_));
     return events_[index];
   }
 
@@ -177,6 +180,7 @@ class Replayer final : public RecordHandler {
     if (attribute.type == PERF_TYPE_SOFTWARE && attribute.config == PERF_COUNT_SW_BPF_OUTPUT &&
         attribute.name == kOffCpuEventName)
       unwrap_off_cpu(sample_, off_cpu_chain_);
+    if (dialect_ == Dialect::rootward) sample_.chain = to_.symbols.join_inlined(sample_.chain);
 
     RawSample raw{.pid = sample_.pid, .tid = sample_.tid};
     raw.sample.time = sample_.time < kOffCpuTime ? sample_.time : 0;

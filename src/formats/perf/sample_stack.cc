@@ -128,8 +128,8 @@ void SampleStacks::use_dump(const Attribute& attribute, const SampleRecord& samp
 
 // Our own files keep a sample's StackEnd and flags in its raw data, and show perf a marker frame.
 void SampleStacks::use_own_verdict(const SampleRecord& sample, RawSample& raw) const {
-  const bool has_verdict = sample.raw.size() >= 2 && sample.raw[0] < kStackEndCount;
-  raw.chain_end = has_verdict ? static_cast<StackEnd>(sample.raw[0]) : StackEnd::unverified;
+  const bool has_verdict = sample.raw.size() >= 2;
+  raw.chain_end = has_verdict ? stack_end_numbered(sample.raw[0]) : StackEnd::unverified;
   if (has_verdict) raw.sample.flags |= sample.raw[1] & Sample::joined;
   if (sample.chain.empty()) raw.kernel_chain = raw.user_chain = {};
   if (is_truncated(raw.chain_end) && !raw.user_chain.empty())

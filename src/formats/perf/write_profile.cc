@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "formats/perf/chain_builder.h"
+#include "formats/perf/file_facts.h"
 
 namespace rootward::perf {
 namespace {
@@ -42,6 +43,7 @@ Attribute attribute_for(const Event& event, u64 id, bool with_cpu) {
       .sample_type = kWrittenFields | (with_cpu ? u64{PERF_SAMPLE_CPU} : 0),
       .name = event.name,
       .ids = {id}};
+  attribute.clockid = encode_kind_and_unit(event);
   attribute.set(Attribute::sample_id_all);
   return attribute;
 }
@@ -166,7 +168,8 @@ class RecordWriter {
 
     // perf counts records and adds up periods, so a sum of samples becomes as many records.
     const auto count = static_cast<u64>(std::clamp(std::round(sample.count), 1.0, 1e18));
-    const u64 copies = repeats_sums_ && (sample.flags & Sample::summed) != 0 ? count : 1;
+    const bool is_sum = (sample.flags & Sample::summed) != 0 && sample.end != StackEnd::not_sampled;
+    const u64 copies = repeats_sums_ && is_sum ? count : 1;
     const u64 total = sample.value != 0 ? sample.value : count;
     for (u64 copy = 0; copy < copies; ++copy) {
       record_.period = total / copies + (copy < total % copies ? 1 : 0);

@@ -13,6 +13,7 @@ struct ProfileField {
     location = 4,
     function = 5,
     string_table = 6,
+    drop_frames = 7,
     time_nanos = 9,
     duration_nanos = 10,
     period_type = 11,
@@ -32,7 +33,7 @@ struct SampleField {
 };
 
 struct LabelField {
-  enum : unsigned { key = 1, text = 2, number = 3 };
+  enum : unsigned { key = 1, text = 2, number = 3, unit = 4 };
 };
 
 struct MappingField {
@@ -58,11 +59,17 @@ struct LineField {
 
 struct FunctionField {
   enum : unsigned { id = 1, name = 2, system_name = 3, filename = 4 };
+
+  // Our own, which other readers skip. The first and the last are indexes of strings.
+  enum : unsigned { kind = 1000, is_managed = 1001, defined_in = 1002 };
 };
 
 // The label in which we say how a stack ended: a StackEnd's name, or kJoined.
 constexpr std::string_view kEndLabel = "stack";
 constexpr std::string_view kJoined = "joined";
+
+// pprof shows this numeric label of heap profiles in its graphs.
+constexpr std::string_view kBytesLabel = "bytes";
 
 // Our comments are "rootward:KEY=VALUE".
 constexpr std::string_view kCommentPrefix = "rootward:";

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "binary/demangle.h"
 #include "formats/foreign_frames.h"
+#include "formats/function_files.h"
 #include "formats/pprof/fields.h"
 #include "formats/pprof/readers.h"
 #include "model/labels.h"
@@ -78,10 +79,50 @@ std::pair<Unit, i64> unit_and_scale(std::string_view name) {
   return {Unit::count, 1};
 }
 
+// A Function message. The numbers are indexes of strings.
+struct FunctionEntry {
+  u64 name = 0;
+  u64 system_name = 0;
+  u64 filename = 0;
+  u64 kind = 0;  // 0 unless we wrote the message.
+  bool is_managed = false;
+  std::optional<u64> defined_in;
+};
+
+FunctionEntry function_entry(std::string_view message) {
+  FunctionEntry entry;
+  for_each_field(message, [&](unsigned field, std::optional<u64> number, std::string_view) {
+    if (!number) return;
+    if (field == FunctionField::name) entry.name = *number;
+    if (field == FunctionField::system_name) entry.system_name = *number;
+    if (field == FunctionField::filename) entry.filename = *number;
+    if (field == FunctionField::kind) entry.kind = *number;
+    if (field == FunctionField::is_managed) entry.is_managed = *number != 0;
+    if (field == FunctionField::defined_in) entry.defined_in = number;
+  });
+  if (entry.name == 0) entry.name = entry.system_name;
+  return entry;
+}
+
+// What in a system name tells overloads apart. A compiler's suffixes, such as ".cold" and "@@GLIBC_2.2.5",
+// do not, and neither does the hash that ends a Rust symbol, which changes from build to build.
+std::string_view variant_in(std::string_view system_name, std::string_view name) {
+  constexpr std::size_t kRustHashSize = 20;  // "17h", 16 digits and "E".
+  if (system_name.starts_with("_Z")) {
+    const std::string_view symbol = system_name.substr(0, system_name.find_first_of(".@"));
+    const bool is_rust =
+        symbol.find('$') != symbol.npos ||
+        (symbol.size() > kRustHashSize && symbol.substr(symbol.size() - kRustHashSize).starts_with("17h"));
+    return is_rust ? "" : symbol;
+  }
+  const std::string_view rest = system_name.starts_with(name) ? system_name.substr(name.size()) : "";
+  return rest.starts_with('(') || rest.starts_with('<') ? rest : "";
+}
+
 class PprofReader {
  public:
   PprofReader(Profile& profile, SampleSink& sink, Expansion& expansion)
-      : profile_(profile), sink_(sink), expansion_(expansion) {}
+      : profile_(profile), sink_(sink), expansion_(expansion), function_files_(profile.frames) {}
 
   Result<> read(std::string_view bytes) {
     // The tables may follow the samples that refer to them.
@@ -100,6 +141,10 @@ class PprofReader {
       if (field == ProfileField::sample && !number && !read_sample(content))
         ++profile_.counters["damaged_samples"];
     });
+    if (has_dropped_labels_)
+      profile_.note("Some labels were cut short or left out: a sample keeps one value for each key.");
+    if (!string(scalars_[ProfileField::drop_frames]).empty())
+      profile_.note("The profile asks pprof to hide some frames (drop_frames). They are shown here.");
     if (!is_intact || strings_.empty())
       profile_.note("The profile is cut off or damaged: samples and names may be missing.");
     else if (functions_.size() == 0 && locations_.size() > 0)
@@ -135,20 +180,27 @@ class PprofReader {
     i32 tid = -1;
     std::optional<StackEnd> end;
     bool is_joined = false;
+    std::string others;  // The Numbers of each, as bytes.
+  };
+
+  struct LabelSet {
+    LabelSetId id = 0;
+    std::string host;
   };
 
   void keep(unsigned field, std::string_view content) {
-    const auto add_to = [&](HashMap<u64, Numbers>& table, unsigned id_field) {
-      const Numbers numbers = numbers_of(content);
-      expansion_.keep(sizeof numbers);
-      table[numbers[id_field]] = numbers;
-    };
     switch (field) {
       case ProfileField::sample_type: types_.push_back(numbers_of(content)); break;
       case ProfileField::period_type: period_type_ = numbers_of(content); break;
       case ProfileField::string_table: strings_.push_back({content}); break;
-      case ProfileField::mapping: add_to(mappings_, MappingField::id); break;
-      case ProfileField::function: add_to(functions_, FunctionField::id); break;
+      case ProfileField::mapping:
+        expansion_.keep(sizeof(Numbers));
+        mappings_[numbers_of(content)[MappingField::id]] = numbers_of(content);
+        break;
+      case ProfileField::function:
+        expansion_.keep(sizeof(FunctionEntry));
+        functions_[numbers_of(content)[FunctionField::id]] = function_entry(content);
+        break;
       case ProfileField::location: locations_[numbers_of(content)[LocationField::id]] = {content}; break;
       default: return;
     }
@@ -205,10 +257,13 @@ class PprofReader {
     std::rotate(columns_.begin(), first, first + 1);
     for (Columns& each : columns_) {
       const std::string_view name = type_name(each.value);
-      const bool is_wait = name == "delay" || type_name(each.count) == "waits";
-      each.event = profile_.intern_event(
-          {name.empty() ? "value" + std::to_string(each.value) : std::string(name),
-           is_wait ? EventKind::off_cpu : EventKind::sampled, type_unit(each.value).first});
+      const std::string_view counted = type_name(each.count);
+      const EventKind kind = name == "delay" || counted == "waits"     ? EventKind::off_cpu
+                             : counted == "hits" || counted == "calls" ? EventKind::traced
+                                                                       : EventKind::sampled;
+      each.event =
+          profile_.intern_event({name.empty() ? "value" + std::to_string(each.value) : std::string(name),
+                                 kind, type_unit(each.value).first});
     }
   }
 
@@ -240,7 +295,7 @@ class PprofReader {
     if (!is_intact || values_.size() != types_.size()) return false;
     Sample sample{.flags = Sample::summed};
     set_stack(sample);
-    sample.thread = profile_.threads.intern(labels.pid, labels.tid, labels.comm);
+    set_thread_and_labels(labels, sample);
     if (!is_truncated(sample.end)) {
       sample.end = labels.end.value_or(sample.end);
       sample.flags |= labels.is_joined ? Sample::joined : 0;
@@ -268,17 +323,74 @@ class PprofReader {
     sample.stack = interner_.intern(profile_.stacks, frames_);
   }
 
-  void read_label(const Numbers& label, SampleLabels& labels) const {
-    const std::string_view key = string(label[LabelField::key]);
+  void read_label(const Numbers& label, SampleLabels& labels) {
+    const std::string_view key = string(label[LabelField::key]).substr(0, limits::kLongestLabel);
     const std::string_view text = string(label[LabelField::text]);
-    const auto number = static_cast<i32>(label[LabelField::number]);
-    if (key == "comm" || key == "thread_comm" || key == "thread name")
+    const auto number = static_cast<i64>(label[LabelField::number]);
+    const std::optional<StackEnd> end = key != kEndLabel  ? std::nullopt
+                                        : text == kJoined ? StackEnd::root
+                                                          : stack_end_named(text);
+    if (key == "comm" || key == "thread_comm" || key == "thread name") {
       labels.comm = text.substr(0, limits::kLongestLabel);
-    if (key == "pid" && text.empty()) labels.pid = number;
-    if ((key == "tid" || key == "thread id") && text.empty()) labels.tid = number;
-    if (key != kEndLabel || (labels.end && is_truncated(*labels.end))) return;
-    labels.is_joined |= text == kJoined;
-    if (const auto end = text == kJoined ? StackEnd::root : stack_end_named(text)) labels.end = end;
+    } else if (key == "pid" && text.empty()) {
+      labels.pid = static_cast<i32>(number);
+    } else if ((key == "tid" || key == "thread id") && text.empty()) {
+      labels.tid = static_cast<i32>(number);
+    } else if (end) {
+      labels.is_joined |= text == kJoined;
+      if (!labels.end || !is_truncated(*labels.end)) labels.end = end;
+    } else if (!key.empty()) {
+      // Here the labels are only numbers, since working out their text for each sample would be slow.
+      if (labels.others.size() < kMostLabels * sizeof label)
+        append_raw(labels.others, label);
+      else
+        has_dropped_labels_ = true;
+    }
+  }
+
+  Labels labels_in(std::string_view others) {
+    Labels labels;
+    for (; !others.empty(); others.remove_prefix(sizeof(Numbers))) {
+      const auto label = load<Numbers>(others.data());
+      const std::string key(string(label[LabelField::key]).substr(0, limits::kLongestLabel));
+      const std::string_view text = string(label[LabelField::text]);
+      const std::string_view unit = string(label[LabelField::unit]).substr(0, limits::kLongestLabel);
+      std::string value(text.substr(0, kLongestLabelValue));
+      if (text.empty()) value = std::to_string(static_cast<i64>(label[LabelField::number]));
+      if (text.empty() && !unit.empty() && unit != key) value.append(" ").append(unit);
+      const auto [kept, is_new] = labels.emplace(key, value);
+      has_dropped_labels_ |= text.size() > kLongestLabelValue || kept->second != value;
+    }
+    return labels;
+  }
+
+  // A host label names the thread's machine too.
+  void set_thread_and_labels(const SampleLabels& labels, Sample& sample) {
+    const StringId number = label_lists_.intern(labels.others);
+    if (number == label_sets_.size()) {
+      expansion_.keep(kCostOfEntry + labels.others.size() + limits::kLongestLabel);
+      const Labels set = labels_in(labels.others);
+      const auto host = set.find(kHostLabel);
+      label_sets_.push_back({profile_.labels.intern(set),
+                             host != set.end() ? host->second.substr(0, limits::kLongestLabel) : ""});
+    }
+    sample.labels = label_sets_[number].id;
+    sample.thread = profile_.threads.intern(labels.pid, labels.tid, labels.comm, label_sets_[number].host);
+  }
+
+  FunctionId function_for(const FunctionEntry& entry, ModuleId module, FrameKind kind_of_module) {
+    Function function{intern(entry.name, true), module, kind_of_module};
+    const std::string_view name = string(entry.name);
+    const std::string_view system_name = string(entry.system_name).substr(0, limits::kLongestSymbol);
+    if (entry.kind == 0) {
+      function.variant = profile_.frames.intern_string(variant_in(system_name, name));
+      return function_files_.intern(function, intern(entry.filename));
+    }
+    function.kind = frame_kind_named(string(entry.kind), entry.is_managed);
+    function.file = intern(entry.defined_in.value_or(entry.filename));
+    function.variant =
+        profile_.frames.intern_string(system_name.substr(std::min(name.size(), system_name.size())));
+    return profile_.frames.intern_function(function);
   }
 
   FrameId frame_at(u64 location_id) {
@@ -291,10 +403,10 @@ class PprofReader {
   FrameId add_frame(std::string_view location) {
     expansion_.check();
     FrameTable& frames = profile_.frames;
-    const Numbers place = numbers_of(location);
-    const Numbers mapping = entry_of(mappings_, place[LocationField::mapping_id]);
+    const Numbers fields = numbers_of(location);
+    const Numbers mapping = entry_of(mappings_, fields[LocationField::mapping_id]);
     const std::string_view path = string(mapping[MappingField::filename]).substr(0, limits::kLongestPath);
-    const u64 address = place[LocationField::address];
+    const u64 address = fields[LocationField::address];
     const u64 bias = mapping[MappingField::memory_start] - mapping[MappingField::file_offset];
     const ModuleId module = frames.intern_module(
         {intern(mapping[MappingField::filename]), intern(mapping[MappingField::build_id]), bias});
@@ -303,13 +415,11 @@ class PprofReader {
     for_each_field(location, [&](unsigned field, std::optional<u64>, std::string_view content) {
       if (field != LocationField::line) return;
       const Numbers line = numbers_of(content);
-      const Numbers function = entry_of(functions_, line[LineField::function_id]);
-      u64 name = function[FunctionField::name];
-      if (string(name).empty()) name = function[FunctionField::system_name];
-      if (string(name).empty()) return;
+      const FunctionEntry* entry = functions_.find(line[LineField::function_id]);
+      if (entry == nullptr || string(entry->name).empty()) return;
       limits::check_inlined(lines_.size());
-      lines_.push_back({frames.intern_function({intern(name, true), module, kind}),
-                        intern(function[FunctionField::filename]), static_cast<u32>(line[LineField::line])});
+      lines_.push_back({function_for(*entry, module, kind), intern(entry->filename),
+                        static_cast<u32>(line[LineField::line])});
     });
     std::reverse(lines_.begin(), lines_.end());
     if (lines_.empty()) {
@@ -323,15 +433,19 @@ class PprofReader {
   Profile& profile_;
   SampleSink& sink_;
   Expansion& expansion_;
+  FunctionFiles function_files_;
   std::array<u64, ProfileField::last + 1> scalars_{};
   std::vector<Numbers> types_;
   Numbers period_type_{};
   std::vector<Text> strings_;
   HashMap<u64, Numbers> mappings_;
-  HashMap<u64, Numbers> functions_;
+  HashMap<u64, FunctionEntry> functions_;
   HashMap<u64, Location> locations_;
   std::vector<Columns> columns_;
   std::vector<u64> comments_;
+  StringTable label_lists_;
+  std::vector<LabelSet> label_sets_{1};  // By the ids of those.
+  bool has_dropped_labels_ = false;
 
   std::vector<u64> ids_;
   std::vector<u64> values_;

@@ -43,6 +43,17 @@ class GzipWriter {
   z_stream stream_{};
 };
 
+// pprof's lines have no file, so one of our functions is written once for each file that its lines are in.
+struct WrittenFunction {
+  bool operator==(const WrittenFunction&) const = default;
+
+  StringId name = 0;
+  StringId system_name = 0;
+  StringId filename = 0;
+  StringId defined_in = 0;
+  u32 kind = 0;
+};
+
 // Parca wants the ids of mappings, locations and functions to count from 1 in the order written.
 class PprofWriter {
  public:
@@ -55,10 +66,6 @@ class PprofWriter {
   void write(std::span<const Sample> samples, const PprofSpan& span) {
     const std::optional<EventId> id = samples.empty() ? span.event : samples.front().event;
     write_types(id ? profile_.events[*id] : Event{"events"}, samples);
-    // The labels of merged profiles no longer tell which sample is whose.
-    for (const auto& [key, value] : labels_of(profile_))
-      if (!profile_.properties.contains("merged_files") || value.find("; ") == std::string::npos)
-        labels_.emplace_back(strings_.intern(key), strings_.intern(value));
     for (const Sample& sample : samples) write_sample(sample);
     write_mappings();
     for (const FrameId frame : located_) write_location(frame);
@@ -100,6 +107,7 @@ class PprofWriter {
     double count = 0;
     double value = 0;
     for (const Sample& sample : samples) {
+      if (sample.end == StackEnd::not_sampled) continue;
       count += sample.count;
       value += static_cast<double>(sample.value);
     }
@@ -158,7 +166,12 @@ class PprofWriter {
       if (thread.tid >= 0) add_label("tid", LabelField::number, thread.tid);
       add_label(kEndLabel, LabelField::text,
                 strings_.intern(is_joined ? kJoined : describe(sample.end).name));
-      for (const auto& [key, value] : labels_) add_label(strings_[key], LabelField::text, value);
+      for (const auto& [key, value] : labels_of(sample, profile_)) {
+        if (const std::optional<u64> number = key == kBytesLabel ? parse_unsigned(value) : std::nullopt)
+          add_label(key, LabelField::number, *number);
+        else
+          add_label(key, LabelField::text, strings_.intern(value));
+      }
     });
   }
 
@@ -167,8 +180,8 @@ class PprofWriter {
       location.add_uint64(LocationField::id, location_ids_[frame]);
       if (frame >= frames_.frame_count()) {
         const auto end = static_cast<StackEnd>(frame - frames_.frame_count());
-        add_line(location,
-                 frame + 1 == location_ids_.size() ? std::string(kRunnableLeaf) : truncation_marker(end), "",
+        const bool is_leaf = frame + 1 == location_ids_.size();
+        add_line(location, {strings_.intern(is_leaf ? std::string(kRunnableLeaf) : truncation_marker(end))},
                  0);
         return;
       }
@@ -176,17 +189,26 @@ class PprofWriter {
       if (const ModuleId module = module_of(frame); module != 0)
         location.add_uint64(LocationField::mapping_id, mapping_ids_[module]);
       location.add_uint64(LocationField::address, frames_.frame(frame).address);
-      for (std::size_t i = lines.size(); i-- > 0;)
-        add_line(location, frames_.function_name(lines[i].function), frames_.string(lines[i].file),
-                 lines[i].line);
+      for (std::size_t i = lines.size(); i-- > 0;) add_line(location, function_of(lines[i]), lines[i].line);
     });
   }
 
-  void add_line(pbf_writer& location, std::string_view name, std::string_view file, u32 number) {
-    const u64 key = pair_key(strings_.intern(name), strings_.intern(file));
-    const auto [id, is_new] = function_ids_.insert(key);
+  WrittenFunction function_of(const SourceLine& line) {
+    const Function& function = frames_.function(line.function);
+    const std::string name(frames_.string(function.name));
+    const std::string_view variant = frames_.string(function.variant);
+    // pprof leaves a name as it is unless the system name is the same.
+    return {.name = strings_.intern(name),
+            .system_name = variant.empty() ? 0 : strings_.intern(name + std::string(variant)),
+            .filename = strings_.intern(frames_.string(line.file != 0 ? line.file : function.file)),
+            .defined_in = strings_.intern(frames_.string(function.file)),
+            .kind = static_cast<u32>(function.kind)};
+  }
+
+  void add_line(pbf_writer& location, const WrittenFunction& function, u32 number) {
+    const auto [id, is_new] = function_ids_.insert(function);
     if (is_new) {
-      functions_.push_back(key);
+      functions_.push_back(function);
       *id = functions_.size();
     }
     pbf_writer line(location, LocationField::line);
@@ -227,13 +249,17 @@ class PprofWriter {
     }
   }
 
-  // With no system name, pprof leaves a name as it is.
   void write_functions() {
-    for (const u64 name_and_file : functions_) {
+    for (const WrittenFunction& each : functions_) {
       write_message(ProfileField::function, [&](pbf_writer& function) {
-        function.add_uint64(FunctionField::id, function_ids_[name_and_file]);
-        function.add_uint64(FunctionField::name, name_and_file >> 32);
-        function.add_uint64(FunctionField::filename, static_cast<u32>(name_and_file));
+        const auto kind = static_cast<FrameKind>(each.kind);
+        function.add_uint64(FunctionField::id, function_ids_[each]);
+        function.add_uint64(FunctionField::name, each.name);
+        if (each.system_name != 0) function.add_uint64(FunctionField::system_name, each.system_name);
+        function.add_uint64(FunctionField::filename, each.filename);
+        function.add_uint64(FunctionField::kind, strings_.intern(name_of(kind)));
+        if (is_managed(kind)) function.add_bool(FunctionField::is_managed, true);
+        if (each.defined_in != each.filename) function.add_uint64(FunctionField::defined_in, each.defined_in);
       });
     }
   }
@@ -243,11 +269,10 @@ class PprofWriter {
   GzipWriter gzip_;
   std::vector<u32> location_ids_;  // By frame; then come the truncation markers, and kRunnableLeaf.
   std::vector<FrameId> located_;
-  std::vector<std::pair<StringId, StringId>> labels_;
   std::string buffer_;
   StringTable strings_;
-  HashMap<u64, u32> function_ids_;  // By name and file.
-  std::vector<u64> functions_;
+  HashMap<WrittenFunction, u32> function_ids_;
+  std::vector<WrittenFunction> functions_;
   HashMap<u64, u32> mapping_ids_;
   std::vector<u64> ids_;
   double count_owed_ = 0;

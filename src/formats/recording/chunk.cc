@@ -57,10 +57,11 @@ Result<> ChunkReader::read_file_header() {
   if (header.size() < kSize || !as_text(header).starts_with(kMagic))
     return Error{input_.name() + " ends inside a recording's header",
                  "Copy the file again, or record again."};
-  if (const auto version = load<u32>(header.data() + kMagic.size()); version == 0 || version > kVersion)
+  version_ = load<u32>(header.data() + kMagic.size());
+  if (version_ == 0 || version_ > kVersion)
     return Error{
         fmt::format("{} is a recording of format version {}, and this rootward reads up to version {}",
-                    input_.name(), version, kVersion),
+                    input_.name(), version_, kVersion),
         "Open it with a newer rootward."};
   input_.consume(kSize);
   return {};

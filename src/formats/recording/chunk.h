@@ -6,13 +6,14 @@
 namespace rootward::recording {
 
 constexpr std::string_view kMagic = "ROOTWARD";
-constexpr u32 kVersion = 1;
+constexpr u32 kVersion = 2;
 
 enum class ChunkKind : u32 { definitions = 1, samples = 2, facts = 3, sizes = 4 };
 
 // Bits that the file adds to a sample's flags.
-constexpr u8 kHasCount = 0x40;
-constexpr u8 kHasDuration = 0x80;
+constexpr u64 kHasCount = 0x40;
+constexpr u64 kHasDuration = 0x80;
+constexpr u64 kHasLabels = 0x100;
 
 std::string file_header();
 std::string make_chunk(ChunkKind kind, std::string_view content);
@@ -26,6 +27,7 @@ class ChunkReader {
   // Steps to the next intact chunk, over any damage. False at the end of the input.
   bool next();
 
+  u32 version() const { return version_; }
   ChunkKind kind() const { return kind_; }
   const std::string& content() const { return content_; }
   u32 checksum() const { return checksum_; }
@@ -40,6 +42,7 @@ class ChunkReader {
 
   InputStream& input_;
   Expansion& expansion_;
+  u32 version_ = 0;
   ChunkKind kind_{};
   u32 checksum_ = 0;
   std::string content_;

@@ -17,7 +17,7 @@ class Decoder {
   Verdict read(const ChunkReader& chunk) {
     ByteReader in(as_bytes(chunk.content()));
     const ChunkKind kind = chunk.kind();
-    if (kind == ChunkKind::facts) is_complete_ = tables_.read_facts(in);
+    if (kind == ChunkKind::facts) read_facts(in);
     if (kind != ChunkKind::definitions && kind != ChunkKind::samples && kind != ChunkKind::sizes)
       return in.ok() ? Verdict::understood : Verdict::malformed;
 
@@ -29,7 +29,7 @@ class Decoder {
     if ((sequence > newest_ || kind == ChunkKind::samples) && !read_waiting_samples()) in.fail();
     newest_ = sequence;
 
-    if (kind == ChunkKind::samples && sequence == defined_) {
+    if (kind == ChunkKind::samples && sequence == defined_ && has_facts_) {
       tables_.read_samples(in, false);
     } else if (kind == ChunkKind::samples) {
       expansion_.keep(in.remaining());
@@ -42,7 +42,7 @@ class Decoder {
       tables_.read_definitions(in);
       defined_ = sequence;
       definitions_checksum_ = chunk.checksum();
-      if (in.ok() && !read_waiting_samples()) in.fail();
+      if (in.ok() && has_facts_ && !read_waiting_samples()) in.fail();
     }
     return in.ok() ? Verdict::understood : Verdict::malformed;
   }
@@ -61,12 +61,22 @@ class Decoder {
   bool has_lost_definitions() const { return has_lost_definitions_; }
 
  private:
+  void read_facts(ByteReader& in) {
+    is_complete_ = tables_.read_facts(in);
+    if (!in.ok() || std::exchange(has_facts_, true)) return;
+    tables_.take_labels_from_facts();
+    if (!read_waiting_samples()) in.fail();
+  }
+
   Tables& tables_;
   Expansion& expansion_;
   u64 defined_ = 0;  // The tables have the sizes that these definitions left them with.
   u64 newest_ = 0;
   u32 definitions_checksum_ = 0;
-  std::string waiting_samples_;  // The first copy of their definitions was damaged.
+  // Samples wait if the first copy of their definitions was damaged. They also wait for the first facts,
+  // which follow them and give their host.
+  std::string waiting_samples_;
+  bool has_facts_ = false;
   bool is_complete_ = false;
   bool has_lost_definitions_ = false;
 };
@@ -88,17 +98,20 @@ Result<> read_recording(InputStream& input, Profile& profile, SampleSink& sink) 
   Expansion expansion(&input, &profile);
   recording::ChunkReader chunks(input, expansion);
   RW_TRY(chunks.read_file_header());
-  recording::Tables tables(profile, sink, expansion);
+  recording::Tables tables(chunks.version(), profile, sink, expansion);
   recording::Decoder decoder(tables, expansion);
   Verdict verdict = Verdict::understood;
   while (verdict == Verdict::understood && chunks.next()) verdict = decoder.read(chunks);
-  if (verdict != Verdict::malformed && !decoder.read_waiting_samples()) verdict = Verdict::malformed;
+  if (!decoder.read_waiting_samples()) verdict = Verdict::malformed;
   profile.properties["format"] = "rootward";
   if (chunks.damaged_places() > 0) {
     profile.counters["damaged_chunks"] += chunks.damaged_places();
     profile.note(fmt::format("{} is damaged; any samples in the damaged chunks are missing.", input.name()));
   }
   if (tables.damaged_samples() > 0) profile.counters["damaged_samples"] += tables.damaged_samples();
+  if (tables.has_cut_labels())
+    profile.note(fmt::format("Some labels were cut: a sample keeps {} labels, and {} bytes of each value.",
+                             kMostLabels, kLongestLabelValue));
   if (decoder.has_lost_definitions())
     profile.note(input.name() +
                  " has lost some names and stacks. They show as [damaged], or as truncated: corrupt-chain.");

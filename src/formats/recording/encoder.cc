@@ -1,5 +1,7 @@
 #include "formats/recording/encoder.h"
 
+#include <algorithm>
+
 #include "formats/recording/chunk.h"
 #include "formats/recording/recording.h"
 
@@ -18,7 +20,7 @@ void append_numbers(std::string& out, std::initializer_list<u64> numbers) {
 // Appends the number of entries that a table has gained, then each of them.
 template <class AppendEntry>
 void append_new(std::string& out, u32& done, std::size_t size, AppendEntry append_entry) {
-  append_uleb(out, size - done);
+  append_uleb(out, size - std::min<std::size_t>(done, size));
   for (; done < size; ++done) append_entry(done);
 }
 
@@ -44,20 +46,21 @@ std::string encode_facts(const Profile& profile, bool is_complete) {
 }  // namespace
 
 void BatchEncoder::add(const Sample& sample) {
-  const u8 flags =
-      sample.flags | (sample.count != 1 ? kHasCount : 0) | (sample.duration != 0 ? kHasDuration : 0);
+  const u64 flags = sample.flags | (sample.count != 1 ? kHasCount : 0) |
+                    (sample.duration != 0 ? kHasDuration : 0) | (sample.labels != 0 ? kHasLabels : 0);
   append_numbers(samples_,
                  {flags, static_cast<u8>(sample.end), sample.event, sample.thread, sample.cpu + u32{1},
                   difference(sample.value, previous_.value), difference(sample.time, previous_.time),
                   difference(sample.stack, previous_.stack)});
   if ((flags & kHasCount) != 0) append_raw(samples_, sample.count);
   if ((flags & kHasDuration) != 0) append_uleb(samples_, sample.duration);
+  if ((flags & kHasLabels) != 0) append_uleb(samples_, sample.labels);
   previous_ = sample;
 }
 
 Batch BatchEncoder::take(const Profile& profile, bool is_last) {
   std::string sizes;
-  append_numbers(sizes, {events_done_, threads_done_, stacks_done_});
+  append_numbers(sizes, {events_done_, threads_done_, stacks_done_, label_sets_done_});
   std::string out;
   append_new(out, events_done_, profile.events.size(), [&](u32 id) {
     const Event& event = profile.events[id];
@@ -68,9 +71,18 @@ Batch BatchEncoder::take(const Profile& profile, bool is_last) {
     const Thread& thread = profile.threads[id];
     append_numbers(out, {zigzag(thread.pid), zigzag(thread.tid)});
     append_text(out, thread.comm);
+    append_text(out, thread.host);
   });
   append_new(out, stacks_done_, profile.stacks.size(), [&](u32 id) {
     append_numbers(out, {id - profile.stacks.parent(id), profile.stacks.frame(id)});
+  });
+  append_new(out, label_sets_done_, profile.labels.size(), [&](u32 id) {
+    const Labels labels = profile.labels[id];
+    append_uleb(out, labels.size());
+    for (const auto& [key, value] : labels) {
+      append_text(out, key);
+      append_text(out, value);
+    }
   });
   previous_ = {};
   return {std::move(out), std::exchange(samples_, {}), encode_facts(profile, is_last), std::move(sizes)};
@@ -85,8 +97,9 @@ void FileEncoder::append_names(std::string& out, const FrameTable& frames) {
   StringId previous_name = 0;
   append_new(out, functions_done_, frames.function_count(), [&](u32 id) {
     const Function& function = frames.function(id);
-    append_numbers(
-        out, {difference(function.name, previous_name), function.module, static_cast<u8>(function.kind)});
+    append_numbers(out, {difference(function.name, previous_name), function.module, function.file,
+                         function.variant, is_managed(function.kind) ? 1U : 0U});
+    append_text(out, name_of(function.kind));
     previous_name = function.name;
   });
   append_new(out, frames_done_, frames.frame_count(), [&](u32 id) {

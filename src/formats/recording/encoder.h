@@ -8,10 +8,10 @@ namespace rootward::recording {
 
 // What a profile has gained since the last batch, all but names.
 struct Batch {
-  std::string stacks;  // With the threads and events.
+  std::string stacks;  // With the events, threads and sets of labels.
   std::string samples;
   std::string facts;
-  std::string sizes;  // Of the tables of events, threads and stacks, before this batch.
+  std::string sizes;  // Of the tables of events, threads, stacks and labels, before this batch.
 };
 
 // Reads everything in a profile except its frames.
@@ -29,6 +29,7 @@ class BatchEncoder {
   u32 events_done_ = 0;
   u32 threads_done_ = 0;
   u32 stacks_done_ = 1;
+  u32 label_sets_done_ = 0;
 };
 
 // Reads only a profile's frames.

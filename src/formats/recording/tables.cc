@@ -4,7 +4,9 @@
 #include <cmath>
 #include <limits>
 
+#include "formats/foreign_frames.h"
 #include "formats/recording/chunk.h"
+#include "model/labels.h"
 
 namespace rootward::recording {
 namespace {
@@ -23,15 +25,26 @@ u64 read_below(ByteReader& in, u64 limit) {
   return in.ok() ? number : 0;
 }
 
+// A later release may have added values.
 template <class Enum>
-Enum read_enum(ByteReader& in, Enum last) {
-  return static_cast<Enum>(read_below(in, static_cast<u64>(last) + 1));
+Enum read_enum(ByteReader& in, Enum last, Enum if_unknown) {
+  const u64 number = in.uleb();
+  return number <= static_cast<u64>(last) ? static_cast<Enum>(number) : if_unknown;
+}
+
+FrameKind read_kind_of_version_1(ByteReader& in) {
+  constexpr std::string_view kNames[] = {"native", "kernel", "java", "python", "javascript", "go", "jit"};
+  return frame_kind_named(kNames[read_below(in, std::size(kNames))], false);
 }
 
 }  // namespace
 
-Tables::Tables(Profile& profile, SampleSink& sink, Expansion& expansion)
-    : profile_(profile), sink_(sink), expansion_(expansion) {
+Tables::Tables(u32 version, Profile& profile, SampleSink& sink, Expansion& expansion)
+    : version_(version),
+      profile_(profile),
+      sink_(sink),
+      expansion_(expansion),
+      function_files_(profile.frames) {
   strings_.add(0);
   modules_.add(0);
   stacks_.add(false);
@@ -53,20 +66,20 @@ StringId Tables::string(u64 id) {
 
 StringId Tables::read_string(ByteReader& in) { return string(read_below(in, strings_.size())); }
 
-FunctionId Tables::lost_function() {
-  return profile_.frames.intern_function({profile_.frames.intern_string(kDamaged)});
-}
+Function Tables::lost_function() { return {profile_.frames.intern_string(kDamaged)}; }
 
 FrameId Tables::lost_frame() {
-  const SourceLine line{lost_function()};
+  const SourceLine line{profile_.frames.intern_function(lost_function())};
   if (!lost_frame_) lost_frame_ = profile_.frames.add_frame(0, 0, {&line, 1});
   return *lost_frame_;
 }
 
 void Tables::read_definitions(ByteReader& in) {
   read_names(in);
+  read_functions(in);
   read_frames(in);
   read_stacks(in);
+  if (version_ > 1) read_label_sets(in);
 }
 
 void Tables::read_names(ByteReader& in) {
@@ -82,16 +95,38 @@ void Tables::read_names(ByteReader& in) {
     const StringId build_id = strings_.find_or(read_below(in, strings_.size()), [] { return 0; });
     add(modules_, frames.intern_module({path, build_id, in.uleb()}));
   });
+}
+
+void Tables::read_functions(ByteReader& in) {
+  FrameTable& frames = profile_.frames;
   u32 name = 0;
   read_entries(in, [&] {
     name += static_cast<u32>(unzigzag(in.uleb()));
     if (name >= strings_.size()) return in.fail();
-    const ModuleId module = modules_.find_or(read_below(in, modules_.size()), [&] {
+    Function function{string(name)};
+    function.module = modules_.find_or(read_below(in, modules_.size()), [&] {
       return frames.intern_module({frames.intern_string(kDamaged)});
     });
-    const auto kind = static_cast<FrameKind>(read_below(in, kFrameKindCount));
-    add(functions_, frames.intern_function({string(name), module, kind}));
+    if (version_ == 1) {
+      function.kind = read_kind_of_version_1(in);
+    } else {
+      function.file = read_string(in);
+      function.variant = read_string(in);
+      const bool is_managed = in.uleb() != 0;
+      function.kind = frame_kind_named(read_text(in), is_managed);
+    }
+    expansion_.keep(2 * sizeof function);
+    functions_.add(function);
   });
+}
+
+SourceLine Tables::read_line(ByteReader& in, u64 function_start) {
+  const Function function =
+      functions_.find_or(read_below(in, functions_.size()), [&] { return lost_function(); });
+  const StringId file = read_string(in);
+  return {version_ == 1 ? function_files_.intern(function, file, function_start)
+                        : profile_.frames.intern_function(function),
+          file, static_cast<u32>(in.uleb())};
 }
 
 void Tables::read_frames(ByteReader& in) {
@@ -103,8 +138,7 @@ void Tables::read_frames(ByteReader& in) {
     // They are in memory twice for a moment.
     expansion_.keep(2 * count * sizeof(SourceLine));
     for (lines.clear(); lines.size() < count && in.ok();)
-      lines.push_back({functions_.find_or(read_below(in, functions_.size()), [&] { return lost_function(); }),
-                       read_string(in), static_cast<u32>(in.uleb())});
+      lines.push_back(read_line(in, lines.empty() ? address - offset : 0));
     expansion_.release(2 * count * sizeof(SourceLine));
     if (lines.empty()) in.fail();
     if (in.ok()) frames_.add(profile_.frames.add_frame(address, offset, lines));
@@ -119,14 +153,15 @@ void Tables::read_stacks(ByteReader& in) {
     const std::string_view name = read_text(in);
     expansion_.keep(name.size());
     events_.add(static_cast<EventId>(profile_.events.size()));
-    profile_.events.push_back(
-        {std::string(name), read_enum(in, EventKind::calls), read_enum(in, Unit::bytes)});
+    profile_.events.push_back({std::string(name), read_enum(in, EventKind::calls, EventKind::traced),
+                               read_enum(in, Unit::bytes, Unit::count)});
   });
   read_entries(in, [&] {
     const auto pid = static_cast<i32>(unzigzag(in.uleb()));
     const auto tid = static_cast<i32>(unzigzag(in.uleb()));
     expansion_.keep(2 * sizeof(ThreadId));
-    threads_.add(profile_.threads.intern(pid, tid, read_text(in)));
+    const std::string_view comm = read_text(in);
+    threads_.add(profile_.threads.intern(pid, tid, comm, version_ > 1 ? read_text(in) : ""));
   });
   read_entries(in, [&] {
     const u64 distance = read_below(in, stacks_.size() + 1);
@@ -137,6 +172,29 @@ void Tables::read_stacks(ByteReader& in) {
                            frames_.find_or(frame, [&] { return lost_frame(); }));
     stacks_.add(!parent || stacks_.at(*parent));
   });
+}
+
+void Tables::read_label_sets(ByteReader& in) {
+  read_entries(in, [&] {
+    Labels labels;
+    for (u64 left = read_below(in, in.remaining() + 1); left > 0 && in.ok(); --left) {
+      const std::string key(read_text(in).substr(0, limits::kLongestLabel));
+      const std::string_view value = read_text(in);
+      has_cut_labels_ |= labels.size() == kMostLabels || value.size() > kLongestLabelValue;
+      if (labels.size() < kMostLabels) labels[key] = value.substr(0, kLongestLabelValue);
+    }
+    expansion_.keep(2 * sizeof(LabelSetId));
+    label_sets_.add(profile_.labels.intern(labels));
+  });
+}
+
+void Tables::take_labels_from_facts() {
+  if (version_ > 1) return;
+  Labels labels = labels_of(profile_);
+  // Where the inputs of a merge differed, nothing tells which sample is whose.
+  if (profile_.properties.contains("merged_files"))
+    std::erase_if(labels, [](const auto& label) { return label.second.find("; ") != std::string::npos; });
+  labels_of_run_ = profile_.labels.intern(labels);
 }
 
 void Tables::skip_to_sizes(ByteReader& in) {
@@ -153,14 +211,15 @@ void Tables::skip_to_sizes(ByteReader& in) {
   skip(events_);
   skip(threads_);
   skip(stacks_);
+  if (version_ > 1) skip(label_sets_);
 }
 
 void Tables::read_samples(ByteReader& in, bool lacks_definitions) {
   const auto bound = [&](u64 size) { return lacks_definitions ? ~u64{0} : size; };
   for (Sample sample; !in.at_end();) {
     const u64 flags = in.uleb();
-    sample.flags = flags & ~u64{kHasCount | kHasDuration};
-    sample.end = static_cast<StackEnd>(read_below(in, kStackEndCount));
+    sample.flags = flags & (kHasCount - 1);
+    sample.end = stack_end_numbered(in.uleb());
     const u64 event = read_below(in, bound(events_.size()));
     const u64 thread = read_below(in, bound(threads_.size()));
     sample.cpu = in.uleb() - 1;
@@ -169,14 +228,16 @@ void Tables::read_samples(ByteReader& in, bool lacks_definitions) {
     sample.stack += static_cast<StackId>(unzigzag(in.uleb()));
     sample.count = (flags & kHasCount) != 0 ? std::bit_cast<double>(in.read<u64>()) : 1;
     sample.duration = (flags & kHasDuration) != 0 ? in.uleb() : 0;
+    const u64 labels = (flags & kHasLabels) != 0 ? read_below(in, bound(label_sets_.size())) : 0;
     if (!in.ok() || sample.stack >= bound(stacks_.size()) || !(std::abs(sample.count) < kLargestCount))
       return in.fail();
-    add_sample(sample, event, thread);
+    add_sample(sample, event, thread, labels);
   }
 }
 
 // The sample's stack is still the file's id.
-void Tables::add_sample(Sample sample, u64 event, u64 thread) {
+void Tables::add_sample(Sample sample, u64 event, u64 thread, u64 labels) {
+  sample.labels = label_sets_.find_or(labels, [&] { return labels_of_run_; });
   sample.event = events_.find_or(event, [&] {
     if (!lost_event_) lost_event_ = profile_.intern_event({kDamaged});
     return *lost_event_;
@@ -213,6 +274,11 @@ bool Tables::read_facts(ByteReader& in) {
     profile_.counters[name] = in.uleb();
   });
   read_entries(in, [&] { profile_.notes.push_back(next_text()); });
+  // The early facts of a merge in version 1 tell only of its first inputs, and still have their format.
+  if (version_ == 1 && !is_complete && profile_.properties.contains("format")) {
+    std::erase_if(profile_.properties, [](const auto& each) { return each.first.starts_with(kLabelPrefix); });
+    profile_.properties.erase("host");
+  }
   expansion_.release(kept);  // The next facts replace these.
   return is_complete;
 }

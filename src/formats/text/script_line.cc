@@ -53,6 +53,7 @@ class LeadingWords {
   bool full() const { return count_ == words_.size(); }
   bool empty() const { return count_ == 0; }
   void push(const Word& word) { words_[count_++] = word; }
+  Word first() const { return words_[0]; }
   Word last(std::size_t back = 0) const { return back < count_ ? words_[count_ - 1 - back] : Word{}; }
 
   void assign_to(ScriptHeader& header) {
@@ -104,6 +105,30 @@ void take_period_and_event(std::string_view rest, ScriptHeader& header) {
   if (!word.text.ends_with(':')) return;
   header.event = word.text.substr(0, word.text.size() - 1);
   header.tail = rest;
+}
+
+// Whether a word that looks like a time or an event is only a part of the comm, as in "w: 1.5: z". It is if
+// a time follows, and the comm before that time is short enough. Android's are longer, but perf prints a
+// time with six decimals or more.
+bool is_part_of_comm(const Word& word, const LeadingWords& before, std::string_view rest) {
+  constexpr std::size_t kFewestDecimals = 6;
+  const auto is_precise = [](const Word& time) {
+    return time.text.size() - time.text.find('.') - 2 >= kFewestDecimals;
+  };
+  const bool is_rough_time = word.as_time() && !is_precise(word);
+  const char* start = (before.empty() ? word : before.first()).text.begin();
+  if (!is_rough_time && word.text.end() - start > std::ptrdiff_t{kLongestComm}) return false;
+  LeadingWords words = before;
+  for (Word next = word; !words.full() && !next.text.empty();) {
+    words.push(next);
+    next = next_word(rest);
+    if (!next.as_time()) continue;
+    ScriptHeader header;
+    header.rank = ScriptHeader::with_time;
+    LeadingWords(words).assign_to(header);
+    if (header.comm.size() <= kLongestComm || (is_rough_time && is_precise(next))) return true;
+  }
+  return false;
 }
 
 // FROM/TO/PREDICTED/IN_TRANSACTION/ABORTED/CYCLES
@@ -159,6 +184,10 @@ ScriptHeader parse_script_header(std::string_view line) {
     if (word.text.empty() || word.is_address()) {
       rest = from_here;
       break;
+    }
+    if (word.text.ends_with(':') && is_part_of_comm(word, words, rest)) {
+      words.push(word);
+      continue;
     }
     if (const auto time = word.as_time()) {
       header.rank = ScriptHeader::with_time;
@@ -247,6 +276,8 @@ std::string_view frame_in_tail(std::string_view tail) {
   tail = trim(tail);
   return tail.ends_with(')') && parse_script_frame(tail) ? tail : std::string_view();
 }
+
+bool has_script_trailer(std::string_view tail) { return before_trailer(tail).size() < tail.size(); }
 
 bool is_script_trailer(std::string_view line) {
   return line.starts_with(' ') && starts_trailer(next_word(line).text);

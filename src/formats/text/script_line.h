@@ -14,6 +14,12 @@
 
 namespace rootward::text {
 
+// The kernel's limit on a thread's name.
+constexpr std::size_t kLongestComm = 16;
+
+// Our exports declare their events in comments: this, then "KIND UNIT NAME".
+constexpr std::string_view kEventComment = "# rootward event: ";
+
 struct ScriptHeader {
   // How surely the line is a header: almost any line could be a bare comm.
   enum Rank : u8 { bare, with_event, with_time };
@@ -52,5 +58,8 @@ std::string_view frame_in_tail(std::string_view tail);
 
 // Whether the line holds only what perf prints after a chain: registers, branches or an instruction.
 bool is_script_trailer(std::string_view line);
+
+// Whether a header's tail ends in those.
+bool has_script_trailer(std::string_view tail);
 
 }  // namespace rootward::text

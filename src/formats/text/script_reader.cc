@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "formats/foreign_frames.h"
 #include "formats/text/script_stacks.h"
 #include "formats/text/skipped_lines.h"
 #include "os/line_reader.h"
@@ -12,11 +13,26 @@ namespace {
 
 constexpr std::size_t kScriptPreview = 1 << 18;
 constexpr std::size_t kMostScriptEvents = 4096;
-constexpr std::size_t kLongestComm = 16;
 
-bool is_comment(std::string_view line) { return line == "#" || line.starts_with("# "); }
-bool is_side_record(std::string_view line) { return line.substr(0, 128).find("PERF_RECORD_") != line.npos; }
-bool is_decoder_error(std::string_view line) { return line.substr(0, 40).find("trace error") != line.npos; }
+// Whether the text at `position` is in the name of a sample's thread, which may be anything.
+bool is_in_comm(std::string_view line, std::size_t position) {
+  const ScriptHeader header = parse_script_header(line);
+  return header.rank == ScriptHeader::with_time && !header.comm.empty() &&
+         header.comm.size() <= kLongestComm && line.begin() + position < header.comm.end();
+}
+
+bool has_outside_comm(std::string_view line, std::string_view text, std::size_t within) {
+  const std::string_view start = line.substr(0, within);
+  return start.find(text) != start.npos && !is_in_comm(line, start.rfind(text));
+}
+
+bool is_comment(std::string_view line) {
+  return line == "#" || (line.starts_with("# ") && !is_in_comm(line, 0));
+}
+
+bool is_side_record(std::string_view line) { return has_outside_comm(line, "PERF_RECORD_", 128); }
+
+bool is_decoder_error(std::string_view line) { return has_outside_comm(line, "trace error", 40); }
 
 bool looks_like_frame(std::string_view line) {
   const auto frame = parse_script_frame(line);
@@ -82,10 +98,20 @@ ScriptSurvey survey_script(std::string_view start) {
 Event event_named(std::string_view name, bool has_period) {
   const std::string_view subsystem = name.substr(0, name.find(':'));
   const std::string_view rest = name.substr(std::min(subsystem.size() + 1, name.size()));
+  if (is_off_cpu_event(subsystem) && has_period)
+    return {std::string(name), EventKind::off_cpu, Unit::nanoseconds};
   const bool is_clock = subsystem.starts_with("cpu-clock") || subsystem.starts_with("task-clock");
   const bool is_tracepoint = rest.find_first_not_of("ukhpPGHIRSDWeb") != rest.npos;
   return {std::string(name), is_tracepoint ? EventKind::traced : EventKind::sampled,
           is_clock && has_period ? Unit::nanoseconds : Unit::count};
+}
+
+// The value of `Enum`, up to `last`, that has this name.
+template <class Enum>
+std::optional<Enum> enum_named(std::string_view name, Enum last) {
+  for (u8 value = 0; value <= static_cast<u8>(last); ++value)
+    if (name_of(static_cast<Enum>(value)) == name) return static_cast<Enum>(value);
+  return std::nullopt;
 }
 
 class ScriptReader {
@@ -139,8 +165,19 @@ class ScriptReader {
     return true;
   }
 
+  void note_what_was_left_out() {
+    if (!left_out_.empty()) profile_.note("Not read from the text: " + join_with_and(left_out_) + ".");
+  }
+
  private:
   enum State : u8 { between, after_header, on_one_line, in_chain };
+
+  static constexpr std::string_view kTrailerFields = "the registers, branches or instructions of samples";
+
+  bool leave_out(std::string_view what) {
+    if (std::find(left_out_.begin(), left_out_.end(), what) == left_out_.end()) left_out_.push_back(what);
+    return true;
+  }
 
   bool read_frame(std::string_view line) {
     if (state_ == between || state_ == on_one_line) {
@@ -155,13 +192,13 @@ class ScriptReader {
   }
 
   bool read_within_sample(std::string_view line) {
-    if (line.starts_with('|')) return true;  // -F srccode
+    if (line.starts_with('|')) return leave_out("source code");
     if (state_ == after_header && parse_script_source(line)) {
       take_frame_of_header();
       return stacks_.empty() || stacks_.add_source(line);
     }
     if (stacks_.add_source(line)) return true;
-    if (survey_.has_chains && is_script_trailer(line)) return end_sample();
+    if (survey_.has_chains && is_script_trailer(line)) return leave_out(kTrailerFields) && end_sample();
     if (state_ == in_chain && has_tabs_) return false;
     const auto frame = survey_.has_chains && state_ != on_one_line ? parse_script_frame(line) : std::nullopt;
     if (!frame) return false;
@@ -179,7 +216,8 @@ class ScriptReader {
   bool read_header(std::string_view line) {
     // Only a physical address ends a chain this way.
     if (state_ == in_chain && parse_unsigned(trim(line), 16) && line.size() == 16) return end_sample();
-    if (survey_.rank == ScriptHeader::bare && is_script_trailer(line)) return start_sample({});
+    if (survey_.rank == ScriptHeader::bare && is_script_trailer(line))
+      return leave_out(kTrailerFields) && start_sample({});
     const ScriptHeader header = parse_script_header(line);
     // perf's warnings land anywhere, and must not split the stack that they land in.
     if (header.rank < survey_.rank && (state_ == in_chain || header.tid < 0 || header.event.empty()))
@@ -205,12 +243,25 @@ class ScriptReader {
     sample_.thread = header.comm.empty() && header.tid >= 0
                          ? profile_.threads.intern(header.pid, header.tid, ":" + std::to_string(header.tid))
                          : profile_.threads.intern(header.pid, header.tid, header.comm);
+    if (profile_.events[sample_.event].kind == EventKind::traced && header.tail.find('=') != header.tail.npos)
+      leave_out("the fields of tracepoints");
+    if (has_script_trailer(header.tail)) leave_out(kTrailerFields);
     tail_ = header.tail;
     state_ = after_header;
     return true;
   }
 
+  bool declare_event(std::string_view words) {
+    const EventKind kind = enum_named(take_word(words), EventKind::calls).value_or(EventKind::traced);
+    const Unit unit = enum_named(take_word(words), Unit::bytes).value_or(Unit::count);
+    const std::string_view name = trim(words).substr(0, limits::kLongestLabel);
+    if (name.empty() || profile_.events.size() == kMostScriptEvents) return false;
+    profile_.intern_event(event_without_durations(std::string(name), kind, unit));
+    return true;
+  }
+
   bool read_comment(std::string_view line) {
+    if (line.starts_with(kEventComment)) return declare_event(line.substr(kEventComment.size()));
     constexpr std::pair<std::string_view, const char*> kProperties[] = {{"# hostname", "host"},
                                                                         {"# os release", "kernel"},
                                                                         {"# arch", "arch"},
@@ -238,6 +289,7 @@ class ScriptReader {
   bool has_tabs_ = false;
   Sample sample_;
   std::string tail_;
+  std::vector<std::string_view> left_out_;
 };
 
 }  // namespace
@@ -267,6 +319,7 @@ Result<> read_script(InputStream& input, Profile& profile, SampleSink& sink) {
   if (is_cut) profile.note("The text is cut off in line " + with_commas(lines.number()) + ".");
   if (is_cut || input.failure()) reader.end_cut_sample();
   reader.end_sample();
+  reader.note_what_was_left_out();
   skipped.report(profile, "a sample or a frame");
   return {};
 }

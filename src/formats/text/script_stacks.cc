@@ -19,7 +19,7 @@ std::string function_named(const ScriptFrame& frame) {
   // Where its functions start is unknown, so all of a module's nameless code is one.
   if (name == "[unknown]" && !module.empty())
     return module.starts_with('[') ? std::string(module) : "[" + std::string(base_name(module)) + "]";
-  if (kind_of_code(module, frame.address) == FrameKind::jit) return std::string(name);
+  if (is_managed(kind_of_code(module, frame.address))) return std::string(name);
   const std::size_t at = name.find('@');
   if (at != name.npos && at > 0 && at + 1 < name.size() &&
       (name[at + 1] == '@' || (name[at + 1] >= 'A' && name[at + 1] <= 'Z')))
@@ -142,7 +142,7 @@ FrameId ScriptStacks::frame_for(std::span<const Entry> innermost_first) {
   const FrameDescription description = describe(innermost_first);
   const std::string& name = description.lines.front().function;
   const auto marked = end_marked_by(name);
-  frame = profile_.frames.add_frame(description);
+  frame = function_files_.add_frame(description);
   expansion_.check();
   ends_.resize(profile_.frames.frame_count());
   ends_.back() = {marked.value_or(end_at_function(name)), marked.has_value()};
@@ -151,10 +151,11 @@ FrameId ScriptStacks::frame_for(std::span<const Entry> innermost_first) {
 
 FrameDescription ScriptStacks::describe(std::span<const Entry> innermost_first) const {
   const ScriptFrame real = *parse_script_frame(frame_texts_[innermost_first.back().frame_line]);
-  FrameDescription description{.kind = kind_of_code(real.module, real.address),
-                               .module_path = std::string(real.module == "[unknown]" ? "" : real.module),
-                               .address = real.address,
-                               .offset = real.offset};
+  FrameDescription description{
+      .kind = kind_of_code(real.module, real.address),
+      .module_path = std::string(real.module == "[unknown]" ? "" : module_without_kind(real.module)),
+      .address = real.address,
+      .offset = real.offset};
   u64 size = 0;
   for (std::size_t i = innermost_first.size(); i-- > 0;) {
     const Entry& entry = innermost_first[i];

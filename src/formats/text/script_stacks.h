@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "formats/function_files.h"
 #include "formats/text/script_line.h"
 #include "formats/text/text_index.h"
 #include "os/line_reader.h"
@@ -55,6 +56,7 @@ class ScriptStacks {
 
   Profile& profile_;
   Expansion expansion_;
+  FunctionFiles function_files_{profile_.frames};
   TextIndex frame_texts_{expansion_};
   TextIndex source_texts_{expansion_};
   std::vector<Line> lines_;

@@ -4,19 +4,36 @@
 
 #include "base/text.h"
 #include "formats/foreign_frames.h"
+#include "formats/text/script_line.h"
 #include "output/exports.h"
 
 namespace rootward::exports {
 namespace {
 
-// Readers of this text tell kernel and JIT code by its module.
+// Readers of this text tell kernel and managed code by its module.
 std::string script_module(const FrameTable& frames, FunctionId function) {
-  const std::string_view path = frames.module_path(function);
   const FrameKind kind = frames.function(function).kind;
-  if (is_managed(kind) && !path.ends_with(".map") && !base_name(path).starts_with("jitted-"))
-    return "/tmp/perf-0.map";
-  if (!path.empty()) return printable(path);
+  const std::string module = module_with_kind(frames.module_path(function), kind);
+  if (!module.empty()) return printable(module);
   return kind == FrameKind::kernel ? "[kernel.kallsyms]" : "[unknown]";
+}
+
+std::string script_event_name(const Event& event) {
+  std::string name = printable(event.name);
+  std::replace(name.begin(), name.end(), ' ', '_');
+  return name;
+}
+
+// A reader would otherwise take the first sample's event for the main one, and guess what values mean.
+void declare_script_events(const Profile& profile, OutputFile& out) {
+  const auto is_guessed_right = [](const Event& event) {
+    return event.kind == EventKind::sampled &&
+           (event.unit == Unit::count || event.name.starts_with("cpu-clock"));
+  };
+  if (profile.events.size() == 1 && is_guessed_right(profile.events.front())) return;
+  for (const Event& event : profile.events)
+    out.write(fmt::format("{}{} {} {}\n", text::kEventComment, name_of(event.kind), name_of(event.unit),
+                          script_event_name(event)));
 }
 
 std::string script_lines(const FrameTable& frames, FrameId id) {
@@ -38,10 +55,9 @@ std::string script_header(const Profile& profile, const Sample& sample) {
   text += thread.pid >= 0 ? fmt::format(" {:5}/{:<5} ", thread.pid, thread.tid)
                           : fmt::format(" {:5} ", std::max(thread.tid, 0));
   if (sample.cpu != kNoCpu) text += fmt::format("[{:03}] ", sample.cpu);
-  std::string event = printable(profile.events[sample.event].name);
-  std::replace(event.begin(), event.end(), ' ', '_');
   return text + fmt::format("{:5}.{:09}: {:10} {}: \n", sample.time / 1'000'000'000,
-                            sample.time % 1'000'000'000, std::max<i64>(sample.value, 0), event);
+                            sample.time % 1'000'000'000, std::max<i64>(sample.value, 0),
+                            script_event_name(profile.events[sample.event]));
 }
 
 }  // namespace
@@ -50,6 +66,7 @@ std::string script_header(const Profile& profile, const Sample& sample) {
 namespace rootward {
 
 void write_script(const Profile& profile, std::span<const Sample> samples, OutputFile& out) {
+  if (!samples.empty()) exports::declare_script_events(profile, out);
   std::vector<std::string> texts(profile.frames.frame_count());
   for (const Sample& sample : samples) {
     out.write(exports::script_header(profile, sample));

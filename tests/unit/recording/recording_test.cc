@@ -16,6 +16,8 @@ constexpr std::size_t kSamplesInBatch = 30;
 std::string in_full(const Profile& profile, const Sample& sample) {
   const Thread& thread = profile.threads[sample.thread];
   std::string text = thread.comm + profile.events[sample.event].name + std::to_string(sample.count);
+  text += thread.host;
+  for (const auto& [key, value] : profile.labels[sample.labels]) text.append(key).append("=").append(value);
   const auto add = [&text](std::initializer_list<u64> numbers) {
     for (const u64 number : numbers) text += " " + std::to_string(number);
   };
@@ -61,11 +63,12 @@ Written write_random_recording() {
                           static_cast<i64>(random()),
                           random() % 2 * random(),
                           profile.stacks.intern(random() % profile.stacks.size(), frame),
-                          profile.threads.intern(static_cast<i32>(random()), -1, name()),
+                          profile.threads.intern(static_cast<i32>(random()), -1, name(), name()),
                           i % 3 == 0 ? kNoCpu : 3,
                           profile.intern_event({name()}),
                           static_cast<StackEnd>(random() % kStackEndCount),
-                          static_cast<u8>(random() % 64)};
+                          static_cast<u8>(random() % 64),
+                          i % 4 == 0 ? 0 : profile.labels.intern({{name(), name()}, {"zone", name()}})};
       batches.add(sample);
       written.samples.push_back(in_full(profile, sample));
     }

@@ -1,0 +1,57 @@
+#include "formats/function_files.h"
+
+#include <algorithm>
+
+namespace rootward {
+namespace {
+
+// Whether lines of this file may turn up inside a function of another: by #include, a macro or a generator.
+bool may_be_included(std::string_view path) {
+  constexpr std::string_view kEndings[] = {
+      ".h",  ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tcc", ".def", ".tbl", ".y",  ".yy", ".l",
+      ".ll", ".re", ".rl",  ".s",   ".S",   ".rs",  ".pyx", ".pxd", ".pxi", ".xs",  ".md", ".pd", ".gperf"};
+  const std::size_t dot = path.find_last_of("./");
+  return dot == path.npos || path[dot] == '/' ||
+         std::find(std::begin(kEndings), std::end(kEndings), path.substr(dot)) != std::end(kEndings);
+}
+
+}  // namespace
+
+bool FunctionFiles::is_another_function(FrameKind kind, StringId first_file, StringId file) const {
+  // The names of Go and Java have their package in them.
+  if (file == first_file || file == 0 || first_file == 0 || kind == FrameKind::go || kind == FrameKind::java)
+    return false;
+  return is_managed(kind) ||
+         (!may_be_included(frames_.string(first_file)) && !may_be_included(frames_.string(file)));
+}
+
+FunctionId FunctionFiles::intern(Function function, StringId line_file, u64 start) {
+  function.file = line_file;
+  const auto [first, is_first] = first_of_name_.insert(
+      {function.name, function.module, static_cast<u32>(function.kind), function.variant});
+  if (is_first) *first = frames_.intern_function(function);
+  // A runtime uses an address again for other code.
+  const bool has_start = start != 0 && !is_managed(function.kind);
+  if (const FunctionId* known = has_start ? by_start_.find({*first, start}) : nullptr) return *known;
+  const FunctionId id = is_another_function(function.kind, frames_.function(*first).file, line_file)
+                            ? frames_.intern_function(function)
+                            : *first;
+  if (has_start) by_start_[{*first, start}] = id;
+  return id;
+}
+
+FrameId FunctionFiles::add_frame(const FrameDescription& description) {
+  const ModuleId module =
+      frames_.intern_module({frames_.intern_string(description.module_path),
+                             frames_.intern_string(description.build_id), description.address_bias});
+  std::vector<SourceLine> lines;
+  for (const FrameDescription::Line& line : description.lines) {
+    const StringId file = frames_.intern_string(line.file);
+    const u64 start = lines.empty() ? description.address - description.offset : 0;
+    lines.push_back({intern({frames_.intern_string(line.function), module, description.kind}, file, start),
+                     file, line.line});
+  }
+  return frames_.add_frame(description.address, description.offset, lines);
+}
+
+}  // namespace rootward
