@@ -146,7 +146,8 @@ def test_an_interrupted_function_keeps_its_place_in_perf_data(compiled, record):
         assert interrupted == {("at_once",), ("later", "store")}
 
 
-MANAGED = sample("main;run@/srv/a.py;call@[java];listen@[javascript] node:net;stub@[jit];sys@[kernel.kallsyms]")
+MANAGED = sample("main;run@/srv/a.py;call@[java];listen@[javascript] node:net;stub@[jit];"
+                 "sys@[kernel.kallsyms]")
 
 
 @pytest.mark.parametrize("kind", ["pprof", "script"])
@@ -155,7 +156,8 @@ def test_frames_keep_their_kinds_and_modules(kind):
     assert b"perf-0.map" not in copy.read_bytes()
     assert {row["name"]: (row["kind"], row["module"]) for row in report(copy)["functions"]} == {
         "main": ("native", "/bin/app"), "run": ("python", "/srv/a.py"), "call": ("java", "[java]"),
-        "listen": ("javascript", "node:net"), "stub": ("jit", "[jit]"), "sys": ("kernel", "[kernel.kallsyms]")}
+        "listen": ("javascript", "node:net"), "stub": ("jit", "[jit]"),
+        "sys": ("kernel", "[kernel.kallsyms]")}
 
 
 @pytest.mark.parametrize("kind", ["pprof", "perf", "script"])
@@ -169,7 +171,8 @@ def test_frames_without_a_binary_keep_their_kinds_and_inline_marks(kind):
 @pytest.mark.parametrize("kind", ["perf", "script"])
 def test_events_keep_their_order_kinds_and_units(kind):
     path = saved(sample("main;work", time=2) + sample("main;read", time=1, event="off-cpu"))
-    assert [(event["name"], event["kind"], event["unit"]) for event in info(export(path, kind))["events"]] == [
+    events = info(export(path, kind))["events"]
+    assert [(event["name"], event["kind"], event["unit"]) for event in events] == [
         ("cpu-clock", "sampled", "nanoseconds"), ("off-cpu", "off_cpu", "nanoseconds")]
 
 

@@ -24,11 +24,11 @@ def labelled():
     def entry(count, *labels):
         return field(2, field(1, 1) + field(2, count) + b"".join(field(3, label) for label in labels))
 
-    strings = b"".join(field(6, text) for text in (b"", b"samples", b"count", b"f", b"tenant", b"a", b"b", b"n"))
+    strings = b"".join(field(6, text) for text in b",samples,count,f,tenant,a,b,n".split(b","))
     return saved(field(1, field(1, 1) + field(2, 2)) + entry(1) + entry(2, field(1, 4) + field(2, 5)) +
                  entry(4, field(1, 4) + field(2, 6), field(1, 7) + field(3, 9)) +
-                 field(4, field(1, 1) + field(4, field(1, 1))) + field(5, field(1, 1) + field(2, 3)) + strings,
-                 "labelled.pb")
+                 field(4, field(1, 1) + field(4, field(1, 1))) + field(5, field(1, 1) + field(2, 3)) +
+                 strings, "labelled.pb")
 
 
 def test_labels_survive_merge_and_pprof(labelled):
@@ -91,4 +91,4 @@ def test_the_host_of_a_recording_and_of_perf_data_is_known_from_the_first_sample
     rootward("export", on_host("elsewhere", "a"), "--format", "perf", "-o", "perf.data")
     rootward("merge", old, Path("perf.data"), "-o", "both.data")
     assert info("both.data", "--where", "host=elsewhere")["samples"] == 1
-    assert info("both.data", "--where", "host=" + info(old)["properties"]["host"])["samples"] == info(old)["samples"]
+    assert info("both.data", "--where", "host=example")["samples"] == info(old)["samples"]

@@ -10,7 +10,8 @@ import pytest
 from harness import CORPUS, folded, info, needs_corpus, rootward, run
 from texts import costs, exported, report, sample, saved
 
-UNEQUAL = sample("main;light", period=1000, event="cycles") * 3 + sample("main;heavy", period=9000, event="cycles")
+UNEQUAL = (sample("main;light", period=1000, event="cycles") * 3 +
+           sample("main;heavy", period=9000, event="cycles"))
 UNSAMPLED = (sample("_start;main") * 10 + sample("[not sampled: in the kernel]", period=25 * 10**6, time=2) +
              sample("[not sampled: short tasks]", period=5 * 10**6, time=2))
 
@@ -64,13 +65,14 @@ def test_a_merge_says_which_input_has_no_periods():
 @pytest.mark.skipif(not shutil.which("perf"), reason="needs perf")
 def test_shares_of_a_frequency_mode_recording_are_perfs():
     source = shutil.copy(CORPUS / "perf-data" / "quipper-callgraph-3.8.data", "perf.data")
-    table = run("perf", "report", "-i", source, "--stdio", "--no-children", "-g", "none", "--sort", "comm").stdout
+    table = run("perf", "report", "-i", source, "--stdio", "--no-children", "-g", "none", "-s", "comm").stdout
     theirs = {comm.strip(): float(share) for share, comm in re.findall(r"^ +([\d.]+)% +(.+)$", table, re.M)}
     ours = Counter()
     for stack, count in folded(source).items():
         ours[stack[0]] += count
     assert len(theirs) > 2
-    assert {comm: 100 * count / ours.total() for comm, count in ours.items()} == pytest.approx(theirs, abs=0.02)
+    shares = {comm: 100 * count / ours.total() for comm, count in ours.items()}
+    assert shares == pytest.approx(theirs, abs=0.02)
 
 
 def test_unsampled_time_is_no_sample_but_has_its_share():

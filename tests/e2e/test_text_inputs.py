@@ -230,8 +230,8 @@ def test_a_decoder_error_is_a_gap_even_in_colour(before):
     assert info(saved(text))["counters"] == {"trace_gaps": 1}
 
 
-@pytest.mark.parametrize("comm", ["w: 1.5: z", "1.5: z", "w 7 1.5:", "1.000000: 1 x:", "w 1 x:", "# 1", "trace error",
-                                  "PERF_RECORD_X", "a long name 2.5: of Android's"])
+@pytest.mark.parametrize("comm", ["w: 1.5: z", "1.5: z", "w 7 1.5:", "1.000000: 1 x:", "w 1 x:", "# 1",
+                                  "trace error", "PERF_RECORD_X", "a long name 2.5: of Android's"])
 def test_a_thread_may_be_named_like_other_parts_of_the_text(comm):
     path = saved(sample("main;work", comm=comm, time=100) * 2)
     assert exported(path) == [f"{comm};main;work 2"]

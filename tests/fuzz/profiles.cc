@@ -95,7 +95,8 @@ void fuzz_pprof(const Input& input) {
 
 // Each piece is a chunk's kind and content, and gets valid checksums. The kind's upper bits damage it.
 void fuzz_recording(const Input& input) {
-  std::string file = recording::file_header();
+  std::string file(recording::kMagic);
+  append_raw(file, input.has(7) ? u32{1} : recording::kVersion);
   for (const std::vector<u8>& piece : input.pieces()) {
     if (piece.empty()) continue;
     const std::string_view content = as_text(piece).substr(1);
