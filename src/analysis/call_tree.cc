@@ -127,6 +127,7 @@ NodeId CallTree::task_node(const Thread& thread) {
                     grouping_.comm || grouping_.thread ? thread.comm : ""};
   std::string name = task.comm;
   if (task.pid >= 0 || task.tid >= 0) name += fmt::format(" {}", grouping_.thread ? task.tid : task.pid);
+  if (by_id && !thread.host.empty()) name += " on " + thread.host;
   const LabelId label = nodes_.intern({.name = name.empty() ? "[unknown]" : trim(name), .role = Label::comm});
   tasks_.emplace(label, task);
   return nodes_.child(kRootNode, label);

@@ -19,7 +19,7 @@ struct CallCollector final : SampleSink {
       return;
     }
     calls.push_back(sample);
-    quality.add(sample, profile.stacks);
+    quality.add(sample, profile);
   }
 
   Result<> print() const {

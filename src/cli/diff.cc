@@ -19,6 +19,11 @@ struct DiffSide final : SampleSink {
     if (is_drawn) input.add(sample);
   }
 
+  void weigh_by_period(const MeanPeriods& periods) override {
+    tally.weigh_by_period(periods);
+    input.weigh_by_period(periods);
+  }
+
   ReportSubject subject(std::optional<Weight> weight) const {
     return subject_of(input.name, input.profile, tally, weight);
   }

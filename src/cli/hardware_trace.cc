@@ -20,7 +20,7 @@ struct DecodedCallWriter final : SampleSink {
   void add(const Sample& decoded) override {
     Sample call = decoded;
     call.flags &= ~Sample::synthesized;
-    quality.add(call, profile.stacks);
+    quality.add(call, profile);
     writer.add(call);
   }
 

@@ -66,7 +66,7 @@ void LiveRun::watch_for_gaps() {
 }
 
 void LiveRun::add(const Sample& sample) {
-  quality_.add(sample, profile_.stacks);
+  quality_.add(sample, profile_);
   if (writer_) encoder_.add(sample);
 }
 

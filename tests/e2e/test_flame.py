@@ -81,7 +81,7 @@ def test_a_page_on_standard_output_has_none_of_the_commands():
 
 
 @pytest.mark.parametrize("options, box", [
-    ([], "second (1 sample, 50.0%)"),
+    ([], "second (1.50 samples, 75.0%)"),
     (["-p", "20"], "second (1 sample, 100%)"),
     (["-t", "10"], "first (1 sample, 100%)"),
     (["-e", "page-faults"], "faulting (1 sample, 100%)"),

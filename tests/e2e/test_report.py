@@ -240,13 +240,6 @@ def test_a_span_of_time_holds_no_sample_without_one():
     assert done.stdout == "" and "no times" in " ".join(done.stderr.split())
 
 
-def test_a_merge_of_different_rates_says_how_to_weigh_it():
-    slow, fast = saved(sample("main", period=10**7), "slow"), saved(sample("main") * 10, "fast")
-    rootward("merge", slow, fast, "-o", "mixed.data")
-    assert any("from 100 to 1000 Hz" in note for note in info("mixed.data")["notes"])
-    assert "rates" not in rootward("merge", fast, fast, "-o", "same.data").stderr
-
-
 def test_merge_adds_up_inputs_of_any_format():
     first = saved(THREADS + sample("[truncated: budget];deep"), "first")
     rootward("merge", first, "-o", "one.data")

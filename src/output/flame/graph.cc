@@ -170,7 +170,7 @@ void add_input(Graph& graph, Places& places, u32 index, const FlameOptions& opti
     track.input = index;
     track.event = static_cast<u32>(graph.events.size() - 1);
     track.thread = graph.is_diff() ? graph.threads.intern(-1, -1, thread.comm)
-                                   : graph.threads.intern(thread.pid, thread.tid, thread.comm);
+                                   : graph.threads.intern(thread.pid, thread.tid, thread.comm, thread.host);
     graph.tracks.push_back(std::move(track));
   }
 }

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <tuple>
 
+#include "model/mean_periods.h"
+
 namespace rootward {
 namespace {
 
@@ -19,7 +21,7 @@ auto identity_of(const FlameInput::Record& record) {
 }  // namespace
 
 void FlameInput::add(const Sample& sample) {
-  quality_.add(sample, profile.stacks);
+  quality_.add(sample, profile);
   const bool is_wait = profile.events[sample.event].kind == EventKind::off_cpu;
   const u64 duration = is_wait && sample.value > 0 ? std::min<u64>(sample.value, ~sample.time) : 0;
   if (sample.time != 0) {
@@ -33,6 +35,11 @@ void FlameInput::add(const Sample& sample) {
                       sample.event, sample.end,
                       static_cast<u8>(sample.flags & (Sample::joined | Sample::runnable))});
   if (records_.size() >= limit_) add_up_neighbours();
+}
+
+void FlameInput::weigh_by_period(const MeanPeriods& periods) {
+  for (Record& record : records_)
+    record.count = periods.weighted_count(record.event, record.count, record.value);
 }
 
 void FlameInput::add_up_neighbours() {

@@ -27,6 +27,7 @@ class FlameInput final : public SampleSink {
   }
 
   void add(const Sample& sample) override;
+  void weigh_by_period(const MeanPeriods& periods) override;
 
   void keep_only(EventId event) {
     std::erase_if(records_, [event](const Record& record) { return record.event != event; });

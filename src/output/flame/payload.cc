@@ -68,12 +68,13 @@ class Encoder {
     const StackQuality& quality = input.quality();
     const u64 span = input.last_time() - input.first_time();
     texts(base_name(input.name), quality.shares());
-    numbers(quality.samples(), quality.whole(), quality.joined(), quality.kernel_only(), quality.unverified(),
+    const StackCounts& counts = quality.headline();
+    numbers(counts.samples(), counts.whole(), counts.joined(), counts.kernel_only(), counts.unverified(),
             quality.max_depth(), input.profile.lost, span == 0 ? 0 : span / kTickNanoseconds + 1,
             input.resolution() / kTickNanoseconds);
     list(quality.reasons(), [&](StackEnd end) {
       texts(truncation_marker(end), describe(end).cause, describe(end).remedy);
-      number(quality.ended(end));
+      number(counts.ended(end));
     });
     list(input.profile.properties, [&](const auto& property) { texts(property.first, property.second); });
     list(input.profile.notes, [&](const std::string& note) { text(note); });
@@ -84,7 +85,7 @@ class Encoder {
     for (ThreadId id = 0; id < graph_.threads.size(); ++id) {
       const Thread& thread = graph_.threads[id];
       numbers(zigzag(thread.pid), zigzag(thread.tid));
-      text(thread.comm);
+      texts(thread.comm, thread.host);
     }
   }
 

@@ -27,7 +27,12 @@ export function decodeProfile(bytes: Uint8Array): Profile {
     unit: UNITS[read.number()],
     byValue: read.number() === 1,
   }));
-  const threads = read.list(() => ({ pid: read.signed(), tid: read.signed(), comm: read.text() }));
+  const threads = read.list(() => ({
+    pid: read.signed(),
+    tid: read.signed(),
+    comm: read.text(),
+    host: read.text(),
+  }));
   const strings = read.list(() => read.text());
   return {
     title,

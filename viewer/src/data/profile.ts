@@ -51,6 +51,7 @@ export interface Thread {
   pid: number;
   tid: number;
   comm: string;
+  host: string;
 }
 
 /** What a row is named for. Subject 0 is the root. */

@@ -28,11 +28,14 @@ export interface Detail {
 const JOINED = STACK_CLASSES.indexOf("joined");
 
 /** A thread keeps its key when it is renamed. */
-export const threadKey = (thread: Thread): string => (thread.tid >= 0 ? String(thread.tid) : thread.comm);
+const onHost = (id: number, { host }: Thread): string => (host === "" ? String(id) : `${id} on ${host}`);
+export const threadKey = (thread: Thread): string =>
+  thread.tid >= 0 ? onHost(thread.tid, thread) : thread.comm;
+export const processKey = (thread: Thread): string => onHost(thread.pid, thread);
 
 export function tracksOf(profile: Profile, measure: Measure, process: string): Track[] {
   return profile.tracks.filter(
-    ({ event, thread }) => measure.events.includes(event) && (!process || String(thread.pid) === process),
+    ({ event, thread }) => measure.events.includes(event) && (!process || processKey(thread) === process),
   );
 }
 

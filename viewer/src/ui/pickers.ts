@@ -2,7 +2,7 @@
 import type { App } from "../app";
 import { type Lane, lanesOf, processName } from "../data/lanes";
 import { STACK_CLASSES } from "../data/profile";
-import { tracksOf } from "../data/selection";
+import { processKey, tracksOf } from "../data/selection";
 import { capitalized, formatShare } from "../format";
 import { derived } from "../store";
 import { type Option, menu, segments } from "./controls";
@@ -50,7 +50,7 @@ function weightPicker(app: App): HTMLElement {
 
 function processPicker(app: App): HTMLElement {
   const processes = (): Lane[] =>
-    lanesOf(tracksOf(app.profile, app.measure(), ""), app.measure(), ({ pid }) => String(pid));
+    lanesOf(tracksOf(app.profile, app.measure(), ""), app.measure(), processKey);
   return menu(app, {
     name: "Process",
     options: derived(
