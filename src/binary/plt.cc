@@ -6,6 +6,7 @@
 
 #include "base/byte_reader.h"
 #include "binary/symbol_table.h"
+#include "isa/aarch64/decoder.h"
 
 namespace rootward {
 
@@ -46,13 +47,11 @@ std::optional<PltStubs::Stub> PltStubs::aarch64_stub(u64 address) const {
   // adrp x16, PAGE; ldr x17, [x16, OFFSET]; add; br
   for (u64 back = 0; back < 16; back += 4) {
     const u64 start = (address & ~u64{3}) - back;
-    ByteReader code(elf_.bytes_at(start));
-    const u32 adrp = code.read<u32>();
-    const u32 ldr = code.read<u32>();
-    if ((adrp & 0x9f00001f) != 0x90000010 || (ldr & 0xffc003ff) != 0xf9400211) continue;
-    const u64 pages = (adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3);
-    const i64 distance = static_cast<i64>(pages << 43) >> 31;
-    return Stub{start, (start & ~u64{0xfff}) + distance + (ldr >> 10 & 0xfff) * 8};
+    const Instruction adrp = aarch64::decode(elf_.bytes_at(start));
+    const Instruction ldr = aarch64::decode(elf_.bytes_at(start + 4));
+    if (adrp.kind == Instruction::page && adrp.first == 16 && ldr.kind == Instruction::load &&
+        ldr.first == 17 && ldr.base == 16)
+      return Stub{start, adrp.target(start) + ldr.immediate};
   }
   return std::nullopt;
 }

@@ -10,6 +10,7 @@
 #include "binary/demangle.h"
 #include "binary/mapped_file.h"
 #include "binary/plt.h"
+#include "calls/cold_part.h"
 #include "unwind/unwind_table.h"
 
 namespace rootward::calls {

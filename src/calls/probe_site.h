@@ -1,7 +1,7 @@
 // What planning probes needs to know about one instruction, of any processor.
 #pragma once
 
-#include "calls/flow.h"
+#include "isa/instruction.h"
 #include "model/capture.h"
 
 namespace rootward::calls {

@@ -4,14 +4,15 @@
 #include <bit>
 
 #include "calls/probe_site.h"
+#include "isa/x86_64/decoder.h"
 
 namespace rootward::calls {
 namespace {
 
-using x86_64::Instruction;
+using x86_64::Details;
 
 // The kernel refuses these prefixes, and some versions take an AVX-512 opcode for a jump and emulate that.
-bool can_bear_probe(const Instruction& instruction) {
+bool can_bear_probe(const Details& instruction) {
   for (unsigned i = 0; i < instruction.raw.prefix_count; ++i)
     if (std::string_view("\x26\x2e\x36\x3e\xf0").find(static_cast<char>(instruction.raw.prefixes[i].value)) !=
         std::string_view::npos)
@@ -23,7 +24,7 @@ bool can_bear_probe(const Instruction& instruction) {
          (instruction.attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) == 0;
 }
 
-bool loads_stack_pointer(const Instruction& instruction) {
+bool loads_stack_pointer(const Details& instruction) {
   const auto is = [&](int operand, ZydisRegister name) {
     return instruction.operands[operand].type == ZYDIS_OPERAND_TYPE_REGISTER &&
            instruction.operands[operand].reg.value == name;
@@ -37,7 +38,7 @@ u8 operand_register(ZydisRegister name) {
   return ZydisRegisterGetClass(name) == ZYDIS_REGCLASS_GPR64 ? ZydisRegisterGetId(name) : Operand::kNone;
 }
 
-Operand target_operand(const Instruction& jump) {
+Operand target_operand(const Details& jump) {
   const ZydisDecodedOperand& target = jump.operands[0];
   if (target.type == ZYDIS_OPERAND_TYPE_REGISTER) return {operand_register(target.reg.value)};
   const i64 displacement = target.mem.disp.value + (target.mem.base == ZYDIS_REGISTER_RIP ? jump.length : 0);
@@ -58,23 +59,23 @@ bool condition_holds(u32 condition, u64 flags) {
 }  // namespace
 
 std::optional<ProbeSite> x86_64_probe_site(Bytes code, u64 address) {
-  Instruction instruction;
-  if (!instruction.decode(code)) return std::nullopt;
+  Details details;
+  const Instruction instruction = x86_64::decode_with_details(code, details);
+  if (instruction.flow == Flow::undecodable) return std::nullopt;
   ProbeSite site{.length = instruction.length,
-                 .flow = flow_of(instruction),
+                 .flow = instruction.flow,
                  .ends_path = instruction.ends_path(),
-                 .can_bear_probe = can_bear_probe(instruction),
+                 .can_bear_probe = can_bear_probe(details),
                  // glibc jumps over a lock prefix while there is one thread.
-                 .has_optional_prefix = (instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0,
-                 .loads_stack_pointer = loads_stack_pointer(instruction)};
-  if (site.flow == Flow::call || site.flow == Flow::jump || site.flow == Flow::conditional)
-    site.target = direct_target(instruction, address);
-  if (site.flow == Flow::indirect_jump && instruction.mnemonic == ZYDIS_MNEMONIC_JMP)
-    site.operand = target_operand(instruction);
+                 .has_optional_prefix = (details.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0,
+                 .loads_stack_pointer = loads_stack_pointer(details),
+                 .target = instruction.target(address)};
+  if (site.flow == Flow::indirect_jump && details.mnemonic == ZYDIS_MNEMONIC_JMP)
+    site.operand = target_operand(details);
   // jrcxz and loop test no flags.
-  if (site.flow == Flow::conditional && instruction.opcode < 0xe0) {
+  if (site.flow == Flow::conditional && details.opcode < 0xe0) {
     site.operand = {Operand::kFlags};
-    site.condition = {condition_holds, instruction.opcode & 15U};
+    site.condition = {condition_holds, details.opcode & 15U};
   }
   return site;
 }

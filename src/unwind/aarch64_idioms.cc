@@ -1,8 +1,8 @@
 // Short instruction sequences that tell what aarch64 code is, where no table does or a table is wrong.
 #include <algorithm>
 
+#include "isa/aarch64/decoder.h"
 #include "unwind/aarch64_inference.h"
-#include "unwind/aarch64_instruction.h"
 #include "unwind/aarch64_throw.h"
 
 namespace rootward::aarch64 {
@@ -17,8 +17,7 @@ bool makes_system_call(Bytes code, u32 number) {
 }
 
 Bytes after_hints(Bytes code) {
-  for (int i = 0; i < 2 && Instruction(code).kind == Instruction::hint; ++i)
-    code = code.subspan(kInstructionSize);
+  for (int i = 0; i < 2 && decode(code).kind == Instruction::hint; ++i) code = code.subspan(kInstructionSize);
   return code;
 }
 
@@ -42,46 +41,44 @@ std::optional<FrameRule> signal_row(CodeView& code, u64 address, bool is_return,
 bool is_context_start(Bytes code) {
   // mov x0, x19; cbnz x0, setcontext; b exit
   code = after_hints(code);
-  return code.size() >= 12 && Instruction(code).word == 0xaa1303e0 &&
-         (Instruction(code.subspan(4)).word & 0xff00001f) == 0xb5000000 &&
-         Instruction(code.subspan(8)).kind == Instruction::jump;
+  return code.size() >= 12 && decode(code).word == 0xaa1303e0 &&
+         (decode(code.subspan(4)).word & 0xff00001f) == 0xb5000000 &&
+         decode(code.subspan(8)).flow == Flow::jump;
 }
 
 std::size_t startup_code_length(Bytes code) {
   // It clears the frame pointer, or takes the kernel's stack with mov x0, sp.
-  const Instruction first(after_hints(code));
+  const Instruction first = decode(after_hints(code));
   if (first.word != 0x910003e0 && (first.kind != Instruction::constant || first.first != fp)) return 0;
   for (std::size_t length = 0; length < 256 && length < code.size(); length += kInstructionSize) {
-    const Instruction instruction(code.subspan(length));
+    const Instruction instruction = decode(code.subspan(length));
     // glibc's ends with two calls, of which neither returns.
     if (instruction.ends_path() ||
-        (instruction.is_call() && length > 0 && Instruction(code.subspan(length - 4)).is_call()))
+        (instruction.is_call() && length > 0 && decode(code.subspan(length - 4)).is_call()))
       return length + kInstructionSize;
   }
   return 0;
 }
-
-bool ends_with_call(Bytes code) { return Instruction(code.last(kInstructionSize)).is_call(); }
 
 // A thread's first function is followed by exit, which ends one thread.
 bool exits_thread(Bytes code) { return makes_system_call(code, 93); }
 
 // musl reaches the function that calls main by jumps alone: it sets three arguments; blr MAIN; bl exit
 bool returns_from_main(CodeView& code, u64 address) {
-  const auto at = [&](i64 distance) { return Instruction(code.bytes_at(address + distance)); };
-  return at(0).kind == Instruction::call && at(-4).kind == Instruction::indirect_call &&
+  const auto at = [&](i64 distance) { return decode(code.bytes_at(address + distance)); };
+  return at(0).flow == Flow::call && at(-4).flow == Flow::indirect_call &&
          ((at(-8).written | at(-12).written | at(-16).written) & 7) == 7;
 }
 
 // Just behind the clone system call both threads run the same code, which tests x0 to tell which it is.
 bool is_behind_clone(CodeView& code, u64 address) {
   u64 start = address;
-  while (Instruction(code.bytes_at(start - kInstructionSize)).word != kSystemCall)
+  while (decode(code.bytes_at(start - kInstructionSize)).word != kSystemCall)
     if (address - (start -= kInstructionSize) > kInstructionSize) return false;
   for (u64 at = address; at <= start + kInstructionSize; at += kInstructionSize) {
-    const Instruction branch(code.bytes_at(at));
-    if (branch.kind != Instruction::conditional) continue;
-    const u64 child = at + branch.immediate;
+    const Instruction branch = decode(code.bytes_at(at));
+    if (branch.flow != Flow::conditional) continue;
+    const u64 child = branch.target(at);
     if (const std::optional<Rule> rule = code.table_rule(child)) return rule->kind == Rule::root;
     return exits_thread(code.bytes_at(child + 8));
   }
@@ -108,11 +105,9 @@ Rule with_frame_record(Rule rule, CodeView& code, u64 start, u64 address) {
 // In a program that is not position-independent, glibc calls main through a landing pad and a jump that
 // follow _start's two calls, under _start's tables.
 bool is_wrapper_of_main(CodeView& code, u64 address) {
-  const u64 pad =
-      Instruction(code.bytes_at(address)).kind == Instruction::jump ? address - kInstructionSize : address;
-  const auto at = [&](i64 offset) { return Instruction(code.bytes_at(pad + offset)); };
-  return at(-8).is_call() && at(-4).is_call() && at(0).kind == Instruction::hint &&
-         at(4).kind == Instruction::jump;
+  const u64 pad = decode(code.bytes_at(address)).flow == Flow::jump ? address - kInstructionSize : address;
+  const auto at = [&](i64 offset) { return decode(code.bytes_at(pad + offset)); };
+  return at(-8).is_call() && at(-4).is_call() && at(0).kind == Instruction::hint && at(4).flow == Flow::jump;
 }
 
 Rule rule_with_tables(CodeView& code, u64 start, u64 address, bool is_return, const FrameRule& row) {
@@ -125,7 +120,7 @@ Rule rule_with_tables(CodeView& code, u64 start, u64 address, bool is_return, co
     return {.kind = Rule::from_sp};
   if (rule.kind > Rule::from_fp) return rule;
   // Tables often begin to tell the truth only after a function's landing pad.
-  if (!is_return && address == start && Instruction(code.bytes_at(address)).kind == Instruction::hint)
+  if (!is_return && address == start && decode(code.bytes_at(address)).kind == Instruction::hint)
     if (const auto next = code.table_rule(address + kInstructionSize); next && next->kind != Rule::general)
       rule = *next;
   // Those of glibc's lazy binder leave out what the PLT has pushed, the return address included.
@@ -143,8 +138,8 @@ std::optional<Rule> rule_in_plt(const Segment& plt, u64 address) {
   const u64 offset = address - plt.address;
   if (offset >= plt.bytes.size()) return std::nullopt;
   const Bytes first = after_hints(plt.bytes);
-  const bool has_pushed = Instruction(first).word == 0xa9bf7bf0 && offset > plt.bytes.size() - first.size() &&
-                          offset < kFirstStubSize;
+  const bool has_pushed =
+      decode(first).word == 0xa9bf7bf0 && offset > plt.bytes.size() - first.size() && offset < kFirstStubSize;
   return Rule{has_pushed ? 16 : 0, 0, 0, Rule::from_sp, Rule::inferred};
 }
 

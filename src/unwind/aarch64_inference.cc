@@ -1,12 +1,14 @@
 #include "unwind/aarch64_inference.h"
 
-#include "base/hash_map.h"
-#include "unwind/aarch64_path.h"
+#include "isa/aarch64/decoder.h"
+#include "isa/path_follower.h"
+#include "unwind/path_rule.h"
 
 namespace rootward::aarch64 {
 namespace {
 
-constexpr int kMostInstructions = 4000;
+constexpr Abi kAbi = abi_of(Arch::aarch64);
+constexpr u32 kLostInCall = (1U << 19) - 1;  // x0 to x18.
 
 // A prologue or an epilogue, with what a compiler schedules into it, is seldom longer.
 constexpr u64 kLongestPrologue = 32 * kInstructionSize;
@@ -18,64 +20,50 @@ bool same_frame(const Rule& a, const Rule& b) {
          a.fp_offset == b.fp_offset;
 }
 
+// The rule at the path's start, given that the function now returns to the address in register `through`.
+std::optional<Rule> leave(const SymbolicState& state, u8 through = lr) {
+  return rule_at_start(kAbi, state, state[through]);
+}
+
+std::optional<Rule> arrive(const SymbolicState& state) {
+  return rule_at_end(kAbi, state, has_frame_record(kAbi, state) ? Rule::from_fp : Rule::from_sp);
+}
+
+bool is_function_entry(CodeView& code, u64 address) {
+  const std::optional<Rule> rule = code.table_rule(address);
+  const Segment plt = code.plt();
+  return rule ? same_frame(*rule, kAtEntry) : address - plt.address < plt.bytes.size();
+}
+
+// The rule at `goal`, or without one the rule at `start`, from the first path that shows it.
 // A call that never returns needs no care: it leaves the link register unknown, so a path that runs on
 // into the next function finds no return address.
-class Explorer {
- public:
-  // It looks for `goal`, or else for a return.
-  explicit Explorer(CodeView& code, std::optional<u64> goal = std::nullopt) : code_(code), goal_(goal) {}
-
-  std::optional<Rule> explore(Path start) {
-    paths_.push_back(std::move(start));
-    while (!paths_.empty()) {
-      Path path = std::move(paths_.back());
-      paths_.pop_back();
-      if (std::optional<Rule> rule = follow(path)) return rule;
+std::optional<Rule> explore(CodeView& code, u64 start, SymbolicState first, std::optional<u64> goal) {
+  std::optional<Rule> rule;
+  for (PathFollower paths(start, std::move(first), kInferenceBudget); !rule && paths.next();) {
+    const u64 address = paths.address();
+    if (address == goal) {
+      rule = arrive(paths.state());
+    } else if (!code.table_rule(address)) {
+      Instruction instruction = decode(code.bytes_at(address));
+      const bool is_tail_call =
+          instruction.flow == Flow::jump && is_function_entry(code, instruction.target(address));
+      if (is_tail_call) instruction = {.flow = Flow::ret, .base = lr};
+      if (instruction.flow == Flow::ret && !goal) rule = leave(paths.state(), instruction.base);
+      paths.state().execute(instruction, kLostInCall);
+      paths.advance(instruction);
     }
-    return std::nullopt;
   }
+  return rule;
+}
 
- private:
-  std::optional<Rule> follow(Path& path) {
-    while (path.address != goal_) {
-      if (++instructions_ > kMostInstructions || !visited_.insert(path.address).second) return std::nullopt;
-      if (code_.table_rule(path.address)) return std::nullopt;
-      const Instruction instruction(code_.bytes_at(path.address));
-      const u64 target = path.address + instruction.immediate;
-      if (instruction.kind == Instruction::ret) return goal_ ? std::nullopt : path.leave(instruction.base);
-      if (instruction.kind == Instruction::jump) {
-        if (is_tail_call(target)) return goal_ ? std::nullopt : path.leave();
-        path.address = target;
-        continue;
-      }
-      if (instruction.ends_path()) return std::nullopt;
-      if (instruction.kind == Instruction::conditional) paths_.emplace_back(path).address = target;
-      path.execute(instruction);
-    }
-    return path.arrive();
-  }
-
-  bool is_tail_call(u64 target) {
-    const std::optional<Rule> rule = code_.table_rule(target);
-    const Segment plt = code_.plt();
-    return rule ? same_frame(*rule, kAtEntry) : target - plt.address < plt.bytes.size();
-  }
-
-  CodeView& code_;
-  const std::optional<u64> goal_;
-  std::vector<Path> paths_;
-  HashMap<u64, bool> visited_;
-  int instructions_ = 0;
-};
-
-// Runs to the end of a stretch without calls or branches, and gives its last instruction.
-Instruction run_straight(CodeView& code, Path& path) {
-  for (const u64 start = path.address;;) {
-    const Instruction instruction(code.bytes_at(path.address));
-    if (instruction.ends_path() || instruction.is_call() || instruction.kind == Instruction::conditional ||
-        instruction.kind == Instruction::system_call || path.address - start >= kLongestPrologue)
-      return instruction;
-    path.execute(instruction);
+// Moves `address` and `state` to the end of a stretch without calls or branches, and gives its last
+// instruction.
+Instruction run_straight(CodeView& code, u64& address, SymbolicState& state) {
+  for (const u64 start = address;; address += kInstructionSize) {
+    const Instruction instruction = decode(code.bytes_at(address));
+    if (instruction.flow != Flow::none || address - start >= kLongestPrologue) return instruction;
+    state.execute(instruction, kLostInCall);
   }
 }
 
@@ -99,7 +87,7 @@ std::optional<u64> first_unnoticed_change(CodeView& code, u64 function_start, u6
   std::optional<u64> first;
   for (u64 at = address; at > function_start && address - at < kLongestPrologue;) {
     at -= kInstructionSize;
-    const Instruction instruction(code.bytes_at(at));
+    const Instruction instruction = decode(code.bytes_at(at));
     if (instruction.ends_path() || instruction.is_call()) break;
     if (!instruction.writes(rule.kind == Rule::from_sp ? sp : fp) &&
         !(rule.fp_offset == 0 && instruction.writes(fp)))
@@ -113,39 +101,41 @@ std::optional<u64> first_unnoticed_change(CodeView& code, u64 function_start, u6
 }  // namespace
 
 std::optional<Rule> infer_rule(CodeView& code, u64 address, bool after_call) {
-  return Explorer(code).explore(Path(address, after_call));
+  return explore(code, address, state_in_unknown_frame(kAbi, after_call), std::nullopt);
 }
 
 std::optional<Rule> infer_rule_from_start(CodeView& code, u64 function_start, u64 address) {
-  return Explorer(code, address).explore(Path(function_start, kAtEntry));
+  return explore(code, function_start, state_in_frame(kAbi, kAtEntry), address);
 }
 
 std::optional<Rule> infer_rule_in_stub(CodeView& code, u64 address, bool after_call) {
-  Path path(address, after_call);
-  Instruction last = run_straight(code, path);
+  SymbolicState state = state_in_unknown_frame(kAbi, after_call);
+  Instruction last = run_straight(code, address, state);
   if (last.is_call()) {
-    path.execute(last);
-    last = run_straight(code, path);
+    state.execute(last, kLostInCall);
+    address += kInstructionSize;
+    last = run_straight(code, address, state);
   }
-  const bool is_tail_call = last.kind == Instruction::indirect_jump && (last.base == 16 || last.base == 17);
-  return is_tail_call ? path.leave() : std::nullopt;
+  const bool is_tail_call = last.flow == Flow::indirect_jump && (last.base == 16 || last.base == 17);
+  return is_tail_call ? leave(state) : std::nullopt;
 }
 
 Rule mend_table_rule(CodeView& code, u64 function_start, u64 address, const Rule& rule) {
-  Path ahead(address, false);
-  const Instruction last = run_straight(code, ahead);
-  if (const std::optional<Rule> inferred =
-          last.kind == Instruction::ret ? ahead.leave(last.base) : std::nullopt)
+  SymbolicState ahead = state_in_unknown_frame(kAbi, false);
+  u64 end = address;
+  const Instruction last = run_straight(code, end, ahead);
+  if (const std::optional<Rule> inferred = last.flow == Flow::ret ? leave(ahead, last.base) : std::nullopt)
     return agrees(rule, *inferred) ? rule : *inferred;
 
   const std::optional<u64> change = first_unnoticed_change(code, function_start, address, rule);
   if (!change) return rule;
-  Path behind(*change, rule);
-  while (behind.address != address) behind.execute(Instruction(code.bytes_at(behind.address)));
-  if (const std::optional<Rule> inferred = behind.arrive()) return *inferred;
+  SymbolicState behind = state_in_frame(kAbi, rule);
+  for (u64 at = *change; at != address; at += kInstructionSize)
+    behind.execute(decode(code.bytes_at(at)), kLostInCall);
+  if (const std::optional<Rule> inferred = arrive(behind)) return *inferred;
   // The frame pointer has been reloaded, so the jump ahead is a tail call.
   const bool leaves = rule.kind == Rule::from_fp && last.ends_path() && last.kind != Instruction::trap;
-  return (leaves ? ahead.leave() : std::nullopt).value_or(Rule{.kind = Rule::no_rule});
+  return (leaves ? leave(ahead) : std::nullopt).value_or(Rule{.kind = Rule::no_rule});
 }
 
 }  // namespace rootward::aarch64

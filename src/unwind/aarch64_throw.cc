@@ -1,8 +1,10 @@
 #include "unwind/aarch64_throw.h"
 
 #include <array>
+#include <variant>
 
-#include "unwind/aarch64_instruction.h"
+#include "isa/aarch64/decoder.h"
+#include "isa/path_follower.h"
 
 namespace rootward::aarch64 {
 namespace {
@@ -20,7 +22,7 @@ bool cuts_stack(const Instruction& instruction) {
 // Whether the next call is of memcpy, for a context of the size that we know.
 bool copies_context(CodeView& code, u64 address) {
   for (int count = 0; count < 8; ++count, address += kInstructionSize) {
-    const Instruction next(code.bytes_at(address));
+    const Instruction next = decode(code.bytes_at(address));
     if (next.kind == Instruction::constant && next.first == 2) return next.immediate == kContextSize;
     if (next.is_call() || next.ends_path()) break;
   }
@@ -31,9 +33,9 @@ bool copies_context(CodeView& code, u64 address) {
 std::optional<i64> find_own_context(CodeView& code, u64 address) {
   std::array<std::optional<i64>, sp> offsets;
   for (int count = 0; count < 48; ++count, address += kInstructionSize) {
-    const Instruction next(code.bytes_at(address));
+    const Instruction next = decode(code.bytes_at(address));
     if (next.is_call()) return copies_context(code, address + kInstructionSize) ? offsets[0] : std::nullopt;
-    if (next.ends_path() || next.kind == Instruction::conditional) break;
+    if (next.ends_path() || next.flow == Flow::conditional) break;
     std::optional<i64> sum;
     if (next.kind == Instruction::add && next.base == sp) sum = next.immediate;
     if (next.kind == Instruction::add && next.base < sp && offsets[next.base])
@@ -47,20 +49,20 @@ std::optional<i64> find_own_context(CodeView& code, u64 address) {
 }  // namespace
 
 bool is_entering_handler(CodeView& code, u64 address, const FrameRule& row) {
-  const auto at = [&](i64 distance) { return Instruction(code.bytes_at(address + distance)); };
+  const auto at = [&](i64 distance) { return decode(code.bytes_at(address + distance)); };
   if (row.registers.empty())
     return cuts_stack(at(0)) || cuts_stack(at(-4)) ||
            (at(-4).kind == Instruction::hint && cuts_stack(at(-8)));
   // Only such a function saves the registers that carry the exception.
   if (row.of(0).kind != RegisterRule::at_offset || row.of(1).kind != RegisterRule::at_offset) return false;
-  i64 distance = 0;
-  for (int count = 0, calls = 0; count < 64 && calls < 2; ++count) {
-    const Instruction next = at(distance);
+  int calls = 0;
+  for (PathFollower paths(address, std::monostate{}, 64); calls < 2 && paths.next();) {
+    Instruction next = decode(code.bytes_at(paths.address()));
     if (cuts_stack(next)) return true;
     if (next.kind == Instruction::constant && next.first == 4 && next.immediate == 0) return false;
-    if (next.kind != Instruction::jump && next.ends_path()) return false;
     calls += next.is_call() ? 1 : 0;
-    distance += next.kind == Instruction::jump ? next.immediate : 4;
+    if (next.flow == Flow::conditional) next.flow = Flow::none;  // The way to the handler falls through.
+    paths.advance(next);
   }
   return false;
 }

@@ -1,7 +1,6 @@
-#include "unwind/x86_64_idioms.h"
-
+// Short instruction sequences that tell what x86-64 code is, where no table does.
+#include "isa/x86_64/decoder.h"
 #include "unwind/x86_64_inference.h"
-#include "unwind/x86_64_instruction.h"
 
 namespace rootward::x86_64 {
 namespace {
@@ -12,14 +11,13 @@ bool begins_with(Bytes code, std::initializer_list<u8> prefix) {
 
 Bytes after_endbr(Bytes code) { return begins_with(code, {0xf3, 0x0f, 0x1e, 0xfa}) ? code.subspan(4) : code; }
 
-}  // namespace
-
 bool is_signal_trampoline(Bytes code) {
   // mov $15, %rax (or %eax); syscall
   return begins_with(code, {0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05}) ||
          begins_with(code, {0xb8, 15, 0, 0, 0, 0x0f, 0x05});
 }
 
+// The kernel's signal frame, as seen from that trampoline.
 FrameRule signal_frame_rule() {
   FrameRule row{.cfa_register = rsp, .return_register = rip, .is_signal_frame = true};
   i64 offset = 40;  // Of uc_mcontext in the ucontext at the stack pointer.
@@ -44,46 +42,38 @@ std::size_t startup_code_length(Bytes code) {
   if (!begins_with(first, {0x48, 0x89, 0xe7}) && !begins_with(first, {0x31, 0xed}) &&
       !begins_with(first, {0x48, 0x31, 0xed}))
     return 0;
-  std::size_t length = 0;
-  for (Instruction instruction; length < 256 && instruction.decode(code.subspan(length));) {
-    length += instruction.length;
-    if (instruction.ends_path()) return length;
+  for (std::size_t length = 0; length < 256;) {
+    const Instruction next = decode(code.subspan(length));
+    if (next.flow == Flow::undecodable) break;
+    length += next.length;
+    if (next.ends_path()) return length;
   }
   return 0;
 }
 
+// `code` is at a function's start.
 bool sets_frame_pointer(Bytes code) {
   // Compilers schedule other instructions between push %rbp and mov %rsp, %rbp.
   code = after_endbr(code);
   if (!begins_with(code, {0x55})) return false;
-  Instruction instruction;
-  for (int i = 0; i < 8 && instruction.decode(code); ++i, code = code.subspan(instruction.length))
+  for (int i = 0; i < 8; ++i, code = code.subspan(decode(code).length))
     if (begins_with(code, {0x48, 0x89, 0xe5}) || begins_with(code, {0x48, 0x8b, 0xec})) return true;
   return false;
 }
 
+// How many bytes the lazy-binding table `plt` has pushed at `offset`; nothing if it is of no known layout.
 std::optional<i32> bytes_pushed_in_plt(Bytes plt, std::size_t offset) {
   // Entries are 16 bytes. The first starts with a push, and the others jump to it with their index pushed.
   if (!begins_with(plt, {0xff, 0x35}) || offset >= plt.size()) return std::nullopt;
   i32 pushed = offset < 16 ? 8 : 0;
-  Instruction instruction;
-  for (std::size_t at = offset & ~std::size_t{15}; at < offset; at += instruction.length) {
-    if (!instruction.decode(plt.subspan(at))) return std::nullopt;
-    if (instruction.mnemonic == ZYDIS_MNEMONIC_PUSH) pushed += 8;
+  for (std::size_t at = offset & ~std::size_t{15}; at < offset;) {
+    const Instruction next = decode(plt.subspan(at));
+    if (next.flow == Flow::undecodable) return std::nullopt;
+    pushed -= next.writeback;
+    at += next.length;
   }
   return pushed;
 }
-
-bool ends_with_call(Bytes code) {
-  Instruction instruction;
-  for (std::size_t length = 2; length <= code.size(); ++length)
-    if (instruction.decode(code.last(length)) && instruction.mnemonic == ZYDIS_MNEMONIC_CALL &&
-        instruction.length == length)
-      return true;
-  return false;
-}
-
-namespace {
 
 // Some C libraries have no tables for their signal trampoline. And during its system call the pc is behind
 // it, where no tables reach and another function may begin.

@@ -1,11 +1,10 @@
+#include "isa/aarch64/decoder.h"
 #include "runtimes/cpython/processor.h"
-#include "unwind/aarch64_instruction.h"
 
 namespace rootward::cpython {
 namespace a64 {
 namespace {
 
-using aarch64::Instruction;
 using aarch64::kInstructionSize;
 
 constexpr u64 kTrampolineFrame = 16;
@@ -23,10 +22,10 @@ std::vector<u64> jumps_out_of(Bytes code, u64 address) {
   std::vector<u64> targets;
   u64 epilogue_end = 0;
   for (u64 at = 0; at + kInstructionSize <= code.size(); at += kInstructionSize) {
-    const Instruction next(code.subspan(at));
+    const Instruction next = aarch64::decode(code.subspan(at));
     if (next.writes(aarch64::sp)) epilogue_end = at + kLongestEpilogueTail;
-    if (const u64 target = at + next.immediate;
-        next.kind == Instruction::jump && target >= code.size() && at > epilogue_end)
+    if (const u64 target = next.target(at);
+        next.flow == Flow::jump && target >= code.size() && at > epilogue_end)
       targets.push_back(address + target);
     if (next.ends_path()) epilogue_end = 0;
   }
@@ -36,8 +35,8 @@ std::vector<u64> jumps_out_of(Bytes code, u64 address) {
 bool in_epilogue(const ElfFile& elf, u64 address) {
   constexpr int kLongest = 20;
   for (int count = 0; count < kLongest; ++count, address += kInstructionSize)
-    if (const Instruction next(elf.bytes_at(address)); next.ends_path() || next.is_call())
-      return next.kind == Instruction::ret;
+    if (const Instruction next = aarch64::decode(elf.bytes_at(address)); next.ends_path() || next.is_call())
+      return next.flow == Flow::ret;
   return false;
 }
 
@@ -52,7 +51,7 @@ std::optional<u64> trampoline_depth(Bytes code) {
   // Newer releases sign the return address.
   std::vector<u32> words;
   for (; code.size() >= kInstructionSize; code = code.subspan(kInstructionSize)) {
-    const Instruction next(code);
+    const Instruction next = aarch64::decode(code);
     if (next.kind != Instruction::hint) words.push_back(next.word);
     if (next.ends_path()) break;
   }

@@ -1,5 +1,4 @@
-#include <Zydis/Decoder.h>
-
+#include "isa/x86_64/decoder.h"
 #include "runtimes/cpython/processor.h"
 
 namespace rootward::cpython {
@@ -16,20 +15,14 @@ void locate_thread_keys(bool is_musl, cpython_plan& plan) {
 
 // Only conditional jumps count, since the others may be tail calls.
 std::vector<u64> jumps_out_of(Bytes code, u64 address) {
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-  ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+  constexpr u8 kLongJumpLength = 6;  // A short jump cannot reach another section.
   std::vector<u64> targets;
-  ZydisDecodedInstruction instruction;
-  for (std::size_t at = 0; at < code.size();) {
-    const Bytes rest = code.subspan(at);
-    if (!ZYAN_SUCCESS(
-            ZydisDecoderDecodeInstruction(&decoder, nullptr, rest.data(), rest.size(), &instruction)))
-      break;
-    at += instruction.length;
-    if (instruction.length != 6 || rest[0] != 0x0f || (rest[1] & 0xf0) != 0x80) continue;
-    const u64 target = at + load<i32>(rest.data() + 2);
-    if (target >= code.size()) targets.push_back(address + target);
+  for (u64 at = 0; at < code.size();) {
+    const Instruction next = x86_64::decode(code.subspan(at));
+    if (next.flow == Flow::undecodable) break;
+    if (next.flow == Flow::conditional && next.length == kLongJumpLength && next.target(at) >= code.size())
+      targets.push_back(address + next.target(at));
+    at += next.length;
   }
   return targets;
 }

@@ -1,20 +1,20 @@
 // Go's frames on aarch64. A frame starts with the return address, and the caller's frame pointer
 // lies just below it, outside the frame. A function with no frame has its return address in the
 // link register, which is known only where it was interrupted or the runtime has saved it.
-#include "runtimes/aarch64_immediates.h"
+#include "isa/aarch64/decoder.h"
 #include "runtimes/as_capture_plan.h"
 #include "runtimes/go/walker.h"
 
 namespace rootward::go {
 namespace {
 
-using aarch64::Instruction;
 using aarch64::kInstructionSize;
 
 // The offset in the first `ldr to, [base, #offset]`.
 std::optional<u64> offset_loaded(Bytes code, unsigned to, unsigned base) {
   for (; code.size() >= kInstructionSize; code = code.subspan(kInstructionSize))
-    if (const Instruction next(code); next.kind == Instruction::load && next.first == to && next.base == base)
+    if (const Instruction next = aarch64::decode(code);
+        next.kind == Instruction::load && next.first == to && next.base == base)
       return next.immediate;
   return std::nullopt;
 }
@@ -24,9 +24,10 @@ void read_load_g(const RuntimeCode::Piece& code, go_plan& plan) {
   constexpr u8 kOffsetRegister = 27;
   u64 page = 0;
   for (u64 at = 0; at + kInstructionSize <= code.bytes.size(); at += kInstructionSize) {
-    const Instruction next(code.bytes.subspan(at));
+    const Instruction next = aarch64::decode(code.bytes.subspan(at));
     if (next.first != kOffsetRegister) continue;
-    page = aarch64::address_from_pc(next, code.address + at).value_or(page);
+    if (next.kind == Instruction::page || next.kind == Instruction::address)
+      page = next.target(code.address + at);
     if (next.kind == Instruction::constant) plan.tls_offset = next.immediate;
     if (next.kind == Instruction::load) plan.tls_offset_at = page + next.immediate;
   }
@@ -60,7 +61,7 @@ class Aarch64Walker final : public Walker {
     return {site.frame_size != 0 ? std::optional<u64>(0) : std::nullopt, site.frame_size};
   }
 
-  Instruction instruction_at(u64 linked) const { return Instruction(elf().bytes_at(linked)); }
+  Instruction instruction_at(u64 linked) const { return aarch64::decode(elf().bytes_at(linked)); }
 
   Outcome leave(const Site& site, Cursor& cursor, const Memory& memory) override {
     if (site.role >= Role::switcher) return cross(site, cursor, memory);
@@ -146,7 +147,7 @@ class Aarch64Walker final : public Walker {
   bool returns_from(const Site& site, u64 return_address) const {
     const u64 linked = return_address - kInstructionSize - mapped_.bias;
     const Instruction call = instruction_at(linked);
-    return call.kind == Instruction::call && is_entry_of(site, linked + call.immediate);
+    return call.flow == Flow::call && is_entry_of(site, call.target(linked));
   }
 
   bool is_frame_of(const Site& site, u64 sp, const Memory& memory) const {

@@ -1,5 +1,7 @@
 #include "runtimes/hotspot/lookahead.h"
 
+#include <bit>
+
 namespace rootward::hotspot {
 namespace {
 
@@ -13,136 +15,104 @@ void Lookahead::start(u32 serial, CodeRange code, const Registers& registers, co
   constexpr std::size_t kMostDecoded = 300'000;
   constexpr u32 kMostInstructions = 20'000;  // The unrolled ciphers and digests have thousands.
   if (decoded_.size() > kMostDecoded) decoded_.clear();
-  ++search_;
   serial_ = serial;
-  budget_ = kMostInstructions;
   code_ = code;
-  order_ = order;
   memory_ = &memory;
   stores_.clear();
   window_.clear();
-  path_ = {registers.pc};
-  for (unsigned number = 0; number < path_.values.size(); ++number)
-    if (registers.has(number)) path_.values[number] = registers[number];
-  waiting_.assign(1, path_);
+  State state;
+  for (unsigned number = 0; number < state.values.size(); ++number)
+    if (registers.has(number)) state.values[number] = registers[number];
+  paths_.start(registers.pc, state, kMostInstructions, order);
 }
 
 std::optional<Lookahead::Stop> Lookahead::next() {
-  while (!waiting_.empty()) {
-    if (order_ == Order::nearest_first) {
-      path_ = waiting_.front();
-      waiting_.pop_front();
-    } else {
-      path_ = waiting_.back();
-      waiting_.pop_back();
+  constexpr std::size_t kMostStores = 1024;  // Each read goes through them.
+  while (stores_.size() <= kMostStores && paths_.next() && target_.work(1)) {
+    const u64 pc = paths_.address();
+    if (!code_.contains(pc)) return Stop{StopKind::jump, pc};
+    const Instruction& instruction = decoded(pc);
+    if (instruction.flow == Flow::ret || instruction.flow == Flow::indirect_jump) {
+      paths_.advance(instruction);
+      if (instruction.kind == Instruction::load) return Stop{StopKind::jump_memory};
+      if (instruction.base == processor_.link) return Stop{StopKind::ret};
+      return Stop{StopKind::jump_register, (*this)[instruction.base]};
     }
-    if (const std::optional<Stop> stop = follow_path()) return stop;
-  }
-  return std::nullopt;
-}
-
-std::optional<Lookahead::Stop> Lookahead::follow_path() {
-  while (budget_ > 0 && target_.work(1)) {
-    --budget_;
-    const u64 pc = path_.pc;
-    if (!code_.contains(pc)) return Stop{Instruction::jump, pc};
-    Decoded& entry = decoded(pc);
-    if (std::exchange(entry.visited_in, search_) == search_) break;
-    const Instruction& instruction = entry.instruction;
-    path_.pc += instruction.length;
-    switch (instruction.kind) {
-      case Instruction::trap: return std::nullopt;
-      case Instruction::ret:
-      case Instruction::jump_memory: return Stop{instruction.kind};
-      case Instruction::jump_register: return Stop{instruction.kind, (*this)[instruction.from]};
-      case Instruction::jump: path_.pc = instruction.number; break;
-      case Instruction::branch: {
-        // Either way, the path that falls through comes first.
-        Path taken = path_;
-        taken.pc = instruction.number;
-        waiting_.push_back(order_ == Order::nearest_first ? path_ : taken);
-        waiting_.push_back(order_ == Order::nearest_first ? taken : path_);
-        return std::nullopt;
-      }
-      case Instruction::poll: waiting_.push_back(path_); return Stop{instruction.kind, pc};
-      case Instruction::call:
-        forget(processor_.lost_in_call);
-        waiting_.push_back(path_);
-        return Stop{instruction.kind, path_.pc};
-      default: execute(instruction);
+    execute(instruction, pc);
+    paths_.advance(instruction);
+    if (instruction.is_call() || instruction.kind == Instruction::touch) {
+      paths_.end_turn();
+      return instruction.is_call() ? Stop{StopKind::call, paths_.address()} : Stop{StopKind::poll, pc};
     }
   }
   return std::nullopt;
 }
 
-void Lookahead::execute(const Instruction& instruction) {
-  const u64 from = (*this)[instruction.from];
-  const bool is_pair = instruction.second != Instruction::kNoRegister;
-  u64& sp = path_.values[processor_.sp];
-  const auto pop = [&] { return read(std::exchange(sp, displaced(sp, 8))); };
+void Lookahead::execute(const Instruction& instruction, u64 address) {
+  const u64 base = (*this)[instruction.base];
+  const u64 first = (*this)[instruction.first];
+  const u64 second = (*this)[instruction.second];
+  const u64 sum = displaced(base, instruction.immediate);
+  for (u32 lost = instruction.written | (instruction.is_call() ? processor_.lost_in_call : 0); lost != 0;
+       lost &= lost - 1)
+    set(std::countr_zero(lost), 0);
+  set(instruction.updated, displaced(base, instruction.writeback));
+  const bool has_second = instruction.second != Instruction::kNoRegister;
   switch (instruction.kind) {
-    case Instruction::add:
-      set(instruction.to, instruction.from == Instruction::kNoRegister ? instruction.number
-                                                                       : displaced(from, instruction.number));
-      break;
-    case Instruction::add_register: {
-      const u64 second = (*this)[instruction.second];
-      set(instruction.to, second != 0 ? displaced(from, second * instruction.number) : 0);
-      break;
-    }
-    case Instruction::align: set(instruction.to, from & instruction.number); break;
+    case Instruction::add: return set(instruction.first, sum);
+    case Instruction::add_register:
+      return set(instruction.first, second != 0 ? displaced(base, second * instruction.immediate) : 0);
+    case Instruction::mask: return set(instruction.first, base & instruction.immediate);
+    case Instruction::constant: return set(instruction.first, instruction.immediate);
+    case Instruction::address:
+    case Instruction::page: return set(instruction.first, instruction.target(address));
     case Instruction::load:
-      forget(instruction.overwritten);
-      set(instruction.to, read(displaced(from, instruction.number)));
-      if (is_pair) set(instruction.second, read(displaced(from, instruction.number + 8)));
-      if (instruction.step != 0) set(instruction.from, displaced(from, instruction.step));
-      break;
-    case Instruction::store: {
-      const u64 base = (*this)[instruction.to];
-      write(displaced(base, instruction.number), from);
-      if (is_pair) write(displaced(base, instruction.number + 8), (*this)[instruction.second]);
-      set(instruction.to, displaced(base, instruction.step));
-      break;
-    }
-    case Instruction::push:
-      sp = displaced(sp, 0 - u64{8});
-      write(sp, from);
-      break;
-    case Instruction::pop: set(instruction.to, pop()); break;
-    case Instruction::leave:
-      sp = path_.values[processor_.fp];
-      set(processor_.fp, pop());
-      break;
-    default: forget(instruction.overwritten);
+      if (instruction.first != Instruction::kNoRegister) set(instruction.first, read(sum));
+      if (has_second) set(instruction.second, read(displaced(sum, 8)));
+      return;
+    case Instruction::store:
+      // Stores of other data are many, and matter only as pushes, which cover what the stack held before.
+      if (instruction.transfers_register() || instruction.writeback < 0) write(sum, first);
+      if (has_second) write(displaced(sum, 8), second);
+      return;
+    // A copy of a return address would pass for the real one.
+    case Instruction::push_copy: return write(displaced(base, instruction.writeback), 0);
+    default: return;
   }
 }
 
-void Lookahead::forget(u32 registers) {
-  for (; registers != 0; registers &= registers - 1) path_.values[std::countr_zero(registers)] = 0;
-}
-
-Lookahead::Decoded& Lookahead::decoded(u64 address) {
+const Instruction& Lookahead::decoded(u64 address) {
   constexpr u64 kLongestInstruction = 15;
   constexpr u64 kWindowSize = 512;
   // The code cache is at most 2 GiB, so half an address is enough.
-  Decoded& entry = decoded_[pair_key(serial_, static_cast<u32>(address))];
-  if (entry.instruction.length != 0) return entry;
+  Instruction& instruction = decoded_[pair_key(serial_, static_cast<u32>(address))];
+  if (instruction.length != 0) return instruction;
   if (address < window_address_ || address + kLongestInstruction > window_address_ + window_.size()) {
     window_address_ = address;
     window_ = target_.up_to(address, kWindowSize);
   }
-  entry.instruction = processor_.decode(std::string_view(window_).substr(address - window_address_), address);
-  return entry;
+  instruction = processor_.decode(as_bytes(window_).subspan(address - window_address_));
+  // Where a call pushes its return address, a call of the next instruction is a way to push the pc.
+  if (instruction.flow == Flow::call && instruction.immediate == instruction.length &&
+      processor_.link == Instruction::kNoRegister)
+    instruction = {.flow = Flow::none,
+                   .kind = Instruction::store,
+                   .length = instruction.length,
+                   .base = processor_.sp,
+                   .updated = processor_.sp,
+                   .writeback = -8,
+                   .immediate = -8};
+  return instruction;
 }
 
-void Lookahead::set(u8 number, u64 value) {
-  if (number < path_.values.size()) path_.values[number] = value;
+void Lookahead::set(unsigned number, u64 value) {
+  if (number < Registers::kCount) paths_.state().values[number] = value;
 }
 
 u64 Lookahead::read(u64 address) const {
   constexpr u32 kStoresPerWork = 32;
-  target_.work(path_.last_store / kStoresPerWork);
-  for (u32 index = path_.last_store; index != 0; index = stores_[index - 1].previous)
+  target_.work(paths_.state().last_store / kStoresPerWork);
+  for (u32 index = paths_.state().last_store; index != 0; index = stores_[index - 1].previous)
     if (stores_[index - 1].address == address) return stores_[index - 1].value;
   u64 value = 0;
   memory_->read(address, value);
@@ -150,11 +120,9 @@ u64 Lookahead::read(u64 address) const {
 }
 
 void Lookahead::write(u64 address, u64 value) {
-  constexpr std::size_t kMostStores = 1024;  // Each read goes through them.
   if (address == 0) return;
-  if (stores_.size() >= kMostStores) budget_ = 0;
-  stores_.push_back({address, value, path_.last_store});
-  path_.last_store = static_cast<u32>(stores_.size());
+  stores_.push_back({address, value, paths_.state().last_store});
+  paths_.state().last_store = static_cast<u32>(stores_.size());
 }
 
 }  // namespace rootward::hotspot

@@ -1,4 +1,4 @@
-// Finds a frame's caller by running its code forward, on paper.
+// Finds a frame's caller by simulating its code from the sampled instruction on.
 //
 // HotSpot describes a frame only at its safepoints. Prologues, epilogues, adapters
 // and hand-written stubs have no unwind tables, and differ with the version, the
@@ -8,22 +8,23 @@
 // moves, pushes and pops. Whatever else an instruction writes becomes unknown.
 #pragma once
 
-#include <deque>
-
-#include "base/hash_map.h"
+#include "isa/path_follower.h"
 #include "runtimes/hotspot/processor.h"
 
 namespace rootward::hotspot {
 
+// A path that leaves the code ends in a `jump`. One goes on after a call, and after a safepoint's poll.
+enum class StopKind : u8 { poll, call, ret, jump, jump_register, jump_memory };
+
 class Lookahead {
  public:
-  // A place that may show the frame. A path goes on after a poll or a call.
+  using Order = PathOrder;
+
+  // A place that may show the frame.
   struct Stop {
-    Instruction::Kind kind = Instruction::trap;  // A path that leaves the code ends in a `jump`.
+    StopKind kind = StopKind::jump;
     u64 address = 0;  // The poll's own, the one after the call, or the jump's target; 0 if unknown.
   };
-
-  enum class Order : u8 { nearest_first, depth_first };
 
   Lookahead(const Processor& processor, Target target) : processor_(processor), target_(target) {}
 
@@ -33,12 +34,13 @@ class Lookahead {
   std::optional<Stop> next();
 
   // The state at the last stop; at a `ret`, before it. Unknown values are 0.
-  u64 operator[](unsigned number) const { return number < path_.values.size() ? path_.values[number] : 0; }
+  u64 operator[](unsigned number) const {
+    return number < Registers::kCount ? paths_.state().values[number] : 0;
+  }
   u64 read(u64 address) const;
 
  private:
-  struct Path {
-    u64 pc = 0;
+  struct State {
     std::array<u64, Registers::kCount> values{};
     u32 last_store = 0;  // From 1.
   };
@@ -47,29 +49,19 @@ class Lookahead {
     u64 value = 0;
     u32 previous = 0;
   };
-  struct Decoded {
-    Instruction instruction;
-    u64 visited_in = 0;
-  };
 
-  std::optional<Stop> follow_path();
-  void execute(const Instruction& instruction);
-  Decoded& decoded(u64 address);
-  void set(u8 number, u64 value);
-  void forget(u32 registers);
+  void execute(const Instruction& instruction, u64 address);
+  const Instruction& decoded(u64 address);
+  void set(unsigned number, u64 value);
   void write(u64 address, u64 value);
 
   const Processor& processor_;
   Target target_;
-  HashMap<u64, Decoded> decoded_;
-  u64 search_ = 0;
+  HashMap<u64, Instruction> decoded_;
   u32 serial_ = 0;
-  u32 budget_ = 0;
   CodeRange code_;
-  Order order_ = Order::depth_first;
   const Memory* memory_ = nullptr;
-  Path path_;
-  std::deque<Path> waiting_;
+  PathFollower<State> paths_;
   std::vector<Store> stores_;
   std::string window_;  // Code that this search has read.
   u64 window_address_ = 0;

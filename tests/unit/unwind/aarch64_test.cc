@@ -3,8 +3,8 @@
 #include <map>
 #include <random>
 
+#include "isa/aarch64/decoder.h"
 #include "unwind/aarch64_inference.h"
-#include "unwind/aarch64_instruction.h"
 #include "unwind/walker.h"
 
 namespace rootward::aarch64 {
@@ -61,7 +61,7 @@ TEST(Aarch64Instruction, TellsWhichRegistersChange) {
       {0xf980001d, 0},                           // prfm
       {0xad417bfd, 0},                           // ldp q29, q30, [sp, 32]
   };
-  for (const auto& [word, written] : cases) EXPECT_EQ(Instruction(word).written, written) << std::hex << word;
+  for (const auto& [word, written] : cases) EXPECT_EQ(decode_word(word).written, written) << std::hex << word;
 }
 
 TEST(Aarch64Inference, FollowsAFunctionToItsReturn) {

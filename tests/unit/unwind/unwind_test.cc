@@ -372,5 +372,18 @@ TEST(Inference, DoesNotRunOnIntoTheNextFunction) {
   EXPECT_EQ(x86_64::infer_rule_from_start(code, 0, 6)->cfa_offset, 16);
 }
 
+TEST(Inference, TakesNoFramePointerFromASlotThatIsYetToBeWritten) {
+  // sub $8, %rsp; mov %rbp, (%rsp); xor %ebp, %ebp; pop %rbp; ret
+  BareCode code({0x48, 0x83, 0xec, 0x08, 0x48, 0x89, 0x2c, 0x24, 0x31, 0xed, 0x5d, 0xc3});
+  EXPECT_EQ(x86_64::infer_rule(code, 4, false), (Rule{16, -8, 0, Rule::from_sp, Rule::inferred}));
+  EXPECT_EQ(x86_64::infer_rule(code, 8, false), (Rule{16, -8, -16, Rule::from_sp, Rule::inferred}));
+}
+
+TEST(Inference, DoesNotCountFromAPointerThatMovesInALoop) {
+  // push %rbp; lea -64(%rsp), %rbp; then for ever: add $8, %rbp
+  BareCode code({0x55, 0x48, 0x8d, 0x6c, 0x24, 0xc0, 0x48, 0x83, 0xc5, 0x08, 0xeb, 0xfa});
+  EXPECT_EQ(x86_64::infer_rule_from_start(code, 0, 6), (Rule{16, -8, -16, Rule::from_sp, Rule::inferred}));
+}
+
 }  // namespace
 }  // namespace rootward

@@ -1,4 +1,6 @@
-#include "unwind/aarch64_instruction.h"
+#include "isa/aarch64/decoder.h"
+
+#include <bit>
 
 namespace rootward::aarch64 {
 namespace {
@@ -12,7 +14,7 @@ class Decoder {
 
   void decode() {
     if (word_ >> 16 == 0)
-      out_.kind = Instruction::trap;
+      trap();
     else if (is(0x1c000000, 0x10000000))
       immediate_arithmetic();
     else if (is(0x1c000000, 0x14000000))
@@ -36,11 +38,11 @@ class Decoder {
   }
 
   u8 name(int at, Top top = Top::is_zero) const {
-    return field(at, 5) == sp && top == Top::is_zero ? Instruction::kNone : field(at, 5);
+    return field(at, 5) == sp && top == Top::is_zero ? Instruction::kNoRegister : field(at, 5);
   }
 
   u8 write(u8 number) {
-    if (number != Instruction::kNone) out_.written |= 1U << number;
+    if (number != Instruction::kNoRegister) out_.written |= 1U << number;
     return number;
   }
 
@@ -48,6 +50,16 @@ class Decoder {
     out_.kind = kind;
     out_.base = base;
     out_.immediate = immediate;
+  }
+
+  void branch(Flow flow, u8 base, i64 distance) {
+    out_.flow = flow;
+    set(Instruction::other, base, distance);
+  }
+
+  void trap() {
+    out_.flow = Flow::system_call;
+    out_.kind = Instruction::trap;
   }
 
   void immediate_arithmetic() {
@@ -62,7 +74,19 @@ class Decoder {
     } else if (group == 5 && !bit(29)) {
       const u64 shifted = u64{field(5, 16)} << (16 * field(21, 2));
       const u64 value = bit(30) ? shifted : ~shifted;
-      set(Instruction::constant, Instruction::kNone, static_cast<i64>(bit(31) ? value : value & 0xffffffff));
+      set(Instruction::constant, Instruction::kNoRegister,
+          static_cast<i64>(bit(31) ? value : value & 0xffffffff));
+    } else if (group < 2) {  // adr and adrp.
+      const i64 distance = signed_field(5, 19) * 4 + field(29, 2);
+      set(bit(31) ? Instruction::page : Instruction::address, Instruction::kNoRegister,
+          distance * (bit(31) ? 4096 : 1));
+    } else if (is(0xdfc00000, 0x92400000)) {  // and or orr of a whole register with one run of ones.
+      const auto ones =
+          static_cast<i64>(std::rotr(~u64{0} >> (63 - field(10, 6)), static_cast<int>(field(16, 6))));
+      if (!bit(29))
+        set(Instruction::mask, name(5), ones);
+      else if (name(5) == Instruction::kNoRegister)
+        set(Instruction::constant, Instruction::kNoRegister, ones);
     }
   }
 
@@ -73,31 +97,34 @@ class Decoder {
     const bool may_name_sp = (is_extended_sum && !bit(29)) || is(0xffe0fc00, 0x9ac01000);
     out_.first = write(name(0, may_name_sp ? Top::is_sp : Top::is_zero));
     if (is(0xffe0ffe0, 0xaa0003e0)) {
-      set(name(16) == Instruction::kNone ? Instruction::constant : Instruction::add, name(16), 0);
+      set(name(16) == Instruction::kNoRegister ? Instruction::constant : Instruction::add, name(16), 0);
     } else if (is(0xbfe0fc00, 0x8b206000) || is(0xbfe0fc00, 0x8b000000)) {
       set(Instruction::add_register, name(5, is_extended_sum ? Top::is_sp : Top::is_zero), bit(30) ? -1 : 1);
       out_.second = name(16);
+    } else if (is(0xffff8000, 0xdac10000)) {  // Signing and authenticating leave the address as it was.
+      set(Instruction::add, out_.first, 0);
     }
   }
 
   void branch_or_system() {
     if (is(0x7c000000, 0x14000000)) {
-      set(bit(31) ? Instruction::call : Instruction::jump, Instruction::kNone, signed_field(0, 26) * 4);
+      branch(bit(31) ? Flow::call : Flow::jump, Instruction::kNoRegister, signed_field(0, 26) * 4);
     } else if (is(0x7e000000, 0x34000000)) {
-      set(Instruction::conditional, name(0), signed_field(5, 19) * 4);
+      branch(Flow::conditional, name(0), signed_field(5, 19) * 4);
     } else if (is(0x7e000000, 0x36000000)) {
-      set(Instruction::conditional, name(0), signed_field(5, 14) * 4);
+      branch(Flow::conditional, name(0), signed_field(5, 14) * 4);
     } else if (is(0xff000000, 0x54000000)) {
-      set(field(1, 3) == 7 ? Instruction::jump : Instruction::conditional, Instruction::kNone,
-          signed_field(5, 19) * 4);
-    } else if (is(0xfe000000, 0xd6000000)) {
-      constexpr Instruction::Kind kKinds[] = {Instruction::indirect_jump, Instruction::indirect_call,
-                                              Instruction::ret, Instruction::trap};
+      branch(field(1, 3) == 7 ? Flow::jump : Flow::conditional, Instruction::kNoRegister,
+             signed_field(5, 19) * 4);
+    } else if (is(0xfe000000, 0xd6000000) && field(21, 3) < 3) {
+      constexpr Flow kFlows[] = {Flow::indirect_jump, Flow::indirect_call, Flow::ret};
       // retaa and retab name no register.
-      set(kKinds[std::min(field(21, 3), 3U)], field(21, 4) == 2 && bit(11) ? u8{lr} : name(5), 0);
-    } else if (is(0xff000000, 0xd4000000)) {
-      out_.kind = is(0xffe0001f, 0xd4000001) ? Instruction::system_call : Instruction::trap;
-      if (out_.kind == Instruction::system_call) write(0);
+      branch(kFlows[field(21, 3)], field(21, 4) == 2 && bit(11) ? u8{lr} : name(5), 0);
+    } else if (is(0xffe0001f, 0xd4000001)) {
+      out_.flow = Flow::system_call;
+      write(0);
+    } else if (is(0xff000000, 0xd4000000) || is(0xfe000000, 0xd6000000)) {
+      trap();
     } else if (is(0xfffff01f, 0xd503201f)) {
       out_.kind = Instruction::hint;
       // pacia1716, autia1716 and those for the other key.
@@ -117,12 +144,13 @@ class Decoder {
     if (loads && !bit(26)) write(name(0));
     if (loads && !bit(26) && out_.is_pair) write(name(10));
     if (indexing % 2 == 0) return;
-    out_.writeback = offset;
-    write(out_.base);
+    out_.writeback = static_cast<i32>(offset);
+    out_.updated = write(out_.base);
   }
 
   void memory() {
     const bool is_vector = bit(26);
+    if (is(0xfffffc1f, 0xb940001f)) return set(Instruction::touch, name(5, Top::is_sp), 0);  // ldr wzr, [Xn]
     if (is(0x38000000, 0x28000000)) {
       const bool stores_tag = !is_vector && field(30, 2) == 1 && !bit(22);
       const u8 size = is_vector ? 4 << field(30, 2) : bit(31) || stores_tag ? 8 : 4;
@@ -146,6 +174,16 @@ class Decoder {
     }
   }
 
+  // ld1, st1 and the like, which move their base on by the list's size or by a register.
+  void vector_list() {
+    constexpr u8 kRegisters[16] = {4, 0, 4, 0, 3, 0, 3, 1, 2, 0, 2};
+    const u8 size = kRegisters[field(12, 4)] * (bit(30) ? 16 : 8);
+    if (name(16) == Instruction::kNoRegister) return transfer(bit(22), size, false, size, 1);
+    out_.first = write(name(5, Top::is_sp));
+    out_.second = name(16);
+    set(Instruction::add_register, out_.first, 1);
+  }
+
   void other_memory() {
     if (is(0x3f000000, 0x08000000)) {  // Exclusive or ordered, or a compare and swap.
       const bool swaps = bit(21) && (bit(23) || !bit(31));
@@ -153,7 +191,9 @@ class Decoder {
       if (swaps && !bit(23) && field(16, 5) < lr) write(name(16) + 1);
       if (!swaps && bit(22)) write(name(0));
       if (!swaps && bit(22) && bit(21)) write(name(10));
-    } else if (is(0xbe000000, 0x0c000000)) {  // Of vector structures.
+    } else if (is(0xbfa00000, 0x0c800000)) {
+      vector_list();
+    } else if (is(0xbe000000, 0x0c000000)) {  // Other transfers of vector structures.
       if (bit(23)) write(name(5, Top::is_sp));
     } else if (is(0x3f000000, 0x18000000)) {  // A literal.
       if (field(30, 2) != 3) write(name(0));
@@ -189,9 +229,19 @@ class Decoder {
 
 }  // namespace
 
-Instruction::Instruction(u32 bits) : word(bits) { Decoder(*this).decode(); }
+Instruction decode_word(u32 word) {
+  Instruction instruction{
+      .flow = Flow::none, .kind = Instruction::other, .length = kInstructionSize, .word = word};
+  Decoder(instruction).decode();
+  return instruction;
+}
 
-Instruction::Instruction(Bytes code)
-    : Instruction(code.size() >= kInstructionSize ? rootward::load<u32>(code.data()) : 0) {}
+Instruction decode(Bytes code) {
+  return code.size() >= kInstructionSize ? decode_word(load<u32>(code.data())) : Instruction{};
+}
+
+bool ends_with_call(Bytes code) {
+  return code.size() >= kInstructionSize && decode(code.last(kInstructionSize)).is_call();
+}
 
 }  // namespace rootward::aarch64
