@@ -6,7 +6,6 @@ namespace rootward::branches {
 namespace {
 
 using calls::Branch;
-using calls::Flow;
 using perf::kBtsRecordSize;
 
 // Records have no times. The AUX records say when, and on a CPU by whom, each run of them was written.

@@ -12,7 +12,6 @@ namespace rootward::branches {
 namespace {
 
 using calls::Branch;
-using calls::Flow;
 
 // So many blocks without one packet are a loop that the trace does not describe.
 constexpr u32 kMostSilentBlocks = 1 << 14;

@@ -1,5 +1,8 @@
 #include "hwtrace/traced_code.h"
 
+#include "calls/cold_part.h"
+#include "isa/x86_64/decoder.h"
+
 namespace rootward::branches {
 namespace {
 
@@ -23,20 +26,20 @@ Bytes TracedCode::bytes_at(u64 address) {
 const Block& TracedCode::decode_block(u64 address) {
   Block block{.next = address};
   u64 last = address;
-  x86_64::Instruction instruction;
+  Instruction instruction;
   for (Bytes code = bytes_at(address); block.instructions < kLongestBlock;
        code = code.subspan(instruction.length)) {
     last = block.next;
-    block.flow = instruction.decode(code) ? calls::flow_of(instruction) : calls::Flow::undecodable;
-    if (block.flow == calls::Flow::undecodable) break;
+    instruction = x86_64::decode(code);
+    block.flow = instruction.flow;
+    if (block.flow == Flow::undecodable) break;
     block.next += instruction.length;
     ++block.instructions;
-    if (block.flow != calls::Flow::none) break;
+    if (block.flow != Flow::none) break;
   }
   block.last = block.instructions == 0 ? calls::Place{.address = last, .is_vague = true} : place(last);
-  if (block.flow == calls::Flow::call || block.flow == calls::Flow::jump ||
-      block.flow == calls::Flow::conditional)
-    block.target = place(calls::direct_target(instruction, last));
+  if (block.flow == Flow::call || block.flow == Flow::jump || block.flow == Flow::conditional)
+    block.target = place(instruction.target(last));
   block_numbers_[address] = static_cast<u32>(blocks_.size());
   return blocks_.emplace_back(block);
 }
@@ -58,10 +61,11 @@ calls::Place TracedCode::find_place(u64 address) {
 
 u32 TracedCode::step(u64& address, u32 count, u64 end) {
   u32 steps = 0;
-  x86_64::Instruction instruction;
-  for (Bytes code = bytes_at(address); steps < count && address < end && instruction.decode(code); ++steps) {
-    address += instruction.length;
-    code = code.subspan(instruction.length);
+  for (Bytes code = bytes_at(address); steps < count && address < end; ++steps) {
+    const u8 length = x86_64::decode(code).length;
+    if (length == 0) break;
+    address += length;
+    code = code.subspan(length);
   }
   return steps;
 }

@@ -6,7 +6,7 @@
 
 #include "binary/plt.h"
 #include "calls/branch.h"
-#include "calls/flow.h"
+#include "isa/instruction.h"
 #include "resolve/resolver.h"
 #include "unwind/unwind_table.h"
 
@@ -18,7 +18,7 @@ struct Block {
   calls::Place target;  // Of a direct branch.
   u64 next = 0;
   u32 instructions = 0;
-  calls::Flow flow = calls::Flow::undecodable;
+  Flow flow = Flow::undecodable;
 };
 
 class TracedMachine;

@@ -6,9 +6,9 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
+#include "isa/aarch64/decoder.h"
+#include "isa/x86_64/decoder.h"
 #include "process/live_process.h"
-#include "unwind/aarch64_instruction.h"
-#include "unwind/x86_64_instruction.h"
 
 namespace rootward {
 
@@ -36,11 +36,13 @@ struct SteppedThread {
   u64 return_slot() const { return regs.sp - 8; }
 
   Next next() const {
-    const aarch64::Instruction instruction(static_cast<u32>(ptrace(PTRACE_PEEKTEXT, pid, pc(), 0)));
-    const bool is_long_jump =
-        instruction.kind == instruction.indirect_jump && instruction.base == aarch64::lr;
-    return {instruction.is_call(), instruction.kind == instruction.ret || is_long_jump,
-            instruction.kind == instruction.system_call ? std::optional<u64>(regs.regs[8]) : std::nullopt,
+    const Instruction instruction =
+        aarch64::decode_word(static_cast<u32>(ptrace(PTRACE_PEEKTEXT, pid, pc(), 0)));
+    const bool is_long_jump = instruction.flow == Flow::indirect_jump && instruction.base == aarch64::lr;
+    return {instruction.is_call(), instruction.flow == Flow::ret || is_long_jump,
+            instruction.flow == Flow::system_call && !instruction.ends_path()
+                ? std::optional<u64>(regs.regs[8])
+                : std::nullopt,
             instruction.written | (instruction.kind == instruction.hint ? 1U << aarch64::lr : 0)};
   }
 
@@ -59,9 +61,9 @@ struct SteppedThread {
 
   Next next() const {
     std::array<u8, 15> code{};
-    x86_64::Instruction instruction{};
-    instruction.decode(Bytes(code).first(read_process_memory(pid, pc(), code)));
-    const ZydisMnemonic name = instruction.mnemonic;
+    x86_64::Details details{};
+    x86_64::decode_with_details(Bytes(code).first(read_process_memory(pid, pc(), code)), details);
+    const ZydisMnemonic name = details.mnemonic;
     return {name == ZYDIS_MNEMONIC_CALL, name == ZYDIS_MNEMONIC_RET || name == ZYDIS_MNEMONIC_JMP,
             name == ZYDIS_MNEMONIC_SYSCALL ? std::optional<u64>(regs.rax) : std::nullopt};
   }

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "calls/flow.h"
+#include "calls/cold_part.h"
 #include "calls/thread_stacks.h"
 #include "formats/branch_text/branch_line.h"
 #include "formats/text/skipped_lines.h"

@@ -1,11 +1,11 @@
+#include "isa/aarch64/decoder.h"
 #include "runtimes/hotspot/processor.h"
-#include "unwind/aarch64_instruction.h"
 
 namespace rootward::hotspot {
 namespace {
 
 bool pops_frame_record(const Instruction& instruction) {
-  return instruction.kind == Instruction::load && instruction.to == aarch64::fp &&
+  return instruction.kind == Instruction::load && instruction.first == aarch64::fp &&
          instruction.second == aarch64::lr;
 }
 
@@ -14,8 +14,8 @@ bool restores_senders_sp(std::string_view bytes) {
   constexpr u8 kExpressionStack = 20;
   constexpr int kMostBefore = 3;  // They check the return address.
   for (int count = 0; count <= kMostBefore && bytes.size() >= aarch64::kInstructionSize; ++count) {
-    const Instruction next = decode_aarch64(bytes, 0);
-    if (next.to == aarch64::sp && next.from == kExpressionStack) return true;
+    const Instruction next = aarch64::decode(as_bytes(bytes));
+    if (next.first == aarch64::sp && next.base == kExpressionStack) return true;
     bytes.remove_prefix(aarch64::kInstructionSize);
   }
   return false;
@@ -42,21 +42,22 @@ void scan_aarch64_codelet(const NamedCode& codelet, bool is_entry, std::string_v
   for (u64 offset = kHeaderSize; offset < bytes.size(); offset += aarch64::kInstructionSize) {
     const u64 address = codelet.code.begin + offset;
     const u64 next = address + aarch64::kInstructionSize;
-    const Instruction instruction = decode_aarch64(bytes.substr(offset), address);
-    const bool sets_fp = instruction.kind == Instruction::add && instruction.to == aarch64::fp &&
-                         instruction.from == aarch64::sp;
+    const Instruction instruction = aarch64::decode(as_bytes(bytes.substr(offset)));
+    const bool sets_fp = instruction.kind == Instruction::add && instruction.first == aarch64::fp &&
+                         instruction.base == aarch64::sp;
     if (!open) {
-      if (sets_fp && instruction.number == 0) begin(FramelessCode::helper, next);
+      if (sets_fp && instruction.immediate == 0) begin(FramelessCode::helper, next);
       if (pops_frame_record(instruction) && restores_senders_sp(bytes.substr(offset + instruction.length)))
         begin(FramelessCode::epilogue, address);
-    } else if (*open == FramelessCode::intrinsic && sets_fp && instruction.number != 0) {
+    } else if (*open == FramelessCode::intrinsic && sets_fp && instruction.immediate != 0) {
       found.back().kind = FramelessCode::prologue;
       begin(FramelessCode::linked_prologue, next);
     } else if ((*open == FramelessCode::linked_prologue && instruction.kind == Instruction::store &&
-                instruction.to == aarch64::sp && instruction.number == kSenderSpStore) ||
+                instruction.transfers_register() && instruction.base == aarch64::sp &&
+                instruction.immediate == kSenderSpStore) ||
                (*open == FramelessCode::helper && pops_frame_record(instruction)) ||
                (*open == FramelessCode::epilogue &&
-                (instruction.kind == Instruction::ret || instruction.kind == Instruction::jump_register))) {
+                (instruction.flow == Flow::ret || instruction.flow == Flow::indirect_jump))) {
       close(next);
     }
   }

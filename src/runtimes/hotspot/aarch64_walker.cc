@@ -1,8 +1,8 @@
 // HotSpot's frames on aarch64. Code that has no frame keeps its return address in the link
 // register. So does code that has one and has made no call yet, and after a call the register
 // points into the code itself: that it holds a return address proves little.
+#include "isa/aarch64/decoder.h"
 #include "runtimes/hotspot/walker.h"
-#include "unwind/aarch64_instruction.h"
 
 namespace rootward::hotspot {
 namespace {
@@ -17,12 +17,8 @@ Processor aarch64_processor(u32 version) {
           .sender_sp = static_cast<u8>(version > 17 ? 19 : 13),
           .bytecode_slot = 72,
           .overlap_callee = kLargestLocals,
-          .decode = decode_aarch64,
-          .ends_with_call =
-              [](Bytes code) {
-                return code.size() >= aarch64::kInstructionSize &&
-                       aarch64::Instruction(code.last(aarch64::kInstructionSize)).is_call();
-              },
+          .decode = aarch64::decode,
+          .ends_with_call = aarch64::ends_with_call,
           .scan_codelet = scan_aarch64_codelet};
 }
 
@@ -74,10 +70,10 @@ class Aarch64Walker final : public Walker {
     if (part.kind == FramelessCode::intrinsic) append(names_.stub(part.name));
     look_ahead(blob, part.code, registers, Lookahead::Order::depth_first);
     while (const std::optional<Lookahead::Stop> stop = lookahead_.next()) {
-      if (stop->kind == Instruction::call || stop->kind == Instruction::poll) continue;
+      if (stop->kind == StopKind::call || stop->kind == StopKind::poll) continue;
       // The mathematical intrinsics keep their return address in another register.
-      Position caller = stop->kind == Instruction::jump ? calling_interpreter() : returning();
-      if (part.kind == FramelessCode::intrinsic && stop->kind == Instruction::jump_register)
+      Position caller = stop->kind == StopKind::jump ? calling_interpreter() : returning();
+      if (part.kind == FramelessCode::intrinsic && stop->kind == StopKind::jump_register)
         caller.pc = unsigned_address(stop->address);
       if (if_valid(caller)) return caller;
     }
@@ -96,7 +92,7 @@ class Aarch64Walker final : public Walker {
         unsigned_address(lookahead_.read(caller.fp + 8)) == caller.pc)
       return std::nullopt;
     const auto is_caller = [&](u64 pc) { return !blob.code.contains(pc) && returns_to_java(pc); };
-    if (stop.kind == Instruction::jump_register && !is_caller(caller.pc))
+    if (stop.kind == StopKind::jump_register && !is_caller(caller.pc))
       caller.pc = unsigned_address(lookahead_[kThrowingPcRegister]);
     return is_caller(caller.pc) ? std::optional(caller) : std::nullopt;
   }

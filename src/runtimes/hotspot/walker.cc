@@ -209,9 +209,8 @@ std::optional<Walker::Position> Walker::step_compiled(const Blob& blob, const Re
     const std::optional<Lookahead::Stop> stop = lookahead_.next();
     if (!stop) break;
     Position found = returning();
-    const bool is_point = stop->kind == Instruction::call || stop->kind == Instruction::poll;
-    const bool is_indirect =
-        stop->kind == Instruction::jump_register || stop->kind == Instruction::jump_memory;
+    const bool is_point = stop->kind == StopKind::call || stop->kind == StopKind::poll;
+    const bool is_indirect = stop->kind == StopKind::jump_register || stop->kind == StopKind::jump_memory;
     if (is_point || (is_indirect && is_switch(blob, *stop))) {
       const auto here = is_point ? blob.debug.record_at(stop->address - blob.code.begin) : std::nullopt;
       if (is_point && !here) continue;
@@ -246,9 +245,9 @@ std::optional<Walker::Position> Walker::step_stub(const Blob& blob, const Regist
 std::optional<Walker::Position> Walker::leaving_stub(const Blob& blob, const Lookahead::Stop& stop) {
   for (const std::string_view finds_handler : {"handle_exception", "forward_exception"})
     if (blob.name.find(finds_handler) != std::string::npos) return leaving_for_handler(stop);
-  if (stop.kind == Instruction::call || stop.kind == Instruction::poll) return std::nullopt;
-  if (stop.kind != Instruction::ret && blob.kind == Blob::stub) return jumping_from_stub(blob, stop);
-  const bool enters_method = stop.kind == Instruction::jump_register || stop.kind == Instruction::jump_memory;
+  if (stop.kind == StopKind::call || stop.kind == StopKind::poll) return std::nullopt;
+  if (stop.kind != StopKind::ret && blob.kind == Blob::stub) return jumping_from_stub(blob, stop);
+  const bool enters_method = stop.kind == StopKind::jump_register || stop.kind == StopKind::jump_memory;
   const Position caller = blob.kind == Blob::adapter && enters_method ? calling_interpreter() : returning();
   const bool returns_to_c = blob.kind == Blob::stub && !is_generated(caller.pc) && host_.is_code(caller.pc);
   return returns_to_c || returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
@@ -258,11 +257,9 @@ std::optional<Walker::Position> Walker::leaving_stub(const Blob& blob, const Loo
 std::optional<Walker::Position> Walker::leaving_for_handler(const Lookahead::Stop& stop) {
   const u64 fp = lookahead_[processor_.fp];
   Position caller = above_on_paper(fp + 16);
-  if (stop.kind == Instruction::call)
-    return returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
-  if (stop.kind != Instruction::ret && stop.kind != Instruction::jump_register) return std::nullopt;
-  caller =
-      stop.kind == Instruction::ret ? returning() : Position{stop.address, lookahead_[processor_.sp], fp};
+  if (stop.kind == StopKind::call) return returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
+  if (stop.kind != StopKind::ret && stop.kind != StopKind::jump_register) return std::nullopt;
+  caller = stop.kind == StopKind::ret ? returning() : Position{stop.address, lookahead_[processor_.sp], fp};
   const Blob* handler = cache_.find(caller.pc, time_);
   if (handler == nullptr || handler->kind != Blob::compiled) return std::nullopt;
   append(names_.compiled(*handler, std::nullopt, time_));

@@ -1,6 +1,6 @@
 // HotSpot's frames on x86-64, where a call pushes its return address.
+#include "isa/x86_64/decoder.h"
 #include "runtimes/hotspot/walker.h"
-#include "unwind/x86_64_idioms.h"
 
 namespace rootward::hotspot {
 namespace {
@@ -17,7 +17,7 @@ constexpr Processor kX64{.sp = rsp,
                          .sender_sp = x86_64::r13,
                          .bytecode_slot = 64,
                          .overlap_callee = 0,
-                         .decode = decode_x86_64,
+                         .decode = x86_64::decode,
                          .ends_with_call = x86_64::ends_with_call,
                          .scan_codelet = scan_x86_64_codelet};
 
@@ -52,16 +52,16 @@ class X64Walker final : public Walker {
       const u64 sp = lookahead_[rsp];
       const u64 fp = lookahead_[rbp];
       if (part.kind == FramelessCode::prologue) {
-        if (stop->kind != Instruction::jump || stop->address != part.code.end) continue;
+        if (stop->kind != StopKind::jump || stop->address != part.code.end) continue;
         append(names_.entered(lookahead_.read(fp - kMethodSlot), time_));
         const Position caller{lookahead_.read(fp + 8), lookahead_.read(fp - kSenderSpSlot),
                               lookahead_.read(fp)};
         return returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
       }
       Position caller;
-      if (stop->kind == Instruction::jump) caller = calling_interpreter();  // The method's ordinary entry.
-      if (stop->kind == Instruction::jump_memory) caller = returning();     // On-stack replacement.
-      if (stop->kind == Instruction::jump_register)                         // A return, or a throw.
+      if (stop->kind == StopKind::jump) caller = calling_interpreter();  // The method's ordinary entry.
+      if (stop->kind == StopKind::jump_memory) caller = returning();     // On-stack replacement.
+      if (stop->kind == StopKind::jump_register)                         // A return, or a throw.
         caller = {returns_to_java(stop->address) ? stop->address : lookahead_[kThrowingPcRegister], sp, fp};
       // After a call, the register with the caller's sp is unknown. An interpreted caller has no need of it.
       if (caller.sp == 0 && site_at(caller.pc).kind == Site::interpreted) caller.sp = registers[rsp];
@@ -80,7 +80,7 @@ class X64Walker final : public Walker {
     }
     // On the way to an exception's handler, the return address has just been popped.
     const Position thrower{lookahead_.read(lookahead_[rsp] - 8), lookahead_[rsp], lookahead_[rbp]};
-    if (stop.kind == Instruction::jump_register && returns_to_java(thrower.pc)) return thrower;
+    if (stop.kind == StopKind::jump_register && returns_to_java(thrower.pc)) return thrower;
     const Position caller = returning();
     return returns_to_java(caller.pc) ? std::optional(caller) : std::nullopt;
   }

@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "binary/symbol_table.h"
+#include "isa/aarch64/decoder.h"
 #include "runtimes/allowance.h"
 #include "runtimes/v8/builtins.h"
 #include "runtimes/v8/flags.h"
 #include "runtimes/v8/frame_state.h"
-#include "unwind/aarch64_instruction.h"
 #include "unwind/frame_rule.h"
 
 namespace rootward {

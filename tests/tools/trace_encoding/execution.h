@@ -12,12 +12,10 @@
 #include <map>
 
 #include "base/text.h"
-#include "calls/flow.h"
+#include "isa/x86_64/decoder.h"
 #include "model/events.h"
 
 namespace rootward::trace_encoding {
-
-using calls::Flow;
 
 struct Executed {
   u64 address = 0;
@@ -76,11 +74,10 @@ inline Result<Execution> single_step(char** command) {
     const auto [known, is_new] = decoded.try_emplace(registers.rip);
     if (is_new) {
       u8 code[15] = {};
-      x86_64::Instruction instruction;
-      if (pread(memory.get(), code, sizeof code, static_cast<off_t>(registers.rip)) <= 0 ||
-          !instruction.decode(code))
-        return Error{"cannot decode an instruction"};
-      known->second = {registers.rip, 0, registers.rip + instruction.length, calls::flow_of(instruction)};
+      const bool is_read = pread(memory.get(), code, sizeof code, static_cast<off_t>(registers.rip)) > 0;
+      const Instruction instruction = x86_64::decode(code);
+      if (!is_read || instruction.flow == Flow::undecodable) return Error{"cannot decode an instruction"};
+      known->second = {registers.rip, 0, registers.rip + instruction.length, instruction.flow};
     }
     // A repeated string instruction traps once for each round.
     if (execution.steps.empty() || execution.steps.back().address != registers.rip)
