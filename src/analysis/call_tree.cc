@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/paths.h"
 #include "base/text.h"
 
 namespace rootward {
@@ -57,15 +58,35 @@ std::vector<u32> row_keys(const CallTree& tree) {
   return keys;
 }
 
-// 3 for the whole name, 2 for the name without qualifiers or arguments, 1 for any part.
-int closeness(std::string_view wanted, std::string_view name) {
-  if (name == wanted) return 3;
-  int best = 0;
+enum class Closeness : u8 { none, part, file, unqualified, whole, unique };
+
+Closeness closeness(std::string_view wanted, std::string_view name) {
+  if (name == wanted) return Closeness::whole;
+  Closeness best = Closeness::none;
   for (std::size_t at = name.find(wanted); at != name.npos; at = name.find(wanted, at + 1)) {
     const std::string_view after = name.substr(at + wanted.size());
     const bool starts = at == 0 || std::string_view(":./ *~").find(name[at - 1]) != name.npos;
     const bool ends = after.empty() || after[0] == '(' || after[0] == '<' || after[0] == ' ';
-    best = std::max(best, starts && ends ? 2 : 1);
+    best = std::max(best, starts && ends ? Closeness::unqualified : Closeness::part);
+  }
+  return best;
+}
+
+Closeness closeness(std::string_view wanted, const Label& label) {
+  if (label.role != Label::function) return Closeness::none;
+  if (label.name == wanted && label.name != label.plain_name) return Closeness::unique;
+  const auto to_name = [&](std::string_view name) {
+    const bool has_variant = !label.variant.empty() && name.find_first_of("(#") != name.npos;
+    return std::max(
+        closeness(name, label.plain_name),
+        has_variant ? closeness(name, std::string(label.plain_name).append(label.variant)) : Closeness::none);
+  };
+  Closeness best =
+      std::max(to_name(wanted), ends_with_path(label.file, wanted) ? Closeness::file : Closeness::none);
+  if (const std::size_t colon = wanted.find(':'); colon < wanted.size() - 1) {
+    const std::string_view file = wanted.substr(0, colon);
+    if (ends_with_path(label.file, file) || ends_with_path(label.module, file))
+      best = std::max(best, to_name(wanted.substr(colon + 1)));
   }
   return best;
 }
@@ -75,7 +96,7 @@ Error ambiguous_function(const CallTree& tree, const std::string& name, const st
   std::vector<CostRow> rows = breakdown(tree);
   std::erase_if(rows, [&](const CostRow& row) { return !found[row.label]; });
   std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.cost.total > b.cost.total; });
-  std::string remedy = "Name one of them in full:";
+  std::string remedy = "Name one of them in full, or as FILE:NAME:";
   for (const CostRow& row : std::span(rows).first(std::min(rows.size(), kMostListed)))
     remedy += fmt::format("\n{:>7}  {}", format_share(row.cost.total, tree.totals()[kRootNode]),
                           tree.nodes().label(row.label).name);
@@ -93,11 +114,12 @@ void Cost::add_own(const Cost& other) {
 }
 
 CallTree::CallTree(const Profile& profile, const Tally::EventTotals& event, Weight weight,
-                   const Grouping& grouping, TreeOptions::Identity identity)
-    : grouping_(grouping), nodes_({.identity = identity}) {
+                   const Grouping& grouping, const FunctionNames* names)
+    : grouping_(grouping),
+      nodes_({.identity = names != nullptr ? TreeOptions::by_name : TreeOptions::by_function}) {
   std::vector<NodeId> leaves;
   {
-    TreeBuilder builder(nodes_, profile);
+    TreeBuilder builder(nodes_, profile, names);
     std::vector<NodeId> bases(profile.threads.size(), kRootNode);
     for (const Sample& sample : event.samples) {
       NodeId& base = bases[sample.thread];
@@ -158,11 +180,10 @@ std::vector<CostRow> breakdown(const CallTree& tree) {
 
 Result<std::vector<bool>> find_function(const CallTree& tree, const std::string& name) {
   const FunctionTree& nodes = tree.nodes();
-  std::vector<int> scores(nodes.label_count());
-  for (LabelId id = 0; id < scores.size(); ++id)
-    if (nodes.label(id).role == Label::function) scores[id] = closeness(name, nodes.label(id).name);
+  std::vector<Closeness> scores(nodes.label_count());
+  for (LabelId id = 0; id < scores.size(); ++id) scores[id] = closeness(name, nodes.label(id));
   const auto best = std::max_element(scores.begin(), scores.end());
-  if (*best == 0)
+  if (*best == Closeness::none)
     return Error{"no sample has a function named '" + name + "'", "'rootward report' lists the functions."};
   std::vector<bool> found(scores.size());
   bool is_one = true;
@@ -172,6 +193,12 @@ Result<std::vector<bool>> find_function(const CallTree& tree, const std::string&
   }
   if (!is_one) return ambiguous_function(tree, name, found);
   return found;
+}
+
+bool names_function(const CallTree& tree, std::string_view name) {
+  for (LabelId id = 0; id < tree.nodes().label_count(); ++id)
+    if (closeness(name, tree.nodes().label(id)) >= Closeness::unqualified) return true;
+  return false;
 }
 
 Neighbours neighbours(const CallTree& tree, const std::vector<bool>& function, Direction direction) {

@@ -32,8 +32,9 @@ struct Cost {
 class CallTree {
  public:
   // With tasks in `grouping`, each child of the root is one comm, process or thread.
+  // Trees that are to be compared share their `names`, and have one label for each name.
   CallTree(const Profile& profile, const Tally::EventTotals& event, Weight weight, const Grouping& grouping,
-           TreeOptions::Identity identity = TreeOptions::by_function);
+           const FunctionNames* names = nullptr);
 
   const FunctionTree& nodes() const { return nodes_; }
   const Grouping& grouping() const { return grouping_; }
@@ -70,9 +71,12 @@ struct CostRow {
 // a row's total however often the function is on its stack.
 std::vector<CostRow> breakdown(const CallTree& tree);
 
-// By label: whether it is the one function that `name` names. The name may lack its
-// qualifiers and arguments, or be any part that no other function has.
+// By label: whether it is the one function that `name` names. The name may lack its qualifiers and
+// arguments, or be any part that no other function has. "FILE:NAME" looks in one file or module.
 Result<std::vector<bool>> find_function(const CallTree& tree, const std::string& name);
+
+// Whether `name` is the whole name of a function, with or without its qualifiers and arguments.
+bool names_function(const CallTree& tree, std::string_view name);
 
 enum class Direction : u8 { callees, callers };
 

@@ -17,8 +17,8 @@ struct FunctionChange {
   bool is_within_noise() const;
 };
 
-// Functions are matched by name, since paths and addresses change with a build. Each side's weights
-// are multiplied by its scale. The largest change in self comes first, or in total if `by_total`.
+// The two trees must share their FunctionNames. Each side's weights are multiplied by its scale.
+// The largest change in self comes first, or in total if `by_total`.
 std::vector<FunctionChange> compare(const CallTree& before, double before_scale, const CallTree& after,
                                     double after_scale, bool by_total);
 

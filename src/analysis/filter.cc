@@ -67,9 +67,13 @@ bool names_event(std::string_view wanted, const Event& event) {
 void SampleFilter::add(const Sample& sample) {
   ++seen_;
   if (sample.time != 0) first_time_ = first_time_ == 0 ? sample.time : std::min(first_time_, sample.time);
-  last_time_ = std::max(last_time_, sample.time);
-  if (!keeps_event(sample.event) || !keeps_thread(sample.thread) || !keeps_stack(sample)) return;
+  last_time_ = std::max(last_time_, sample.time + length_of(sample, profile_.events[sample.event]));
+  if (!keeps_event(sample.event)) return;
   const auto& range = filters_.time;
+  // Clipping a call takes its callees, also those that the other filters leave out.
+  if (range && profile_.events[sample.event].kind != EventKind::calls &&
+      !(keeps_thread(sample.thread) && keeps_stack(sample)))
+    return;
   if (range && (range->start.kind != TimeBound::absolute || range->end.kind != TimeBound::absolute))
     held_.push_back(sample);
   else
@@ -80,10 +84,10 @@ void SampleFilter::finish() {
   for (const Sample& sample : std::exchange(held_, {})) pass_on(sample);
 }
 
-void SampleFilter::pass_on(const Sample& sample) {
-  if (const auto& range = filters_.time;
-      range && (sample.time == 0 || sample.time < time_of(range->start) || sample.time > time_of(range->end)))
-    return;
+void SampleFilter::pass_on(Sample sample) {
+  if (const auto& range = filters_.time; range && !clipper_)
+    clipper_.emplace(profile_, time_of(range->start), time_of(range->end));
+  if ((clipper_ && !clipper_->clip(sample)) || !keeps_thread(sample.thread) || !keeps_stack(sample)) return;
   ++kept_;
   next_.add(sample);
 }
@@ -119,30 +123,45 @@ bool SampleFilter::keeps_event(EventId event) {
   return events_[event];
 }
 
-u8 SampleFilter::matches_of(std::string_view name) const {
+template <class Matches>
+u8 SampleFilter::match_bits(Matches matches) const {
   u8 bits = 0;
-  for (const Pattern& pattern : filters_.ignore) bits |= pattern.matches(name) ? 1 : 0;
-  for (std::size_t i = 0; i < filters_.focus.size(); ++i)
-    bits |= filters_.focus[i].matches(name) ? 2 << i : 0;
+  for (const Pattern& pattern : filters_.ignore) bits |= matches(pattern) ? 1 : 0;
+  for (std::size_t i = 0; i < filters_.focus.size(); ++i) bits |= matches(filters_.focus[i]) ? 2 << i : 0;
   return bits;
+}
+
+void SampleFilter::match_new_frames() {
+  const FrameTable& frames = profile_.frames;
+  for (FunctionId id = function_matches_.size(); id < frames.function_count(); ++id) {
+    const Function& function = frames.function(id);
+    const FunctionIdentity identity{frames.string(function.name), frames.module_path(id),
+                                    frames.string(function.file), frames.string(function.variant)};
+    function_matches_.push_back(
+        match_bits([&](const Pattern& pattern) { return pattern.matches(identity); }));
+  }
+  for (FrameId id = frame_matches_.size(); id < frames.frame_count(); ++id) {
+    u8 bits = 0;
+    for (const SourceLine& line : filters_.inline_frames ? frames.lines(id) : frames.lines(id).first(1))
+      bits |= function_matches_[line.function] |
+              match_bits([&](const Pattern& pattern) { return pattern.is_file(frames.string(line.file)); });
+    frame_matches_.push_back(bits);
+  }
 }
 
 bool SampleFilter::keeps_stack(const Sample& sample) {
   if (filters_.focus.empty() && filters_.ignore.empty()) return true;
-  const FrameTable& frames = profile_.frames;
   while (end_matches_.size() < kStackEndCount) {
     const auto end = static_cast<StackEnd>(end_matches_.size());
-    end_matches_.push_back(is_truncated(end) ? matches_of(truncation_marker(end)) : 0);
+    const auto is_marker = [end](const Pattern& pattern) {
+      return pattern.matches({truncation_marker(end)});
+    };
+    end_matches_.push_back(is_truncated(end) ? match_bits(is_marker) : 0);
   }
-  while (function_matches_.size() < frames.function_count())
-    function_matches_.push_back(matches_of(frames.function_name(function_matches_.size())));
-  for (StackId stack = stack_matches_.size(); stack <= sample.stack; ++stack) {
-    u8 bits = stack_matches_[profile_.stacks.parent(stack)];
-    const auto lines = frames.lines(profile_.stacks.frame(stack));
-    for (const SourceLine& line : filters_.inline_frames ? lines : lines.first(1))
-      bits |= function_matches_[line.function];
-    stack_matches_.push_back(bits);
-  }
+  match_new_frames();
+  for (StackId stack = stack_matches_.size(); stack <= sample.stack; ++stack)
+    stack_matches_.push_back(stack_matches_[profile_.stacks.parent(stack)] |
+                             frame_matches_[profile_.stacks.frame(stack)]);
   const u8 bits = stack_matches_[sample.stack] | end_matches_[static_cast<std::size_t>(sample.end)];
   return bits == (2 << filters_.focus.size()) - 2;
 }

@@ -1,8 +1,8 @@
-// Chooses samples by thread, event, time and the functions on their stacks.
+// Chooses samples by thread, event, time and the functions on their stacks, and clips them to the time.
 #pragma once
 
 #include "analysis/pattern.h"
-#include "model/profile.h"
+#include "analysis/sample_time.h"
 
 namespace rootward {
 
@@ -51,7 +51,7 @@ class SampleFilter final : public SampleSink {
   u64 seen() const { return seen_; }
   u64 kept() const { return kept_; }
 
-  // Of all samples seen; 0 if they have no times.
+  // The start and the end of all samples seen; 0 if they have no times.
   u64 first_time() const { return first_time_; }
   u64 last_time() const { return last_time_; }
 
@@ -59,9 +59,11 @@ class SampleFilter final : public SampleSink {
   bool keeps_thread(ThreadId thread);
   bool keeps_event(EventId event);
   bool keeps_stack(const Sample& sample);
-  u8 matches_of(std::string_view name) const;
+  template <class Matches>
+  u8 match_bits(Matches matches) const;
+  void match_new_frames();
   u64 time_of(const TimeRange::Bound& bound) const;
-  void pass_on(const Sample& sample);
+  void pass_on(Sample sample);
 
   const Filters& filters_;
   const Profile& profile_;
@@ -70,9 +72,11 @@ class SampleFilter final : public SampleSink {
   std::vector<bool> events_;
   // Bit 0 is set where an ignore pattern matched, and a bit after it for each focus pattern.
   std::vector<u8> function_matches_;
+  std::vector<u8> frame_matches_;
   std::vector<u8> stack_matches_{0};
   std::vector<u8> end_matches_;
   std::vector<Sample> held_;
+  std::optional<TimeClipper> clipper_;
   u64 seen_ = 0;
   u64 kept_ = 0;
   u64 first_time_ = 0;

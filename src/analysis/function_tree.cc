@@ -1,7 +1,6 @@
 #include "analysis/function_tree.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "formats/foreign_frames.h"
@@ -21,17 +20,25 @@ FunctionTree::FunctionTree(TreeOptions options) : options_(options) {
 LabelId FunctionTree::intern(const Label& label) {
   const StringId name = strings_.intern(label.name);
   const StringId module = strings_.intern(label.module);
-  u64 distinction = 0;
+  std::array<u32, 3> key = {name};
   if (options_.identity == TreeOptions::by_annotation) {
-    distinction = strings_.intern(annotation_of(label));
+    key[1] = strings_.intern(annotation_of(label));
   } else if (options_.identity != TreeOptions::by_name) {
     const bool is_copy = label.inlined && options_.identity == TreeOptions::by_frame;
-    distinction = u64{module} << 6 | static_cast<u64>(label.kind) << 3 | label.role << 1 | (is_copy ? 1 : 0);
+    key = {name, module, static_cast<u32>(label.kind) << 3 | label.role << 1 | (is_copy ? 1 : 0)};
   }
-  const auto [id, is_new] = label_index_.insert(distinction << 30 | name);
+  const auto [id, is_new] = label_index_.insert(key);
   if (is_new) {
     *id = label_count();
-    labels_.push_back({strings_[name], strings_[module], {}, label.role, label.kind, label.inlined});
+    const bool is_plain = label.plain_name.empty() || label.plain_name == label.name;
+    labels_.push_back({strings_[name],
+                       strings_[module],
+                       {},
+                       label.role,
+                       label.kind,
+                       label.inlined,
+                       strings_[is_plain ? name : strings_.intern(label.plain_name)],
+                       strings_[strings_.intern(label.variant)]});
   }
   Label& kept = labels_[*id];
   if (kept.file.empty()) kept.file = strings_[strings_.intern(label.file)];
@@ -46,6 +53,13 @@ std::vector<double> FunctionTree::totals(std::vector<double> self) const {
   return self;
 }
 
+TreeBuilder::TreeBuilder(FunctionTree& tree, const Profile& profile, const FunctionNames* names)
+    : tree_(tree),
+      profile_(profile),
+      names_(names != nullptr ? *names : own_names_.emplace(profile.frames)),
+      first_placement_(profile.stacks.size()),
+      labels_(std::size_t{2} * profile.frames.function_count()) {}
+
 NodeId TreeBuilder::place(const Sample& sample) {
   const auto [top, is_new] = comms_.insert(sample.thread);
   if (const std::string& comm = profile_.threads[sample.thread].comm;
@@ -55,8 +69,6 @@ NodeId TreeBuilder::place(const Sample& sample) {
 }
 
 NodeId TreeBuilder::place_under(NodeId top, const Sample& sample) {
-  first_placement_.resize(profile_.stacks.size());
-  labels_.resize(std::size_t{2} * profile_.frames.function_count());
   const NodeId base = marked(top, sample.end);
   NodeId node = base;
   for (StackId stack = sample.stack; stack != kEmptyStack; stack = profile_.stacks.parent(stack)) {
@@ -69,8 +81,7 @@ NodeId TreeBuilder::place_under(NodeId top, const Sample& sample) {
   for (; !unplaced_.empty(); unplaced_.pop_back()) {
     const StackId stack = unplaced_.back();
     const auto lines = profile_.frames.lines(profile_.stacks.frame(stack));
-    const std::size_t shown = tree_.options().inline_frames ? lines.size() : 1;
-    for (std::size_t i = 0; i < shown; ++i) node = tree_.child(node, label_of(lines[i], i > 0));
+    for (std::size_t i = 0; i < lines.size(); ++i) node = tree_.child(node, label_of(lines[i], i > 0));
     if (first_placement_[stack].node == kRootNode)
       first_placement_[stack] = {base, node};
     else
@@ -96,11 +107,12 @@ NodeId TreeBuilder::placed(NodeId base, StackId stack) {
 
 LabelId TreeBuilder::label_of(const SourceLine& line, bool inlined) {
   LabelId& label = labels_[std::size_t{2} * line.function + (inlined ? 1 : 0)];
+  if (label != 0) return label;
   const FrameTable& frames = profile_.frames;
-  if (label == 0)
-    label = tree_.intern({frames.function_name(line.function), frames.module_path(line.function),
-                          frames.string(line.file), Label::function, frames.function(line.function).kind,
-                          inlined});
+  const NamedFunction& function = names_.of(frames, line.function);
+  label = tree_.intern({function.unique_name, frames.module_path(line.function),
+                        function.file.empty() ? frames.string(line.file) : function.file, Label::function,
+                        frames.function(line.function).kind, inlined, function.name, function.variant});
   return label;
 }
 
@@ -110,24 +122,13 @@ TreeChildren::TreeChildren(const FunctionTree& tree) : starts_(tree.size() + 1),
   for (NodeId node = tree.size(); node-- > 1;) children_[--starts_[tree.parent(node)]] = node;
 }
 
-template <class Before>
-void TreeChildren::sort(Before before) {
+void TreeChildren::sort_by_name(const FunctionTree& tree) {
+  const auto before = [&](NodeId a, NodeId b) {
+    return std::pair(tree.label_of(a).name, a) < std::pair(tree.label_of(b).name, b);
+  };
   for (std::size_t node = 0; node + 1 < starts_.size(); ++node)
     if (starts_[node + 1] - starts_[node] > 1)
       std::sort(children_.begin() + starts_[node], children_.begin() + starts_[node + 1], before);
-}
-
-void TreeChildren::sort_by_name(const FunctionTree& tree) {
-  sort([&](NodeId a, NodeId b) {
-    return std::pair(tree.label_of(a).name, a) < std::pair(tree.label_of(b).name, b);
-  });
-}
-
-void TreeChildren::sort_by_weight(const FunctionTree& tree, std::span<const double> weights) {
-  sort([&](NodeId a, NodeId b) {
-    if (std::abs(weights[a]) != std::abs(weights[b])) return std::abs(weights[a]) > std::abs(weights[b]);
-    return std::pair(tree.label_of(a).name, a) < std::pair(tree.label_of(b).name, b);
-  });
 }
 
 std::vector<NodeId> TreeChildren::preorder() const {

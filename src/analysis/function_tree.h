@@ -1,6 +1,7 @@
 // Turns stacks of physical frames into a tree of functions: root, comm, truncation marker, functions.
 #pragma once
 
+#include "analysis/function_names.h"
 #include "model/profile.h"
 
 namespace rootward {
@@ -14,28 +15,29 @@ constexpr NodeId kRootNode = 0;
 struct Label {
   enum Role : u8 { root, comm, marker, function };
 
-  std::string_view name;
-  std::string_view module{};  // A path. Like `file` and `kind`, from the first frame with this label.
-  std::string_view file{};
+  std::string_view name;      // For a function, one that no other has; see FunctionNames.
+  std::string_view module{};  // A path. Like `kind`, from the first frame with this label.
+  std::string_view file{};    // Where the function is defined, or else where one of its lines is.
   Role role = function;
   FrameKind kind = FrameKind::native;
   bool inlined = false;
+  std::string_view plain_name{};  // The function's own name. A tree sets it to `name` if it is empty.
+  std::string_view variant{};
 };
 
 // "_[i]", "_[k]", "_[j]" or nothing, as folded stacks mark frames.
 std::string_view annotation_of(const Label& label);
 
 struct TreeOptions {
-  // What makes two functions one label.
+  // What makes two frames one label. Different functions never share a name.
   enum Identity : u8 {
-    by_name,        // Suits profiles of different builds.
+    by_name,        // The name alone.
     by_annotation,  // The name and annotation_of().
     by_function,    // The name, module and kind. `inlined` is set if no frame of it was physical.
     by_frame,       // The same, and an inlined copy is a label of its own.
   };
 
   Identity identity = by_frame;
-  bool inline_frames = true;
   bool comms = true;  // Whether each stack stands under its thread's name, if it has one.
 };
 
@@ -68,14 +70,14 @@ class FunctionTree {
   StackTable nodes_;
   StringTable strings_;
   std::vector<Label> labels_;
-  HashMap<u64, LabelId> label_index_;
+  HashMap<std::array<u32, 3>, LabelId> label_index_;
 };
 
-// Places one profile's samples in a tree. Each distinct stack is walked once, and
-// the profile may grow between calls.
+// Places one profile's samples in a tree. Each distinct stack is walked once.
 class TreeBuilder {
  public:
-  TreeBuilder(FunctionTree& tree, const Profile& profile) : tree_(tree), profile_(profile) {}
+  // Without `names`, the profile's functions are named among themselves.
+  TreeBuilder(FunctionTree& tree, const Profile& profile, const FunctionNames* names = nullptr);
 
   // The node of the sample's leaf.
   NodeId place(const Sample& sample);
@@ -95,6 +97,8 @@ class TreeBuilder {
 
   FunctionTree& tree_;
   const Profile& profile_;
+  std::optional<FunctionNames> own_names_;
+  const FunctionNames& names_;
   HashMap<u64, NodeId> comms_;              // By thread.
   HashMap<u64, NodeId> markers_;            // By the node above, and the reason.
   std::vector<Placement> first_placement_;  // By stack. Most stand under only one comm and marker.
@@ -114,16 +118,10 @@ class TreeChildren {
 
   void sort_by_name(const FunctionTree& tree);
 
-  // The largest first, and equal ones by name.
-  void sort_by_weight(const FunctionTree& tree, std::span<const double> weights);
-
   // Every node, each before its subtree.
   std::vector<NodeId> preorder() const;
 
  private:
-  template <class Before>
-  void sort(Before before);
-
   std::vector<u32> starts_;
   std::vector<NodeId> children_;
 };

@@ -5,10 +5,8 @@
 namespace rootward {
 
 std::vector<LineCost> line_costs(const Profile& profile, std::span<const Sample> samples, Weight weight,
-                                 std::string_view function) {
+                                 const std::function<bool(const SourceLine&)>& is_wanted) {
   const FrameTable& frames = profile.frames;
-  std::vector<bool> is_it(frames.function_count());
-  for (FunctionId id = 0; id < is_it.size(); ++id) is_it[id] = frames.function_name(id) == function;
   std::vector<LineCost> costs;
   HashMap<u64, u32> numbers;
   const auto number_of = [&](const SourceLine& line) {
@@ -21,13 +19,13 @@ std::vector<LineCost> line_costs(const Profile& profile, std::span<const Sample>
     return *number;
   };
 
-  // The distinct lines of the function on each stack, as a list in `sets`.
+  // The distinct wanted lines on each stack, as a list in `sets`.
   StackTable sets;
   std::vector<StackId> set_of(profile.stacks.size(), kEmptyStack);
   for (StackId stack = 1; stack < set_of.size(); ++stack) {
     StackId set = set_of[profile.stacks.parent(stack)];
     for (const SourceLine& line : frames.lines(profile.stacks.frame(stack))) {
-      if (!is_it[line.function]) continue;
+      if (!is_wanted(line)) continue;
       const u32 number = number_of(line);
       StackId member = set;
       while (member != kEmptyStack && sets.frame(member) != number) member = sets.parent(member);
@@ -41,7 +39,7 @@ std::vector<LineCost> line_costs(const Profile& profile, std::span<const Sample>
     if (sample.stack == kEmptyStack) continue;
     set_weights[set_of[sample.stack]] += weight_of(sample, weight);
     const SourceLine& leaf = frames.lines(profile.stacks.frame(sample.stack)).back();
-    if (is_it[leaf.function]) costs[number_of(leaf)].self += weight_of(sample, weight);
+    if (is_wanted(leaf)) costs[number_of(leaf)].self += weight_of(sample, weight);
   }
   for (StackId set = sets.size(); set-- > 1;) {
     costs[sets.frame(set)].total += set_weights[set];

@@ -1,5 +1,7 @@
-// Where in its source a function's weight lies.
+// Where in the source the weight of a function or a file lies.
 #pragma once
+
+#include <functional>
 
 #include "analysis/tally.h"
 
@@ -12,8 +14,8 @@ struct LineCost {
   double total = 0;  // With what the line calls; recursion is counted once.
 };
 
-// In order of file and line, for every copy of the function with this name.
+// In order of file and line, for the lines that are wanted.
 std::vector<LineCost> line_costs(const Profile& profile, std::span<const Sample> samples, Weight weight,
-                                 std::string_view function);
+                                 const std::function<bool(const SourceLine&)>& is_wanted);
 
 }  // namespace rootward

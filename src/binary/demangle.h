@@ -10,4 +10,10 @@ namespace rootward {
 // list, a Rust hash, or a compiler's suffix such as ".cold" or ".isra.0".
 std::string demangle(std::string_view symbol);
 
+// What tells a C++ function from its overloads, such as "(int, char const*) const". Empty for other symbols.
+std::string parameters_of(std::string_view symbol);
+
+// Removes the suffixes of a compiler's clones and fragments: "f.part.0.cold" is "f".
+std::string_view without_clone_suffixes(std::string_view symbol);
+
 }  // namespace rootward

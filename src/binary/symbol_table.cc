@@ -88,6 +88,11 @@ ElfSymbol SymbolTable::operator[](std::size_t index) const {
   return symbol;
 }
 
+bool SymbolTable::is_hidden(std::size_t index) const {
+  const std::size_t field = wide_ ? offsetof(Elf64_Sym, st_other) : offsetof(Elf32_Sym, st_other);
+  return ELF64_ST_VISIBILITY(entries_[index * entry_size_ + field]) == STV_HIDDEN;
+}
+
 // Each process's binaries are asked for the names of runtimes that they lack, so a no must be quick.
 bool SymbolTable::may_have(std::string_view name) const {
   if (name.empty() || names_.empty()) return false;
@@ -144,26 +149,28 @@ bool SymbolTable::in_same_section(const ElfSymbol& symbol, u64 address) const {
 
 void SymbolTable::sort_by_address() const {
   constexpr u64 kFarthest = ~u32{0};
-  places_.reserve(size());
+  by_address_.reserve(size());
   for (std::size_t index = 0; index < size(); ++index) {
     const auto [symbol, name] = decode(index);
     if (is_code(symbol, name))
-      places_.push_back(
+      by_address_.push_back(
           {symbol.address, static_cast<u32>(index), static_cast<u32>(std::min(symbol.size, kFarthest))});
   }
-  radix_sort_by_address(places_);
-  for (std::size_t index = 1; index < places_.size(); ++index) {
-    const Place& before = places_[index - 1];
-    const u64 step = places_[index].address - before.address;
-    if (before.reach > step) places_[index].reach = std::max<u32>(places_[index].reach, before.reach - step);
+  radix_sort_by_address(by_address_);
+  for (std::size_t index = 1; index < by_address_.size(); ++index) {
+    const CodeSymbol& before = by_address_[index - 1];
+    const u64 step = by_address_[index].address - before.address;
+    if (before.reach > step)
+      by_address_[index].reach = std::max<u32>(by_address_[index].reach, before.reach - step);
   }
 }
 
 std::optional<ElfSymbol> SymbolTable::function_at(u64 address) const {
   std::call_once(sorted_, [this] { sort_by_address(); });
-  const auto after = std::partition_point(places_.begin(), places_.end(),
-                                          [address](const Place& place) { return place.address <= address; });
-  if (after == places_.begin()) return std::nullopt;
+  const auto after =
+      std::partition_point(by_address_.begin(), by_address_.end(),
+                           [address](const CodeSymbol& entry) { return entry.address <= address; });
+  if (after == by_address_.begin()) return std::nullopt;
 
   // The innermost symbol that covers the address wins. Failing that, the last
   // one before it if it has no size; but a dynamic table omits too many for that.
@@ -173,9 +180,9 @@ std::optional<ElfSymbol> SymbolTable::function_at(u64 address) const {
   // In bytes read. Only a hostile table, of endless aliases or overlaps, uses it up.
   constexpr u64 kMostWork = 8 * limits::kMiB;
   u64 work = 0;
-  for (auto place = after; place-- != places_.begin() && work < kMostWork;) {
-    if (best ? place->address != best->address : !covered && place->address != nearest) break;
-    const ElfSymbol symbol = (*this)[place->index];
+  for (auto entry = after; entry-- != by_address_.begin() && work < kMostWork;) {
+    if (best ? entry->address != best->address : !covered && entry->address != nearest) break;
+    const ElfSymbol symbol = (*this)[entry->index];
     work += entry_size_ + symbol.name.size();
     if (!covered && symbol.size != 0) return std::nullopt;
     const bool fits = covered ? address - symbol.address < symbol.size

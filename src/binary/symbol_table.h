@@ -19,11 +19,14 @@ class SymbolTable {
   std::size_t size() const { return entries_.size() / entry_size_; }
   ElfSymbol operator[](std::size_t index) const;
 
+  // Whether the symbol has hidden visibility. A linker makes those local, though many files may use them.
+  bool is_hidden(std::size_t index) const;
+
   std::optional<ElfSymbol> find(std::string_view name) const;
   std::optional<ElfSymbol> function_at(u64 address) const;
 
  private:
-  struct Place {
+  struct CodeSymbol {
     u64 address = 0;
     u32 index = 0;
     u32 reach = 0;  // How far past `address` this symbol or any before it extends.
@@ -46,7 +49,7 @@ class SymbolTable {
   bool has_thumb_bit_;
   bool is_dynamic_;
   mutable std::once_flag sorted_;
-  mutable std::vector<Place> places_;
+  mutable std::vector<CodeSymbol> by_address_;
 };
 
 }  // namespace rootward

@@ -40,9 +40,9 @@ class ReportCommand final : public Command {
     arguments.flag("--tree", tree_, "The call tree; with --callers or --callees, from that function");
     arguments.flag("--bottom-up", bottom_up_,
                    "The tree from each function with self weight up to its callers");
-    arguments.text("--callers", "NAME", callers_, "What calls a function");
+    arguments.text("--callers", "NAME", callers_, "What calls a function; FILE:NAME chooses among namesakes");
     arguments.text("--callees", "NAME", callees_, "What a function calls");
-    arguments.text("--lines", "NAME", lines_, "A function's source, line by line");
+    arguments.text("--lines", "NAME", lines_, "The source of a function, FILE:NAME or a file, line by line");
     arguments.flag("-b,--branch-stack", branches_, "The commonest branches, from perf record -b");
     arguments.group("Options");
     arguments.option(

@@ -47,9 +47,14 @@ FrameId FrameTable::add_frame(const FrameDescription& description) {
     module = intern_module({intern_string(description.module_path), intern_string(description.build_id),
                             description.address_bias});
   std::vector<SourceLine> lines;
-  for (const FrameDescription::Line& line : description.lines)
-    lines.push_back({intern_function({intern_string(line.function), module, description.kind}),
-                     intern_string(line.file), line.line});
+  for (const FrameDescription::Line& line : description.lines) {
+    const StringId name = intern_string(line.function);
+    const StringId file = intern_string(line.file);
+    const StringId defined_in = line.defined_in ? intern_string(*line.defined_in) : file;
+    const FunctionId function =
+        intern_function({name, module, description.kind, defined_in, intern_string(line.variant)});
+    lines.push_back({function, file, line.line});
+  }
   if (lines.empty())
     lines.push_back({intern_function({intern_string("[unknown]"), module, description.kind})});
   return add_frame(description.address, description.offset, lines);

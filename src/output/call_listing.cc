@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "analysis/function_names.h"
 #include "base/text.h"
 #include "output/call_order.h"
 #include "output/terminal.h"
@@ -32,6 +33,7 @@ std::string_view what_was_unseen(u8 flags) {
 void write_call_listing(const Profile& profile, std::span<const Sample> calls, OutputFile& out) {
   const Terminal terminal = Terminal::of(out);
   const FrameTable& frames = profile.frames;
+  const FunctionNames names(frames);
   std::string_view separator;
   for (auto& [thread, samples] : split_by_thread(profile, calls)) {
     order_by_start(profile.stacks, samples);
@@ -50,7 +52,7 @@ void write_call_listing(const Profile& profile, std::span<const Sample> calls, O
                             format_duration(static_cast<double>(call->value)),
                             std::string(2 * std::min(depth, kDeepestIndent), ' '),
                             depth > kDeepestIndent ? fmt::format("[{}] ", depth + 1) : "",
-                            printable(frames.function_name(function)),
+                            printable(names.of(frames, function).unique_name),
                             unseen.empty() ? "" : terminal.paint(unseen, Ink::dim)));
     }
   }

@@ -2,17 +2,15 @@
 
 #include <algorithm>
 
+#include "analysis/sample_time.h"
+
 namespace rootward {
 
 std::vector<ThreadSamples> split_by_thread(const Profile& profile, std::span<const Sample> samples) {
   std::vector<ThreadSamples> threads;
   HashMap<u64, u32> numbers;
   for (const Sample& sample : samples) {
-    const Thread& thread = profile.threads[sample.thread];
-    u64 key = pair_key(static_cast<u32>(thread.pid), static_cast<u32>(thread.tid));
-    if (thread.tid == 0) key = pair_key(sample.cpu, 0);
-    if (thread.tid < 0) key = pair_key(sample.thread, ~u32{0});
-    const auto [number, is_new] = numbers.insert(key);
+    const auto [number, is_new] = numbers.insert(thread_key(profile, sample));
     if (is_new) {
       *number = static_cast<u32>(threads.size());
       threads.emplace_back();

@@ -18,7 +18,11 @@ constexpr i64 kFirstMadeUpId = 1 << 23;
 class ChromeWriter {
  public:
   ChromeWriter(const Profile& profile, OutputFile& out)
-      : profile_(profile), json_(out), tree_({.comms = false}), builder_(tree_, profile) {}
+      : profile_(profile),
+        json_(out),
+        names_(profile.frames),
+        tree_({.comms = false}),
+        builder_(tree_, profile, &names_) {}
 
   void write(std::span<const Sample> samples) {
     origin_ = samples.empty() ? 0 : samples.front().time;
@@ -71,7 +75,7 @@ class ChromeWriter {
       const Sample& call = *calls[index];
       if (call.stack == kEmptyStack) continue;
       const FunctionId function = profile_.frames.lines(profile_.stacks.frame(call.stack)).front().function;
-      begin_event("X", profile_.frames.function_name(function));
+      begin_event("X", names_.of(profile_.frames, function).unique_name);
       json_.field("ts", microseconds(timed ? call.time - origin_ : index * 1000));
       json_.field("dur", microseconds(timed ? call.duration : steps[index] * 1000));
       if ((call.flags & (Sample::start_unseen | Sample::end_unseen)) != 0 || is_truncated(call.end)) {
@@ -152,6 +156,7 @@ class ChromeWriter {
 
   const Profile& profile_;
   JsonWriter json_;
+  FunctionNames names_;
   FunctionTree tree_;
   TreeBuilder builder_;
   u64 origin_ = 0;

@@ -25,7 +25,7 @@ FlameFormat flame_format_for(std::string_view path);
 // The caller commits `out`.
 void write_flame(const FlameInput& input, const FlameOptions& options, OutputFile& out);
 
-// Compares the first event that has samples in each. Functions are matched by name.
+// Compares the first event that has samples in each. Functions are matched as in FunctionNames.
 void write_flame_diff(const FlameInput& before, const FlameInput& after, const FlameOptions& options,
                       OutputFile& out);
 

@@ -46,7 +46,8 @@ Result<> write_neighbours(const Report& report, const std::string& function, Dir
 // Starts at `function`, unless that is empty.
 Result<> write_tree(const Report& report, const std::string& function, Direction direction);
 
-// Sources that are not where they were built are looked for under `source_folder`, if it is given.
-Result<> write_lines(const Report& report, const std::string& function, const std::string& source_folder);
+// `name` is a function's or a file's. Sources that are not where they were built are looked for under
+// `source_folder`, if it is given.
+Result<> write_lines(const Report& report, const std::string& name, const std::string& source_folder);
 
 }  // namespace rootward

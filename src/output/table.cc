@@ -15,66 +15,75 @@ constexpr std::size_t kWantedNameWidth = 40;
 }  // namespace
 
 void Table::add(std::vector<Cell> row) {
-  for (Cell& cell : row) cell.text = printable(cell.text);
+  measure(row);
   rows_.push_back(std::move(row));
 }
 
-// 0 for a column that is left out.
-std::vector<std::size_t> Table::widths() const {
-  std::vector<std::size_t> widths(columns_.size());
-  for (const std::vector<Cell>& row : rows_)
-    for (std::size_t i = 0; i < row.size(); ++i)
-      widths[i] = std::max(
-          widths[i], display_width(row[i].before) + display_width(row[i].text) + display_width(row[i].after));
-  const std::size_t last = widths.size() - 1;
+void Table::measure(const std::vector<Cell>& row) {
+  for (std::size_t i = 0; i < row.size(); ++i)
+    widths_[i] =
+        std::max(widths_[i], display_width(row[i].before) + display_width(printable(row[i].text)) +
+                                 display_width(printable(row[i].qualifier)) + display_width(row[i].after));
+}
+
+void Table::fit_widths() {
+  const std::size_t last = widths_.size() - 1;
   const std::size_t widest_text = terminal_.width == 0 ? 40 : std::max<std::size_t>(terminal_.width / 5, 12);
   std::size_t used = 0;
   for (std::size_t i = 0; i < last; ++i) {
-    if (columns_[i].content != Column::number) widths[i] = std::min(widths[i], widest_text);
-    if (widths[i] > 0 || columns_[i].content == Column::number)
-      widths[i] = std::max(widths[i], columns_[i].title.size());
-    used += widths[i] > 0 ? widths[i] + kColumnGap : 0;
+    if (columns_[i].content != Column::number) widths_[i] = std::min(widths_[i], widest_text);
+    if (widths_[i] > 0 || columns_[i].content == Column::number)
+      widths_[i] = std::max(widths_[i], columns_[i].title.size());
+    used += widths_[i] > 0 ? widths_[i] + kColumnGap : 0;
   }
-  while (terminal_.width != 0 && used + std::min(widths[last], kWantedNameWidth) > terminal_.width) {
-    const auto need = [&](std::size_t i) { return widths[i] > 0 ? columns_[i].expendable : 0; };
+  while (terminal_.width != 0 && used + std::min(widths_[last], kWantedNameWidth) > terminal_.width) {
+    const auto need = [&](std::size_t i) { return widths_[i] > 0 ? columns_[i].expendable : 0; };
     std::size_t dropped = last;
     for (std::size_t i = 0; i < last; ++i)
       if (need(i) > need(dropped)) dropped = i;
     if (dropped == last) break;
-    used -= std::exchange(widths[dropped], 0) + kColumnGap;
+    used -= std::exchange(widths_[dropped], 0) + kColumnGap;
   }
-  widths[last] = terminal_.width == 0 ? SIZE_MAX : std::max(terminal_.width, used + 8) - used;
-  return widths;
+  widths_[last] = terminal_.width == 0 ? SIZE_MAX : std::max(terminal_.width, used + 8) - used;
 }
 
-void Table::write(OutputFile& out) const {
-  const std::vector<std::size_t> chosen = widths();
+void Table::write(OutputFile& out) {
+  write_titles(out);
+  for (const std::vector<Cell>& row : rows_) write_row(row, out);
+}
+
+void Table::write_titles(OutputFile& out) {
+  fit_widths();
   std::vector<Cell> titles;
   titles.reserve(columns_.size());
   for (const Column& column : columns_) titles.push_back({column.title, Ink::bold});
-  write_row(titles, chosen, out);
-  for (const std::vector<Cell>& row : rows_) write_row(row, chosen, out);
+  write_row(titles, out);
 }
 
-void Table::write_row(const std::vector<Cell>& row, const std::vector<std::size_t>& widths,
-                      OutputFile& out) const {
+std::string Table::fit_name(const Cell& name, std::size_t room) const {
+  const auto fit = columns_.back().content == Column::name ? shorten : cut_to;
+  const std::string text = printable(name.text);
+  const std::string qualifier =
+      cut_to(printable(name.qualifier), room - std::min(display_width(text), room / 2), terminal_.unicode);
+  return fit(text, room - display_width(qualifier), terminal_.unicode) + qualifier;
+}
+
+void Table::write_row(const std::vector<Cell>& row, OutputFile& out) const {
   std::string line;
   for (std::size_t i = 0; i + 1 < row.size(); ++i) {
-    if (widths[i] == 0) continue;
-    const std::string text = cut_to(row[i].text, widths[i], terminal_.unicode);
-    const std::string padding(widths[i] - display_width(text), ' ');
+    if (widths_[i] == 0) continue;
+    const std::string text = cut_to(printable(row[i].text), widths_[i], terminal_.unicode);
+    const std::string padding(widths_[i] - display_width(text), ' ');
     const std::string painted = terminal_.paint(text, row[i].ink);
     line += columns_[i].content == Column::number ? padding + painted : painted + padding;
     line.append(kColumnGap, ' ');
   }
   const Cell& name = row.back();
-  const std::size_t room = widths.back() - std::min(widths.back(), display_width(name.before));
+  const std::size_t room = widths_.back() - std::min(widths_.back(), display_width(name.before));
   const bool has_after =
       display_width(name.after) + std::min<std::size_t>(display_width(name.text), 12) <= room;
-  const auto fit = columns_.back().content == Column::name ? shorten : cut_to;
   line += terminal_.paint(name.before, Ink::dim);
-  line += terminal_.paint(
-      fit(name.text, room - (has_after ? display_width(name.after) : 0), terminal_.unicode), name.ink);
+  line += terminal_.paint(fit_name(name, room - (has_after ? display_width(name.after) : 0)), name.ink);
   if (has_after) line += terminal_.paint(name.after, Ink::dim);
   line.erase(line.find_last_not_of(' ') + 1);
   out.write(line + "\n");

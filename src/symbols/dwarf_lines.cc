@@ -2,40 +2,20 @@
 
 #include <dwarf.h>
 
+#include <filesystem>
+
 #include "binary/demangle.h"
 #include "binary/mapped_file.h"
+#include "symbols/dwarf_attributes.h"
+#include "symbols/dwarf_parameters.h"
 
 namespace rootward {
 namespace {
-
-// More than any compiler chains together; only damaged entries refer to each other in a circle.
-constexpr int kMostReferences = 16;
-
-std::string_view text_attribute(Dwarf_Die die, unsigned name) {
-  Dwarf_Attribute attribute;
-  const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
-  return text != nullptr ? text : "";
-}
 
 // For a unit's root, where dwarf_attr_integrate() would go and open a .dwo file.
 std::string_view own_text_attribute(Dwarf_Die die, unsigned name) {
   Dwarf_Attribute attribute;
   return dwarf_attr(&die, name, &attribute) != nullptr ? text_attribute(die, name) : "";
-}
-
-std::optional<u64> number_attribute(Dwarf_Die die, unsigned name) {
-  Dwarf_Attribute attribute;
-  Dwarf_Word number = 0;
-  if (dwarf_formudata(dwarf_attr(&die, name, &attribute), &number) != 0) return std::nullopt;
-  return number;
-}
-
-bool follow_reference(Dwarf_Die& die, unsigned name) {
-  Dwarf_Attribute attribute;
-  Dwarf_Die target;
-  if (dwarf_formref_die(dwarf_attr(&die, name, &attribute), &target) == nullptr) return false;
-  die = target;
-  return true;
 }
 
 // The entry that stands inside the function's namespace or class.
@@ -45,11 +25,11 @@ Dwarf_Die declaration_of(Dwarf_Die die) {
   return die;
 }
 
-// Empty unless the entry has a mangled name.
-std::string demangled_linkage_name(const Dwarf_Die& die) {
+// Empty unless the entry has a name that C++ or Rust mangled.
+std::string_view mangled_name(const Dwarf_Die& die) {
   std::string_view name = text_attribute(die, DW_AT_linkage_name);
   if (name.empty()) name = text_attribute(die, DW_AT_MIPS_linkage_name);
-  return name.starts_with("_Z") || name.starts_with("_R") ? demangle(name) : "";
+  return name.starts_with("_Z") || name.starts_with("_R") ? name : "";
 }
 
 std::string source_path(std::string_view folder, const char* name) {
@@ -142,7 +122,7 @@ std::string DwarfLines::qualified_name(Dwarf_Die function) {
       const int tag = dwarf_tag(&scope);
       is_local = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
       if (is_local)
-        if (std::string outer = demangled_linkage_name(scope); !outer.empty())
+        if (std::string outer = demangle(mangled_name(scope)); !outer.empty())
           return outer.append("::").append(name);
       std::string_view part = text_attribute(scope, DW_AT_name);
       if (part.empty() && tag == DW_TAG_namespace) part = "(anonymous namespace)";
@@ -156,32 +136,97 @@ std::string DwarfLines::qualified_name(Dwarf_Die function) {
   return name;
 }
 
-const std::string& DwarfLines::function_name(Dwarf_Die die, const Unit& unit) {
-  follow_reference(die, DW_AT_abstract_origin);
-  const auto [place, is_new] = names_.try_emplace(die.addr);
-  std::string& name = place->second;
-  if (is_new) name = demangled_linkage_name(die);
-  if (is_new && name.empty())
-    name = unit.is_c ? std::string(text_attribute(die, DW_AT_name)) : qualified_name(die);
-  return name;
+// Nothing in the names of two lambdas of one function tells them apart.
+std::string DwarfLines::lambda_number(const Dwarf_Die& declaration) {
+  const DwarfScopes& scopes = scopes_of(declaration);
+  std::vector<Dwarf_Die> around = scopes.around(declaration);
+  if (around.empty() || dwarf_tag(around.data()) == DW_TAG_namespace ||
+      !text_attribute(around[0], DW_AT_name).empty())
+    return "";
+  return "#" + std::to_string(scopes.unnamed_type_number(around[0]));
 }
 
-std::vector<FrameDescription::Line> DwarfLines::lines_at(u64 address, bool name_first) {
-  // libdw maps .dwo files itself, and a rebuild cuts them short.
+// dwarf_decl_file() would refuse file 0, which DWARF 5 allows. Units reach one header by
+// different relative paths, so the path is made canonical.
+const std::string& DwarfLines::defining_file(Dwarf_Die function, const Unit& unit) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word number = 0;
+  Dwarf_Die root = unit.root;
+  Dwarf_Half version = 0;
+  Dwarf_Files* files = nullptr;
+  const char* name = nullptr;
+  // The number counts in the table of the unit that has the attribute.
+  if (dwarf_formudata(dwarf_attr_integrate(&function, DW_AT_decl_file, &attribute), &number) == 0 &&
+      dwarf_cu_die(attribute.cu, &root, &version, nullptr, nullptr, nullptr, nullptr, nullptr) != nullptr) {
+    if (attribute.cu == unit.entries.cu) root = unit.root;
+    if ((number > 0 || version >= 5) && dwarf_getsrcfiles(&root, &files, nullptr) == 0)
+      name = dwarf_filesrc(files, number, nullptr, nullptr);
+  }
+  const auto [path, is_new] = paths_.try_emplace(name);
+  if (is_new && name != nullptr) {
+    const std::string_view folder = own_text_attribute(root, DW_AT_comp_dir);
+    path->second =
+        std::filesystem::path(source_path(folder.empty() ? unit.folder : folder, name)).lexically_normal();
+  }
+  return path->second;
+}
+
+const DwarfFunction& DwarfLines::function_of(Dwarf_Die die, const Unit& unit) {
+  follow_reference(die, DW_AT_abstract_origin);
+  const auto [entry, is_new] = functions_.try_emplace(die.addr);
+  DwarfFunction& function = entry->second;
+  if (!is_new) return function;
+  function.file = defining_file(die, unit);
+  function.is_external = dwarf_hasattr_integrate(&die, DW_AT_external) != 0;
+  function.symbol = mangled_name(die);
+  if (!function.symbol.empty()) {
+    function.name = demangle(function.symbol);
+    function.variant = parameters_of(function.symbol);
+    return function;
+  }
+  const std::string_view plain = text_attribute(die, DW_AT_name);
+  function.name = unit.is_c ? std::string(plain) : qualified_name(die);
+  // Without a file, the entry is one of those that -gline-tables-only leaves, which list no parameters.
+  if (unit.is_c || function.file.empty() || (function.is_external && function.name == plain)) {
+    function.symbol = plain;
+    return function;
+  }
+  const Dwarf_Die declaration = declaration_of(die);
+  function.identifier = plain.substr(0, plain.find_first_of("< "));
+  function.variant = spell_parameters(declaration) + lambda_number(declaration);
+  function.address = scopes_of(unit.entries).out_of_line_copy(die);
+  if (int line = 0; dwarf_decl_line(&die, &line) == 0) function.line = line;
+  return function;
+}
+
+// libdw maps .dwo files itself, and a rebuild cuts them short.
+template <class Read>
+auto DwarfLines::read_guarded(Read read) {
   const ForeignMappings split_files;
-  std::vector<FrameDescription::Line> lines = read_lines(address, name_first);
-  if (!split_files.were_cut()) return lines;
+  auto answer = read();
+  if (!split_files.were_cut()) return answer;
   opens_split_units_ = false;
   units_.clear();
-  return read_lines(address, name_first);
+  return read();
 }
 
-std::vector<FrameDescription::Line> DwarfLines::read_lines(u64 address, bool name_first) {
+const DwarfFunction* DwarfLines::function_at(u64 address) {
+  return read_guarded([&]() -> const DwarfFunction* {
+    const Unit* unit = unit_at(address);
+    const auto die = unit != nullptr ? scopes_of(unit->entries).function_at(address) : std::nullopt;
+    return die ? &function_of(*die, *unit) : nullptr;
+  });
+}
+
+std::vector<DwarfLines::Line> DwarfLines::lines_at(u64 address) {
+  return read_guarded([&] { return read_lines(address); });
+}
+
+std::vector<DwarfLines::Line> DwarfLines::read_lines(u64 address) {
   Unit* unit = unit_at(address);
   if (unit == nullptr) return {};
   const std::vector<Dwarf_Die> functions = scopes_of(unit->entries).functions_at(address);
-  std::vector<FrameDescription::Line> lines(1);
-  if (name_first && !functions.empty()) lines[0].function = function_name(functions[0], *unit);
+  std::vector<Line> lines(1);
 
   // Each inlined call says where its caller stands; the line table, where the last one does.
   Dwarf_Files* files = nullptr;
@@ -191,10 +236,10 @@ std::vector<FrameDescription::Line> DwarfLines::read_lines(u64 address, bool nam
     if (const auto file = number_attribute(call, DW_AT_call_file))
       lines.back().file = source_path(unit->folder, dwarf_filesrc(files, *file, nullptr, nullptr));
     lines.back().line = number_attribute(call, DW_AT_call_line).value_or(0);
-    const std::string& name = function_name(call, *unit);
+    const DwarfFunction& function = function_of(call, *unit);
     // The name is in a dwz file that is missing. The caller's line is still right.
-    if (name.empty()) return lines;
-    lines.push_back({name});
+    if (function.name.empty()) return lines;
+    lines.push_back({&function});
   }
   Dwarf_Line* row = dwarf_getsrc_die(&unit->root, address);
   if (int number = 0; dwarf_lineno(row, &number) == 0) {

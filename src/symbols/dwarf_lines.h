@@ -1,4 +1,4 @@
-// Inline frames and source lines from one binary's DWARF.
+// Functions, inline frames and source lines from one binary's DWARF.
 #pragma once
 
 #include <unordered_map>
@@ -10,16 +10,39 @@
 
 namespace rootward {
 
+// What DWARF says of a function.
+struct DwarfFunction {
+  std::string name;          // Empty if it is in a dwz file that is missing.
+  std::string variant;       // As in Function.
+  std::string file;          // Where it is defined; empty if the compiler left that out.
+  std::string symbol;        // Its linkage name, or its plain name if that is its symbol; else empty.
+  bool is_external = false;  // Whether other source files can call it.
+
+  // Only for a function without `symbol`.
+  std::string identifier;      // Its name without scopes and template arguments.
+  u32 line = 0;                // Of its definition.
+  std::optional<u64> address;  // In a copy that is not inlined.
+};
+
 // A unit is read when the first address in it is asked for.
 class DwarfLines {
  public:
+  struct Line {
+    const DwarfFunction* function = nullptr;  // Null for the first line.
+    std::string file{};
+    u32 line = 0;
+  };
+
   // `shared` is the file that dwz made, or null. Both must outlive this.
   // libdw opens .dwo files itself, by the names in `file`, with our rights and waiting on a FIFO.
   DwarfLines(const ElfFile& file, const ElfFile* shared, bool opens_split_units = true);
 
-  // The real function first, then those inlined into it; empty if no unit
-  // covers the address. The first is named only if `name_first`, and may still not be.
-  std::vector<FrameDescription::Line> lines_at(u64 address, bool name_first);
+  // The real function's line first, then those of the calls inlined there; empty if no unit covers the
+  // address.
+  std::vector<Line> lines_at(u64 address);
+
+  // The real function, or null. Every function lasts as long as this object.
+  const DwarfFunction* function_at(u64 address);
 
  private:
   struct Unit {
@@ -29,13 +52,17 @@ class DwarfLines {
     bool is_c = false;
   };
 
-  std::vector<FrameDescription::Line> read_lines(u64 address, bool name_first);
+  template <class Read>
+  auto read_guarded(Read read);
+  std::vector<Line> read_lines(u64 address);
   void index_listed_units();
   void index_other_units();
   Unit* unit_at(u64 address);
   DwarfScopes& scopes_of(const Dwarf_Die& die);
-  const std::string& function_name(Dwarf_Die die, const Unit& unit);
+  const DwarfFunction& function_of(Dwarf_Die die, const Unit& unit);
+  const std::string& defining_file(Dwarf_Die function, const Unit& unit);
   std::string qualified_name(Dwarf_Die function);
+  std::string lambda_number(const Dwarf_Die& declaration);
 
   std::optional<DwarfHandle> shared_;
   DwarfHandle handle_;
@@ -45,7 +72,8 @@ class DwarfLines {
   bool opens_split_units_;
   std::unordered_map<u64, Unit> units_;
   std::unordered_map<const Dwarf_CU*, DwarfScopes> scopes_;
-  std::unordered_map<const void*, std::string> names_;
+  std::unordered_map<const void*, DwarfFunction> functions_;
+  std::unordered_map<const char*, std::string> paths_;  // By libdw's name for the file.
 };
 
 }  // namespace rootward

@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "symbols/dwarf_attributes.h"
+
 namespace rootward {
 namespace {
 
@@ -83,7 +85,11 @@ u32 DwarfScopes::add(Dwarf_Die& die, u32 parent, bool has_children) {
   const bool has_code = tag == DW_TAG_subprogram &&
                         (dwarf_hasattr(&die, DW_AT_low_pc) != 0 || dwarf_hasattr(&die, DW_AT_ranges) != 0);
   if (!has_children && !has_code && tag != DW_TAG_inlined_subroutine) return parent;
-  if (has_code) for_each_code_range(die, [&](u64 low, u64 high) { functions_.add(low, high, index); });
+  if (has_code)
+    for_each_code_range(die, [&](u64 low, u64 high) {
+      functions_.add(low, high, index);
+      if (low > 1 && low < high) unindexed_copies_.emplace_back(index, low);
+    });
   auto* start = static_cast<u8*>(die.addr);
   scopes_.push_back({.start = start,
                      .end = start,
@@ -103,6 +109,11 @@ bool DwarfScopes::covers(Scope& scope, u64 address) {
   return std::any_of(first, first + scope.range_count, [address](const auto& range) {
     return range.first <= address && address < range.second;
   });
+}
+
+std::optional<Dwarf_Die> DwarfScopes::function_at(u64 address) {
+  const auto function = functions_.find(address);
+  return function ? std::optional(die_at(scopes_[*function].start)) : std::nullopt;
 }
 
 std::vector<Dwarf_Die> DwarfScopes::functions_at(u64 address) {
@@ -130,6 +141,32 @@ std::vector<Dwarf_Die> DwarfScopes::around(const Dwarf_Die& die) const {
        index = scopes_[index].parent)
     if (die.addr < scopes_[index].end) chain.push_back(die_at(scopes_[index].start));
   return chain;
+}
+
+std::optional<u64> DwarfScopes::out_of_line_copy(const Dwarf_Die& function) {
+  for (const auto& [scope, address] : std::exchange(unindexed_copies_, {})) {
+    Dwarf_Die origin = die_at(scopes_[scope].start);
+    follow_reference(origin, DW_AT_abstract_origin);
+    copies_[reinterpret_cast<std::uintptr_t>(origin.addr)] = address;
+  }
+  const u64* address = copies_.find(reinterpret_cast<std::uintptr_t>(function.addr));
+  return address != nullptr ? std::optional(*address) : std::nullopt;
+}
+
+u32 DwarfScopes::unnamed_type_number(const Dwarf_Die& type) const {
+  const auto own = std::partition_point(scopes_.begin(), scopes_.end(),
+                                        [&type](const Scope& scope) { return scope.start < type.addr; });
+  u32 number = 1;
+  if (own == scopes_.end()) return number;
+  const u32 first = own->parent == kNone ? 0 : own->parent + 1;
+  for (u32 index = first; index < own - scopes_.begin(); index = scopes_[index].next) {
+    Dwarf_Die sibling = die_at(scopes_[index].start);
+    const int tag = dwarf_tag(&sibling);
+    if ((tag == DW_TAG_structure_type || tag == DW_TAG_class_type) &&
+        dwarf_hasattr(&sibling, DW_AT_name) == 0)
+      ++number;
+  }
+  return number;
 }
 
 }  // namespace rootward

@@ -3,6 +3,7 @@
 
 #include <elfutils/libdw.h>
 
+#include "base/hash_map.h"
 #include "symbols/address_ranges.h"
 
 namespace rootward {
@@ -22,11 +23,20 @@ class DwarfScopes {
  public:
   explicit DwarfScopes(Dwarf_Die unit);
 
+  // The function whose code holds `address`.
+  std::optional<Dwarf_Die> function_at(u64 address);
+
   // The function at `address`, then the calls inlined there, outermost first.
   std::vector<Dwarf_Die> functions_at(u64 address);
 
   // The namespaces, types and functions around an entry of this unit, innermost first.
   std::vector<Dwarf_Die> around(const Dwarf_Die& die) const;
+
+  // Where a copy of the function that was not inlined begins, if this unit has one.
+  std::optional<u64> out_of_line_copy(const Dwarf_Die& function);
+
+  // Counts from 1 among the unnamed types of one scope, such as the lambdas of a function.
+  u32 unnamed_type_number(const Dwarf_Die& type) const;
 
  private:
   static constexpr u32 kNone = ~u32{0};
@@ -50,6 +60,8 @@ class DwarfScopes {
   std::vector<Scope> scopes_;
   std::vector<std::pair<u64, u64>> ranges_;
   AddressRanges functions_;
+  std::vector<std::pair<u32, u64>> unindexed_copies_;  // Each function's scope, and an address of its code.
+  HashMap<u64, u64> copies_;  // From an abstract function's entry to such an address.
 };
 
 }  // namespace rootward

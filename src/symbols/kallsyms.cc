@@ -1,8 +1,10 @@
 #include "symbols/kallsyms.h"
 
 #include <algorithm>
+#include <cstring>
 #include <tuple>
 
+#include "base/hash_map.h"
 #include "base/text.h"
 #include "binary/elf_reader.h"
 
@@ -12,13 +14,14 @@ namespace rootward {
 struct Kallsyms::Entry {
   u64 address = 0;
   u32 name = 0;
-  u32 module : 31 = 0;
-  u32 is_function : 1 = 0;
+  u32 module = 0;
+  u32 is_function = 0;
+  u32 ordinal = 0;
 };
 
 namespace {
 
-constexpr std::string_view kKallsymsMagic = "rootward ksym 1\n";
+constexpr std::string_view kKallsymsMagic = "rootward 2 ksym\n";
 constexpr std::size_t kKallsymsHeaderSize = kKallsymsMagic.size() + sizeof(u64);
 
 // Symbols that mark a place, and lose to a function at the same address.
@@ -63,6 +66,16 @@ Kallsyms Kallsyms::parse(std::string_view text) {
   std::stable_sort(entries.begin(), entries.end(), [&](const Entry& left, const Entry& right) {
     return left.address != right.address ? left.address < right.address : rank(right) < rank(left);
   });
+
+  // The list names no files, so static functions of one name are told apart by their order.
+  HashMap<std::string_view, Entry*> last_named;
+  for (Entry& entry : entries) {
+    if (entry.is_function == 0) continue;
+    Entry* previous = std::exchange(last_named[strings.c_str() + entry.name], &entry);
+    if (previous == nullptr || std::strcmp(&strings[previous->module], &strings[entry.module]) != 0) continue;
+    previous->ordinal = std::max(previous->ordinal, 1U);
+    entry.ordinal = previous->ordinal + 1;
+  }
 
   Kallsyms symbols;
   symbols.count_ = entries.size();
@@ -111,7 +124,7 @@ std::optional<Kallsyms::Symbol> Kallsyms::function_at(u64 address) const {
   const bool is_last = after == count_ || entry(after).module != found.module;
   if (!found.is_function || address - found.address >= (is_last ? kLargestLastFunction : kLargestFunction))
     return std::nullopt;
-  return Symbol{string(found.name), string(found.module), found.address};
+  return Symbol{string(found.name), string(found.module), found.address, found.ordinal};
 }
 
 std::optional<u64> Kallsyms::address_of(std::string_view name) const {

@@ -12,6 +12,8 @@ class Kallsyms {
     std::string_view name;
     std::string_view module;  // "ext4" or "bpf"; empty for the kernel itself.
     u64 address = 0;
+    u32 ordinal =
+        0;  // From 1, by address, among the module's functions of this name; 0 if it is the only one.
   };
 
   // Damaged lines are skipped. Empty if the addresses are hidden.

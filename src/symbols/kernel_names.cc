@@ -200,6 +200,7 @@ FrameDescription KernelNames::describe(u64 address, bool is_return) {
   if (symbol) frame.offset = address - symbol->address;
   frame.lines.push_back(
       {symbol ? demangle(symbol->name) : fmt::format("{}+{:#x}", frame.module_path, address - base)});
+  if (symbol && symbol->ordinal != 0) frame.lines[0].variant = fmt::format("#{}", symbol->ordinal);
   return frame;
 }
 

@@ -7,8 +7,8 @@
 #include "binary/demangle.h"
 #include "binary/plt.h"
 #include "runtimes/go/find_pclntab.h"
-#include "symbols/dwarf_lines.h"
 #include "symbols/kernel_names.h"
+#include "symbols/native_functions.h"
 
 namespace rootward {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 class BinaryNames {
  public:
   explicit BinaryNames(const Binary& binary)
-      : binary_(binary), stubs_(binary), go_(go::find_pclntab(*binary.elf())) {}
+      : binary_(binary), functions_(binary), stubs_(binary), go_(go::find_pclntab(*binary.elf())) {}
 
   // Fills in the lines, whose first may stay unnamed, and returns the function's start, or 0.
   u64 describe(const CodeAddress& code, bool inline_frames, FrameDescription& frame) {
@@ -36,34 +36,21 @@ class BinaryNames {
     // A symbol with no size ends where the unwind tables begin another function.
     if (symbol && symbol->size == 0 && code.function_start > symbol->address) symbol.reset();
 
-    if (inline_frames && load_dwarf()) frame.lines = dwarf_->lines_at(address, !symbol);
-    if (frame.lines.empty()) frame.lines.emplace_back();
-    if (!symbol) return code.function_start;
-    const auto [name, is_new] = names_.try_emplace(symbol->name.data());
-    if (is_new) name->second = demangle(symbol->name);
-    frame.lines[0].function = name->second;
-    return symbol->address;
+    frame.lines = functions_.lines_at(address, symbol, inline_frames);
+    return symbol ? symbol->address : code.function_start;
   }
 
   // A sentence about a section that was too large to use, or nothing.
   std::string passed_limit() const {
     const std::string own = binary_.elf()->passed_limit();
-    return own.empty() && dwarf_ ? binary_.dwarf_elf()->passed_limit() : own;
+    return own.empty() && functions_.has_dwarf() ? binary_.dwarf_elf()->passed_limit() : own;
   }
 
  private:
-  bool load_dwarf() {
-    if (!std::exchange(looked_for_dwarf_, true) && binary_.dwarf_elf() != nullptr)
-      dwarf_.emplace(*binary_.dwarf_elf(), binary_.shared_dwarf_elf(), binary_.is_trusted());
-    return dwarf_.has_value();
-  }
-
   const Binary& binary_;
+  NativeFunctions functions_;
   PltStubs stubs_;
   std::optional<go::Pclntab> go_;
-  bool looked_for_dwarf_ = false;
-  std::optional<DwarfLines> dwarf_;
-  std::unordered_map<const char*, std::string> names_;
 };
 
 // "a, b, c and 7 more".
@@ -138,8 +125,8 @@ Symbolizer::~Symbolizer() = default;
 
 FrameDescription Symbolizer::describe(const Binary& binary, const CodeAddress& code) {
   if (state_->binaries.size() >= state_->next_release) state_->release_binaries();
-  const auto [place, is_new] = state_->binaries.try_emplace(&binary);
-  State::Known& known = place->second;
+  const auto [entry, is_new] = state_->binaries.try_emplace(&binary);
+  State::Known& known = entry->second;
   if (is_new) known.owner = binary.weak_from_this().lock();
   if (is_new && binary.elf() != nullptr) known.names.emplace(binary);
 

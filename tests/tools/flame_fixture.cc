@@ -3,7 +3,7 @@
 //   flame_fixture DESCRIPTION OUT
 //
 // Fields are separated by tabs, and enumerations are given by number:
-//   EVENT KIND UNIT PID TID COMM TIME VALUE END FLAGS [FRAME_KIND|inlined NAME FILE LINE]...
+//   EVENT KIND UNIT PID TID COMM TIME COUNT VALUE DURATION END FLAGS [FRAME_KIND|inlined NAME FILE LINE]...
 #include <fmt/core.h>
 
 #include "base/text.h"
@@ -53,7 +53,9 @@ Sample parse_sample(Fields fields, Profile& profile) {
   const Thread thread{fields.number<i32>(), fields.number<i32>(), fields.text()};
   sample.thread = profile.threads.intern(thread.pid, thread.tid, thread.comm);
   sample.time = fields.number<u64>();
+  sample.count = fields.number<u32>();
   sample.value = fields.number<i64>();
+  sample.duration = fields.number<u64>();
   sample.end = fields.number<StackEnd>();
   sample.flags = fields.number<u8>();
   sample.stack = parse_stack(fields, profile);

@@ -28,6 +28,8 @@ function withoutArguments(name: string): string {
 const QUALIFIED_NAME = /^.*?(?= [(/[]| \S+:\d|$)/s;
 const SCOPE_END = /::|\/|\.(?=\D)(?!(?:isra|part|constprop|cold|llvm|so)\b)/g;
 
+const OVERLOAD = /^(.*?[^ ])(\((?:[^()]|\([^()]*\))*\)[ a-z&]*(?:#\d+)? \([^()]*\))$/s;
+
 /** The offsets at which the parts of a name begin, all but the first. */
 function partStarts(plain: string): number[] {
   if (plain.includes("+0x")) return [plain.lastIndexOf("+0x") + 1];
@@ -37,8 +39,11 @@ function partStarts(plain: string): number[] {
 
 /** Ever shorter forms of a name: whole, without arguments, its last two parts, and its last. */
 export function shortForms(name: string): [string, string, string, string] {
-  const plain = withoutArguments(name) || name;
-  const starts = partStarts(plain);
+  // The parameters before a file tell overloads apart, so they stay with it.
+  const [, own = name, qualifier = ""] = (name.length < 2000 && OVERLOAD.exec(name)) || [];
+  const bare = withoutArguments(own) || own;
+  const starts = partStarts(bare);
+  const plain = bare + qualifier;
   return [name, plain, plain.slice(starts.at(-2) ?? 0), plain.slice(starts.at(-1) ?? 0) || plain];
 }
 

@@ -5,7 +5,9 @@ import { dataTests } from "./data.js";
 import { depthTests } from "./depth.js";
 import { figureTests } from "./figures.js";
 import { removeFiles } from "./files.js";
+import { importTests } from "./imports.js";
 import { navigationTests } from "./navigation.js";
+import { rangeTests } from "./ranges.js";
 import { safetyTests } from "./safety.js";
 import { svgTests } from "./svg.js";
 
@@ -14,8 +16,10 @@ describe("the flame graph", () => {
     await closeBrowser();
     removeFiles();
   });
+  describe("its imports", importTests);
   describe("its data", dataTests);
   describe("its figures", figureTests);
+  describe("time ranges", rangeTests);
   describe("moving about", navigationTests);
   describe("deep and large profiles", depthTests);
   describe("awkward input", safetyTests);

@@ -180,6 +180,7 @@ export function dataTests() {
       ["java/util/HashMap.<init>", "HashMap.<init>", "<init>"],
       ["encoding/json.(*decodeState).value", "(*decodeState).value", "value"],
       ["run (app/main.py:12)", "run (app/main.py:12)", "run (app/main.py:12)"],
+      ["geo::Box::scale(int) const (box.cc)", "Box::scale(int) const (box.cc)", "scale(int) const (box.cc)"],
       ["libc.so.6+0x2724a", "libc.so.6+0x2724a", "0x2724a"],
       ["Lio/netty/Loop;.run(I)Ljava/lang/Object;", "Loop;.run", "run"],
       ["walk.isra.0", "walk.isra.0", "walk.isra.0"],

@@ -155,6 +155,19 @@ export function figureTests() {
     });
   });
 
+  it("keep functions of one name apart, in a difference too", () => {
+    const run = (folder, file) => ({ name: "run", file: `${folder}/${file}` });
+    const input = (folder, orders, users) =>
+      recording([
+        ...Array(orders).fill({ stack: ["main", run(folder, "orders.py")] }),
+        ...Array(users).fill({ stack: ["main", run(folder, "users.py")] }),
+      ]);
+    return withPage(draw(".html", "diff", input("/v1", 2, 40), input("/v2", 20, 22)), async (tab) => {
+      assert.match(await tab.tooltipOf("run (orders.py)"), /2.0 ms → 20.0 ms/);
+      assert.match(await tab.tooltipOf("run (users.py)"), /40.0 ms → 22.0 ms/);
+    });
+  });
+
   it("give bytes and calls in their units", () => {
     const allocation = { event: EVENTS.malloc, stack: ["main", "grow"], value: 1536 };
     const call = { event: EVENTS.calls, stack: ["main", "parse"], value: 2500 };

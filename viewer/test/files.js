@@ -16,7 +16,7 @@ export const EVENTS = {
   malloc: ["uprobe:libc:malloc", 1, 2],
   calls: ["calls", 3, 1],
 };
-export const [WHOLE, NO_RULE] = [0, 3];
+export const [WHOLE, NO_RULE, NOT_SAMPLED] = [0, 3, 22];
 export const [JOINED, RUNNABLE] = [1, 4];
 const FRAME_KINDS = { native: 0, kernel: 1, java: 2, python: 3, javascript: 4, go: 5, inlined: "inlined" };
 
@@ -49,8 +49,9 @@ export function recording(samples) {
   };
   const lines = samples.map((sample, i) => {
     const { event = EVENTS.cpu, pid = 10, tid = pid, comm = "program", end = WHOLE, flags = 0 } = sample;
-    const { time = START + i * MILLISECOND, value = MILLISECOND, stack } = sample;
-    return [...event, pid, tid, comm, time, value, end, flags, ...stack.flatMap(frameFields)].join("\t");
+    const { time = START + i * MILLISECOND, count = 1, value = MILLISECOND, duration = 0, stack } = sample;
+    const fields = [...event, pid, tid, comm, time, count, value, duration, end, flags];
+    return [...fields, ...stack.flatMap(frameFields)].join("\t");
   });
   const path = newPath(".data");
   execFileSync(join(BUILD, "tools", "flame_fixture"), [textFile(lines.join("\n"), ".txt"), path]);

@@ -4,7 +4,8 @@ import { fileURLToPath } from "node:url";
 import { inflateSync } from "node:zlib";
 import { buildSync } from "esbuild";
 
-const NAMES = ["functions", "invert", "layout", "measure", "payload", "recursion", "selection", "tree"]
+const NAMES = "functions invert lanes layout measure payload recursion selection tree"
+  .split(" ")
   .map((name) => `data/${name}`)
   .concat("format", "names", "state");
 

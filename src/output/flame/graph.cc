@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/function_names.h"
+
 namespace rootward::flame {
 namespace {
 
@@ -9,17 +11,17 @@ using Record = FlameInput::Record;
 
 constexpr u32 kUnseen = ~u32{0};
 
-// Interns subjects and places. Two builds of a program have different paths and
-// line numbers, so a difference goes by names alone.
-class Places {
+// Interns subjects and locations. Two builds of a program have different paths and line
+// numbers, so a difference goes by the names alone, which FunctionNames has made unique.
+class LocationTable {
  public:
-  explicit Places(Graph& graph) : graph_(graph) {}
+  explicit LocationTable(Graph& graph) : graph_(graph) {}
 
   u32 subject(std::string_view name, std::string_view module, Style style) {
     const Subject wanted{graph_.strings.intern(name), graph_.strings.intern(module), style};
-    const u32 origin =
-        graph_.is_diff() ? style >= Style::thread : wanted.module << 4 | static_cast<u32>(style);
-    const auto [id, is_new] = subjects_.insert(pair_key(wanted.name, origin));
+    const auto [id, is_new] =
+        subjects_.insert(graph_.is_diff() ? std::array<u32, 3>{wanted.name, style >= Style::thread}
+                                          : std::array{wanted.name, wanted.module, static_cast<u32>(style)});
     if (is_new) {
       *id = static_cast<u32>(graph_.subjects.size());
       graph_.subjects.push_back(wanted);
@@ -27,37 +29,35 @@ class Places {
     return *id;
   }
 
-  u32 place(u32 subject, std::string_view file, u32 line, bool inlined) {
-    const Place wanted =
-        graph_.is_diff() ? Place{subject} : Place{subject, graph_.strings.intern(file), line, inlined};
-    const auto [source, is_new_source] = sources_.insert(pair_key(wanted.file, wanted.line));
-    if (is_new_source) *source = static_cast<u32>(sources_.size());
-    const auto [id, is_new] = places_.insert(pair_key(subject * 2 + wanted.inlined, *source));
+  u32 location(u32 subject, std::string_view file, u32 line, bool inlined) {
+    const Location wanted =
+        graph_.is_diff() ? Location{subject} : Location{subject, graph_.strings.intern(file), line, inlined};
+    const auto [id, is_new] = locations_.insert({subject * 2 + wanted.inlined, wanted.file, wanted.line});
     if (is_new) {
-      *id = static_cast<u32>(graph_.places.size());
-      graph_.places.push_back(wanted);
+      *id = static_cast<u32>(graph_.locations.size());
+      graph_.locations.push_back(wanted);
     }
     return *id;
   }
 
-  u32 marker(std::string_view name, Style style) { return place(subject(name, "", style), "", 0, false); }
+  u32 marker(std::string_view name, Style style) { return location(subject(name, "", style), "", 0, false); }
 
  private:
   Graph& graph_;
-  HashMap<u64, u32> subjects_;
-  HashMap<u64, u32> sources_;
-  HashMap<u64, u32> places_;
+  HashMap<std::array<u32, 3>, u32> subjects_;
+  HashMap<std::array<u32, 3>, u32> locations_;
 };
 
 // Copies one profile's stacks into the graph, each under its thread's name and its truncation.
 class StackCopier {
  public:
-  StackCopier(Graph& graph, Places& places, const Profile& profile)
+  StackCopier(Graph& graph, LocationTable& locations, const Profile& profile, const FunctionNames& names)
       : graph_(graph),
-        places_(places),
+        locations_(locations),
         profile_(profile),
+        names_(names),
         copies_(profile.stacks.size()),
-        first_place_(profile.frames.frame_count(), kUnseen),
+        first_location_(profile.frames.frame_count(), kUnseen),
         subjects_(profile.frames.function_count(), kUnseen) {}
 
   StackId root_of(const Thread& thread) {
@@ -69,7 +69,8 @@ class StackCopier {
   StackId copy(StackId root, const Record& record) {
     if (is_truncated(record.end)) root = mark(root, truncation_marker(record.end), Style::truncated);
     const StackId node = copy_frames(root, record.stack);
-    if (profile_.events[record.event].kind != EventKind::off_cpu) return node;
+    if (profile_.events[record.event].kind != EventKind::off_cpu || record.end == StackEnd::not_sampled)
+      return node;
     if ((record.flags & Sample::runnable) != 0) return mark(node, "[waiting for a CPU]", Style::runnable);
     return mark(node, "[sleeping]", Style::sleeping);
   }
@@ -82,7 +83,7 @@ class StackCopier {
   };
 
   StackId mark(StackId parent, std::string_view name, Style style) {
-    return graph_.nodes.intern(parent, places_.marker(name, style));
+    return graph_.nodes.intern(parent, locations_.marker(name, style));
   }
 
   StackId copy_frames(StackId root, StackId stack) {
@@ -90,38 +91,40 @@ class StackCopier {
       pending_.push_back(stack);
     StackId node = stack == kEmptyStack ? root : copies_[stack].node;
     for (; !pending_.empty(); pending_.pop_back()) {
-      for (const u32 place : places_of(profile_.stacks.frame(pending_.back())))
-        node = graph_.nodes.intern(node, place);
+      for (const u32 location : locations_of(profile_.stacks.frame(pending_.back())))
+        node = graph_.nodes.intern(node, location);
       copies_[pending_.back()] = {root, node};
     }
     return node;
   }
 
-  std::span<const u32> places_of(FrameId frame) {
+  std::span<const u32> locations_of(FrameId frame) {
     const std::span<const SourceLine> lines = profile_.frames.lines(frame);
-    if (first_place_[frame] == kUnseen) {
-      first_place_[frame] = static_cast<u32>(frame_places_.size());
+    if (first_location_[frame] == kUnseen) {
+      first_location_[frame] = static_cast<u32>(frame_locations_.size());
       for (const SourceLine& line : lines)
-        frame_places_.push_back(places_.place(subject_of(line.function), profile_.frames.string(line.file),
-                                              line.line, &line != lines.data()));
+        frame_locations_.push_back(locations_.location(
+            subject_of(line.function), profile_.frames.string(line.file), line.line, &line != lines.data()));
     }
-    return {frame_places_.data() + first_place_[frame], lines.size()};
+    return {frame_locations_.data() + first_location_[frame], lines.size()};
   }
 
   u32 subject_of(FunctionId function) {
     const FrameTable& frames = profile_.frames;
     if (subjects_[function] == kUnseen)
-      subjects_[function] = places_.subject(frames.function_name(function), frames.module_path(function),
-                                            static_cast<Style>(frames.function(function).kind));
+      subjects_[function] =
+          locations_.subject(names_.of(frames, function).unique_name, frames.module_path(function),
+                             static_cast<Style>(frames.function(function).kind));
     return subjects_[function];
   }
 
   Graph& graph_;
-  Places& places_;
+  LocationTable& locations_;
   const Profile& profile_;
+  const FunctionNames& names_;
   std::vector<Copy> copies_;
-  std::vector<u32> first_place_;  // For each frame, an index into frame_places_.
-  std::vector<u32> frame_places_;
+  std::vector<u32> first_location_;  // For each frame, an index into frame_locations_.
+  std::vector<u32> frame_locations_;
   std::vector<u32> subjects_;
   std::vector<StackId> pending_;
 };
@@ -152,9 +155,10 @@ bool is_best_shown_by_value(const Event& event) {
          (event.kind == EventKind::calls && event.unit == Unit::nanoseconds);
 }
 
-void add_input(Graph& graph, Places& places, u32 index, const FlameOptions& options) {
+void add_input(Graph& graph, LocationTable& locations, const FunctionNames& names, u32 index,
+               const FlameOptions& options) {
   const Profile& profile = graph.inputs[index]->profile;
-  StackCopier copier(graph, places, profile);
+  StackCopier copier(graph, locations, profile, names);
   u32 last_event = kUnseen;
   for (Track& track : tracks_of(*graph.inputs[index])) {
     if (track.event != last_event) {
@@ -191,9 +195,13 @@ Graph build_graph(std::vector<const FlameInput*> inputs, const FlameOptions& opt
   graph.inputs = std::move(inputs);
   graph.title = options.title.empty() ? default_title(graph) : options.title;
   graph.expand_recursion = options.expand_recursion;
-  Places places(graph);
-  places.marker("all", Style::thread);  // Place and subject 0, which the empty stack stands for.
-  for (u32 index = 0; index < graph.inputs.size(); ++index) add_input(graph, places, index, options);
+  const FrameTable& frames = graph.inputs[0]->profile.frames;
+  const FunctionNames names =
+      graph.is_diff() ? FunctionNames(frames, graph.inputs[1]->profile.frames) : FunctionNames(frames);
+  LocationTable locations(graph);
+  locations.marker("all", Style::thread);  // Location and subject 0, which the empty stack stands for.
+  for (u32 index = 0; index < graph.inputs.size(); ++index)
+    add_input(graph, locations, names, index, options);
   return graph;
 }
 

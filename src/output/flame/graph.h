@@ -13,7 +13,8 @@ struct Subject {
   Style style = Style::native;
 };
 
-struct Place {
+// A line of a subject.
+struct Location {
   u32 subject = 0;
   StringId file = 0;
   u32 line = 0;
@@ -46,8 +47,8 @@ struct Graph {
   ThreadTable threads;
   StringTable strings;
   std::vector<Subject> subjects;
-  std::vector<Place> places;
-  StackTable nodes;  // Its frames are places: inlined calls have nodes of their own.
+  std::vector<Location> locations;
+  StackTable nodes;  // Its frames are locations: inlined calls have nodes of their own.
   std::vector<Track> tracks;
 
   bool is_diff() const { return inputs.size() == 2; }

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <tuple>
 
+#include "analysis/sample_time.h"
+
 namespace rootward {
 namespace {
 
@@ -12,26 +14,43 @@ constexpr u64 kFinestTimeSlots = 8192;
 // A box cannot be narrower than nothing.
 double drawable_weight(double weight) { return std::isfinite(weight) && weight > 0 ? weight : 0; }
 
+// The record that counts a call lasts longer than those of its own time, so they are not added up.
 auto identity_of(const FlameInput::Record& record) {
-  return std::tie(record.event, record.thread, record.stack, record.end, record.flags);
+  return std::tuple(record.event, record.thread, record.stack, record.end, record.flags, record.count == 0);
 }
 
 }  // namespace
 
 void FlameInput::add(const Sample& sample) {
   quality_.add(sample, profile.stacks);
-  const bool is_wait = profile.events[sample.event].kind == EventKind::off_cpu;
-  const u64 duration = is_wait && sample.value > 0 ? std::min<u64>(sample.value, ~sample.time) : 0;
+  const Event& event = profile.events[sample.event];
+  const u64 length = length_of(sample, event);
   if (sample.time != 0) {
     first_time_ = std::min(first_time_, sample.time);
-    last_time_ =
-        std::max(last_time_, sample.time + std::max(duration, std::min(sample.duration, ~sample.time)));
+    last_time_ = std::max(last_time_, sample.time + length);
   }
   if (sample.count < 0) profile.note("Samples with a negative weight are not drawn.");
-  records_.push_back({sample.time, duration, drawable_weight(sample.count),
-                      drawable_weight(static_cast<double>(sample.value)), sample.stack, sample.thread,
-                      sample.event, sample.end,
-                      static_cast<u8>(sample.flags & (Sample::joined | Sample::runnable))});
+  Record record{sample.time,
+                length,
+                drawable_weight(sample.count),
+                drawable_weight(static_cast<double>(sample.value)),
+                sample.stack,
+                sample.thread,
+                sample.event,
+                sample.end,
+                static_cast<u8>(sample.flags & (Sample::joined | Sample::runnable))};
+  if (event.kind == EventKind::calls && length != 0) {
+    for (const flame::SelfTime::Stretch& stretch : self_time_.stretches_of(profile, sample, length)) {
+      record.value = 0;
+      if (stretch.weight <= 0) continue;
+      Record& part = records_.emplace_back(record);
+      part.time = stretch.start;
+      part.duration = stretch.end - stretch.start;
+      part.count = 0;
+      part.value = stretch.weight;
+    }
+  }
+  records_.push_back(record);
   if (records_.size() >= limit_) add_up_neighbours();
 }
 

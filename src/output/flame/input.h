@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/stack_quality.h"
+#include "output/flame/self_time.h"
 
 namespace rootward {
 
@@ -12,7 +13,7 @@ class FlameInput final : public SampleSink {
  public:
   struct Record {
     u64 time = 0;
-    u64 duration = 0;  // Of a wait; 0 for all else.
+    u64 duration = 0;  // Its weights are spread evenly over this time.
     double count = 0;
     double value = 0;
     StackId stack = kEmptyStack;
@@ -50,6 +51,7 @@ class FlameInput final : public SampleSink {
   void add_up_neighbours();
 
   std::vector<Record> records_;
+  flame::SelfTime self_time_;
   StackQuality quality_;
   std::size_t limit_;
   u64 first_time_ = ~u64{0};

@@ -92,8 +92,8 @@ class Encoder {
     number(graph_.strings.size());
     for (StringId id = 0; id < graph_.strings.size(); ++id) text(graph_.strings[id]);
     list(graph_.subjects, [&](const Subject& each) { numbers(each.name, each.module, each.style); });
-    list(graph_.places,
-         [&](const Place& each) { numbers(each.subject * 2 + each.inlined, each.file, each.line); });
+    list(graph_.locations,
+         [&](const Location& each) { numbers(each.subject * 2 + each.inlined, each.file, each.line); });
   }
 
   void nodes() {
@@ -119,9 +119,10 @@ class Encoder {
     weights(track, &FlameInput::Record::value);
   }
 
-  // Whole, joined, truncated, or none of them.
+  // Whole, joined, truncated, none of them, or not sampled.
   static u64 stack_class(const FlameInput::Record& record) {
     if (record.end == StackEnd::root) return (record.flags & Sample::joined) != 0 ? 1 : 0;
+    if (record.end == StackEnd::not_sampled) return 4;
     return is_truncated(record.end) ? 2 : 3;
   }
 

@@ -1,4 +1,4 @@
-// viewer/src/recursion.ts explains what is folded. The page's tests hold the two to the same answers.
+// viewer/src/data/recursion.ts explains what is folded. The page's tests hold the two to the same answers.
 #include "output/flame/rows.h"
 
 #include <algorithm>
@@ -140,12 +140,12 @@ Rows merge_by_function(const Graph& graph) {
   std::vector<StackId> merged(nodes.size());
   for (StackId node = 1; node < nodes.size(); ++node) {
     if (total[node] <= 0) continue;
-    const Place& place = graph.places[nodes.frame(node)];
-    merged[node] = rows.tree.intern(merged[nodes.parent(node)], place.subject);
+    const Location& location = graph.locations[nodes.frame(node)];
+    merged[node] = rows.tree.intern(merged[nodes.parent(node)], location.subject);
     Box& box = box_at(rows, merged[node]);
     box.weight += self[node];
     box.after += after[node];
-    box.inlined_surplus += place.inlined ? total[node] : -total[node];
+    box.inlined_surplus += location.inlined ? total[node] : -total[node];
   }
   return rows;
 }

@@ -19,8 +19,9 @@ class DifferenceWriter {
 
   void write() {
     const Grouping grouping{.function = true};
-    const CallTree before(before_.profile, before_.totals, before_.weight, grouping, TreeOptions::by_name);
-    const CallTree after(after_.profile, after_.totals, after_.weight, grouping, TreeOptions::by_name);
+    const FunctionNames names(before_.profile.frames, after_.profile.frames);
+    const CallTree before(before_.profile, before_.totals, before_.weight, grouping, &names);
+    const CallTree after(after_.profile, after_.totals, after_.weight, grouping, &names);
     const ReportOptions& options = report_.options;
     std::vector<FunctionChange> changes =
         compare(before, scale(before_), after, scale(after_), options.by_total);

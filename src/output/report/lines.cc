@@ -1,9 +1,10 @@
-// A function's weight line by line, beside its source.
+// The weight of a function or a file line by line, beside its source.
 #include <sys/stat.h>
 
 #include <algorithm>
 
 #include "analysis/line_costs.h"
+#include "analysis/paths.h"
 #include "base/text.h"
 #include "os/line_reader.h"
 #include "output/info.h"
@@ -95,6 +96,23 @@ void write_file_json(std::span<const LineCost> costs, const std::vector<std::str
   }
 }
 
+// Empty unless a sample has a line in a file whose path ends with `file`.
+std::vector<LineCost> costs_in_file(const ReportSubject& subject, std::string_view file) {
+  return line_costs(subject.profile, subject.totals.samples, subject.weight, [&](const SourceLine& line) {
+    return line.line != 0 && ends_with_path(subject.profile.frames.string(line.file), file);
+  });
+}
+
+std::vector<LineCost> costs_in_function(const ReportSubject& subject, const Label& function) {
+  const FrameTable& frames = subject.profile.frames;
+  const FunctionNames names(frames);
+  std::vector<bool> is_it(frames.function_count());
+  for (FunctionId id = 0; id < is_it.size(); ++id)
+    is_it[id] = names.of(frames, id).unique_name == function.name;
+  return line_costs(subject.profile, subject.totals.samples, subject.weight,
+                    [&](const SourceLine& line) -> bool { return is_it[line.function]; });
+}
+
 template <class Visit>
 void for_each_file(std::span<const LineCost> costs, const std::string& folder, Visit visit) {
   while (!costs.empty()) {
@@ -111,31 +129,41 @@ void for_each_file(std::span<const LineCost> costs, const std::string& folder, V
 
 namespace rootward {
 
-Result<> write_lines(const Report& report, const std::string& function, const std::string& source_folder) {
+Result<> write_lines(const Report& report, const std::string& name, const std::string& source_folder) {
   using namespace report;
   const ReportSubject& subject = report.subject;
   const CallTree tree(subject.profile, subject.totals, subject.weight, {.function = true});
-  RW_ASSIGN(const std::vector<bool> found, find_function(tree, function));
-  const Label& label = label_found(tree, found);
-  const std::vector<LineCost> costs =
-      line_costs(subject.profile, subject.totals.samples, subject.weight, label.name);
+  std::vector<LineCost> costs;
+  if (!names_function(tree, name)) costs = costs_in_file(subject, name);
+  const Label* function = nullptr;
+  if (costs.empty()) {
+    RW_ASSIGN(const std::vector<bool> found, find_function(tree, name));
+    function = &label_found(tree, found);
+    costs = costs_in_function(subject, *function);
+  }
+  const std::string title = function != nullptr ? std::string(function->name) : name;
   if (std::all_of(costs.begin(), costs.end(), [](const LineCost& cost) { return cost.line == 0; }))
-    return Error{subject.name + " has no source lines for " + std::string(label.name),
+    return Error{subject.name + " has no source lines for " + title,
                  subject.event.kind == EventKind::calls
                      ? "Calls are timed by function. For lines, sample with 'rootward record'."
                      : "Build with -g or install the debug file, and record again. Leave out --no-inline.\n"
                        "For text, use perf script -F +srcline --full-source-path."};
   if (!report.options.json) {
     write_heading(report);
-    report.out.write(report.terminal.paint(report.terminal.wrap(printable(label.name)), Ink::bold));
+    report.out.write(report.terminal.paint(report.terminal.wrap(printable(title)), Ink::bold));
     for_each_file(costs, source_folder,
                   [&](auto of_file, auto source) { write_file_table(report, of_file, source); });
     return {};
   }
   JsonWriter json(report.out);
   write_subject_fields(subject, json.begin_object());
-  write_label_fields(label, json.key("function").begin_object());
-  json.end_object().key("lines").begin_array();
+  if (function != nullptr) {
+    write_label_fields(*function, json.key("function").begin_object());
+    json.end_object();
+  } else {
+    json.key("function").null();
+  }
+  json.key("lines").begin_array();
   for_each_file(costs, source_folder,
                 [&](auto of_file, auto source) { write_file_json(of_file, source, json); });
   json.end_array().end_object();

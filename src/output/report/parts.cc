@@ -33,6 +33,10 @@ std::string summary_of(const ReportSubject& subject) {
   if (totals.value != 0 && (subject.event.unit != Unit::count || subject.weight == Weight::value))
     text += ", " + format_amount(totals.value, subject.event.unit);
   if (subject.profile.lost > 0) text += fmt::format(", {} lost", with_commas(subject.profile.lost));
+  double not_sampled = 0;
+  for (const Sample& sample : totals.samples)
+    if (sample.end == StackEnd::not_sampled) not_sampled += weight_of(sample, subject.weight);
+  if (not_sampled > 0) text += ", " + format_share(not_sampled, subject.total()) + " not sampled";
   text += "; " + totals.quality.shares();
   std::string reasons;
   for (const StackEnd reason : totals.quality.reasons())
@@ -61,9 +65,12 @@ Cell share_cell(double part, double whole) {
 }
 
 Cell name_cell(const Label& label) {
-  Cell cell{std::string(label.name), label.kind == FrameKind::kernel ? Ink::cyan : Ink::plain};
+  // What tells a function from its namesakes is kept when its name is shortened.
+  const std::string_view name = label.name.starts_with(label.plain_name) ? label.plain_name : label.name;
+  Cell cell{std::string(name), label.kind == FrameKind::kernel ? Ink::cyan : Ink::plain};
   if (label.role == Label::comm) cell.ink = Ink::bold;
   if (label.role == Label::marker) cell.ink = Ink::red;
+  cell.qualifier = label.name.substr(name.size());
   if (label.inlined) cell.after = " (inlined)";
   return cell;
 }
@@ -128,7 +135,8 @@ void write_subject_fields(const ReportSubject& subject, JsonWriter& json) {
 
 void write_label_fields(const Label& label, JsonWriter& json) {
   constexpr std::string_view kRoles[] = {"root", "task", "marker"};
-  json.field("name", label.name).field("module", label.module);
+  json.field("name", label.plain_name).field("unique_name", label.name).field("module", label.module);
+  json.field("file", label.file).field("variant", label.variant);
   json.field("kind", label.role == Label::function ? name_of(label.kind) : kRoles[label.role]);
   json.field("inlined", label.inlined);
 }

@@ -51,34 +51,30 @@ std::vector<DrawnRow> fold_cycles(std::span<const OutlineRow> chain) {
   return drawn;
 }
 
+CostLayout tree_layout(Direction direction) {
+  return direction == Direction::callers ? CostLayout::total_only : CostLayout::total_first;
+}
+
+// Holds one chain of calls at a time, and hands on each line of the table as it is drawn.
 class TreeDrawer {
  public:
-  TreeDrawer(const Report& report, const CallTree& tree, std::span<const OutlineRow> rows,
-             Direction direction)
-      : report_(report),
-        layout_(direction == Direction::callers ? CostLayout::total_only : CostLayout::total_first),
-        tree_(tree),
-        rows_(rows),
-        table_(report.terminal, columns()),
-        has_later_sibling_(rows.size()) {
-    std::vector<bool> seen_at_depth;
-    for (std::size_t i = rows.size(); i-- > 0;) {
-      seen_at_depth.resize(rows[i].depth + 1);
-      has_later_sibling_[i] = seen_at_depth.back();
-      seen_at_depth.back() = true;
-    }
-  }
+  using LineSink = std::function<void(const std::vector<Cell>&)>;
 
-  Table draw() && {
-    for (std::size_t first = 0, last = 0; first < rows_.size(); first = ++last) {
-      while (last + 1 < rows_.size() && rows_[last + 1].depth > rows_[last].depth &&
-             !has_later_sibling_[last + 1])
-        ++last;
-      while (!forks_.empty() && forks_.back().depth >= rows_[first].depth) forks_.pop_back();
-      if (rows_[first].depth > 0) forks_.push_back({rows_[first].depth, has_later_sibling_[first]});
-      draw_chain(fold_cycles(rows_.subspan(first, last + 1 - first)));
-    }
-    return std::move(table_);
+  TreeDrawer(const Report& report, const CallTree& tree, Direction direction, LineSink add_line)
+      : report_(report), layout_(tree_layout(direction)), tree_(tree), add_line_(std::move(add_line)) {}
+
+  void draw(const Outline& outline, double least_weight) {
+    outline.for_each(least_weight, [&](const OutlineRow& row) {
+      const bool has_later_sibling = row.heaviest_later_sibling >= least_weight;
+      if (chain_.empty() || row.depth <= chain_.back().depth || has_later_sibling) {
+        draw_chain(fold_cycles(chain_));
+        chain_.clear();
+        while (!forks_.empty() && forks_.back().depth >= row.depth) forks_.pop_back();
+        if (row.depth > 0) forks_.push_back({row.depth, has_later_sibling});
+      }
+      chain_.push_back(row);
+    });
+    draw_chain(fold_cycles(chain_));
   }
 
  private:
@@ -86,12 +82,6 @@ class TreeDrawer {
     u32 depth;
     bool continues;
   };
-
-  std::vector<Column> columns() const {
-    std::vector<Column> columns = cost_columns(report_.subject, layout_);
-    columns.insert(columns.end(), {{"Module", Column::text, 7}, {"Function", Column::name}});
-    return columns;
-  }
 
   std::string glyph(const char* unicode, const char* ascii) const {
     return report_.terminal.unicode ? unicode : ascii;
@@ -134,7 +124,7 @@ class TreeDrawer {
     cells.push_back(
         {fmt::format("{} {} frames (--limit 0 shows them)", glyph("…", "..."), with_commas(frames)), Ink::dim,
          indentation(false)});
-    table_.add(std::move(cells));
+    add_line_(cells);
   }
 
   void draw_row(const DrawnRow& drawn, bool starts_branch) {
@@ -151,20 +141,19 @@ class TreeDrawer {
     std::vector<Cell> cells = cost_cells(report_.subject, layout_, drawn.row.cost);
     cells.push_back(module_cell(label));
     cells.push_back(std::move(name));
-    table_.add(std::move(cells));
+    add_line_(cells);
   }
 
   const Report& report_;
   CostLayout layout_;
   const CallTree& tree_;
-  std::span<const OutlineRow> rows_;
-  Table table_;
-  std::vector<bool> has_later_sibling_;
+  LineSink add_line_;
+  std::vector<OutlineRow> chain_;
   std::vector<Fork> forks_;
 };
 
 // A flat list, since parsers of JSON give up on deep nesting.
-void write_tree_json(const Report& report, const CallTree& tree, std::span<const OutlineRow> rows,
+void write_tree_json(const Report& report, const CallTree& tree, const Outline& outline,
                      Direction direction) {
   JsonWriter json(report.out);
   write_subject_fields(report.subject, json.begin_object());
@@ -172,34 +161,46 @@ void write_tree_json(const Report& report, const CallTree& tree, std::span<const
       .key("tree")
       .begin_array();
   std::vector<std::size_t> path;
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    path.resize(rows[i].depth);
-    json.begin_object().field("depth", rows[i].depth).key("parent");
+  std::size_t index = 0;
+  outline.for_each(0, [&](const OutlineRow& row) {
+    path.resize(row.depth);
+    json.begin_object().field("depth", row.depth).key("parent");
     if (path.empty())
       json.null();
     else
       json.value(path.back());
-    path.push_back(i);
-    write_label_fields(tree.nodes().label(rows[i].label), json);
-    write_cost_fields(report.subject, rows[i].cost, json);
+    path.push_back(index++);
+    write_label_fields(tree.nodes().label(row.label), json);
+    write_cost_fields(report.subject, row.cost, json);
     json.end_object();
-  }
+  });
   json.end_array().end_object();
 }
 
 // Raises the least share of a row until the tree is short enough, and gives that share.
-double write_tree_table(const Report& report, const CallTree& tree, std::vector<OutlineRow> rows,
+double write_tree_table(const Report& report, const CallTree& tree, const Outline& outline,
                         Direction direction, double whole) {
   constexpr double kSteps[] = {0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 7, 10, 15, 20, 30, 50};
+  std::vector<Column> columns = cost_columns(report.subject, tree_layout(direction));
+  columns.insert(columns.end(), {{"Module", Column::text, 7}, {"Function", Column::name}});
   for (double percent = report.options.least_percent;;) {
-    const Table table = TreeDrawer(report, tree, rows, direction).draw();
+    const double least_weight = std::abs(whole) * percent / 100;
     const double* next = std::upper_bound(std::begin(kSteps), std::end(kSteps), percent);
-    if (table.size() <= report.options.most_rows || next == std::end(kSteps)) {
-      table.write(report.out);
-      return percent;
+    Table table(report.terminal, columns);
+    std::size_t lines = 0;
+    TreeDrawer(report, tree, direction, [&](const std::vector<Cell>& line) {
+      ++lines;
+      table.measure(line);
+    }).draw(outline, least_weight);
+    if (lines > report.options.most_rows && next != std::end(kSteps)) {
+      percent = *next;
+      continue;
     }
-    percent = *next;
-    std::erase_if(rows, [&](const OutlineRow& row) { return row.cost.total < whole * percent / 100; });
+    table.write_titles(report.out);
+    TreeDrawer(report, tree, direction, [&](const std::vector<Cell>& line) {
+      table.write_row(line, report.out);
+    }).draw(outline, least_weight);
+    return percent;
   }
 }
 
@@ -229,14 +230,14 @@ Result<> write_tree(const Report& report, const std::string& function, Direction
     whole = neighbours(tree, options.start, direction).function.total;
   }
   options.least_weight = std::abs(whole) * report.options.least_percent / 100;
-  RW_ASSIGN(const std::vector<OutlineRow> rows, outline(tree, options));
+  RW_ASSIGN(const Outline outline, Outline::of(tree, std::move(options)));
   if (report.options.json) {
-    write_tree_json(report, tree, rows, direction);
+    write_tree_json(report, tree, outline, direction);
     return {};
   }
   write_heading(report);
   if (subject.totals.samples.empty()) return {};
-  const double percent = write_tree_table(report, tree, rows, direction, whole);
+  const double percent = write_tree_table(report, tree, outline, direction, whole);
   std::string legend = direction == Direction::callees ? "Callees are below their callers."
                                                        : "Callers are below their callees.";
   if (percent > 0)

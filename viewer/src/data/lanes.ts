@@ -1,6 +1,6 @@
 // The threads and processes of a profile, and their weight over time.
 import { type Measure, weightsOf } from "./measure";
-import type { Thread, Track } from "./profile";
+import { NOT_SAMPLED, type Thread, type Track } from "./profile";
 
 /** The tracks of one thread or process. */
 export interface Lane {
@@ -40,6 +40,8 @@ export function histogram(tracks: Track[], measure: Measure, span: number, count
   for (const track of tracks) {
     const isClock = track.event.kind === "sampled" && measure.unit === "nanoseconds";
     weightsOf(track, measure).forEach((weight, i) => {
+      // It is not known when the time that could not be sampled was spent.
+      if (track.stackClass[i] === NOT_SAMPLED) return;
       const start = track.time[i] * binsPerTick;
       const length = binsPerTick * (isClock ? weight / 1000 : measure.byValue ? track.duration[i] : 0);
       if (length === 0) bins[Math.floor(start)] += weight;

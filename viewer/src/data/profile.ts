@@ -1,5 +1,10 @@
 // The profile as the page holds it. Times are microseconds from the first sample.
-import type { Shape } from "./tree";
+
+/** A tree in typed arrays. Node 0 is the root, and parents come before their children. */
+export interface Shape {
+  size: number;
+  parent: Int32Array;
+}
 
 export interface Style {
   name: string;
@@ -38,6 +43,8 @@ export interface Input {
 export const EVENT_KINDS = ["sampled", "traced", "off-cpu", "calls"] as const;
 export const UNITS = ["count", "nanoseconds", "bytes"] as const;
 export const STACK_CLASSES = ["whole", "joined", "truncated"] as const;
+/** The class of time in which no stack could be taken. */
+export const NOT_SAMPLED = 4;
 
 export interface ProfileEvent {
   name: string;
@@ -77,7 +84,7 @@ export interface Track {
   event: ProfileEvent;
   thread: Thread;
   time: Float64Array;
-  /** Of waits; 0 for all else. */
+  /** The weights are spread evenly over it. 0 for a sample that is taken in an instant. */
   duration: Float64Array;
   node: Int32Array;
   /** An index into STACK_CLASSES, or past its end. */

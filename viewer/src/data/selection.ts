@@ -1,6 +1,7 @@
 // From the samples that the pickers and the timeline select to a tree of functions.
 import { type Measure, weightsOf } from "./measure";
-import { type Profile, STACK_CLASSES, type Thread, type Track, isInlined, subjectOf } from "./profile";
+import { NOT_SAMPLED, STACK_CLASSES, isInlined, subjectOf } from "./profile";
+import type { Profile, Thread, Track } from "./profile";
 import { GrowingTree, type Tree, type Weights, accumulate, addWeight, zeroWeights } from "./tree";
 
 export type Range = readonly [start: number, end: number];
@@ -36,7 +37,7 @@ export function tracksOf(profile: Profile, measure: Measure, process: string): T
   );
 }
 
-/** How much of a sample falls in the range: a wait may straddle its ends. */
+/** How much of a sample falls in the range: a wait or a call may straddle its ends. */
 function shareInRange(time: number, duration: number, range: Range): number {
   if (duration === 0) return time >= range[0] && time < range[1] ? 1 : 0;
   return Math.max(0, Math.min(time + duration, range[1]) - Math.max(time, range[0])) / duration;
@@ -51,7 +52,9 @@ export function select(profile: Profile, measure: Measure, filter: Filter): Sele
     for (let i = 0; i < weights.length; i++) {
       if (wantedClass >= 0 && track.stackClass[i] !== wantedClass) continue;
       const share = filter.range ? shareInRange(track.time[i], track.duration[i], filter.range) : 1;
-      const weight = weights[i] * (measure.byValue ? share : Math.ceil(share));
+      // A part of a wait or a call still counts as one.
+      const isDivisible = measure.byValue || track.stackClass[i] === NOT_SAMPLED;
+      const weight = weights[i] * (isDivisible ? share : Math.ceil(share));
       self.all[track.node[i]] += weight;
       const isPart = profile.isDiff ? track.input === 1 : track.stackClass[i] === JOINED;
       if (isPart) self.part[track.node[i]] += weight;

@@ -1,11 +1,6 @@
 // Trees in typed arrays. Node 0 is the root and parents come before their
 // children, so one sweep visits a tree of any depth.
-import { isInlined, subjectOf } from "./profile";
-
-export interface Shape {
-  size: number;
-  parent: Int32Array;
-}
+import { type Shape, isInlined, subjectOf } from "./profile";
 
 /** A weight, and the part of it that is joined or, in a difference, from the second input. */
 export interface Weights {

@@ -1,0 +1,84 @@
+#include "symbols/native_functions.h"
+
+#include "binary/demangle.h"
+
+namespace rootward {
+
+std::vector<FrameDescription::Line> NativeFunctions::lines_at(u64 address,
+                                                              const std::optional<ElfSymbol>& symbol,
+                                                              bool reads_dwarf) {
+  if (reads_dwarf && !std::exchange(looked_for_dwarf_, true) && binary_.dwarf_elf() != nullptr)
+    dwarf_.emplace(*binary_.dwarf_elf(), binary_.shared_dwarf_elf(), binary_.is_trusted());
+  std::vector<DwarfLines::Line> found;
+  if (dwarf_) found = dwarf_->lines_at(address);
+  if (found.empty()) found.emplace_back();
+  if (!symbol && dwarf_) found[0].function = dwarf_->function_at(address);
+
+  const Identity unnamed;
+  std::vector<FrameDescription::Line> lines;
+  lines.reserve(found.size());
+  for (DwarfLines::Line& line : found) {
+    const Identity& function = line.function != nullptr ? identity_of(*line.function)
+                               : symbol                 ? identity_of(*symbol)
+                                                        : unnamed;
+    lines.push_back({function.name, std::move(line.file), line.line, function.variant, function.file});
+  }
+  return lines;
+}
+
+const std::string& NativeFunctions::external_file(std::string_view symbol, const std::string& file) {
+  return external_files_.try_emplace(std::string(symbol), file).first->second;
+}
+
+const NativeFunctions::Identity& NativeFunctions::identity_of(const ElfSymbol& symbol) {
+  const auto [entry, is_new] = by_symbol_.insert({symbol.address, symbol.size});
+  Identity& identity = *entry;
+  if (!is_new) return identity;
+  const std::string_view stem = without_clone_suffixes(symbol.name);
+  const DwarfFunction* described = dwarf_ ? dwarf_->function_at(symbol.address) : nullptr;
+  if (described != nullptr && !described->file.empty()) {
+    identity = identity_of(*described);
+    if (described->symbol == stem) return identity;
+    // The symbol is an alias, or one that DWARF does not spell. It has the better name.
+    if (std::string name = demangle(symbol.name); name != identity.name)
+      identity = {std::move(name), parameters_of(symbol.name), identity.file};
+    return identity;
+  }
+
+  identity = {demangle(symbol.name), parameters_of(symbol.name)};
+  if (may_be_static(symbol.name)) {
+    if (!statics_) statics_.emplace(binary_);
+    const auto [file, ordinal] = statics_->origin_of(symbol);
+    identity.file = file;
+    if (ordinal != 0) identity.variant += "#" + std::to_string(ordinal);
+    if (ordinal != 0 || !file.empty()) return identity;
+  }
+  if (dwarf_) identity.file = external_file(stem, "");
+  return identity;
+}
+
+const NativeFunctions::Identity& NativeFunctions::identity_of(const DwarfFunction& function) {
+  const auto [entry, is_new] = by_entry_.try_emplace(&function);
+  Identity& identity = entry->second;
+  if (!is_new) return identity;
+  identity = {function.name, function.variant, function.file};
+  if (!function.symbol.empty()) {
+    if (function.is_external) identity.file = external_file(function.symbol, function.file);
+    return identity;
+  }
+
+  // GCC gives no mangled name to a C++ function that other files cannot call. The symbol of a copy that
+  // was not inlined has one, unless the linker folded that copy into another function.
+  const auto symbol = function.address ? binary_.function_at(*function.address) : std::nullopt;
+  if (symbol && symbol->name.starts_with("_Z") && dwarf_->function_at(symbol->address) == &function) {
+    if (std::string name = demangle(symbol->name); name.find(function.identifier) != name.npos)
+      identity = {std::move(name), parameters_of(symbol->name), function.file};
+  }
+  const std::tuple definition(function.line, function.name, function.variant, function.file);
+  const auto [first, is_first] = by_definition_.try_emplace(definition, identity);
+  // Two symbols with different parameters are overloads, however alike DWARF spells them.
+  if (!is_first && !(symbol && first->second.variant != function.variant)) identity = first->second;
+  return identity;
+}
+
+}  // namespace rootward

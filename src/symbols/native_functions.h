@@ -1,0 +1,45 @@
+// Gives a native function one name, file and variant, at each of its addresses and wherever it is inlined.
+#pragma once
+
+#include <map>
+
+#include "symbols/dwarf_lines.h"
+#include "symbols/static_functions.h"
+
+namespace rootward {
+
+// For one binary whose file was found, which must outlive this.
+class NativeFunctions {
+ public:
+  explicit NativeFunctions(const Binary& binary) : binary_(binary) {}
+
+  // The real function first, which is unnamed if neither `symbol` nor DWARF names it.
+  std::vector<FrameDescription::Line> lines_at(u64 address, const std::optional<ElfSymbol>& symbol,
+                                               bool reads_dwarf);
+
+  bool has_dwarf() const { return dwarf_.has_value(); }
+
+ private:
+  struct Identity {
+    std::string name;
+    std::string variant{};
+    std::string file{};
+  };
+
+  const Identity& identity_of(const ElfSymbol& symbol);
+  const Identity& identity_of(const DwarfFunction& function);
+  const std::string& external_file(std::string_view symbol, const std::string& file);
+
+  const Binary& binary_;
+  bool looked_for_dwarf_ = false;
+  std::optional<DwarfLines> dwarf_;
+  std::optional<StaticFunctions> statics_;
+  HashMap<std::array<u64, 2>, Identity> by_symbol_;  // By its address and size.
+  std::unordered_map<const DwarfFunction*, Identity> by_entry_;
+
+  // Each unit describes a header's functions anew, or not at all. The first description holds.
+  std::unordered_map<std::string, std::string> external_files_;
+  std::map<std::tuple<u32, std::string, std::string, std::string>, Identity> by_definition_;
+};
+
+}  // namespace rootward
