@@ -14,7 +14,7 @@ std::string_view annotation_of(const Label& label) {
 }
 
 FunctionTree::FunctionTree(TreeOptions options) : options_(options) {
-  labels_.push_back({.name = "all", .role = Label::root});
+  labels_.push_back({.name = "all", .role = Label::root, .plain_name = "all"});
 }
 
 LabelId FunctionTree::intern(const Label& label) {

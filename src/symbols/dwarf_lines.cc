@@ -164,9 +164,11 @@ const std::string& DwarfLines::defining_file(Dwarf_Die function, const Unit& uni
   }
   const auto [path, is_new] = paths_.try_emplace(name);
   if (is_new && name != nullptr) {
-    const std::string_view folder = own_text_attribute(root, DW_AT_comp_dir);
-    path->second =
-        std::filesystem::path(source_path(folder.empty() ? unit.folder : folder, name)).lexically_normal();
+    std::string_view folder = own_text_attribute(root, DW_AT_comp_dir);
+    if (folder.empty()) folder = unit.folder;
+    // A distribution's folders are relative too, and libdw has put the folder before the unit's own files.
+    const bool has_folder = std::string_view(name).starts_with(std::string(folder) + "/");
+    path->second = (std::filesystem::path(has_folder ? "" : folder) / name).lexically_normal();
   }
   return path->second;
 }
@@ -177,6 +179,12 @@ const DwarfFunction& DwarfLines::function_of(Dwarf_Die die, const Unit& unit) {
   DwarfFunction& function = entry->second;
   if (!is_new) return function;
   function.file = defining_file(die, unit);
+  if (function.file.empty() && dwarf_hasattr_integrate(&die, DW_AT_artificial) != 0) {
+    // A lambda's body or an implicit constructor is defined where its type is.
+    const Dwarf_Die declaration = declaration_of(die);
+    const std::vector<Dwarf_Die> around = scopes_of(declaration).around(declaration);
+    if (!around.empty()) function.file = defining_file(around[0], unit);
+  }
   function.is_external = dwarf_hasattr_integrate(&die, DW_AT_external) != 0;
   function.symbol = mangled_name(die);
   if (!function.symbol.empty()) {

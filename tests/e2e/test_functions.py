@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from bombs import MIB, PERF_ATTRIBUTE, capped, perf_record
-from harness import BUILD, needs_root, parse_folded, rootward, run
+from harness import BUILD, needs_root, rootward, run
 from texts import costs, exported, report, sample, saved
 
 
@@ -102,8 +102,7 @@ def test_python_functions_of_one_name():
               "  while time.process_time() < end: pass\n", f"{module}.py")
     rootward("record", "-o", "in.data", "--", "/usr/bin/python3", "-c",
              "import orders, users; orders.run(); users.run()")
-    assert {"run (orders.py)", "run (users.py)"} <= {
-        name for stack in parse_folded("\n".join(exported("in.data"))) for name in stack}
+    assert {"run (orders.py)", "run (users.py)"} <= set(re.findall(r"run \(.*?\)", str(exported("in.data"))))
 
 
 def symbols(binary):
@@ -135,7 +134,10 @@ def functions_of(binary, *arguments):
 STATIC = """
 #include "../shared.h"
 void fail(void) __attribute__((cold));
-static __attribute__((noinline)) void run(volatile int* p) { if (*p == %d) { fail(); ++*p; fail(); } tick(p); }
+static __attribute__((noinline)) void run(volatile int* p) {
+  if (*p == %d) { fail(); ++*p; fail(); }
+  tick(p);
+}
 void %s(volatile int* p) { run(p); (*(void (*volatile*)(volatile int*))p = tick)(p); }
 """
 
@@ -158,6 +160,23 @@ def test_statics_stay_apart_and_their_parts_together(flags, second, strip, expec
         run("strip", strip, "lib.so")
     assert any(name.endswith(".cold") for name, _ in symbols("lib.so"))
     assert {name for name in functions_of("lib.so") if name.startswith(("run", "tick"))} == expected
+
+
+def test_a_header_is_one_file_under_relative_build_folders(tmp_path):
+    Path("a").mkdir()
+    Path("b").mkdir()
+    saved("static inline void tick(volatile int* p) { *p += 3; }\n", "a/shared.h")
+    for folder, header in ("a", "shared.h"), ("b", "../a/shared.h"):
+        saved(f'#include "{header}"\nvoid {folder}(volatile int* p) {{ tick(p); }}\n', f"{folder}/unit.c")
+        run("gcc", "-O2", "-g", "-c", f"-fdebug-prefix-map={tmp_path}=.", "unit.c", cwd=folder)
+    run("gcc", "-shared", "a/unit.o", "b/unit.o", "-o", "lib.so")
+    assert {name for name in functions_of("lib.so") if "tick" in name} == {"tick"}
+
+
+def test_lambdas_of_one_function_stay_apart():
+    saved("volatile int sink;\nvoid all() {\n  [] { sink = 1; }();\n  [] { sink = 2; }();\n}\n", "all.cc")
+    run("g++", "-O2", "-g", "-shared", "-fPIC", "all.cc", "-o", "lib.so")
+    assert len({name for name in functions_of("lib.so") if "operator()" in name}) == 2
 
 
 def test_a_static_is_not_the_global_of_its_name():
@@ -189,7 +208,8 @@ void all(const char* text) {
 
 
 @pytest.mark.parametrize("compiler, flags", [
-    ("g++", "-g"), ("g++", "-g -gsplit-dwarf"), ("g++", "-g -flto"), ("clang++", "-g"), ("clang++", "-gdwarf-4"),
+    ("g++", "-g"), ("g++", "-g -gsplit-dwarf"), ("g++", "-g -flto"),
+    ("clang++", "-g"), ("clang++", "-gdwarf-4"),
 ])
 def test_overloads_stay_apart_and_inlined_copies_together(compiler, flags):
     saved(OVERLOADS, "geo.cc")
@@ -199,13 +219,14 @@ def test_overloads_stay_apart_and_inlined_copies_together(compiler, flags):
         f"geo::{name} (geo.cc)" for name in ["scale(int)", "scale(double)", "shift(unsigned long)",
                                              "shift(char const*)", "turn(int)", "turn(char const*)"]}
     assert report("perf.data", "--callers", "scale(double)")["function"]["variant"] == "(double)"
-    assert 0 < report("perf.data", "--focus", r"scale\(int")["total"] < report("perf.data", "--focus", "scale")["total"]
+    one, both = (report("perf.data", "--focus", pattern)["total"] for pattern in (r"scale\(int", "scale"))
+    assert 0 < one < both
 
 
 def test_kernel_functions_of_one_name():
     base = 0xffffffff81000000
-    saved("".join(f"{base + 0x100 * n:x} t {name}\n" for n, name in enumerate(["_text", "show", "show", "end"])),
-          "kallsyms")
+    names = ["_text", "show", "show", "end"]
+    saved("".join(f"{base + 0x100 * n:x} t {name}\n" for n, name in enumerate(names)), "kallsyms")
     attribute = bytearray(PERF_ATTRIBUTE)
     struct.pack_into("<Q", attribute, 24, 3)
     samples = [struct.pack("<IHHQ2I", 9, 1, 24, base + offset, 1, 1) for offset in (0x110, 0x210, 0x220)]
@@ -217,7 +238,8 @@ def test_kernel_functions_of_one_name():
 def test_diff_matches_stripped_code_only_where_it_is_known_to_be_the_same():
     def build(folder, source):
         Path(folder).mkdir()
-        run("gcc", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", saved(source, "f.c"), "-o", f"{folder}/full")
+        saved(source, "f.c")
+        run("gcc", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "f.c", "-o", f"{folder}/full")
         run("strip", f"{folder}/full", "-o", f"{folder}/lib")
         return dict(symbols(f"{folder}/full"))
 
@@ -232,17 +254,17 @@ def test_diff_matches_stripped_code_only_where_it_is_known_to_be_the_same():
     assert sorted(changes(stripped, sampled("v3/lib", [start + 3] * 3)).values()) == [(0, 3), (1, 0)]
 
 
+def comb(depth, leaves):
+    """Turned upside down, it has a row for each leaf and depth."""
+    trunk = ";".join(f"f{n}" for n in range(depth))
+    return saved("".join(f"{trunk};leaf{n} 1\n" for n in range(leaves)))
+
+
 @pytest.mark.parametrize("view", ["--json", "--percent-limit=0"])
 def test_a_huge_bottom_up_tree_takes_little_memory(view):
-    def comb(depth, leaves):
-        trunk = ";".join(f"f{n}" for n in range(depth))
-        return saved("".join(f"{trunk};leaf{n} 1\n" for n in range(leaves)))
-
     said = capped("report", comb(2300, 2300), "--bottom-up", view, heap=64 * MIB, status=1).stderr
     assert "five million rows" in said
 
 
 def test_a_long_tree_is_written_without_being_held():
-    trunk = ";".join(f"f{n}" for n in range(1000))
-    path = saved("".join(f"{trunk};leaf{n} 1\n" for n in range(150)))
-    assert capped("report", path, "--bottom-up", heap=64 * MIB).stdout.count("  f0\n") == 150
+    assert capped("report", comb(1000, 150), "--bottom-up", heap=64 * MIB).stdout.count("  f0\n") == 150

@@ -16,7 +16,7 @@ export const EVENTS = {
   malloc: ["uprobe:libc:malloc", 1, 2],
   calls: ["calls", 3, 1],
 };
-export const [WHOLE, NO_RULE, NOT_SAMPLED] = [0, 3, 22];
+export const [WHOLE, NO_RULE, NOT_SAMPLED] = [0, 3, 21];
 export const [JOINED, RUNNABLE] = [1, 4];
 const FRAME_KINDS = { native: 0, kernel: 1, java: 2, python: 3, javascript: 4, go: 5, inlined: "inlined" };
 

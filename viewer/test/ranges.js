@@ -22,8 +22,9 @@ function inRange(samples, ...filters) {
     const state = { ...viewer.initialState(true), range: [start * 1000, end * 1000], threads: false };
     const selection = viewer.select(profile, { events: profile.events, byValue }, state);
     const onPage = {};
-    for (const [stack, own] of Object.entries(ownWeights(profile, viewer.callTree(profile, selection, state)))) {
-      onPage[stack.split(";").find((name, i, all) => (all[i + 1] ?? "[sleeping]") === "[sleeping]")] = scale(own);
+    const tree = viewer.callTree(profile, selection, state);
+    for (const [stack, own] of Object.entries(ownWeights(profile, tree))) {
+      onPage[stack.replace(";[sleeping]", "").split(";").at(-1)] = scale(own);
     }
     const words = ["report", path, "--json", "--weight", weight, "--time", `${start}ms,${end}ms`, ...filters];
     const rows = JSON.parse(rootward(...words)).functions.filter((row) => row.self > 0);
@@ -69,7 +70,8 @@ export function rangeTests() {
   });
 
   const unseen = { ...lasting(EVENTS.cpu, "[not sampled: kernel]", 0, 100, 90), end: NOT_SAMPLED, count: 90 };
-  const samples = [unseen, ...Array.from({ length: 10 }, (_, i) => lasting(EVENTS.cpu, "work", 10 * i + 5, 0, 1))];
+  const seen = Array.from({ length: 10 }, (_, i) => lasting(EVENTS.cpu, "work", 10 * i + 5, 0, 1));
+  const samples = [unseen, ...seen];
 
   it("take their share of the time that was not sampled", () => {
     assert.deepEqual(inRange(samples)(0, 50, "count"), { "[not sampled: kernel]": 45, work: 5 });
