@@ -88,9 +88,14 @@ ElfSymbol SymbolTable::operator[](std::size_t index) const {
   return symbol;
 }
 
-bool SymbolTable::is_hidden(std::size_t index) const {
-  const std::size_t field = wide_ ? offsetof(Elf64_Sym, st_other) : offsetof(Elf32_Sym, st_other);
-  return ELF64_ST_VISIBILITY(entries_[index * entry_size_ + field]) == STV_HIDDEN;
+SymbolTable::Traits SymbolTable::traits(std::size_t index) const {
+  const Bytes entry = entries_.subspan(index * entry_size_, entry_size_);
+  const u8 info = entry[wide_ ? offsetof(Elf64_Sym, st_info) : offsetof(Elf32_Sym, st_info)];
+  const u8 other = entry[wide_ ? offsetof(Elf64_Sym, st_other) : offsetof(Elf32_Sym, st_other)];
+  const u8 type = ELF64_ST_TYPE(info);
+  const u32 name = ByteReader(entry, swapped_).read<u32>();
+  return {type, ELF64_ST_BIND(info) == STB_LOCAL && ELF64_ST_VISIBILITY(other) != STV_HIDDEN,
+          type == STT_FUNC && name < names_.size() && as_text(names_.subspan(name)).starts_with("_Z")};
 }
 
 // Each process's binaries are asked for the names of runtimes that they lack, so a no must be quick.

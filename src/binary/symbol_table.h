@@ -19,8 +19,13 @@ class SymbolTable {
   std::size_t size() const { return entries_.size() / entry_size_; }
   ElfSymbol operator[](std::size_t index) const;
 
-  // Whether the symbol has hidden visibility. A linker makes those local, though many files may use them.
-  bool is_hidden(std::size_t index) const;
+  // What can be told of a symbol without reading its whole name, which is slow.
+  struct Traits {
+    u8 type = 0;
+    bool is_static = false;  // Local, and not one with hidden visibility that the linker made so.
+    bool is_mangled = false;
+  };
+  Traits traits(std::size_t index) const;
 
   std::optional<ElfSymbol> find(std::string_view name) const;
   std::optional<ElfSymbol> function_at(u64 address) const;

@@ -48,6 +48,8 @@ StaticFunctions::StaticFunctions(const Binary& binary) {
   std::string_view file;
   u32 unit = 0;
   for (std::size_t index = 0; index < table.size() && name_bytes_ < kMostStaticNameBytes; ++index) {
+    const auto [type, is_static, is_mangled] = table.traits(index);
+    if (type != STT_FILE && (type != STT_FUNC || (is_mangled && !is_static))) continue;
     const ElfSymbol symbol = table[index];
     name_bytes_ += symbol.name.size();
     if (symbol.type == STT_FILE) {
@@ -56,8 +58,7 @@ StaticFunctions::StaticFunctions(const Binary& binary) {
       ++unit;
     }
     if (symbol.type != STT_FUNC || symbol.section == SHN_UNDEF) continue;
-    const bool is_local = symbol.binding == STB_LOCAL && !table.is_hidden(index);
-    if (!add(symbol, is_local ? file : "", unit, is_local)) break;
+    if (!add(symbol, is_static ? file : "", unit, is_static)) break;
   }
 }
 
