@@ -13,9 +13,32 @@ constexpr u64 kFlameInterval = 1'000'000;
 TEST(FlameInput, LastsUntilTheEndOfItsLongestCall) {
   FlameInput input("calls");
   const EventId event = input.profile.intern_event({.name = "calls", .kind = EventKind::calls});
+  input.profile.threads.intern(1, 1, "app");
   input.add({.time = 100, .value = 10, .duration = 900, .event = event});
   input.add({.time = 200, .value = 50, .duration = 50, .event = event});
   EXPECT_EQ(input.last_time(), 1000U);
+}
+
+TEST(FlameInput, KeepsTheOwnTimeOfACallWithVeryManyCallees) {
+  constexpr u64 kCallees = 50'000;
+  FlameInput input("calls");
+  input.profile.intern_event({"calls", EventKind::calls, Unit::nanoseconds});
+  input.profile.threads.intern(1, 1, "app");
+  const StackId caller = input.profile.stacks.intern(kEmptyStack, 0);
+  const StackId callee = input.profile.stacks.intern(caller, 1);
+  for (u64 i = 0; i < kCallees; ++i)
+    input.add({.time = kFlameStart + 10 * i + 3, .value = 7, .duration = 7, .stack = callee});
+  input.add({.time = kFlameStart, .value = 3 * kCallees, .duration = 10 * kCallees, .stack = caller});
+
+  double own = 0;
+  double in_first_half = 0;
+  for (const FlameInput::Record& record : input.records()) {
+    if (record.stack != caller) continue;
+    own += record.value;
+    if (record.time < kFlameStart + 5 * kCallees) in_first_half += record.value;
+  }
+  EXPECT_EQ(own, 3 * kCallees);
+  EXPECT_NEAR(in_first_half, own / 2, own / 1000);
 }
 
 TEST(FlameInput, AddsUpNeighboursPastItsLimitAndKeepsEveryTotal) {
