@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -37,12 +38,18 @@ def info(path, *arguments):
     return json.loads(rootward("info", path, "--json", *arguments).stdout)
 
 
+QUALIFIER = re.compile(r"(#\d+)? \([^();]*\)(?=(_\[.\])?(;|$))")
+
+
 def parse_folded(text):
-    """Maps each stack, as a tuple that starts with the comm, to its weight."""
+    """Maps each stack, as a tuple that starts with the comm, to its weight.
+
+    Names lose their " (FILE)", since it is chance whether a namesake, such as ld.so's _start, is sampled.
+    """
     stacks = Counter()
     for line in text.splitlines():
         stack, _, weight = line.rpartition(" ")
-        stacks[tuple(stack.split(";"))] += float(weight)
+        stacks[tuple(QUALIFIER.sub("", stack).split(";"))] += float(weight)
     return stacks
 
 

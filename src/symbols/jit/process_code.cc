@@ -70,6 +70,8 @@ FrameDescription ProcessCode::describe(const Found& found, u64 address, bool is_
   frame.address = address;
   frame.offset = address - code.start;
   if (const CodeLine* line = codes.line_at(code, address - (is_return ? 1 : 0))) {
+    // The line may be that of an inlined function, in another file.
+    frame.lines[0].defined_in = frame.lines[0].file;
     frame.lines[0].file = codes.strings[line->file];
     frame.lines[0].line = line->line;
   }
