@@ -19,13 +19,24 @@ std::size_t length_to_root(Process& process, std::span<const u64> chain) {
 // Naming JIT code takes several searches. A running JIT may reuse an address at any time.
 FrameId ChainInterner::caller_frame(Process& process, u64 address) {
   if (recent_.empty()) {
-    if (++lookups_ < kLookupsOfABusyThread || process.is_live()) return process.chain_frame(address, true);
+    if (++lookups_ < kLookupsOfABusyThread || process.memory().kind() == TargetMemory::Kind::running)
+      return process.chain_frame(address, true);
     recent_.resize(1 << kRecentBits);
   }
   Recent& recent = recent_[address * 0x9e3779b97f4a7c15ULL >> (64 - kRecentBits)];
   if (recent.address != address || recent.generation != static_cast<u32>(generation_))
     recent = {address, static_cast<u32>(generation_), process.chain_frame(address, true)};
   return recent.frame;
+}
+
+ChainInterner::Prefix ChainInterner::extend(Process& process, StackTable& stacks, Prefix outer,
+                                            FrameId frame) {
+  if (!process.unread().is_empty()) [[unlikely]] {
+    const auto caller = outer.stack == kEmptyStack ? std::nullopt : std::optional(stacks.frame(outer.stack));
+    if (const std::optional<FrameId> mark = process.unread().mark_between(caller, frame))
+      outer = {stacks.intern(outer.stack, *mark), true};
+  }
+  return {stacks.intern(outer.stack, frame), outer.has_unread_frames};
 }
 
 ChainInterner::Interned ChainInterner::intern(Process& process, StackTable& stacks,
@@ -38,16 +49,17 @@ ChainInterner::Interned ChainInterner::intern(Process& process, StackTable& stac
   const std::span<const u64> callers = chain.subspan(1);
   const auto differs = std::mismatch(addresses_.begin(), addresses_.end(), callers.rbegin(), callers.rend());
   std::size_t level = differs.first - addresses_.begin();
-  StackId stack = level == 0 ? kEmptyStack : nodes_[level - 1];
+  Prefix prefix = level == 0 ? Prefix{} : prefixes_[level - 1];
   if (level < callers.size()) {
     addresses_.resize(callers.size());
-    nodes_.resize(callers.size());
+    prefixes_.resize(callers.size());
   }
   for (; level < callers.size(); ++level) {
     addresses_[level] = callers[callers.size() - 1 - level];
-    nodes_[level] = stack = stacks.intern(stack, caller_frame(process, addresses_[level]));
+    prefixes_[level] = prefix = extend(process, stacks, prefix, caller_frame(process, addresses_[level]));
   }
-  return {stacks.intern(stack, process.chain_frame(chain[0], false)), rooted_length != 0};
+  prefix = extend(process, stacks, prefix, process.chain_frame(chain[0], false));
+  return {prefix.stack, rooted_length != 0, prefix.has_unread_frames};
 }
 
 }  // namespace rootward

@@ -12,6 +12,7 @@ class ChainInterner {
   struct Interned {
     StackId stack = kEmptyStack;
     bool reaches_root = false;
+    bool has_unread_frames = false;
   };
 
   // `chain` is leaf first, and not empty.
@@ -24,11 +25,18 @@ class ChainInterner {
     FrameId frame = 0;
   };
 
+  // The stack down to some frame of the chain.
+  struct Prefix {
+    StackId stack = kEmptyStack;
+    bool has_unread_frames = false;
+  };
+
+  static Prefix extend(Process& process, StackTable& stacks, Prefix outer, FrameId frame);
   FrameId caller_frame(Process& process, u64 address);
 
   u64 generation_ = 0;
   std::vector<u64> addresses_;  // The return addresses of the last chain, outermost first.
-  std::vector<StackId> nodes_;
+  std::vector<Prefix> prefixes_;
   u64 lookups_ = 0;
   std::vector<Recent> recent_;  // By a hash of the address. Empty until the thread proves busy.
 };

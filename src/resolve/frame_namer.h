@@ -4,6 +4,7 @@
 
 #include <variant>
 
+#include "runtimes/list.h"
 #include "symbols/symbolizer.h"
 
 namespace rootward {
@@ -23,7 +24,8 @@ using PendingFrame = std::variant<BinaryFrame, KernelFrame, FrameDescription>;
 
 class FrameNamer {
  public:
-  explicit FrameNamer(const SymbolOptions& options) : symbolizer_(options) {}
+  explicit FrameNamer(const SymbolOptions& options, RuntimeList runtimes = built_in_runtimes())
+      : symbolizer_(options, function_table_finder(std::move(runtimes))) {}
 
   FrameDescription describe(const PendingFrame& frame);
 

@@ -17,7 +17,8 @@ struct JitFrames::State {
   bool noted_unnamed = false;
 };
 
-JitFrames::JitFrames(Machine& machine, i32 pid) : machine_(machine), pid_(pid) {}
+JitFrames::JitFrames(SharedState& shared, UnreadFrames& unread, i32 pid)
+    : shared_(shared), unread_(unread), pid_(pid) {}
 JitFrames::~JitFrames() = default;
 
 void JitFrames::on_mapping(const MappingEvent& mapping) {
@@ -25,7 +26,7 @@ void JitFrames::on_mapping(const MappingEvent& mapping) {
   const std::string& path = mapping.file.path;
   const bool is_dump = jit::is_jitdump_path(path);
   if (!is_dump && !is_anonymous(path) && !path.starts_with("/memfd:")) return;
-  if (!state_) state_.reset(new State{{machine_.search, pid_, !was_running_, mapping.view}});
+  if (!state_) state_.reset(new State{{shared_.search, pid_, !was_running_, mapping.view}});
   if (is_dump) state_->code.add_dump(mapping);
 }
 
@@ -35,9 +36,11 @@ void JitFrames::forget_frames() {
   state_->noted_unnamed = false;
 }
 
+bool JitFrames::has_names() const { return state_ && state_->version != 0; }
+
 bool JitFrames::advance_state_to(u64 time) {
   state_->code.advance_to(time);
-  for (std::string& note : state_->code.take_notes()) machine_.profile.note(std::move(note));
+  for (std::string& note : state_->code.take_notes()) shared_.profile.note(std::move(note));
   return std::exchange(state_->version, state_->code.version()) != state_->code.version();
 }
 
@@ -46,14 +49,19 @@ std::optional<FrameId> JitFrames::frame_at(u64 address, bool is_return) {
   const auto [known, is_new] = state_->frames.insert(code_key(address, is_return));
   if (is_new || known->version != state_->version) {
     const jit::ProcessCode::Found found = state_->code.find(address - (is_return ? 1 : 0));
-    if (found.log != nullptr && found != known->found)
-      known->frame = machine_.add_frame(state_->code.describe(found, address, is_return));
+    if (found.log != nullptr && found != known->found) {
+      FrameDescription frame = parse_jit_name(shared_.runtimes, jit::ProcessCode::name_of(found));
+      state_->code.locate(found, address, is_return, frame);
+      known->frame = shared_.frames.add(std::move(frame));
+      unread_.add_named_jit_frame(known->frame);
+    }
     known->found = found;
     known->version = state_->version;
   }
   if (known->found.log != nullptr) return known->frame;
-  if (state_->code.version() == 0 && !machine_.source_namer && !std::exchange(state_->noted_unnamed, true))
-    machine_.profile.note(
+  if (state_->code.version() == 0 && !shared_.frames.source_namer &&
+      !std::exchange(state_->noted_unnamed, true))
+    shared_.profile.note(
         "Some JIT-compiled code has no names: no /tmp/perf-PID.map or jitdump file told of it.");
   return std::nullopt;
 }

@@ -1,10 +1,6 @@
 #include "resolve/process.h"
 
 #include <atomic>
-#include <bit>
-#include <cerrno>
-
-#include "process/live_process.h"
 
 namespace rootward {
 namespace {
@@ -15,261 +11,193 @@ u64 next_generation() {
   return ++last;
 }
 
-}  // namespace
-
-Process::Process(Machine& machine, i32 pid)
-    : machine_(machine), pid_(pid), jit_(machine, pid), generation_(next_generation()) {}
-
-Process::~Process() {
-  if (settings_published_) machine_.control->forget(pid_);
+Rule rule_at(const CodeLocation& location, bool is_return) {
+  if (location.table == nullptr) return {.kind = Rule::no_binary};
+  return location.mapping->image->rules.rule(*location.table, location.linked, is_return);
 }
 
+}  // namespace
+
+Process::Process(SharedState& shared, i32 pid)
+    : shared_(shared),
+      pid_(pid),
+      memory_(shared.open_memory(pid)),
+      settings_(shared.control, pid),
+      runtimes_(shared.runtimes, settings_, *this),
+      unread_(shared.frames, shared.profile),
+      jit_(shared, unread_, pid),
+      generation_(next_generation()) {}
+
 void Process::inherit_from(const Process& parent) {
-  space_ = parent.space_;
-  for (const auto& range : space_.ranges()) {
-    if (range.content->image != nullptr) unexamined_.push_back(range.content);
+  code_ = parent.code_;
+  for (const auto& range : code_.space().ranges()) {
+    if (range.content->image != nullptr) runtimes_.add_mapping(range.content);
     jit_.on_mapping(range.content->event);
     note_code_end(range.end);
   }
-  settings_ = parent.settings_;
-  if (parent.settings_published_) publish_settings();
+  settings_.inherit_from(parent.settings_);
 }
 
 void Process::map(const MappingEvent& event) {
-  const auto mapping = std::make_shared<Mapping>(Mapping{event});
+  const auto mapping = std::make_shared<CodeMapping>(CodeMapping{event});
   mapping->event.opened.reset();
   if (!is_anonymous(event.file.path)) {
-    mapping->image = machine_.image_of(event);
-    unexamined_.push_back(mapping);
+    mapping->image = shared_.images.image_of(event);
+    runtimes_.add_mapping(mapping);
   }
-  // A JIT makes its pages writable and executable again all the time, which changes nothing.
-  const auto* old = space_.find(event.start);
-  const u64 end = event.start + event.length;
-  note_code_end(end);
-  const bool same_kind =
-      mapping->image == nullptr && old != nullptr && old->content->image == nullptr && end <= old->end;
-  if (!same_kind && space_.map(event.start, end, mapping)) forget_claims();
+  note_code_end(event.start + event.length);
+  if (code_.map(mapping)) forget_claims();
   jit_.on_mapping(event);
-  // A runtime may have to tell the BPF program something before the next sample.
-  if (is_live()) detect_runtimes();
+  // The BPF program needs a runtime's plan before the next sample.
+  if (settings_.is_controlled()) attach_runtimes();
+}
+
+void Process::attach_runtimes() {
+  if (runtimes_.attach_new()) forget_claims();
 }
 
 void Process::forget_frames() {
-  runtimes_.clear();
+  unread_.clear();
+  runtimes_.detach_all();
   forget_claims();
   jit_.forget_frames();
-  // One that only this list holds has been mapped over.
-  for (std::shared_ptr<Mapping>& mapping : std::exchange(runtime_mappings_, {}))
-    if (mapping.use_count() > 1) unexamined_.push_back(std::move(mapping));
-  detect_runtimes();
+  attach_runtimes();
 }
 
 void Process::prepare(u64 time, i32 tid) {
   time_ = time;
   tid_ = tid;
-  if (!unexamined_.empty()) detect_runtimes();
-  if (jit_.advance_to(time)) generation_ = next_generation();
-}
-
-void Process::detect_runtimes() {
-  for (const std::shared_ptr<Mapping>& mapping : std::exchange(unexamined_, {})) {
-    if (std::any_of(runtime_mappings_.begin(), runtime_mappings_.end(),
-                    [&](const auto& known) { return known->image == mapping->image; }))
-      continue;
-    if (place_in(*mapping, mapping->event.start).table == nullptr) continue;
-    if (std::unique_ptr<Runtime> runtime = detect_runtime({mapping->image->binary, *mapping->bias}, *this)) {
-      runtimes_.push_back(std::move(runtime));
-      runtime_mappings_.push_back(mapping);
-      forget_claims();
-    }
-  }
+  memory_->saw_thread(tid);
+  attach_runtimes();
+  const bool had_names = jit_.has_names();
+  if (!jit_.advance_to(time)) return;
+  generation_ = next_generation();
+  if (had_names) return;
+  // What a runtime cannot show may depend on whether it has names at all.
+  unread_.forget_interpreters();
+  forget_claims();
 }
 
 void Process::forget_claims() {
-  forget_sites();
-  claims_.clear();
+  sites_.clear();
+  runtimes_.forget_claims();
   chain_frames_.clear();
   chain_ends_.clear();
   generation_ = next_generation();
 }
 
-Process::Place Process::locate(u64 address, bool is_return) {
-  // A call may be the last instruction of a mapping.
-  const auto* range = space_.find(address);
-  if (range == nullptr && is_return) range = space_.find(address - 1);
-  return range == nullptr ? Place{} : place_in(*range->content, address);
-}
-
-Process::Place Process::place_in(Mapping& mapping, u64 address) {
-  const MappingEvent& event = mapping.event;
-  UnwindTable* table = mapping.image != nullptr ? mapping.image->table() : nullptr;
-  if (table != nullptr && !mapping.bias)
-    if (const auto linked = mapping.image->binary->elf()->address_of_offset(event.file_offset))
-      mapping.bias = event.start - *linked;
-  if (!mapping.bias) return {&mapping, nullptr, address - event.start + event.file_offset};
-  return {&mapping, table, address - *mapping.bias};
-}
-
-bool Process::is_jit_code(const Place& place) const {
-  if (place.mapping == nullptr || place.table != nullptr) return false;
-  return place.mapping->image == nullptr || place.mapping->event.file.path.starts_with("/memfd:");
-}
-
-Runtime* Process::runtime_for(u64 address) {
-  if (runtimes_.empty()) return nullptr;
-  if (Runtime** known = claims_.find(address)) return *known;
-  return claims_[address] = claimant_of(address);
-}
-
-Runtime* Process::claimant_of(u64 address) {
-  const auto owner = std::find_if(runtimes_.begin(), runtimes_.end(),
-                                  [&](auto& runtime) { return runtime->claims(address); });
-  return owner == runtimes_.end() ? nullptr : owner->get();
-}
-
 Site Process::resolve(u64 address, bool is_return) {
-  const Place place = locate(address, is_return);
-  if (place.mapping == nullptr) return {{.kind = Rule::not_code}};
-  if (is_jit_code(place)) return {{.kind = Rule::frame_pointer}};
-  const Rule rule =
-      place.table != nullptr ? place.table->rule(place.linked, is_return) : Rule{.kind = Rule::no_binary};
-  return {rule, runtime_for(address) != nullptr ? Site::kAskEachTime : native_frame(address, is_return)};
+  const CodeLocation location = code_.locate(address, is_return);
+  if (location.mapping == nullptr) return {{.kind = Rule::not_code}};
+  if (location.is_jit_code()) return {{.kind = Rule::frame_pointer}};
+  return {rule_at(location, is_return),
+          runtimes_.claimant(address) != nullptr ? Site::kAskEachTime : native_frame(address, is_return)};
 }
 
 FrameId Process::native_frame(u64 address, bool is_return) {
-  const Place place = locate(address, is_return);
-  if (place.mapping == nullptr) return machine_.unknown_frame(pid_, nullptr, address, is_return);
-  const MappingEvent& event = place.mapping->event;
-  if (is_jit_code(place)) {
-    const std::optional<FrameId> named = jit_.frame_at(address, is_return);
-    return named ? *named : machine_.unknown_frame(pid_, &event, address, is_return);
-  }
-  Image& image = *place.mapping->image;
-  const auto [frame, is_new] = image.frames.insert(code_key(place.linked, is_return));
+  const CodeLocation location = code_.locate(address, is_return);
+  if (location.mapping == nullptr) return shared_.frames.unknown_frame(pid_, nullptr, address, is_return);
+  const bool is_jit_code = location.is_jit_code();
+  if (const auto named = is_jit_code ? jit_.frame_at(address, is_return) : std::nullopt) return *named;
+  const FrameId frame = is_jit_code
+                            ? shared_.frames.unknown_frame(pid_, &location.mapping->event, address, is_return)
+                            : file_frame(location, address, is_return);
+  if (const UnreadRuntime* unread = runtimes_.unread_at(
+          address - (is_return ? 1 : 0), is_jit_code ? CodeOrigin::unnamed_jit : CodeOrigin::file))
+    unread_.add_interpreter(frame, *unread);
+  return frame;
+}
+
+FrameId Process::file_frame(const CodeLocation& location, u64 address, bool is_return) {
+  const MappingEvent& event = location.mapping->event;
+  Image& image = *location.mapping->image;
+  const auto [frame, is_new] = image.frames.insert(code_key(location.linked, is_return));
   if (!is_new) return *frame;
-  if (const auto named = machine_.frame_named_by_source(pid_, &event, address, is_return))
+  if (const auto named = shared_.frames.frame_named_by_source(pid_, &event, address, is_return))
     return *frame = *named;
-  CodeAddress code{place.linked, is_return};
-  if (place.table != nullptr) {
-    code.function_start = place.table->function_start(place.linked);
+  CodeAddress code{location.linked, is_return};
+  if (const UnwindTable* table = location.table) {
+    code.function_start = table->function_start(location.linked);
     // Only at a function's edge is the code worth reading, which makes its pages resident.
-    if (is_return && (code.function_start == 0 || place.linked - code.function_start <= 1)) {
-      code.is_return = !place.table->is_never_called(place.linked);
-      if (code.is_return) code.function_start = place.table->function_start(place.linked - 1);
+    if (is_return && (code.function_start == 0 || location.linked - code.function_start <= 1)) {
+      code.is_return = !table->is_never_called(location.linked);
+      if (code.is_return) code.function_start = table->function_start(location.linked - 1);
     }
   }
   const u64 file_offset = address - event.start + event.file_offset;
-  return *frame = machine_.add_frame(BinaryFrame{image.binary, code, place.linked - file_offset});
+  return *frame = shared_.frames.add(BinaryFrame{image.binary, code, location.linked - file_offset});
 }
 
 const FrameRule* Process::frame_rule(u64 address, bool is_return) {
-  const Place place = locate(address, is_return);
-  return place.table != nullptr ? place.table->frame_rule(place.linked, is_return) : nullptr;
+  const CodeLocation location = code_.locate(address, is_return);
+  if (location.table == nullptr) return nullptr;
+  return location.mapping->image->rules.frame_rule(*location.table, location.linked, is_return);
 }
 
 bool Process::may_be_return_address(u64 address) {
-  const Place place = locate(address, true);
-  if (place.table == nullptr) return place.mapping != nullptr;
+  const CodeLocation location = code_.locate(address, true);
+  if (location.table == nullptr) return location.mapping != nullptr;
   // A runtime may plant return addresses in its own code.
-  return runtime_for(address) != nullptr || place.table->may_be_return_address(place.linked);
+  return runtimes_.claimant(address) != nullptr || location.table->may_be_return_address(location.linked);
 }
 
 void Process::begin_walk(const Capture& capture) {
   capture_ = &capture;
-  for (const auto& runtime : runtimes_) runtime->begin(capture, time_, tid_);
+  runtimes_.begin_walk(capture, time_, tid_);
 }
 
 FrameId Process::chain_frame(u64 address, bool is_return) {
   if (const FrameId* known = chain_frames_.find(code_key(address, is_return))) [[likely]]
     return *known;
-  Runtime* runtime = claimant_of(address);
+  Runtime* runtime = runtimes_.find_claimant(address);
   const auto named = runtime != nullptr ? runtime->name_in_chain(address, is_return) : std::nullopt;
   const FrameId frame = named ? named->frame : native_frame(address, is_return);
-  if (const Place place = locate(address, is_return); place.mapping != nullptr && !is_jit_code(place))
+  if (const CodeLocation location = code_.locate(address, is_return);
+      location.mapping != nullptr && !location.is_jit_code())
     chain_frames_[code_key(address, is_return)] = frame;
   return frame;
 }
 
 std::string_view Process::function_name(u64 address) {
-  const Place place = locate(address);
-  const auto symbol =
-      place.table != nullptr ? place.mapping->image->binary->function_at(place.linked) : std::nullopt;
+  const CodeLocation location = code_.locate(address);
+  const auto symbol = location.table != nullptr
+                          ? location.mapping->image->binary->function_at(location.linked)
+                          : std::nullopt;
   return symbol ? symbol->name : std::string_view{};
 }
 
 bool Process::ends_chain(u64 address, bool is_return, u64 callee) {
-  const u64 key = code_key(address, is_return) ^ std::rotl(callee, 32);
+  const std::array<u64, 2> key{code_key(address, is_return), callee};
   if (const bool* known = chain_ends_.find(key)) return *known;
-  const Place place = locate(address, is_return);
-  if (place.table == nullptr) return false;
-  Runtime* runtime = runtime_for(address);
+  const CodeLocation location = code_.locate(address, is_return);
+  if (location.table == nullptr) return false;
+  Runtime* runtime = runtimes_.claimant(address);
   const auto named = runtime != nullptr ? runtime->name_in_chain(address, is_return) : std::nullopt;
-  bool is_root = named ? named->is_root : place.table->rule(place.linked, is_return).kind == Rule::root;
+  bool is_root = named ? named->is_root : rule_at(location, is_return).kind == Rule::root;
   if (!is_root && is_return) {
     // A C library without frame pointers ends every chain where it calls main or a thread's function.
     const std::string_view name = function_name(address - 1);
-    is_root =
-        name.starts_with("__libc_start_") || name == "start_thread" ||
-        (base_name(place.mapping->event.file.path).starts_with("libc.") && function_name(callee) == "main");
+    is_root = name.starts_with("__libc_start_") || name == "start_thread" ||
+              (base_name(location.mapping->event.file.path).starts_with("libc.") &&
+               function_name(callee) == "main");
   }
   return chain_ends_[key] = is_root;
 }
 
-Resolver::Code Process::code_at(u64 address) {
-  const auto* range = space_.find(address);
-  if (range == nullptr) return {};
-  const Place place = place_in(*range->content, address);
-  return {place.mapping->image != nullptr ? place.mapping->image->binary : nullptr, place.linked,
-          range->start, range->end};
-}
-
-std::size_t Process::read_live(u64 address, std::span<u8> into) {
-  if (!is_live()) return 0;
-  // Once the main thread has exited, only the other threads' ids lead to the memory.
-  const std::size_t size = read_process_memory(pid_, address, into);
-  return size == 0 && errno == ESRCH && tid_ > 0 ? read_process_memory(tid_, address, into) : size;
-}
-
-bool Process::is_anonymous_code(u64 address) { return is_jit_code(locate(address)); }
-
 u64 Process::function_start(u64 address) {
-  const Place place = locate(address);
-  const u64 start = place.table != nullptr ? place.table->function_start(place.linked) : 0;
-  return start == 0 ? 0 : start + *place.mapping->bias;
+  const CodeLocation location = code_.locate(address);
+  const u64 start = location.table != nullptr ? location.table->function_start(location.linked) : 0;
+  return start == 0 ? 0 : start + *location.mapping->bias();
 }
 
 std::optional<u64> Process::linked_address(const Binary& binary, u64 address) {
-  const Place place = locate(address);
-  if (place.table == nullptr || place.mapping->image->binary.get() != &binary) return std::nullopt;
-  return place.linked;
+  const CodeLocation location = code_.locate(address);
+  if (location.table == nullptr || location.mapping->image->binary.get() != &binary) return std::nullopt;
+  return location.linked;
 }
 
 std::optional<StackEnd> Process::step_native(Cursor& cursor, const Memory& memory) {
-  return step_over_native_frame(*this, *capture_, memory, cursor);
-}
-
-bool Process::set_plan(PlanKind kind, const CapturePlan& plan) {
-  settings_.plans[static_cast<std::size_t>(kind)] = plan;
-  return publish_settings();
-}
-
-bool Process::publish_settings() {
-  if (machine_.control == nullptr || !machine_.control->set(pid_, settings_)) return false;
-  return settings_published_ = true;
-}
-
-void Process::tune_open_stack_bound(const Capture& capture, const Walk& walk) {
-  constexpr u64 kSmallestBound = 64 << 10;
-  constexpr u64 kLargestBound = u64{1} << 30;
-  const u64 used = walk.last_sp - capture.registers[abi_of(capture.arch).sp];
-  if (used > kLargestBound || (walk.end != StackEnd::root && walk.end != capture.beyond_copy)) return;
-  largest_open_stack_ = std::max(largest_open_stack_, used);
-  const u64 bound = std::max(kSmallestBound, std::bit_ceil(largest_open_stack_ * 4));
-  if (bound == settings_.open_stack_bound ||
-      (walk.end != StackEnd::root && bound < settings_.open_stack_bound))
-    return;
-  settings_.open_stack_bound = bound;
-  publish_settings();
+  return step_over_native_frame(*this, sites_, *capture_, memory, cursor);
 }
 
 }  // namespace rootward

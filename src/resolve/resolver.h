@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "resolve/frame_namer.h"
+#include "resolve/frame_ids.h"
 #include "resolve/process_control.h"
 
 namespace rootward {
@@ -12,7 +12,8 @@ class Resolver final : public EventSink {
  public:
   // Frames are named before the first sample that has them reaches `sink`.
   // Nothing else may add frames to `profile`, except through add_frame().
-  Resolver(const SymbolOptions& symbols, Profile& profile, SampleSink& sink);
+  Resolver(const SymbolOptions& symbols, Profile& profile, SampleSink& sink,
+           const RuntimeList& runtimes = built_in_runtimes());
   ~Resolver() override;
 
   void on_mapping(const MappingEvent& mapping) override;
@@ -35,11 +36,12 @@ class Resolver final : public EventSink {
   };
   Code code_at(i32 pid, u64 address);
 
-  // Names that the source has itself, asked once for each distinct frame before the symbolizer is.
-  // `address` is the process's. `mapping` is null for the kernel, and where nothing is mapped.
-  using Namer = std::function<std::optional<FrameDescription>(i32 pid, const MappingEvent* mapping,
-                                                              u64 address, bool is_return)>;
+  using Namer = SourceNamer;
   void name_with(Namer namer);
+
+  // By default, the processes of a live search are read as they run, and no others are read at all.
+  // To be called before the first event, like the next one.
+  void read_memory_with(OpenMemory open);
 
   // Lets runtimes and the walker tell the BPF program what to copy.
   void control_capture_with(ProcessControl& control);

@@ -3,37 +3,14 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
-#include <algorithm>
 #include <atomic>
-#include <cstdlib>
 
 #include "base/text.h"
 #include "binary/mapped_file.h"
 #include "binary/process_view.h"
 #include "runtimes/leftovers.h"
-#include "runtimes/v8/flags.h"
-#include "runtimes/v8/isolate_logs.h"
 
 namespace rootward {
-namespace {
-
-std::string environment_value(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-// With the interpreter flag, that profiler's signal handler takes a lock, and may deadlock the program.
-bool starts_v8_profiler(const std::string& words) {
-  return words.ends_with("--prof") || words.find("--prof ") != words.npos ||
-         words.find("--cpu-prof") != words.npos;
-}
-
-bool is_python_with_trampolines(std::string_view file_name) {
-  if (file_name.starts_with("lib")) file_name.remove_prefix(3);
-  return file_name.starts_with("python3.") && parse_unsigned(file_name.substr(8, 2)) >= 12U;
-}
-
-}  // namespace
 
 // "PID USER" or an absolute path, each ended by a zero. Only the pages that are written take memory.
 struct LaunchEnvironment::Journal {
@@ -41,28 +18,29 @@ struct LaunchEnvironment::Journal {
   char text[16 << 20];
 };
 
-LaunchEnvironment::LaunchEnvironment(const std::vector<std::string>& command, bool uses_bpf) {
-  const auto command_has = [&command](std::string_view text) {
-    return std::any_of(command.begin(), command.end(),
-                       [text](const std::string& word) { return word.find(text) != std::string::npos; });
-  };
-
-  // A map that the user asked for is the user's to keep.
-  std::string options = environment_value(kNodeVariable);
-  asked_node_ = !command_has(v8::kMapFlag) && options.find(v8::kMapFlag) == std::string::npos;
-  options += fmt::format("{}{}", options.empty() ? "" : " ", v8::kMapFlag);
-  if (!starts_v8_profiler(options) && std::none_of(command.begin(), command.end(), starts_v8_profiler))
-    options += fmt::format(" {}", v8::kInterpreterFlag);
-  variables_.emplace_back(kNodeVariable, options);
-
-  const bool has_option =
-      std::find(command.begin(), command.end(), "perf") != command.end() || command_has("-Xperf");
-  asked_python_ = !uses_bpf && !has_option && std::getenv("PYTHONPERFSUPPORT") == nullptr;
-  if (asked_python_) variables_.emplace_back("PYTHONPERFSUPPORT", "1");
+LaunchEnvironment::LaunchEnvironment(const std::vector<std::string>& command, bool uses_bpf,
+                                     const RuntimeList& runtimes) {
+  for (const RuntimeType* type : runtimes)
+    if (auto request =
+            type->launch_request != nullptr ? type->launch_request(command, uses_bpf) : std::nullopt)
+      requests_.push_back(std::move(*request));
 
   void* const shared = ::mmap(nullptr, sizeof(Journal), PROT_READ | PROT_WRITE,
                               MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (shared != MAP_FAILED) journal_ = static_cast<Journal*>(shared);
+}
+
+std::vector<std::pair<std::string, std::string>> LaunchEnvironment::variables() const {
+  std::vector<std::pair<std::string, std::string>> variables;
+  variables.reserve(requests_.size());
+  for (const LaunchRequest& request : requests_) variables.emplace_back(request.variable, request.value);
+  return variables;
+}
+
+std::string LaunchEnvironment::variable_for_writable_folder() const {
+  for (const LaunchRequest& request : requests_)
+    if (request.needs_writable_folder) return request.variable;
+  return {};
 }
 
 void LaunchEnvironment::write_down(std::string_view entry) {
@@ -72,11 +50,13 @@ void LaunchEnvironment::write_down(std::string_view entry) {
 }
 
 void LaunchEnvironment::on_mapping(const MappingEvent& mapping) {
-  const std::string_view name = base_name(mapping.file.path);
-  saw_python_ |= is_python_with_trampolines(name);
-  // With --jitless, node has a map but no anonymous code.
-  const bool is_node = name == "node" || name.starts_with("libnode.so");
-  if (!(is_node || is_anonymous(mapping.file.path)) || compilers_.contains(mapping.pid)) return;
+  bool may_write_map = is_anonymous(mapping.file.path);
+  for (LaunchRequest& request : requests_) {
+    if (!request.is_heeded_by(base_name(mapping.file.path))) continue;
+    may_write_map = true;
+    if (!request.note.empty()) note_ += (note_.empty() ? "" : " ") + std::exchange(request.note, {});
+  }
+  if (!may_write_map || compilers_.contains(mapping.pid)) return;
   const u32 user = compilers_[mapping.pid] = view_of(mapping)->user();
   write_down(fmt::format("{} {}", mapping.pid, user));
   if (const std::string folder = real_path(fmt::format("/proc/{}/cwd", mapping.pid));
@@ -84,22 +64,14 @@ void LaunchEnvironment::on_mapping(const MappingEvent& mapping) {
     write_down(folder);
 }
 
-std::string LaunchEnvironment::note() const {
-  if (!asked_python_ || !saw_python_) return {};
-  return "Python ran with PYTHONPERFSUPPORT=1, which names its functions but puts each call on the C stack. "
-         "If deep recursion fails or crashes, set PYTHONPERFSUPPORT=0, or record as root without "
-         "--call-graph.";
-}
-
-bool LaunchEnvironment::remove_map(i32 pid, u32 owner) const {
-  bool is_v8 = false;
+bool LaunchEnvironment::remove_map(const LaunchRequest& request, i32 pid, u32 owner) {
+  bool is_its_map = false;
   remove_leftover(open_folder(real_path("/tmp")), fmt::format("perf-{}.map", pid), owner, 256,
                   [&](std::string_view start) {
-                    is_v8 = start.find(" Builtin:") != std::string_view::npos;
-                    return is_v8 ? asked_node_
-                                 : asked_python_ && start.find(" py::") != std::string_view::npos;
+                    is_its_map = start.find(request.map_signature) != std::string_view::npos;
+                    return is_its_map && request.removes_map;
                   });
-  return is_v8;
+  return is_its_map;
 }
 
 void LaunchEnvironment::tidy_up() const {
@@ -112,10 +84,13 @@ void LaunchEnvironment::tidy_up() const {
       else if (const auto pid = parse_unsigned(take_word(entry)))
         compilers.emplace(*pid, parse_unsigned(take_word(entry)).value_or(0));
     }
-  std::map<i32, u32> engines;
-  for (const auto& [pid, user] : compilers)
-    if (remove_map(pid, user)) engines.emplace(pid, user);
-  if (!engines.empty()) v8::remove_isolate_logs(engines, {folders.begin(), folders.end()});
+  for (const LaunchRequest& request : requests_) {
+    std::map<i32, u32> writers;
+    for (const auto& [pid, user] : compilers)
+      if (remove_map(request, pid, user)) writers.emplace(pid, user);
+    if (!writers.empty() && request.remove_other_files != nullptr)
+      request.remove_other_files(writers, {folders.begin(), folders.end()});
+  }
 }
 
 LaunchEnvironment::~LaunchEnvironment() {

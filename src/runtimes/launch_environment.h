@@ -4,17 +4,14 @@
 #include <map>
 #include <set>
 
-#include "model/events.h"
+#include "runtimes/list.h"
 
 namespace rootward {
 
 class LaunchEnvironment {
  public:
-  // What it asks for makes V8 write a log in its working folder, or failing that to standard output.
-  static constexpr const char* kNodeVariable = "NODE_OPTIONS";
-
-  // With BPF, Python's frames are read from its heap, and it needs no asking.
-  LaunchEnvironment(const std::vector<std::string>& command, bool uses_bpf);
+  LaunchEnvironment(const std::vector<std::string>& command, bool uses_bpf,
+                    const RuntimeList& runtimes = built_in_runtimes());
   LaunchEnvironment(const LaunchEnvironment&) = delete;
 
   ~LaunchEnvironment();
@@ -24,26 +21,27 @@ class LaunchEnvironment {
   void tidy_up() const;
 
   // To be set in the command's environment.
-  const std::vector<std::pair<std::string, std::string>>& variables() const { return variables_; }
+  std::vector<std::pair<std::string, std::string>> variables() const;
+
+  // The one among them, if any, that is to be set only if the command may write in its working folder.
+  std::string variable_for_writable_folder() const;
 
   // To be called as soon as the mapping is known, while its process may still be there.
   void on_mapping(const MappingEvent& mapping);
 
   // What the user should know of what was asked for, or nothing.
-  std::string note() const;
+  std::string note() const { return note_; }
 
  private:
   struct Journal;
 
   void write_down(std::string_view entry);
 
-  // Returns whether the map was V8's.
-  bool remove_map(i32 pid, u32 owner) const;
+  // Returns whether the map was that of the request's runtime.
+  static bool remove_map(const LaunchRequest& request, i32 pid, u32 owner);
 
-  std::vector<std::pair<std::string, std::string>> variables_;
-  bool asked_node_ = false;
-  bool asked_python_ = false;
-  bool saw_python_ = false;       // One that has trampolines.
+  std::vector<LaunchRequest> requests_;
+  std::string note_;
   std::map<i32, u32> compilers_;  // The processes that may write a map, and their users.
   std::set<std::string> folders_;
   Journal* journal_ = nullptr;  // Both again, in shared memory.

@@ -1,8 +1,13 @@
-// The one interface behind which each managed runtime sits.
+// The interfaces behind which each managed runtime sits. docs/adding-a-runtime.md goes through them.
+//
+// A RuntimeType recognises a file. The RuntimeImage that it gives holds what the file shows, and
+// serves all processes that map it. A Runtime belongs to one of those processes.
 #pragma once
 
-#include "binary/binary.h"
-#include "model/capture_plan.h"
+#include "process/target_memory.h"
+#include "runtimes/launch_request.h"
+#include "runtimes/plan.h"
+#include "symbols/function_table.h"
 #include "unwind/stepper.h"
 
 namespace rootward {
@@ -14,12 +19,7 @@ class Host {
 
   virtual i32 pid() const = 0;
 
-  // False when the samples come from a file, so that there is no process to read.
-  virtual bool is_live() const = 0;
-
-  // Reads the process as it is now, some milliseconds after the sample.
-  // Returns how many bytes it got. The content is untrusted.
-  virtual std::size_t read_live(u64 address, std::span<u8> into) = 0;
+  virtual TargetMemory& memory() = 0;
 
   // Whether `address` lies in an executable mapping.
   virtual bool is_code(u64 address) = 0;
@@ -31,22 +31,20 @@ class Host {
   virtual u64 function_start(u64 address) = 0;
 
   // Where `address` was linked, if it lies in any mapping of `binary`.
-  virtual std::optional<u64> linked_address(const Binary& /*binary*/, u64 /*address*/) {
-    return std::nullopt;
-  }
+  virtual std::optional<u64> linked_address(const Binary& binary, u64 address) = 0;
+
+  // Whether a perf map or a jitdump file has named any of the process's compiled code.
+  virtual bool has_jit_names() const = 0;
 
   // During a walk: steps `cursor` over one native frame by the walker's own rules, appending
   // nothing. Returns nothing on success, else how the walk would end there.
   virtual std::optional<StackEnd> step_native(Cursor& cursor, const Memory& memory) = 0;
 
-  // Always makes a new frame, so the runtime caches the id.
+  // This is slow, so the runtime caches the id.
   virtual FrameId add_frame(FrameDescription description) = 0;
 
   // The frame that the walker itself would append for `address`.
   virtual FrameId native_frame(u64 address, bool is_return) = 0;
-
-  // False if samples do not come from the BPF program. Forked children inherit the plan.
-  virtual bool set_plan(PlanKind kind, const CapturePlan& plan) = 0;
 
   // To be called when claims() would now answer otherwise.
   virtual void forget_claims() = 0;
@@ -55,7 +53,19 @@ class Host {
   virtual void note(std::string text) = 0;
 };
 
-// One runtime in one process, until that process execs or exits.
+// A runtime whose own frames are missing from the stacks.
+struct UnreadRuntime {
+  std::string name;  // Such as "Ruby". The stacks get a frame "[Ruby: frames not read]".
+  std::string note;  // Sentences that say why, and what would help. Shown once a stack has that frame.
+
+  // Nothing is missing where the interpreter was called from named JIT code, such as a trampoline.
+  bool is_named_by_jit_caller = false;
+};
+
+enum class CodeOrigin : u8 { file, unnamed_jit };
+
+// One runtime in one process, until that process execs or exits. The capture that begin() gets
+// holds only this runtime's payload.
 class Runtime : public Stepper {
  public:
   struct ChainFrame {
@@ -67,21 +77,45 @@ class Runtime : public Stepper {
   virtual std::optional<ChainFrame> name_in_chain(u64 /*address*/, bool /*is_return*/) {
     return std::nullopt;
   }
+
+  // Not null if a native frame with the instruction at `address` runs functions of this runtime
+  // that the stack does not show. The result must live as long as this object.
+  virtual const UnreadRuntime* unread_at(u64 /*address*/, CodeOrigin /*origin*/) { return nullptr; }
 };
 
 struct MappedBinary {
   std::shared_ptr<Binary> binary;  // Its elf() is not null.
   u64 bias = 0;                    // An address in the process minus the same address as linked.
+  bool has_plan = false;           // Samples come from the BPF program, and it has the image's plan.
 };
 
-// Called for each executable mapping of a file, and again in a forked child.
-// Null if the binary holds no runtime that we know.
-std::unique_ptr<Runtime> detect_runtime(const MappedBinary& mapped, Host& host);
+// One runtime in one file. It outlives the Runtimes that it makes. For one thread at a time.
+class RuntimeImage {
+ public:
+  virtual ~RuntimeImage() = default;
 
-// The runtimes that detect_runtime() tries. Each must be quick to say no.
-std::unique_ptr<Runtime> detect_hotspot(const MappedBinary& mapped, Host& host);
-std::unique_ptr<Runtime> detect_cpython(const MappedBinary& mapped, Host& host);
-std::unique_ptr<Runtime> detect_go(const MappedBinary& mapped, Host& host);
-std::unique_ptr<Runtime> detect_v8(const MappedBinary& mapped, Host& host);
+  // What the runtime's part of the BPF program needs in a process that maps the file with `bias`.
+  // A plan that is the same for every bias reaches BPF before the process starts.
+  virtual std::optional<rw_plan> plan(u64 /*bias*/) { return std::nullopt; }
+
+  // Null if there is nothing to do in the process.
+  virtual std::unique_ptr<Runtime> attach(const MappedBinary& mapped, Host& host) = 0;
+};
+
+// All but `recognise` may be null.
+struct RuntimeType {
+  // Null if the binary, whose elf() is not null, holds no such runtime. It must be quick to say so.
+  std::unique_ptr<RuntimeImage> (*recognise)(const Binary& binary);
+
+  // Names for code in a file, as in FindFunctionTable. It is called on the thread that names frames.
+  std::unique_ptr<FunctionTable> (*find_function_table)(const ElfFile& elf) = nullptr;
+
+  // Takes apart a name from a perf map or a jitdump file, if it is spelled in this runtime's way.
+  std::optional<FrameDescription> (*parse_jit_name)(std::string_view name) = nullptr;
+
+  // What is to be set in the environment of a command that we launch.
+  std::optional<LaunchRequest> (*launch_request)(const std::vector<std::string>& command,
+                                                 bool uses_bpf) = nullptr;
+};
 
 }  // namespace rootward

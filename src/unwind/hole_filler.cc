@@ -68,8 +68,8 @@ void HoleFiller::remember(i32 tid, u64 time, const Capture& capture) {
   copied_bytes_ += copy.size;
 }
 
-bool HoleFiller::fill(CodeMap& code, const LiveProcess& live, i32 tid, u64 time, const Capture& capture,
-                      Walk& walk) {
+bool HoleFiller::fill(CodeMap& code, SiteCache& sites, const LiveProcess& live, i32 tid, u64 time,
+                      const Capture& capture, Walk& walk) {
   if (capture.beyond_copy == StackEnd::budget) return false;
   const auto last = copies_.find(tid);
   const bool has_earlier = last != copies_.end();
@@ -78,7 +78,7 @@ bool HoleFiller::fill(CodeMap& code, const LiveProcess& live, i32 tid, u64 time,
   const Memory memory(capture.segments);
 
   std::deque<std::vector<u8>> buffers;
-  const auto read_live = [&](u64 start, u64 size) -> Bytes {
+  const auto read_process = [&](u64 start, u64 size) -> Bytes {
     // An open-ended copy runs on into other memory, which reading would make the kernel allocate.
     if (capture.open_ended) return {};
     std::vector<u8>& buffer = buffers.emplace_back(size);
@@ -89,11 +89,11 @@ bool HoleFiller::fill(CodeMap& code, const LiveProcess& live, i32 tid, u64 time,
     const std::optional<RimmedHole> hole =
         with_rims(bare, memory, capture.registers[abi_of(capture.arch).sp]);
     if (!hole) {
-      read_live(bare.start, bare.end - bare.start);  // It swaps the pages in, for the samples to come.
+      read_process(bare.start, bare.end - bare.start);  // It swaps the pages in, for the samples to come.
       continue;
     }
     const Bytes earlier = hole->vouched_by(earlier_copy.bytes_at(hole->start));
-    const Bytes later = hole->vouched_by(read_live(hole->start, hole->size()));
+    const Bytes later = hole->vouched_by(read_process(hole->start, hole->size()));
     if (!earlier.empty() && !later.empty() && !std::ranges::equal(earlier, later)) return false;
     if (!earlier.empty() && is_earlier_near)
       segments.push_back({hole->start, earlier});
@@ -104,7 +104,7 @@ bool HoleFiller::fill(CodeMap& code, const LiveProcess& live, i32 tid, u64 time,
 
   Capture filled = capture;
   filled.segments = segments;
-  walk_stack(code, filled, scratch_);
+  walk_stack(code, sites, filled, scratch_);
   if (scratch_.end != StackEnd::root) return false;
   std::swap(walk, scratch_);
   return true;

@@ -25,7 +25,8 @@ class HoleFiller {
   void remember(i32 tid, u64 time, const Capture& capture);
 
   // For one whose walk did not. Returns whether `walk` was replaced by one that does.
-  bool fill(CodeMap& code, const LiveProcess& live, i32 tid, u64 time, const Capture& capture, Walk& walk);
+  bool fill(CodeMap& code, SiteCache& sites, const LiveProcess& live, i32 tid, u64 time,
+            const Capture& capture, Walk& walk);
 
  private:
   struct Copy {

@@ -43,7 +43,7 @@ bool overlap_survives(const Walk& cut, const Segment& copy, const Memory& later,
 
 }  // namespace
 
-bool StackJoiner::walk_later_copy(CodeMap& code, const Capture& capture, const Walk& cut) {
+bool StackJoiner::walk_later_copy(CodeMap& code, SiteCache& sites, const Capture& capture, const Walk& cut) {
   if (capture.segments.size() != 1) return false;
   const Segment& dump = capture.segments.front();
   const Memory later({&capture.later, 1});
@@ -52,11 +52,11 @@ bool StackJoiner::walk_later_copy(CodeMap& code, const Capture& capture, const W
   const Segment segments[] = {dump, {dump_end, later.bytes_at(dump_end)}};
   Capture combined = capture;
   combined.segments = segments;
-  walk_stack(code, combined, scratch_, true);
+  walk_stack(code, sites, combined, scratch_, true);
   return scratch_.end == StackEnd::root;
 }
 
-bool StackJoiner::join(CodeMap& code, const Capture& capture, u64 time, Walk& walk) {
+bool StackJoiner::join(CodeMap& code, SiteCache& sites, const Capture& capture, u64 time, Walk& walk) {
   if (ahead_.time != 0 && ahead_.time <= time) {
     if (ahead_.time > earlier_.time) std::swap(earlier_, ahead_);
     ahead_.time = 0;
@@ -70,7 +70,7 @@ bool StackJoiner::join(CodeMap& code, const Capture& capture, u64 time, Walk& wa
   const std::size_t newer = walk.waypoints.empty() ? 0 : walk.waypoints.back().frames_before;
   const std::span<const FrameId> before = older_frames_in(earlier_.walk, walk);
   std::span<const FrameId> after;
-  if (capture.later_time != 0 && walk_later_copy(code, capture, walk)) {
+  if (capture.later_time != 0 && walk_later_copy(code, sites, capture, walk)) {
     std::swap(ahead_.walk, scratch_);
     ahead_.time = capture.later_time;
     after = std::span(ahead_.walk.frames).subspan(std::min(newer, ahead_.walk.frames.size()));

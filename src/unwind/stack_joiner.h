@@ -20,7 +20,7 @@ constexpr u64 kWitnessReach = 100'000'000;
 class StackJoiner {
  public:
   // `walk` is that of `capture`, with waypoints. Returns whether it was completed.
-  bool join(CodeMap& code, const Capture& capture, u64 time, Walk& walk);
+  bool join(CodeMap& code, SiteCache& sites, const Capture& capture, u64 time, Walk& walk);
 
  private:
   struct Witness {
@@ -28,7 +28,7 @@ class StackJoiner {
     u64 time = 0;  // When its older frames were on the stack; 0 if there is no witness.
   };
 
-  bool walk_later_copy(CodeMap& code, const Capture& capture, const Walk& cut);
+  bool walk_later_copy(CodeMap& code, SiteCache& sites, const Capture& capture, const Walk& cut);
 
   Witness earlier_;
   Witness ahead_;           // Seen in a later copy, and becomes earlier_ once samples have passed its time.

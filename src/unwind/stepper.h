@@ -38,7 +38,8 @@ class Stepper {
   // cached until the mappings change or Host::forget_claims() is called.
   virtual bool claims(u64 address) = 0;
 
-  // Starts each walk; one sample may be walked more than once.
+  // Starts each walk; one sample may be walked more than once. The capture lasts only for
+  // the call, and the bytes that it points to until the walk ends.
   virtual void begin(const Capture& /*capture*/, u64 /*time*/, i32 /*tid*/) {}
 
   // Appends to `frames`, which is leaf first. It may step over many frames at once.

@@ -28,12 +28,12 @@ u64 instruction_at(u64 address, bool is_return) { return is_return ? address - 1
 
 class UnwindTable::View final : public CodeView {
  public:
-  explicit View(UnwindTable& table) : table_(table) {}
+  explicit View(const UnwindTable& table) : table_(table) {}
 
   Bytes bytes_at(u64 address) override { return table_.elf_.bytes_at(address); }
 
   std::optional<Rule> table_rule(u64 address) override {
-    const std::optional<FrameRule> row = table_.find_row(address, false);
+    const std::optional<FrameRule> row = table_.frame_rule(address, false);
     return row ? std::optional(compile_rule(table_.arch_, *row)) : std::nullopt;
   }
 
@@ -48,7 +48,7 @@ class UnwindTable::View final : public CodeView {
   }
 
  private:
-  UnwindTable& table_;
+  const UnwindTable& table_;
 };
 
 UnwindTable::UnwindTable(const Binary& binary)
@@ -56,66 +56,46 @@ UnwindTable::UnwindTable(const Binary& binary)
       elf_(*binary.elf()),
       arch_(elf_.arch()),
       processor_(processor_of(arch_)),
-      eh_frame_(load_eh_frame(elf_)) {}
+      eh_frame_(load_eh_frame(elf_)),
+      startup_length_(processor_ != nullptr ? processor_->startup_code_length(elf_.bytes_at(elf_.entry()))
+                                            : 0) {}
 
-Rule UnwindTable::rule(u64 address, bool is_return) {
-  if (const Rule* known = rules_.find(code_key(address, is_return))) return *known;
-  const Rule compiled = compile(address, is_return);
-  return rules_[code_key(address, is_return)] = has_changed() ? Rule{.kind = Rule::no_binary} : compiled;
+std::optional<FrameRule> UnwindTable::frame_rule(u64 address, bool is_return) const {
+  return row_in(find_fde(instruction_at(address, is_return)), address, is_return);
 }
 
-// Asking takes a system call, and new addresses come in bursts.
-bool UnwindTable::has_changed() {
-  constexpr u64 kAnswerHolds = 1'000'000;
-  if (const u64 now = monotonic_now(); !has_changed_ && now - last_asked_ > kAnswerHolds) {
-    has_changed_ = elf_.changed();
-    last_asked_ = now;
-  }
-  return has_changed_;
-}
-
-const FrameRule* UnwindTable::frame_rule(u64 address, bool is_return) {
-  const auto [row, is_new] = rows_.insert(code_key(address, is_return));
-  if (is_new)
-    if (std::optional<FrameRule> found = find_row(address, is_return))
-      *row = std::make_shared<const FrameRule>(std::move(*found));
-  return row->get();
-}
-
-u64 UnwindTable::function_start(u64 address) {
+u64 UnwindTable::function_start(u64 address) const {
   const std::optional<Fde> fde = find_fde(address);
   if (fde) return fde->start;
   return is_startup_code(address) ? elf_.entry() : 0;
 }
 
-bool UnwindTable::is_never_called(u64 address) {
+bool UnwindTable::is_never_called(u64 address) const {
   return is_context_start(address) ||
          (processor_ != nullptr && processor_->is_signal_trampoline(elf_.bytes_at(address)));
 }
 
-bool UnwindTable::may_be_return_address(u64 address) {
+bool UnwindTable::may_be_return_address(u64 address) const {
   constexpr u64 kLongestCall = 8;
   const Bytes code = elf_.bytes_at(address - kLongestCall);
   if (processor_ == nullptr || code.size() < kLongestCall) return true;
   return processor_->ends_with_call(code.first(kLongestCall)) || is_never_called(address);
 }
 
-std::optional<Fde> UnwindTable::find_fde(u64 address) {
-  // One new address is asked about several times over.
-  if (last_fde_ && last_fde_->start <= address && address < last_fde_->end) return last_fde_;
-  if ((last_fde_ = eh_frame_.find(address))) return last_fde_;
-  if (!debug_frame_) {
+std::optional<Fde> UnwindTable::find_fde(u64 address) const {
+  if (std::optional<Fde> fde = eh_frame_.find(address)) return fde;
+  std::call_once(debug_frame_->loaded, [this] {
     Bytes frames = elf_.section(".debug_frame").bytes;
     if (frames.empty() && binary_.debug_elf() != nullptr)
       frames = binary_.debug_elf()->section(".debug_frame").bytes;
-    debug_frame_ = CfiTable::debug_frame(frames);
-  }
-  return debug_frame_->find(address);
+    debug_frame_->table = CfiTable::debug_frame(frames);
+  });
+  return debug_frame_->table->find(address);
 }
 
-std::optional<FrameRule> UnwindTable::find_row(u64 address, bool is_return) {
+std::optional<FrameRule> UnwindTable::row_in(const std::optional<Fde>& fde, u64 address,
+                                             bool is_return) const {
   const u64 instruction = instruction_at(address, is_return);
-  const std::optional<Fde> fde = find_fde(instruction);
   View view(*this);
   if (processor_ != nullptr)
     if (auto row = processor_->signal_row(view, address, is_return, fde && address < fde->end)) return row;
@@ -126,30 +106,49 @@ std::optional<FrameRule> UnwindTable::find_row(u64 address, bool is_return) {
   return row;
 }
 
-Rule UnwindTable::compile(u64 address, bool is_return) {
+Rule UnwindTable::rule(u64 address, bool is_return) const {
   if (processor_ == nullptr) return {.kind = Rule::no_rule};
+  const u64 instruction = instruction_at(address, is_return);
+  const std::optional<Fde> fde = find_fde(instruction);
   // __start_context has ordinary tables, though nothing called it.
-  const u64 start = function_start(address);
+  const u64 start = fde && address < fde->end ? fde->start : function_start(address);
   if ((!is_return || start == address || start == 0) && is_context_start(start != 0 ? start : address))
     return {.kind = Rule::root};
-  const u64 instruction = instruction_at(address, is_return);
   // Its tables, if it has any, may say so only from the second instruction on.
   if (is_startup_code(instruction)) return {.kind = Rule::root};
   View view(*this);
-  const std::optional<Fde> fde = find_fde(instruction);
-  if (const std::optional<FrameRule> row = find_row(address, is_return))
+  if (const std::optional<FrameRule> row = row_in(fde, address, is_return))
     return processor_->rule_with_tables(view, fde ? fde->start : address, address, is_return, *row);
   return fde ? Rule{.kind = Rule::no_rule} : processor_->rule_without_tables(view, address, is_return);
 }
 
-bool UnwindTable::is_startup_code(u64 address) {
-  if (processor_ == nullptr || address < elf_.entry()) return false;
-  if (!startup_length_) startup_length_ = processor_->startup_code_length(elf_.bytes_at(elf_.entry()));
-  return address - elf_.entry() < *startup_length_;
-}
-
 bool UnwindTable::is_context_start(u64 address) const {
   return processor_ != nullptr && processor_->is_context_start(elf_.bytes_at(address));
+}
+
+Rule RuleCache::rule(const UnwindTable& table, u64 address, bool is_return) {
+  if (const Rule* known = rules_.find(code_key(address, is_return))) return *known;
+  const Rule compiled = table.rule(address, is_return);
+  return rules_[code_key(address, is_return)] =
+             has_changed(table.elf()) ? Rule{.kind = Rule::no_binary} : compiled;
+}
+
+const FrameRule* RuleCache::frame_rule(const UnwindTable& table, u64 address, bool is_return) {
+  const auto [row, is_new] = rows_.insert(code_key(address, is_return));
+  if (is_new)
+    if (std::optional<FrameRule> found = table.frame_rule(address, is_return))
+      *row = std::make_shared<const FrameRule>(std::move(*found));
+  return row->get();
+}
+
+// Asking takes a system call, and new addresses come in bursts.
+bool RuleCache::has_changed(const ElfFile& elf) {
+  constexpr u64 kAnswerHolds = 1'000'000;
+  if (const u64 now = monotonic_now(); !has_changed_ && now - last_asked_ > kAnswerHolds) {
+    has_changed_ = elf.changed();
+    last_asked_ = now;
+  }
+  return has_changed_;
 }
 
 }  // namespace rootward

@@ -148,8 +148,10 @@ class NativeStepper {
 
 class Walker {
  public:
-  Walker(CodeMap& code, const Capture& capture, Walk& walk, bool keep_waypoints, bool track_all)
+  Walker(CodeMap& code, SiteCache& sites, const Capture& capture, Walk& walk, bool keep_waypoints,
+         bool track_all)
       : code_(code),
+        sites_(sites),
         capture_(capture),
         walk_(walk),
         memory_(capture.segments),
@@ -184,7 +186,7 @@ class Walker {
     if (steps_left_-- == 0) return StackEnd::no_progress;
     const u64 pc = registers().pc;
     const bool is_return = !cursor_.exact;
-    Site site = code_.site(pc, is_return);
+    Site site = sites_.site(code_, pc, is_return);
     if (site.rule.kind == Rule::not_code && !walk_.frames.empty()) return StackEnd::bad_address;
     if (is_return) add_waypoint(registers()[abi_.sp], pc);
     if (site.frame == Site::kAskEachTime) {
@@ -214,7 +216,7 @@ class Walker {
     const u64 last_slot = stack.size() - sizeof(u64);
     constexpr u8 kPlainFlags = Rule::signed_return | Rule::has_frame_record;
     const u64 unsigned_bits = capture_.arch == Arch::aarch64 ? code_.unsigned_bits() : ~u64{0};
-    while (const Site* site = code_.known_return_site(pc)) {
+    while (const Site* site = sites_.known_return_site(pc)) {
       const auto& [rule, frame] = *site;
       if (rule.kind > Rule::from_fp || (rule.flags & ~kPlainFlags) != 0 || rule.return_offset == 0 ||
           frame == Site::kAskEachTime)
@@ -239,6 +241,7 @@ class Walker {
   }
 
   CodeMap& code_;
+  SiteCache& sites_;
   const Capture& capture_;
   Walk& walk_;
   const Memory memory_;
@@ -252,24 +255,24 @@ class Walker {
 
 }  // namespace
 
-Site CodeMap::site(u64 address, bool is_return) {
+Site SiteCache::site(CodeMap& code, u64 address, bool is_return) {
   if (const Site* known = sites_.find(code_key(address, is_return))) return *known;
-  const Site site = resolve(address, is_return);
+  const Site site = code.resolve(address, is_return);
   // Code may be mapped there later, and a new mapping clears nothing unless it overlaps an old one.
   if (site.rule.kind != Rule::not_code) sites_[code_key(address, is_return)] = site;
   return site;
 }
 
-std::optional<StackEnd> step_over_native_frame(CodeMap& code, const Capture& capture, const Memory& memory,
-                                               Cursor& cursor) {
-  const Rule rule = code.site(cursor.registers.pc, !cursor.exact).rule;
+std::optional<StackEnd> step_over_native_frame(CodeMap& code, SiteCache& sites, const Capture& capture,
+                                               const Memory& memory, Cursor& cursor) {
+  const Rule rule = sites.site(code, cursor.registers.pc, !cursor.exact).rule;
   return NativeStepper(code, capture, memory, cursor, false).step(rule);
 }
 
-std::span<const u64> with_leafs_caller(CodeMap& code, std::span<const u64> chain, u64 link_register,
-                                       std::vector<u64>& buffer) {
+std::span<const u64> with_leafs_caller(CodeMap& code, SiteCache& sites, std::span<const u64> chain,
+                                       u64 link_register, std::vector<u64>& buffer) {
   if (link_register == 0 || chain.empty()) return chain;
-  const Rule rule = code.site(chain.front(), false).rule;
+  const Rule rule = sites.site(code, chain.front(), false).rule;
   const u64 caller = link_register & code.unsigned_bits();
   if (rule.kind != Rule::from_sp || rule.return_offset != 0 || !code.may_be_return_address(caller))
     return chain;
@@ -278,9 +281,9 @@ std::span<const u64> with_leafs_caller(CodeMap& code, std::span<const u64> chain
   return buffer;
 }
 
-void walk_stack(CodeMap& code, const Capture& capture, Walk& walk, bool keep_waypoints) {
-  if (!Walker(code, capture, walk, keep_waypoints, false).run())
-    Walker(code, capture, walk, keep_waypoints, true).run();
+void walk_stack(CodeMap& code, SiteCache& sites, const Capture& capture, Walk& walk, bool keep_waypoints) {
+  if (!Walker(code, sites, capture, walk, keep_waypoints, false).run())
+    Walker(code, sites, capture, walk, keep_waypoints, true).run();
 }
 
 }  // namespace rootward

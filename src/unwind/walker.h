@@ -21,10 +21,7 @@ class CodeMap {
  public:
   virtual ~CodeMap() = default;
 
-  Site site(u64 address, bool is_return);
-
-  // Null unless site() has been asked already.
-  const Site* known_return_site(u64 address) { return sites_.find(code_key(address, true)); }
+  virtual Site resolve(u64 address, bool is_return) = 0;
 
   // Pointer authentication signs a return address in the bits that the kernel does not use for addresses:
   // those from 39 up, or from as high as 52. The highest code tells how many to keep.
@@ -40,12 +37,24 @@ class CodeMap {
   virtual void begin_walk(const Capture& capture) = 0;
 
  protected:
-  virtual Site resolve(u64 address, bool is_return) = 0;
-  void forget_sites() { sites_.clear(); }
   void note_code_end(u64 end) { unsigned_bits_ |= ~u64{0} >> std::countl_zero((end - 1) | 1); }
 
  private:
   u64 unsigned_bits_ = 0;
+};
+
+// The walker's only state between walks. The caller owns one for each CodeMap and thread that walks it,
+// and clears it when the map would answer otherwise.
+class SiteCache {
+ public:
+  Site site(CodeMap& code, u64 address, bool is_return);
+
+  // Null unless site() has been asked already.
+  const Site* known_return_site(u64 address) const { return sites_.find(code_key(address, true)); }
+
+  void clear() { sites_.clear(); }
+
+ private:
   HashMap<u64, Site> sites_;
 };
 
@@ -65,15 +74,16 @@ struct Walk {
 };
 
 // For a runtime that looks ahead. Nothing on success, else how a walk would end there.
-std::optional<StackEnd> step_over_native_frame(CodeMap& code, const Capture& capture, const Memory& memory,
-                                               Cursor& cursor);
+std::optional<StackEnd> step_over_native_frame(CodeMap& code, SiteCache& sites, const Capture& capture,
+                                               const Memory& memory, Cursor& cursor);
 
 // A frame-pointer chain of aarch64 skips the caller of a function that has made no frame record, as no leaf
 // does. Gives `chain`, with that caller if it is in `link_register`; the result may lie in `buffer`.
-std::span<const u64> with_leafs_caller(CodeMap& code, std::span<const u64> chain, u64 link_register,
-                                       std::vector<u64>& buffer);
+std::span<const u64> with_leafs_caller(CodeMap& code, SiteCache& sites, std::span<const u64> chain,
+                                       u64 link_register, std::vector<u64>& buffer);
 
 // Replaces the content of `walk`, whose buffers are reused.
-void walk_stack(CodeMap& code, const Capture& capture, Walk& walk, bool keep_waypoints = false);
+void walk_stack(CodeMap& code, SiteCache& sites, const Capture& capture, Walk& walk,
+                bool keep_waypoints = false);
 
 }  // namespace rootward

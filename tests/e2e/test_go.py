@@ -97,11 +97,21 @@ def assert_stacks_cross_the_switches(path):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stacks_cross_the_runtimes_switches(go_program, record, version):
     program = go_program(version, "stacks", *STRIPPED)
-    path = record("-F", 3000, "--buffer", "256M", "--", program, *SWITCHES)
+    path = record("-F", 3000, "--", program, *SWITCHES)
     stacks = assert_stacks_cross_the_switches(path)
-    handling = weight(stacks, lambda stack: "runtime.sigtramp" in stack)
-    signalled = weight(stacks, lambda stack: has(stack, *MAIN, "main.signalSelf", "runtime.sigtramp"))
-    assert signalled > handling / 2
+    handler = ("runtime.sigtramp", "runtime.sigtrampgo")
+    assert_nearly_all(stacks, lambda stack: has(stack, *handler),
+                      lambda stack: has(stack, "runtime.goexit", *handler))
+    assert weight(stacks, lambda stack: has(stack, "main.signalSelf", "runtime.sigtramp")) > 0
+
+
+@needs_root
+def test_the_first_samples_cross_stacks_too(go_program, record):
+    """The recorder is stopped for the program's whole life, so it cannot have told BPF anything meanwhile."""
+    script = 'kill -STOP $PPID; "$0" allocate; kill -CONT $PPID'
+    stacks = folded(record("--", "sh", "-c", script, go_program("current", "stacks")))
+    assert_nearly_all(stacks, lambda stack: has(stack, "runtime.systemstack", "runtime.(*mheap).alloc.func1"),
+                      lambda stack: stack[1] == "runtime.goexit")
 
 
 def assert_go_and_c_interleave(stacks):
@@ -136,7 +146,7 @@ def test_go_in_a_shared_library(go_program, record, version):
                                               ("1.19", "-linkmode=external -extldflags=-fuse-ld=lld")])
 def test_stripped_position_independent_programs(go_program, record, version, linking):
     program = go_program(version, "stacks", "-buildmode=pie", f"-ldflags=-s -w {linking}")
-    stacks = folded(record("--", program, "inlining", "allocate"))
+    stacks = folded(record("--", program, "allocate", "inlining"))
     inlined = ("main.inlining", "main.inlinedOuter", "main.inlinedInner", "main.bottom", "main.repeat")
     assert {stack[1:-1] for stack in stacks if stack[-1] == "main.spin"} == {MAIN + inlined}
     assert weight(stacks, lambda stack: has(stack, *MAIN, "main.allocate", "runtime.systemstack")) > 0

@@ -147,13 +147,21 @@ def test_a_virtual_thread_is_whole_or_marked(java, version):
 @pytest.mark.parametrize("holding_up", [
     "", "for i in $(seq 30); do kill -STOP $PPID; sleep 0.03; kill -CONT $PPID; sleep 0.01; done"],
     ids=["prompt", "late"])
-def test_a_class_never_lends_its_name_to_the_next(java, record, holding_up):
+@pytest.mark.parametrize("counters", ["-XX:+UsePerfData", "-XX:-UsePerfData"])
+def test_a_class_never_lends_its_name_to_the_next(java, record, holding_up, counters):
     path = record("--", "sh", "-c", f'"$@" & {holding_up}\nwait', "sh",
-                  *java(17, "-Xint", "-XX:+UseSerialGC", "Unloading", 40, 250_000))
+                  *java(17, "-Xint", "-XX:+UseSerialGC", counters, "Unloading", 40, 250_000))
     calls = {pair for stack in folded(path) for pair in zip(stack, stack[1:])
              if pair[0].startswith("Unloading.call") and pair[1].endswith("applyAsInt")}
     first = ("Unloading.callFirst", "Unloading$Tick.applyAsInt")
     assert {first} <= calls <= {first, ("Unloading.callSecond", "Unloading$Tock.applyAsInt")}
+
+
+@each_version
+def test_a_jvm_that_shares_no_counters_is_read(java, record, version):
+    path = record("--", *java(version, "-XX:-UsePerfData", "Stacks", 10_000_000, "inlining"))
+    stacks = through("Stacks.spin", path)
+    assert share(stacks, lambda stack: is_whole(stack) and "Stacks.main" in methods(stack)) >= 0.95
 
 
 def test_the_kernels_dumps_serve_too(java, record):
@@ -172,7 +180,10 @@ def test_an_unknown_version_has_native_frames_and_a_note(java):
             memory.write(bytes([99]))
         said = rootward("record", "-p", jvm.pid, "--for", "0.3s").stderr
     assert said.count("HotSpot 99 is not a version that Rootward knows") == 1
-    assert not any("Stacks" in frame for stack in folded("rootward.data") for frame in stack)
+    stacks = folded("rootward.data")
+    assert not any("Stacks" in frame for stack in stacks for frame in stack)
+    assert share(stacks, lambda stack: stack[1] == "[truncated: unread-runtime]" and
+                 "[Java: frames not read]" in stack) > 0.5
 
 
 def stepped(command):

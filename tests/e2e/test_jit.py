@@ -132,15 +132,18 @@ def test_v8s_own_profiler_is_spared_the_flag_that_deadlocks_it(flag, is_added):
     assert "--perf-basic-prof" in options and ("--interpreted-frames-native-stack" in options) == is_added
 
 
-def test_an_attached_node_has_whole_stacks_and_is_told_the_flags(tmp_path):
+def test_an_attached_node_is_walked_to_its_root_marked_and_is_told_the_flags(tmp_path):
     with subprocess.Popen(["node", CALLS, "300", "600"], stdout=subprocess.PIPE) as child:
         try:
             child.stdout.readline()
             done = rootward("record", "-p", child.pid, "--for", "0.5s")
         finally:
             child.kill()
-    facts = info("rootward.data")
-    assert whole_share(facts) >= 0.97 and facts["max_depth"] > 300
+    stacks = folded("rootward.data")
+    marked = weight(stacks, lambda stack: stack[1:3] == ("[truncated: unread-runtime]", "_start") and
+                    "[JavaScript: frames not read]" in stack and len(stack) > 300)
+    whole = weight(stacks, lambda stack: stack[1] != "_start" and not stack[1].startswith("[truncated"))
+    assert marked > 0 and marked + whole >= 0.97 * weight(stacks)
     assert "--perf-basic-prof --interpreted-frames-native-stack" in " ".join(done.stderr.split())
 
 

@@ -5,13 +5,14 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, conda, folded, needs_root, rootward, run, weight
+from harness import PROGRAMS, conda, folded, info, needs_root, rootward, run, weight, whole_share
 from source_stacks import source_stacks
 
 pytestmark = needs_root
 
 SCRIPT = PROGRAMS / "python" / "stacks.py"
 PLACES = ("deep", "generators", "coroutines", "callbacks", "classes", "threads", "forked")
+UNREAD = "[truncated: unread-runtime]"
 VERSIONS = ("3.11", "3.12", "3.13", "3.14")
 
 
@@ -40,13 +41,16 @@ def assert_stacks_are_the_printed_callers(path, printed):
     assert len(expected) == len(PLACES) + 1
     assert [name for name, _, _ in max(expected, key=len)].count("recurse") == 1500
     assert callers_of_bottom(path) == expected
+    assert whole_share(info(path)) > 0.9
 
     # C frames stand between the Python frames that they connect.
     stacks = folded(path)
-    for stack in (stack for stack in stacks if "callbacks.<locals>.compare" in stack and "busy" in stack):
+    comparing = [stack for stack in stacks if "callbacks.<locals>.compare" in stack and "busy" in stack]
+    assert comparing
+    for stack in comparing:
         between = stack[stack.index("callbacks.<locals>.key"):stack.index("callbacks.<locals>.compare")]
         assert any("qsort" in name for name in between)
-        assert not any("EvalFrameDefault" in name for name in between)
+        assert not any("EvalFrameDefault" in name for name in stack)
     deflating = [stack for stack in stacks if "deflate" in stack]
     assert deflating and all("without_gil" in stack[:stack.index("deflate")] for stack in deflating)
 
@@ -61,7 +65,7 @@ def test_stacks_are_those_of_traceback(version, options):
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_frames_that_take_no_c_stack_may_be_deep(record, version):
     stacks = folded(record("-F", 100, "--", python(version), SCRIPT, "deeper"))
-    depths = {(stack[1], stack.count("recurse")) for stack in stacks if "bottom" in stack}
+    depths = {(stack[1], stack.count("recurse")) for stack in stacks if "busy" in stack}
     assert depths == {("_start", 30000)}
 
 
@@ -69,7 +73,7 @@ def test_frames_that_take_no_c_stack_may_be_deep(record, version):
 def test_freed_code_keeps_its_name(record, version):
     calls = set()
     for stack in folded(record("--", python(version), SCRIPT, "reuse")):
-        if "reuse" in stack and "busy" in stack:
+        if "busy" in stack:
             calls.add(stack[stack.index("reuse") + 1:stack.index("busy")])
     assert len(calls) > 20
     assert calls <= {(f"made_{count:03}", "odd" if count % 2 else "even") for count in range(100)}
@@ -91,12 +95,40 @@ def test_attaching_agrees_with_py_spy(record, version):
     assert [(name.rpartition(".")[2], file, line) for name, file, line in ours] == theirs[:23]
 
 
-def test_a_stack_without_its_python_frames_is_not_whole(record):
-    """The first samples come before the kernel knows that the process is Python."""
-    stacks = folded(record("-F", 10000, "--", python("3.13"), "-c", "pass"))
-    for stack in stacks:
-        if not stack[1].startswith("[truncated"):
-            assert stack.count("_PyEval_EvalFrameDefault") <= 1
+def assert_start_up_is_whole(path):
+    stacks = folded(path)
+    interpreting = weight(stacks, lambda stack: any(name.startswith("_find_and_load") or name == "<module>" or
+                                                    name == "_PyEval_EvalFrameDefault" for name in stack))
+    assert interpreting > 10
+    # What is left are the few instructions in which a frame is linked or unlinked.
+    assert weight(stacks, lambda stack: stack[1] == "[truncated: runtime]") <= 1 + interpreting / 20
+    whole = [stack for stack in stacks if not stack[1].startswith("[truncated")]
+    assert max(stack.count("_PyEval_EvalFrameDefault") for stack in whole) <= 1
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.13"])
+def test_the_first_milliseconds_are_whole(record, version):
+    assert_start_up_is_whole(record("-F", 10000, "--", python(version), "-c", "pass"))
+
+
+# With the recorder stopped, only a plan that was in place beforehand can serve.
+WHILE_STOPPED = 'kill -STOP $PPID; "$0" {}; kill -CONT $PPID'
+
+
+def test_a_script_and_a_shared_libpython_are_recognised_before_they_start(record):
+    Path("embed.c").write_text("int Py_BytesMain(int, char**);"
+                               "int main(int count, char** words) { return Py_BytesMain(count, words); }")
+    run("gcc", "embed.c", "-lpython3.11", "-o", "embed")
+    Path("script").write_text(f"#!{Path('embed').resolve()} -I\nimport json\n")
+    Path("script").chmod(0o755)
+    assert_start_up_is_whole(record("-F", 5000, "--", "sh", "-c", WHILE_STOPPED.format(""), "./script"))
+
+
+def test_a_program_that_ran_once_is_known_from_then_on(record):
+    Path("hidden").write_text(f'exec {python("3.11")} "$@"')
+    script = 'sh hidden -Sc "import time; time.sleep(0.3)"; '
+    script += WHILE_STOPPED.format('hidden -c "import json"')
+    assert_start_up_is_whole(record("-F", 5000, "--", "sh", "-c", script, "sh"))
 
 
 def assert_trampolines_name_the_generators(path):
@@ -104,7 +136,7 @@ def assert_trampolines_name_the_generators(path):
              "bottom", "busy", "spin")
     stacks = folded(path)
     named = weight(stacks, lambda stack: tuple(name for name in stack if name in names) == names)
-    assert named > 0.9 * weight(stacks, lambda stack: "bottom" in stack and "spin" in stack) > 0
+    assert named > 0.9 * weight(stacks, lambda stack: "spin" in stack) > 0
 
 
 @pytest.mark.parametrize("version", ["3.12", "3.14"])
@@ -117,7 +149,8 @@ def test_without_bpf_the_trampolines_name_functions(version):
 def test_without_bpf_or_trampolines_one_note_says_what_is_missing():
     done = rootward("record", "--call-graph", "dwarf,65528", "--", python("3.11"), SCRIPT, "generators")
     assert done.stderr.count("Stacks of Python 3.11 show the interpreter, but no Python functions") == 1
-    assert weight(folded("rootward.data"), lambda stack: "_PyEval_EvalFrameDefault" in stack) > 0
+    interpreting = [stack for stack in folded("rootward.data") if "_PyEval_EvalFrameDefault" in stack]
+    assert {(stack[1], "[Python: frames not read]" in stack) for stack in interpreting} == {(UNREAD, True)}
 
 
 def test_an_unknown_version_gets_native_frames_and_one_note():
@@ -128,7 +161,7 @@ def test_an_unknown_version_gets_native_frames_and_one_note():
     run("gcc", "-rdynamic", "future.c", "-o", "future")
     assert rootward("record", "--", "./future").stderr.count("The Python in future is version 3.99") == 1
     stacks = folded("rootward.data")
-    assert {stack[1] for stack in stacks if "_PyEval_EvalFrameDefault" in stack} == {"_start"}
+    assert {stack[1] for stack in stacks if "_PyEval_EvalFrameDefault" in stack} == {UNREAD}
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.12"])

@@ -95,7 +95,7 @@ def test_the_doctor_advises_against_balancing_whose_pages_cannot(ran):
 def test_hidden_python_frames(ran):
     recording = with_hidden_pages(ran, "hidden_python")
     assert_python_is_whole(recording)
-    assert whole_share(info(recording)) > 0.7  # The rest may come before the interpreter is recognised.
+    assert whole_share(info(recording)) > 0.9
 
 
 def test_hidden_go_frames(ran):

@@ -20,6 +20,7 @@
 #include "../unit/hotspot/bare_host.h"
 #include "base/text.h"
 #include "runtimes/hotspot/target.h"
+#include "runtimes/list.h"
 #include "unwind/frame_rule.h"
 
 namespace rootward {
@@ -29,7 +30,7 @@ class SteppedJvm final : public hotspot::BareHost {
  public:
   explicit SteppedJvm(i32 pid) : pid_(pid) {}
 
-  std::size_t read_live(u64 address, std::span<u8> into) override {
+  std::size_t read(u64 address, std::span<u8> into) override {
     const iovec local{into.data(), into.size()};
     const iovec remote{reinterpret_cast<void*>(address), into.size()};
     return std::max<ssize_t>(process_vm_readv(pid_, &local, 1, &remote, 1, 0), 0);
@@ -127,7 +128,10 @@ int step_java(char** arguments) {
   const i32 tid = static_cast<i32>(number(2));
   SteppedJvm jvm(static_cast<i32>(number(1)));
   const Result<std::shared_ptr<Binary>> libjvm = open_binary(arguments[3]);
-  const std::unique_ptr<Runtime> runtime = libjvm ? detect_hotspot({*libjvm, number(4, 16)}, jvm) : nullptr;
+  if (!libjvm) return 1;
+  const auto images = recognise_runtimes(built_in_runtimes(), **libjvm);
+  const std::unique_ptr<Runtime> runtime =
+      images.empty() ? nullptr : images[0]->attach({*libjvm, number(4, 16)}, jvm);
   std::map<std::string, u64> counts;
   constexpr int kBurst = 2000;
   u64 decoy = 0;

@@ -12,24 +12,27 @@ constexpr std::size_t kMostCodeBytes = 64 << 20;
 constexpr std::size_t kBytesPerEntry = 64;
 constexpr std::size_t kBytesPerWork = 256;
 
+constexpr FrameId kHidden = ~FrameId{0};
+
 // From 3.13 on, a specialised call of a class pushes a frame of this static code, which tracebacks hide.
 bool is_init_shim(const Code& code) { return code.name == "__init__" && code.file == "__init__"; }
 
 ReadMemory live_reader(Host& host) {
-  return [&host](u64 address, std::span<u8> into) { return host.read_live(address, into) == into.size(); };
+  return
+      [&host](u64 address, std::span<u8> into) { return host.memory().read(address, into) == into.size(); };
 }
 
 // A page of old frames that is swapped out stays so until somebody reads it.
 void bring_back(Host& host, u64 frame) {
   std::array<u8, CPYTHON_FRAME_BYTES> bytes{};
-  host.read_live(frame, bytes);
+  host.memory().read(frame, bytes);
 }
 
 }  // namespace
 
 void Frames::read(const Capture& capture) {
   if (code_bytes_ > kMostCodeBytes) forget_codes();
-  allowance_.renew(capture);
+  budget_.renew(capture);
   frames_.clear();
   loops_.clear();
   next_loop_ = 0;
@@ -45,7 +48,6 @@ void Frames::read(const Capture& capture) {
     const auto record = stands_still
                             ? listed[index]
                             : load<cpython_record>(capture.payload.data() + index * sizeof(cpython_record));
-    if ((index == 0) != (record.position == CPYTHON_START)) return;  // It is another runtime's payload.
     switch (record.position) {
       case CPYTHON_START: newest_ = record.address; break;
       case CPYTHON_LOOP: loops_.push_back({record.address, frames_.size()}); break;
@@ -61,7 +63,7 @@ void Frames::forget_codes() {
   codes_.clear();
   code_bytes_ = 0;
   code_index_.clear();
-  at_offset_.clear();
+  by_record_.clear();
   at_line_.clear();
 }
 
@@ -77,7 +79,12 @@ std::span<const FrameId> Frames::unfinished() const {
 }
 
 void Frames::add(const cpython_record& record, const Memory& copies) {
-  const u64 key = cpython_mix(cpython_mix(0, record.address), record.stamp);
+  const std::array<u64, 2> record_key{record.address, pair_key(record.stamp, record.position)};
+  if (const FrameId* known = by_record_.find(record_key)) [[likely]] {
+    if (*known != kHidden) frames_.push_back(*known);
+    return;
+  }
+  const std::array<u64, 2> key{record.address, record.stamp};
   const u32* index = code_index_.find(key);
   if (index == nullptr) {
     std::optional<Code> code = code_bytes_ <= kMostCodeBytes ? load_code(record, copies) : std::nullopt;
@@ -86,15 +93,18 @@ void Frames::add(const cpython_record& record, const Memory& copies) {
     index = &(code_index_[key] = static_cast<u32>(codes_.size()));
     codes_.push_back(std::move(*code));
   }
-  if (!is_init_shim(codes_[*index])) frames_.push_back(frame_in(*index, record.position));
+  const std::optional<FrameId> frame =
+      is_init_shim(codes_[*index]) ? kHidden : frame_in(*index, record.position);
+  if (!frame) return frames_.push_back(unknown_frame());
+  code_bytes_ += kBytesPerEntry;
+  by_record_[record_key] = *frame;
+  if (*frame != kHidden) frames_.push_back(*frame);
 }
 
 // The copies may lack what was paged out or too long, or may have come with a
 // sample that was lost. The process then serves, if the object is still there.
 std::optional<Code> Frames::load_code(const cpython_record& record, const Memory& copies) {
-  const auto may_read = [this](std::span<u8> into) {
-    return allowance_.work(1 + into.size() / kBytesPerWork);
-  };
+  const auto may_read = [this](std::span<u8> into) { return budget_.work(1 + into.size() / kBytesPerWork); };
   const ReadMemory from_copies = [&](u64 address, std::span<u8> into) {
     if (!may_read(into)) return false;
     for (std::size_t done = 0; done < into.size();) {
@@ -107,7 +117,7 @@ std::optional<Code> Frames::load_code(const cpython_record& record, const Memory
     return true;
   };
   const ReadMemory from_process = [&](u64 address, std::span<u8> into) {
-    return may_read(into) && host_.read_live(address, into) == into.size();
+    return may_read(into) && host_.memory().read(address, into) == into.size();
   };
   std::optional<Code> copied = read_code(plan_, from_copies, record.address);
   if (copied && !copied->lines.empty()) return copied;
@@ -115,17 +125,14 @@ std::optional<Code> Frames::load_code(const cpython_record& record, const Memory
   return live && read_stamp(plan_, from_process, record.address) == record.stamp ? live : copied;
 }
 
-FrameId Frames::frame_in(u32 code, i32 offset) {
-  if (const FrameId* known = at_offset_.find(pair_key(code, offset))) return *known;
+std::optional<FrameId> Frames::frame_in(u32 code, i32 offset) {
   const Code& found = codes_[code];
   const u32 line = found.lines.line_at(offset);
-  if (at_line_.find(pair_key(code, line)) == nullptr) {
-    if (!allowance_.keep(kBytesPerEntry + found.name.size() + found.file.size())) return unknown_frame();
-    at_line_[pair_key(code, line)] = host_.add_frame(
-        {.lines = {{found.name, found.file, line}}, .kind = FrameKind::python, .module_path = found.file});
-  }
-  code_bytes_ += kBytesPerEntry;
-  return at_offset_[pair_key(code, offset)] = at_line_[pair_key(code, line)];
+  if (const FrameId* known = at_line_.find(pair_key(code, line))) return *known;
+  if (!budget_.keep(kBytesPerEntry + found.name.size() + found.file.size())) return std::nullopt;
+  return at_line_[pair_key(code, line)] = host_.add_frame({.lines = {{found.name, found.file, line}},
+                                                           .kind = FrameKind::python,
+                                                           .module_path = found.file});
 }
 
 FrameId Frames::unknown_frame() {

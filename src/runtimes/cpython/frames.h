@@ -1,8 +1,8 @@
 // Turns a sample's payload into named Python frames, one evaluation loop at a time.
 #pragma once
 
-#include "runtimes/allowance.h"
 #include "runtimes/cpython/code_object.h"
+#include "runtimes/work_budget.h"
 
 namespace rootward::cpython {
 
@@ -14,7 +14,7 @@ class Frames {
     std::span<const FrameId> frames;
   };
 
-  Frames(const cpython_plan& plan, Host& host) : plan_(plan), host_(host), allowance_(host) {}
+  Frames(const cpython_plan& plan, Host& host) : plan_(plan), host_(host), budget_(host) {}
 
   // Starts on another sample.
   void read(const Capture& capture);
@@ -40,19 +40,19 @@ class Frames {
 
   void add(const cpython_record& record, const Memory& copies);
   std::optional<Code> load_code(const cpython_record& record, const Memory& copies);
-  FrameId frame_in(u32 code, i32 offset);
+  std::optional<FrameId> frame_in(u32 code, i32 offset);
   FrameId unknown_frame();
   void forget_codes();
 
   cpython_plan plan_;
   Host& host_;
-  Allowance allowance_;
+  WorkBudget budget_;
 
   std::vector<Code> codes_;
   std::size_t code_bytes_ = 0;
-  HashMap<u64, u32> code_index_;     // By address and stamp.
-  HashMap<u64, FrameId> at_offset_;  // By index in codes_ and offset.
-  HashMap<u64, FrameId> at_line_;    // By index in codes_ and line.
+  HashMap<std::array<u64, 2>, u32> code_index_;  // By address and stamp.
+  HashMap<std::array<u64, 2>, FrameId> by_record_;
+  HashMap<u64, FrameId> at_line_;  // By index in codes_ and line.
   std::optional<FrameId> unknown_;
 
   // The sample in hand.

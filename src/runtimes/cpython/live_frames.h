@@ -5,7 +5,7 @@
 
 namespace rootward::cpython {
 
-// The payload that capture/bpf/cpython.bpf.h would make. Empty if the thread is not one of Python's.
+// The payload that capture.bpf.h would make. Empty if the thread is not one of Python's.
 std::vector<cpython_record> list_live_frames(const cpython_plan& plan, const ReadMemory& read, u64 tls_base);
 
 }  // namespace rootward::cpython

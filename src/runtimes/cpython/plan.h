@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// What the CPython runtime and capture/bpf/cpython.bpf.h tell each other. Also compiled as C.
+// What the CPython runtime and its capture.bpf.h tell each other. Also compiled as C.
 #pragma once
 
 #include <linux/types.h>
+
+enum { rw_cpython_tag = 0x70797468 };
 
 // Offsets in the C library's and the interpreter's structures.
 struct cpython_plan {
@@ -31,8 +33,6 @@ struct cpython_plan {
 
   __u32 ascii_text;
   __u32 wide_text;
-
-  __u32 salt;  // New for each process image, so that its code objects are copied afresh.
 };
 
 enum {
@@ -40,6 +40,9 @@ enum {
   CPYTHON_FRAME_BYTES = 80,
   CPYTHON_CODE_WORDS = 20,  // Every field of a code object that matters lies within these.
   CPYTHON_NAME_WORDS = 8,
+  CPYTHON_THREAD_KEYS = 32,
+  CPYTHON_KEY_WORDS = 2 * CPYTHON_THREAD_KEYS,
+  CPYTHON_FRAME_WORDS = 16,  // Room for a frame, as a power of two.
 };
 
 // glibc's description is known by its pointer to the first keys' values, which lie just before the pointer.

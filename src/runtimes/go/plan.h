@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// What the Go runtime and capture/bpf/go.bpf.h tell each other. Also compiled as C.
+// What the Go runtime and its capture.bpf.h tell each other. Also compiled as C.
 #pragma once
 
 #include <linux/types.h>
+
+enum { rw_go_tag = 0x676f676f };
 
 struct go_plan {
   __u64 m_goroutine;    // The offset of m.curg.
@@ -16,14 +18,11 @@ struct go_plan {
 // Offsets in runtime.g, which starts with its stack's bounds. The saved pc follows the saved sp.
 enum { GO_G_M = 48, GO_G_SAVED_SP = 56 };
 
-// The end of the payload: where the thread last left its two stacks.
+// The payload: where the thread last left its two stacks.
 struct go_thread {
   __u64 system_sp;
   __u64 goroutine;  // 0 while the thread runs none.
   __u64 goroutine_sp;
   __u64 goroutine_pc;
   __u64 goroutine_lr;
-  __u64 mark;  // Tells it from another runtime's payload.
 };
-
-enum { GO_THREAD_MARK = 0x676f676f };

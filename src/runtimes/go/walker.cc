@@ -38,12 +38,9 @@ Role role_of(const Function& function) {
 }  // namespace
 
 void Walker::begin(const Capture& capture, u64 /*time*/, i32 /*tid*/) {
-  allowance_.renew(capture);
+  budget_.renew(capture);
   thread_.reset();
-  if (capture.payload.size() >= sizeof(go_thread))
-    if (const auto last = load<go_thread>(capture.payload.last(sizeof(go_thread)).data());
-        last.mark == GO_THREAD_MARK)
-      thread_ = last;
+  if (capture.payload.size() == sizeof(go_thread)) thread_ = load<go_thread>(capture.payload.data());
   may_be_joined_ = capture.beyond_copy == StackEnd::dump_end;
   is_scheduling_ = false;
 }
@@ -56,7 +53,7 @@ Step Walker::step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& fr
     if (site.role == Role::foreign) return done;
     frames.push_back(site.frame);
     if (site.role == Role::outermost) return {Step::ended, StackEnd::root};
-    if (!allowance_.work(kWorkPerFrame)) return {Step::ended, StackEnd::no_progress};
+    if (!budget_.work(kWorkPerFrame)) return {Step::ended, StackEnd::no_progress};
     if (const Outcome end = leave(site, cursor, memory)) return {Step::ended, *end};
     is_scheduling_ |= site.role == Role::scheduler;
     // The walker must see every switch, to stop a circle, and every frame that it may join at.
@@ -103,7 +100,7 @@ Walker::Outcome Walker::resume(u64 sp, Cursor& cursor) {
   return std::nullopt;
 }
 
-RuntimeCode::RuntimeCode(const MappedBinary& mapped, const Pclntab& table) {
+RuntimeCode::RuntimeCode(const ElfFile& elf, const Pclntab& table) {
   constexpr u64 kLongest = 4096;
   const std::pair<std::string_view, Piece*> wanted[] = {{"runtime.systemstack", &systemstack},
                                                         {"runtime.nanotime1", &nanotime},
@@ -117,8 +114,8 @@ RuntimeCode::RuntimeCode(const MappedBinary& mapped, const Pclntab& table) {
       // The wrappers of the same names leave the stack pointer alone.
       if (function->name != name || !(piece == &load_g ? function->is_assembly : function->writes_sp))
         continue;
-      const Bytes code = mapped.binary->elf()->bytes_at(function->entry);
-      *piece = {function->entry + mapped.bias,
+      const Bytes code = elf.bytes_at(function->entry);
+      *piece = {function->entry,
                 code.first(std::min<u64>({code.size(), function->end - function->entry, kLongest}))};
     }
   }

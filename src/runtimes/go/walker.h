@@ -11,9 +11,9 @@
 #pragma once
 
 #include "base/hash_map.h"
-#include "runtimes/allowance.h"
 #include "runtimes/go/pclntab.h"
 #include "runtimes/go/plan.h"
+#include "runtimes/work_budget.h"
 
 namespace rootward::go {
 
@@ -46,7 +46,7 @@ struct Site {
 class Walker : public Runtime {
  public:
   Walker(MappedBinary mapped, const Pclntab& table, Host& host)
-      : mapped_(std::move(mapped)), table_(table), host_(host), allowance_(host) {}
+      : mapped_(std::move(mapped)), table_(table), host_(host), budget_(host) {}
 
   bool claims(u64 address) final { return table_.function_at(address - mapped_.bias).has_value(); }
   void begin(const Capture& capture, u64 time, i32 tid) final;
@@ -80,28 +80,31 @@ class Walker : public Runtime {
 
  private:
   Host& host_;
-  Allowance allowance_;
+  WorkBudget budget_;
   HashMap<u64, Site> sites_[2];  // Of instructions, and of return addresses.
   bool may_be_joined_ = false;
   bool is_scheduling_ = false;
 };
 
-// Each also tells the BPF program the offsets that it needs. They are read from the
-// runtime's own machine code, because they change from release to release.
 std::unique_ptr<Runtime> make_x86_64_walker(const MappedBinary& mapped, const Pclntab& table, Host& host);
 std::unique_ptr<Runtime> make_aarch64_walker(const MappedBinary& mapped, const Pclntab& table, Host& host);
 
-// The machine code of the runtime's functions that show those offsets.
+// The machine code of the runtime's functions that show the offsets which the BPF program needs.
+// They change from release to release.
 struct RuntimeCode {
   struct Piece {
-    u64 address = 0;  // In the process.
+    u64 address = 0;  // As linked.
     Bytes bytes;
   };
 
-  RuntimeCode(const MappedBinary& mapped, const Pclntab& table);
+  RuntimeCode(const ElfFile& elf, const Pclntab& table);
 
   Piece systemstack, nanotime, gogo, load_g;
   bool has_cgo = false;
 };
+
+// With addresses as linked. Nothing if the code has a shape that we do not know.
+std::optional<go_plan> x86_64_plan(const RuntimeCode& code);
+std::optional<go_plan> aarch64_plan(const RuntimeCode& code);
 
 }  // namespace rootward::go

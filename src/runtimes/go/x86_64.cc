@@ -1,5 +1,4 @@
 // Go's frames on x86-64, which end with the return address.
-#include "runtimes/as_capture_plan.h"
 #include "runtimes/go/walker.h"
 
 namespace rootward::go {
@@ -14,7 +13,7 @@ std::optional<std::size_t> operand_after(std::string_view code, std::string_view
 
 i64 operand(std::string_view code, std::size_t at) { return load<i32>(code.data() + at); }
 
-// `address` is that of `code` in the process.
+// `address` is that of `code`.
 bool read_systemstack(std::string_view code, u64 address, go_plan& plan) {
   if (const auto direct = operand_after(code, "\x64\x48\x8b\x04\x25"))  // mov %fs:OFFSET,%rax
     plan.tls_offset = operand(code, *direct);
@@ -32,6 +31,8 @@ bool read_systemstack(std::string_view code, u64 address, go_plan& plan) {
   return true;
 }
 
+}  // namespace
+
 std::optional<go_plan> x86_64_plan(const RuntimeCode& code) {
   go_plan plan{.has_cgo = code.has_cgo};
   if (!read_systemstack(as_text(code.systemstack.bytes), code.systemstack.address, plan)) return std::nullopt;
@@ -40,6 +41,8 @@ std::optional<go_plan> x86_64_plan(const RuntimeCode& code) {
   if (const auto at = operand_after(nanotime, "\x48\x8b\x93")) plan.m_vdso_sp = operand(nanotime, *at);
   return plan;
 }
+
+namespace {
 
 // The target of the direct call that ends at `return_address`; 0 if there is none.
 u64 call_target(const ElfFile& elf, u64 return_address) {
@@ -157,9 +160,6 @@ class X64Walker final : public Walker {
 }  // namespace
 
 std::unique_ptr<Runtime> make_x86_64_walker(const MappedBinary& mapped, const Pclntab& table, Host& host) {
-  if (host.is_live())
-    if (const std::optional<go_plan> plan = x86_64_plan({mapped, table}))
-      host.set_plan(PlanKind::go, as_capture_plan(*plan));
   return std::make_unique<X64Walker>(mapped, table, host);
 }
 

@@ -66,6 +66,7 @@ FrameId FrameNames::add(std::vector<FrameDescription::Line> lines, FrameKind kin
   std::string text;
   for (const FrameDescription::Line& line : lines) {
     text.append(line.function).append(1, '\0').append(line.file).append(1, '\0');
+    text.append(line.variant).append(1, '\0');
     append_raw(text, line.line);
   }
   if (const auto known = by_text_.find(text); known != by_text_.end()) return known->second;

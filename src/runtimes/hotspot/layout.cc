@@ -4,6 +4,8 @@
 
 #include <unordered_map>
 
+#include "runtimes/hotspot/unload_watch.h"
+
 namespace rootward::hotspot {
 namespace {
 
@@ -76,9 +78,8 @@ class VmTables {
 };
 
 void fill_code_cache(VmTables& vm, Layout& layout) {
-  layout.statics = {vm("CodeCache::_heaps"),          vm(kCallStubReturn),
-                    vm("AbstractInterpreter::_code"), vm.address_of("_ZN12StubCodeDesc5_listE"),
-                    vm("PerfMemory::_start"),         vm("PerfMemory::_top")};
+  layout.statics = {vm("CodeCache::_heaps"), vm(kCallStubReturn), vm("AbstractInterpreter::_code"),
+                    vm.address_of("_ZN12StubCodeDesc5_listE")};
   layout.array = {vm("GrowableArrayBase::_len"), vm("GrowableArray<int>::_data")};
   layout.heap = {vm("CodeHeap::_memory"),
                  vm("CodeHeap::_segmap"),
@@ -136,7 +137,8 @@ void fill_methods(VmTables& vm, Layout& layout) {
                          vm("ConstMethod::_constMethod_size"),
                          vm(layout.version >= 21 ? "ConstMethod::_flags._flags" : "ConstMethod::_flags"),
                          vm("ConstMethod::_code_size"),
-                         vm("ConstMethod::_name_index")};
+                         vm("ConstMethod::_name_index"),
+                         vm("ConstMethod::_signature_index")};
   layout.pool = {vm("ConstantPool"), vm("ConstantPool::_pool_holder"),
                  vm("ConstantPool::_source_file_name_index")};
   layout.klass = {vm("Klass::_name")};
@@ -163,9 +165,26 @@ std::optional<Result<Layout>> LayoutReader::read() {
   fill_code_cache(vm, layout);
   fill_blobs(vm, layout);
   fill_methods(vm, layout);
+  const u64 counters = target_.value(vm("PerfMemory::_start"));
+  const u64 counters_end = target_.value(vm("PerfMemory::_top"));
   if (vm.missing() != nullptr)
     return Error{fmt::format("This build of HotSpot {} does not describe {}", layout.version, vm.missing())};
-  return layout;
+
+  u64& unloaded = layout.statics.unloaded_classes;
+  unloaded = find_unload_counter(target_, counters, counters_end - counters);
+  // The pointer lies among the library's variables, which are all searched if it has no symbol.
+  const ElfFile::SectionHeader* variables = nullptr;
+  for (const ElfFile::SectionHeader& section : libjvm_.binary->elf()->section_headers())
+    if (section.name == ".bss") variables = &section;
+  if (const u64 pointer =
+          unloaded == 0 ? vm.address_of("_ZN19ClassLoadingService23_classes_unloaded_countE") : 0)
+    unloaded = find_private_unload_counter(target_, pointer, sizeof(u64));
+  if (unloaded == 0 && variables != nullptr)
+    unloaded = find_private_unload_counter(target_, variables->address + libjvm_.bias, variables->size);
+  if (unloaded != 0) return layout;
+  if (target_.value(started_flag_) == 0) return std::nullopt;  // It has just exited.
+  return Error{
+      "This JVM does not count its unloaded classes, without which a method could get another's name"};
 }
 
 }  // namespace rootward::hotspot

@@ -13,7 +13,7 @@ struct Layout {
   struct {
     u64 heaps, call_stub_return, interpreter;
     u64 stub_descriptions;  // 0 if libjvm is stripped.
-    u64 counters_start, counters_top;
+    u64 unloaded_classes;   // How many there have been.
   } statics{};
 
   struct {
@@ -42,7 +42,7 @@ struct Layout {
     u64 const_method;
   } method{};
   struct {
-    u64 size, constants, words, flags, code_size, name_index;
+    u64 size, constants, words, flags, code_size, name_index, signature_index;
   } const_method{};
   struct {
     u64 size, holder, source_file_index;

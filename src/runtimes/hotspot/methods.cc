@@ -28,6 +28,27 @@ std::string java_name(std::string_view internal) {
   return name;
 }
 
+std::string java_parameters(std::string_view descriptor) {
+  constexpr std::string_view kLetters = "BCDFIJSZ";
+  constexpr std::string_view kPrimitives[] = {"byte", "char", "double", "float",
+                                              "int",  "long", "short",  "boolean"};
+  if (!descriptor.starts_with('(')) return {};
+  std::string text = "(";
+  for (std::size_t at = 1; at < descriptor.size() && descriptor[at] != ')';) {
+    const std::size_t type = descriptor.find_first_not_of('[', at);
+    if (type == descriptor.npos) return {};
+    const std::size_t end = descriptor[type] == 'L' ? descriptor.find(';', type) : type;
+    const std::size_t primitive = kLetters.find(descriptor[type]);
+    if (end == descriptor.npos || (end == type && primitive == kLetters.npos)) return {};
+    if (at > 1) text += ", ";
+    text += end == type ? std::string(kPrimitives[primitive])
+                        : java_name(descriptor.substr(type + 1, end - type - 1));
+    for (; at < type; ++at) text += "[]";
+    at = end + 1;
+  }
+  return text + ')';
+}
+
 const Method* Methods::find(u64 address, u64 time) {
   Method** cached = by_address_.find(address);
   Method* method = cached != nullptr ? *cached : nullptr;
@@ -44,8 +65,8 @@ const Method* Methods::find(u64 address, u64 time) {
     if (!found && may_have_left) return nullptr;
     // If nothing has taken its place, or the JVM has exited, the sample met the method that we know.
     if (found && (method == nullptr || may_have_left || found->name != method->name ||
-                  found->bytecodes != method->bytecodes || found->bytecode_size != method->bytecode_size ||
-                  found->line_table != method->line_table)) {
+                  found->parameters != method->parameters || found->bytecodes != method->bytecodes ||
+                  found->bytecode_size != method->bytecode_size || found->line_table != method->line_table)) {
       if (!target_.keep(found->size())) return nullptr;
       // One that we meet for the first time may have taken the place of one that we never met.
       found->known_from = method != nullptr    ? monotonic_now()
@@ -62,7 +83,8 @@ const Method* Methods::find(u64 address, u64 time) {
 }
 
 FrameDescription::Line Methods::line(const Method& method, u32 bytecode_index) const {
-  return {method.name, method.file, line_of_bytecode(method.line_table, bytecode_index, layout_.version)};
+  return {method.name, method.file, line_of_bytecode(method.line_table, bytecode_index, layout_.version),
+          method.parameters};
 }
 
 std::optional<Method> Methods::read(u64 address, u64 time) {
@@ -82,6 +104,7 @@ std::optional<Method> Methods::read(u64 address, u64 time) {
                 .bytecodes = const_method + fields.size,
                 .bytecode_size = field<u16>(start, fields.code_size),
                 .name = holder.name + '.' + java_name(name),
+                .parameters = java_parameters(pool_symbol(pool, field<u16>(start, fields.signature_index))),
                 .file = holder.file,
                 .is_fleeting = holder.internal_name.find("+0x") != std::string::npos};
   // The line table follows the bytecodes, and ends itself.

@@ -11,8 +11,9 @@ namespace rootward::hotspot {
 struct Method {
   u64 address = 0;  // Of the Method.
   u64 bytecodes = 0;
-  u32 bytecode_size = 0;  // 0 if it is native.
-  std::string name;       // package.Class.method
+  u32 bytecode_size = 0;   // 0 if it is native.
+  std::string name;        // package.Class.method
+  std::string parameters;  // "(int, java.lang.String[])"
   std::string file;
   std::string line_table;
 
@@ -24,7 +25,7 @@ struct Method {
   u64 known_until = 0;
   u64 read_for = 0;  // The time of the last sample for which it was read.
 
-  u64 size() const { return name.size() + file.size() + line_table.size(); }
+  u64 size() const { return name.size() + parameters.size() + file.size() + line_table.size(); }
   bool holds_at(u64 time) const { return time >= known_from && time <= known_until; }
   bool has_bytecode(u64 pointer) const { return pointer - bytecodes < bytecode_size; }
 };
@@ -32,6 +33,9 @@ struct Method {
 // "java/util/Map$Entry" as Java spells it, in UTF-8. A hidden class loses its
 // address, so that its name is the same in every run.
 std::string java_name(std::string_view internal);
+
+// The descriptor "(I[Ljava/lang/String;)V" gives "(int, java.lang.String[])".
+std::string java_parameters(std::string_view descriptor);
 
 class Methods {
  public:

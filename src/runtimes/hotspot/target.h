@@ -3,7 +3,7 @@
 #pragma once
 
 #include "os/clock.h"
-#include "runtimes/allowance.h"
+#include "runtimes/work_budget.h"
 
 namespace rootward::hotspot {
 
@@ -16,24 +16,24 @@ T field(std::string_view structure, u64 offset) {
 
 class Target {
  public:
-  // Reads fail once the allowance is spent.
-  explicit Target(Host& host, Allowance* allowance = nullptr) : host_(&host), allowance_(allowance) {}
+  // Reads fail once the budget is spent.
+  explicit Target(Host& host, WorkBudget* budget = nullptr) : host_(&host), budget_(budget) {}
 
-  bool work(u64 units) const { return allowance_ == nullptr || allowance_->work(units); }
-  bool keep(u64 bytes) const { return allowance_ == nullptr || allowance_->keep(kBytesPerEntry + bytes); }
+  bool work(u64 units) const { return budget_ == nullptr || budget_->work(units); }
+  bool keep(u64 bytes) const { return budget_ == nullptr || budget_->keep(kBytesPerEntry + bytes); }
 
   // 0 if it cannot be read.
   template <class T = u64>
   T value(u64 address) const {
     std::array<u8, sizeof(T)> bytes{};
-    return work(1) && host_->read_live(address, bytes) == sizeof(T) ? load<T>(bytes.data()) : 0;
+    return work(1) && host_->memory().read(address, bytes) == sizeof(T) ? load<T>(bytes.data()) : 0;
   }
 
   // As many of the bytes as can be read.
   std::string up_to(u64 address, u64 size) const {
     std::string bytes(size <= kLargestRead && work(1 + size / kBytesPerWork) ? size : 0, '\0');
     if (!bytes.empty())
-      bytes.resize(host_->read_live(address, {reinterpret_cast<u8*>(bytes.data()), bytes.size()}));
+      bytes.resize(host_->memory().read(address, {reinterpret_cast<u8*>(bytes.data()), bytes.size()}));
     return bytes;
   }
 
@@ -55,7 +55,7 @@ class Target {
   static constexpr u64 kBytesPerEntry = 256;
 
   Host* host_;
-  Allowance* allowance_;
+  WorkBudget* budget_;
 };
 
 }  // namespace rootward::hotspot

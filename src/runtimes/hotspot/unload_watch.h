@@ -6,12 +6,19 @@
 
 namespace rootward::hotspot {
 
+// The counter's address, if it is in the given memory that the JVM shares with jstat, or else 0.
+u64 find_unload_counter(Target target, u64 start, u64 size);
+
+// Under -XX:-UsePerfData the JVM still counts, for java.lang.management, but in the C heap. This gives the
+// counter's address if one of the given words points to the object that owns it, or else 0.
+u64 find_private_unload_counter(Target target, u64 start, u64 size);
+
 class UnloadWatch {
  public:
   UnloadWatch(const Layout& layout, Target target);
 
   // A time, from `until` on, such that no class was unloaded between `since` and
-  // then. 0 if one may have been, as always under -XX:-UsePerfData.
+  // then. 0 if one may have been.
   u64 quiet_until(u64 since, u64 until);
 
   // A time by which all the unloading that we have seen up to now was counted; 0 if there was none.

@@ -14,8 +14,8 @@ Walker::Walker(const Layout& layout, const Processor& processor, Host& host)
     : processor_(processor),
       host_(host),
       layout_(layout),
-      allowance_(host),
-      target_(host, &allowance_),
+      budget_(host),
+      target_(host, &budget_),
       cache_(layout_, target_),
       names_(layout_, host, target_),
       lookahead_(processor_, target_),
@@ -55,7 +55,7 @@ Step Walker::walk(Cursor& cursor, const Memory& memory, u64 time, std::vector<Fr
     has_risen = at && at->sp > callee.sp;
     if (at && at->sp / kStride != callee.sp / kStride) break;
   }
-  if (!allowance_.work(kWorkPerStep)) return {Step::ended, StackEnd::runtime};
+  if (!budget_.work(kWorkPerStep)) return {Step::ended, StackEnd::runtime};
   if (!at || !(may_leave || is_generated(at->pc)))
     return {Step::ended, ran_off_copy_ ? StackEnd::unreadable : StackEnd::runtime};
   cursor = {registers_at(*at), false};

@@ -25,7 +25,7 @@ class Walker {
 
   bool is_generated(u64 address) const { return cache_.contains(address); }
 
-  void begin(const Capture& capture) { allowance_.renew(capture); }
+  void begin(const Capture& capture) { budget_.renew(capture); }
 
   // Steps over some frames, and no further than to native code.
   Step walk(Cursor& cursor, const Memory& memory, u64 time, std::vector<FrameId>& frames);
@@ -103,7 +103,7 @@ class Walker {
   const Processor processor_;
   Host& host_;
   Layout layout_;
-  Allowance allowance_;
+  WorkBudget budget_;
   Target target_;
   CodeCache cache_;
   FrameNames names_;

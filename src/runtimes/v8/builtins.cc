@@ -13,21 +13,21 @@ constexpr u64 kPageSize = 4096;
 
 // The builtins are the one large stretch of code without unwind tables, which
 // finds them in a stripped file too. It begins with the last function before them.
-Builtins::Builtins(MappedBinary mapped, Host& host) : mapped_(std::move(mapped)), host_(host) {
+BuiltinRange find_builtins(const ElfFile& elf) {
   constexpr u64 kSmallest = 1 << 19;
   constexpr u64 kLargest = 32 << 20;
-  const ElfFile::Section header = mapped_.binary->elf()->segment(PT_GNU_EH_FRAME);
+  const ElfFile::Section header = elf.segment(PT_GNU_EH_FRAME);
+  BuiltinRange range;
   ByteReader table(header.bytes);
   table.skip(12);
   for (std::optional<u64> before; table.remaining() >= 8; table.skip(4)) {
     const u64 start = header.address + table.read<i32>();
-    if (before && start > *before && start - *before > std::max(size_, kSmallest) &&
-        start - *before < kLargest) {
-      start_ = *before;
-      size_ = start - *before;
-    }
+    if (before && start > *before && start - *before > std::max(range.size, kSmallest) &&
+        start - *before < kLargest)
+      range = {*before, start - *before};
     before = start;
   }
+  return range;
 }
 
 // Both the builtins and their copy start on a page.
@@ -36,8 +36,8 @@ void Builtins::look_for_copy(u64 page) {
   constexpr std::size_t kMostPages = 8192;
   if (examined_pages_.size() == kMostPages) return;
   u8 content[kPageSize];
-  if (!examined_pages_.insert(page).second || host_.read_live(page, content) != kPageSize) return;
-  const u64 first = (start_ + kPageSize - 1) / kPageSize * kPageSize;
+  if (!examined_pages_.insert(page).second || host_.memory().read(page, content) != kPageSize) return;
+  const u64 first = (range_.start + kPageSize - 1) / kPageSize * kPageSize;
   const Bytes code = code_at(first);
   for (u64 offset = 0; offset + kPageSize <= code.size() && holds(first + offset); offset += kPageSize)
     if (std::memcmp(content, code.data() + offset, kPageSize) == 0) copy_bias_ = page - (first + offset);

@@ -6,11 +6,19 @@
 
 namespace rootward::v8 {
 
+// As linked.
+struct BuiltinRange {
+  u64 start = 0;
+  u64 size = 0;
+};
+BuiltinRange find_builtins(const ElfFile& elf);
+
 // So that compiled code can reach them with short calls, V8 may map them a
 // second time beside it or, where that fails (as on overlayfs), copy them there.
 class Builtins {
  public:
-  Builtins(MappedBinary mapped, Host& host);
+  Builtins(MappedBinary mapped, BuiltinRange range, Host& host)
+      : mapped_(std::move(mapped)), range_(range), host_(host) {}
 
   // Where an address of the process was linked, if it is a builtin's.
   std::optional<u64> linked_address(u64 address);
@@ -24,13 +32,12 @@ class Builtins {
   }
 
  private:
-  bool holds(u64 linked) const { return linked - start_ < size_; }
+  bool holds(u64 linked) const { return linked - range_.start < range_.size; }
   void look_for_copy(u64 page);
 
   MappedBinary mapped_;
+  BuiltinRange range_;
   Host& host_;
-  u64 start_ = 0;
-  u64 size_ = 0;
   std::optional<u64> copy_bias_;
   HashMap<u64, bool> examined_pages_;
 };

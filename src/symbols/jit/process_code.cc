@@ -1,7 +1,6 @@
 #include "symbols/jit/process_code.h"
 
 #include "os/clock.h"
-#include "symbols/jit/code_names.h"
 
 namespace rootward::jit {
 
@@ -61,10 +60,14 @@ ProcessCode::Found ProcessCode::find(u64 address) {
   return {};
 }
 
-FrameDescription ProcessCode::describe(const Found& found, u64 address, bool is_return) const {
+std::string_view ProcessCode::name_of(const Found& found) {
+  CodeLog& codes = found.log->codes;
+  return codes.strings[codes[found.index].name];
+}
+
+void ProcessCode::locate(const Found& found, u64 address, bool is_return, FrameDescription& frame) const {
   CodeLog& codes = found.log->codes;
   const Code& code = codes[found.index];
-  FrameDescription frame = describe_code(codes.strings[code.name]);
   if (frame.module_path.empty())
     frame.module_path = dump_ && found.log == &*dump_ ? dump_path_ : files_.map_path();
   frame.address = address;
@@ -73,7 +76,6 @@ FrameDescription ProcessCode::describe(const Found& found, u64 address, bool is_
     frame.lines[0].file = codes.strings[line->file];
     frame.lines[0].line = line->line;
   }
-  return frame;
 }
 
 }  // namespace rootward::jit

@@ -1,6 +1,7 @@
 // The names of one process's compiled code, from whichever files it wrote.
 #pragma once
 
+#include "model/frame_table.h"
 #include "symbols/jit/followed_log.h"
 #include "symbols/jit/log_files.h"
 
@@ -27,7 +28,12 @@ class ProcessCode {
     bool operator==(const Found&) const = default;
   };
   Found find(u64 address);
-  FrameDescription describe(const Found& found, u64 address, bool is_return) const;
+
+  // As the compiler wrote it.
+  static std::string_view name_of(const Found& found);
+
+  // Adds the address, the line and, if it has none, the module to a frame with one function.
+  void locate(const Found& found, u64 address, bool is_return, FrameDescription& frame) const;
 
   // Sentences for the user, new since the last call.
   std::vector<std::string> take_notes() { return std::exchange(notes_, {}); }

@@ -22,7 +22,6 @@ func spinInC() { C.c_spin() }
 
 //export goMain
 func goMain() {
-	warmUp()
 	C.c_outer()
 	C.c_start_thread()
 }

@@ -83,7 +83,6 @@ func yield() {
 func main() {
 	repeated := map[string]func(){"allocate": allocate, "grow": grow, "clock": readClock,
 		"signal": signalSelf, "fault": fault, "yield": yield}
-	warmUp()
 	for _, place := range os.Args[1:] {
 		switch place {
 		case "deep":

@@ -28,11 +28,6 @@ func spin() {
 	}
 }
 
-// Even an overloaded recorder has recognised the program after this.
-func warmUp() {
-	repeat(150, func() {})
-}
-
 // Prints its callers, innermost first, as the runtime sees them, and then keeps busy.
 //
 //go:noinline

@@ -146,6 +146,5 @@ def wait():
 
 if __name__ == "__main__":
     sys.setrecursionlimit(100000)
-    busy(spin, 0.15)  # Even an overloaded recorder has recognised the interpreter by then.
     for place in sys.argv[1:]:
         globals()[place]()

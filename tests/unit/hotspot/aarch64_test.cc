@@ -105,7 +105,7 @@ TEST_F(Aarch64Jvm, RandomCodeAndTablesCostABoundedNumberOfReads) {
     cursor.registers.pc = code + random() % 128 * 4;
     jvm_.reads = 0;
     EXPECT_LT(spell_walk(*walker, cursor, stack, monotonic_now()).size(), 4000U);
-    EXPECT_LE(jvm_.reads, Allowance::kWorkPerWalk + Allowance::kWorkPerCopiedByte * sizeof stack);
+    EXPECT_LE(jvm_.reads, WorkBudget::kWorkPerWalk + WorkBudget::kWorkPerCopiedByte * sizeof stack);
   }
 }
 

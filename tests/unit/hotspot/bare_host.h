@@ -5,7 +5,7 @@
 
 namespace rootward::hotspot {
 
-class BareHost : public Host {
+class BareHost : public Host, public TargetMemory {
  public:
   FrameId add_frame(FrameDescription description) override {
     frames.push_back(std::move(description));
@@ -13,7 +13,12 @@ class BareHost : public Host {
   }
 
   i32 pid() const override { return 1; }
-  bool is_live() const override { return true; }
+  TargetMemory& memory() override { return *this; }
+  Kind kind() const override { return Kind::running; }
+  bool has_jit_names() const override { return false; }
+  std::optional<u64> linked_address(const Binary& /*binary*/, u64 /*address*/) override {
+    return std::nullopt;
+  }
   bool is_code(u64 /*address*/) override { return false; }
   bool is_anonymous_code(u64 /*address*/) override { return false; }
   u64 function_start(u64 /*address*/) override { return 0; }
@@ -21,7 +26,6 @@ class BareHost : public Host {
     return StackEnd::no_rule;
   }
   FrameId native_frame(u64 /*address*/, bool /*is_return*/) override { return 0; }
-  bool set_plan(PlanKind /*kind*/, const CapturePlan& /*plan*/) override { return false; }
   void forget_claims() override {}
   void note(std::string text) override { notes.push_back(std::move(text)); }
 

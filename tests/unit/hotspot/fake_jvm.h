@@ -23,7 +23,7 @@ class FakeJvm final : public BareHost {
     put_bytes(address, {reinterpret_cast<const char*>(&value), sizeof value});
   }
 
-  std::size_t read_live(u64 address, std::span<u8> into) override {
+  std::size_t read(u64 address, std::span<u8> into) override {
     ++reads;
     const auto next = regions_.upper_bound(address);
     if (next == regions_.begin()) return 0;

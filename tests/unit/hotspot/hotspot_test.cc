@@ -145,20 +145,39 @@ TEST_F(X64Jvm, AMethodThatWasReplacedHasTheNameOfItsTimeOrNone) {
 // A JVM with the counter of unloaded classes.
 class UnloadingJvm : public X64Jvm {
  protected:
-  UnloadingJvm() {
-    constexpr u64 kEntrySize = 64;
-    const u64 counters = words({0, 0, 0, 32, kEntrySize | u64{24} << 32, 0, 56, 0, 0, 0, 0, 0, 0});
-    jvm_.put_bytes(counters + 32 + 24, "java.cls.unloadedClasses");
-    counter_ = counters + 32 + 56;
-    layout_.statics.counters_start = words({counters});
-    layout_.statics.counters_top = words({counters + 32 + kEntrySize + 8});
-  }
+  UnloadingJvm() { counter_ = layout_.statics.unloaded_classes = words({0}); }
 
   void unload() { jvm_.put(counter_, ++unloaded_); }
 
   u64 counter_ = 0;
   u64 unloaded_ = 0;
 };
+
+TEST_F(X64Jvm, TheCounterOfUnloadedClassesIsFoundSharedOrNot) {
+  constexpr u64 kEntrySize = 64;
+  const u64 counters = words({0, 0, 0, 32, kEntrySize | u64{24} << 32, 0, 56, 0, 0, 0, 0, 0, 0});
+  const u64 entry = counters + 32;
+  const u64 other = words({kEntrySize | u64{24} << 32, 0, 56, 0, 0, 0, 0, 0});
+  const u64 variables = words({7, words({0, 1, other, other + 56}), 0, words({0, 1, 2, entry, entry + 56})});
+  jvm_.put_bytes(other + 24, "java.cls.loadedClasses");
+  EXPECT_EQ(find_private_unload_counter(Target(jvm_), variables, 32), 0U);
+  jvm_.put_bytes(entry + 24, "java.cls.unloadedClasses");
+  EXPECT_EQ(find_unload_counter(Target(jvm_), counters, 32 + kEntrySize + 8), entry + 56);
+  EXPECT_EQ(find_private_unload_counter(Target(jvm_), variables, 32), entry + 56);
+}
+
+TEST_F(X64Jvm, OverloadsDifferInTheirVariant) {
+  Methods methods(layout_, Target(jvm_));
+  const auto variant_of = [&](const std::string& descriptor) {
+    const u64 pool = words({words({symbol("Shop")}), 0, 0, symbol("add"), symbol(descriptor)});
+    const u64 method = words({words({pool, u64{4} << 48, 1 | 2 << 16, 0, 0})});
+    return methods.line(*methods.find(method, monotonic_now()), 0).variant;
+  };
+  EXPECT_EQ(variant_of("()V"), "()");
+  EXPECT_EQ(variant_of("(I[[JLjava/util/Map$Entry;)Z"), "(int, long[][], java.util.Map$Entry)");
+  for (const std::string damaged : {"I", "([", "(Ljava", "(Q)V"})
+    EXPECT_EQ(variant_of(damaged), "") << damaged;
+}
 
 TEST_F(UnloadingJvm, AHiddenClassLendsNoNameToOneThatCameAndWent) {
   Methods methods(layout_, Target(jvm_));
@@ -246,7 +265,7 @@ TEST_F(X64Jvm, HugeDebugDataIsReadOnlySoOften) {
   jvm_.put(blob + 88, kHeap + kRegionSize);
   jvm_.put<u32>(blob + 84, kHeap + kRegionSize + kHuge - blob);
   const auto walker = make_x86_64_walker(layout_, jvm_);
-  for (u32 compile_id = 2; compile_id < 4 * Allowance::kBytesAtOnce / kHuge && jvm_.notes.empty();
+  for (u32 compile_id = 2; compile_id < 4 * WorkBudget::kBytesAtOnce / kHuge && jvm_.notes.empty();
        ++compile_id) {
     jvm_.put(blob + 48, compile_id);
     walk(*walker, code, 0, false, monotonic_now());

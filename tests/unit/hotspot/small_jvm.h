@@ -27,7 +27,7 @@ class SmallJvm : public testing::Test {
     layout_.blob = {0, 8, 12, 16, 24, 32};
     layout_.nmethod = {128, 40, 48, 52, 56, 64, 72, 80, 84, 88, 96, 100};
     layout_.pc_desc = {8, 0, 4};
-    layout_.const_method = {32, 0, 8, 12, 14, 16};
+    layout_.const_method = {32, 0, 8, 12, 14, 16, 18};
     layout_.pool = {16, 0, 8};
     layout_.symbol = {0, 2};
     jvm_.map(kData, std::string(kRegionSize, '\0'));
@@ -39,7 +39,7 @@ class SmallJvm : public testing::Test {
 
   u64 allocate(std::string_view bytes) {
     jvm_.put_bytes(free_, bytes);
-    return std::exchange(free_, free_ + bytes.size() + 8);
+    return std::exchange(free_, (free_ + bytes.size() + 15) / 8 * 8);
   }
 
   u64 words(std::initializer_list<u64> values) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <random>
 
+#include "hotspot/bare_host.h"
 #include "runtimes/cpython/frames.h"
 #include "runtimes/cpython/layout.h"
 #include "runtimes/cpython/live_frames.h"
@@ -41,7 +42,7 @@ std::string object_with(std::size_t header, std::string_view content, u64 length
 }
 
 // A Python 3.11 with one code object.
-class FakePython final : public Host {
+class FakePython final : public hotspot::BareHost {
  public:
   const cpython_plan plan = *layout_of(kVersion311, {});
   std::map<u64, std::string> objects;
@@ -80,11 +81,11 @@ class FakePython final : public Host {
   std::string newest_frame(const Sent& sent) {
     std::vector<Segment> segments;
     for (const auto& [address, bytes] : sent.copies) segments.push_back({address, as_bytes(bytes)});
-    frames.read({.segments = segments, .payload = as_bytes(sent.payload)});
-    return frames.peek() ? names[frames.peek()->frames[0]] : "";
+    listed.read({.segments = segments, .payload = as_bytes(sent.payload)});
+    return listed.peek() ? names[listed.peek()->frames[0]] : "";
   }
 
-  std::size_t read_live(u64 address, std::span<u8> into) override {
+  std::size_t read(u64 address, std::span<u8> into) override {
     last_read = address;
     const std::string& object = objects[address & ~u64{0xfff}];
     const std::size_t offset = address & 0xfff;
@@ -96,19 +97,9 @@ class FakePython final : public Host {
     names.push_back(line.function + " " + line.file + ":" + std::to_string(line.line));
     return static_cast<FrameId>(names.size() - 1);
   }
-  i32 pid() const override { return 1; }
-  bool is_live() const override { return true; }
-  bool is_code(u64 /*address*/) override { return false; }
-  bool is_anonymous_code(u64 /*address*/) override { return false; }
-  u64 function_start(u64 /*address*/) override { return 0; }
-  FrameId native_frame(u64 /*address*/, bool /*is_return*/) override { return 0; }
-  std::optional<StackEnd> step_native(Cursor& /*cursor*/, const Memory& /*memory*/) override { return {}; }
-  bool set_plan(PlanKind /*kind*/, const CapturePlan& /*plan*/) override { return true; }
-  void forget_claims() override {}
-  void note(std::string /*text*/) override {}
 
   u64 last_read = 0;
-  Frames frames{plan, *this};
+  Frames listed{plan, *this};
 };
 
 TEST(CpythonLines, FollowTheTableForwardsAndBack) {
@@ -127,7 +118,7 @@ TEST(CpythonFrames, AreNamedFromCopiesOnceTheProcessIsGone) {
   python.objects.clear();
   EXPECT_EQ(python.newest_frame(first), "f é.py:2");
   EXPECT_EQ(python.newest_frame(second), "f é.py:5");
-  EXPECT_EQ(python.frames.end(), StackEnd::root);
+  EXPECT_EQ(python.listed.end(), StackEnd::root);
 }
 
 TEST(CpythonFrames, NeverTakeTheNameOfALaterObjectAtTheirAddress) {
@@ -145,7 +136,7 @@ TEST(CpythonFrames, ACutPayloadIsNotComplete) {
   for (auto sent = python.sample(2, true); !sent.payload.empty();) {
     sent.payload.pop_back();
     python.newest_frame(sent);
-    EXPECT_EQ(python.frames.end(), StackEnd::runtime);
+    EXPECT_EQ(python.listed.end(), StackEnd::runtime);
   }
 }
 
@@ -155,7 +146,7 @@ TEST(CpythonFrames, AFrameThatCouldNotBeReadIsBroughtBack) {
   append_raw(sent.payload, cpython_record{0, 0, CPYTHON_START});
   append_raw(sent.payload, cpython_record{0x9010, 0, CPYTHON_BROKEN});
   python.newest_frame(sent);
-  EXPECT_EQ(python.frames.end(), StackEnd::runtime);
+  EXPECT_EQ(python.listed.end(), StackEnd::runtime);
   EXPECT_EQ(python.last_read, 0x9010U);
 }
 
@@ -197,8 +188,8 @@ TEST(CpythonFrames, OneSampleCannotFillTheMemory) {
   for (u32 stamp = 0; stamp < kFrames; ++stamp) append_raw(frames, cpython_record{kCode, stamp, 0});
   sent.payload.insert(sizeof(cpython_record), frames);
   EXPECT_EQ(python.newest_frame(sent), "f é.py:1");
-  EXPECT_EQ(python.frames.peek()->frames.size(), kFrames + 1);
-  EXPECT_EQ(python.names[python.frames.peek()->frames.back()], "[unknown] :0");
+  EXPECT_EQ(python.listed.peek()->frames.size(), kFrames + 1);
+  EXPECT_EQ(python.names[python.listed.peek()->frames.back()], "[unknown] :0");
 }
 
 TEST(CpythonFrames, OfAThreadWithRandomPointersComeToAnEnd) {

@@ -1,0 +1,42 @@
+#include "resolve/capture_settings.h"
+
+#include <atomic>
+#include <bit>
+
+namespace rootward {
+
+CaptureSettings::~CaptureSettings() {
+  if (is_published_) control_->forget(pid_);
+}
+
+void CaptureSettings::inherit_from(const CaptureSettings& parent) {
+  settings_ = parent.settings_;
+  if (parent.is_published_) publish();
+}
+
+bool CaptureSettings::set_plan(rw_plan plan) {
+  static std::atomic<u64> last_generation{0};
+  plan.generation = ++last_generation;
+  return put_plan(settings_.plans, plan) && publish();
+}
+
+bool CaptureSettings::publish() {
+  if (control_ == nullptr || !control_->set(pid_, settings_)) return false;
+  return is_published_ = true;
+}
+
+void CaptureSettings::tune_open_stack_bound(const Capture& capture, const Walk& walk) {
+  constexpr u64 kSmallestBound = 64 << 10;
+  constexpr u64 kLargestBound = u64{1} << 30;
+  const u64 used = walk.last_sp - capture.registers[abi_of(capture.arch).sp];
+  if (used > kLargestBound || (walk.end != StackEnd::root && walk.end != capture.beyond_copy)) return;
+  largest_open_stack_ = std::max(largest_open_stack_, used);
+  const u64 bound = std::max(kSmallestBound, std::bit_ceil(largest_open_stack_ * 4));
+  if (bound == settings_.open_stack_bound ||
+      (walk.end != StackEnd::root && bound < settings_.open_stack_bound))
+    return;
+  settings_.open_stack_bound = bound;
+  publish();
+}
+
+}  // namespace rootward

@@ -1,0 +1,40 @@
+#include "resolve/image_store.h"
+
+namespace rootward {
+
+const UnwindTable* Image::table() {
+  if (!table_ && binary->elf() != nullptr) table_.emplace(*binary);
+  return table_ ? &*table_ : nullptr;
+}
+
+std::span<const std::unique_ptr<RuntimeImage>> Image::runtimes(const RuntimeList& known) {
+  if (!runtimes_) runtimes_ = recognise_runtimes(known, *binary);
+  return *runtimes_;
+}
+
+std::shared_ptr<Image> ImageStore::image_of(const MappingEvent& mapping) {
+  if (images_.size() >= next_release_) release_idle_images();
+  const std::shared_ptr<Binary> binary = binaries_.get(mapping);
+  Entry& entry = images_[binary.get()];
+  if (!entry.image) entry.image = std::make_shared<Image>(binary);
+  entry.was_mapped = true;
+  return entry.image;
+}
+
+// An image that is mapped again and again, like a compiler's in a build, stays.
+void ImageStore::release_idle_images() {
+  for (auto entry = images_.begin(); entry != images_.end();) {
+    const bool is_idle =
+        !std::exchange(entry->second.was_mapped, false) && entry->second.image.use_count() == 1;
+    entry = is_idle ? images_.erase(entry) : std::next(entry);
+  }
+  binaries_.forget_all_but([this](const Binary& binary) { return images_.contains(&binary); });
+  next_release_ = images_.size() + kIdleBinariesKept;
+}
+
+void ImageStore::forget_frames() {
+  release_idle_images();
+  for (auto& [binary, entry] : images_) entry.image->frames.clear();
+}
+
+}  // namespace rootward

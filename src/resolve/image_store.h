@@ -1,0 +1,54 @@
+// What has been worked out about each mapped file, once for all the processes that map it.
+#pragma once
+
+#include <unordered_map>
+
+#include "runtimes/list.h"
+#include "unwind/unwind_table.h"
+
+namespace rootward {
+
+class Image {
+ public:
+  explicit Image(std::shared_ptr<Binary> file) : binary(std::move(file)) {}
+
+  // Null if the binary is missing.
+  const UnwindTable* table();
+
+  // The runtimes in the file. Only the first call looks for them.
+  std::span<const std::unique_ptr<RuntimeImage>> runtimes(const RuntimeList& known);
+
+  const std::shared_ptr<Binary> binary;
+  RuleCache rules;
+  HashMap<u64, FrameId> frames;  // By code_key() of the linked address.
+
+ private:
+  std::optional<UnwindTable> table_;
+  std::optional<std::vector<std::unique_ptr<RuntimeImage>>> runtimes_;
+};
+
+// Files are told apart as BinaryStore does it: by build id, and for running processes, which can forge
+// that, by inode too.
+class ImageStore {
+ public:
+  explicit ImageStore(const BinarySearch& search) : binaries_(search) {}
+
+  std::shared_ptr<Image> image_of(const MappingEvent& mapping);
+
+  // Every frame id is void.
+  void forget_frames();
+
+ private:
+  struct Entry {
+    std::shared_ptr<Image> image;
+    bool was_mapped = true;  // Since the last release_idle_images().
+  };
+
+  void release_idle_images();
+
+  BinaryStore binaries_;
+  std::unordered_map<const Binary*, Entry> images_;
+  std::size_t next_release_ = kIdleBinariesKept;
+};
+
+}  // namespace rootward

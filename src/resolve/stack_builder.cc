@@ -1,0 +1,80 @@
+#include "resolve/stack_builder.h"
+
+#include "os/clock.h"
+
+namespace rootward {
+
+void StackBuilder::build(const RawSample& raw, ThreadEntry& thread, bool can_walk, Sample& sample) {
+  sample.stack = kEmptyStack;
+  sample.end = can_walk ? raw.chain_end : StackEnd::no_binary;
+  if (can_walk && (raw.capture != nullptr || !raw.user_chain.empty())) add_user_side(raw, thread, sample);
+  for (std::size_t i = raw.kernel_chain.size(); i-- > 0;)
+    sample.stack = stacks_.intern(sample.stack, frames_.kernel_frame(raw.kernel_chain[i], i > 0));
+  if (raw.max_frames != 0 && stacks_.depth(sample.stack) > raw.max_frames) trim(sample, raw.max_frames);
+}
+
+void StackBuilder::add_user_side(const RawSample& raw, ThreadEntry& thread, Sample& sample) {
+  Process& process = *thread.owner->process;
+  if (thread.in_exec) {
+    const u64 pc = raw.capture != nullptr ? raw.capture->registers.pc : raw.user_chain.front();
+    thread.in_exec = !raw.kernel_chain.empty() && !process.is_code(pc);
+    if (thread.in_exec) {
+      sample.end = StackEnd::kernel_only;
+      return;
+    }
+  }
+  process.prepare(sample.time, raw.tid);
+  if (raw.capture != nullptr)
+    unwind(raw, thread, sample);
+  else
+    follow_chain(raw, thread, sample);
+}
+
+void StackBuilder::unwind(const RawSample& raw, ThreadEntry& thread, Sample& sample) {
+  const Capture& capture = *raw.capture;
+  if (capture.arch == Arch::other || !capture.registers.has(abi_of(capture.arch).sp)) {
+    sample.end = StackEnd::unsupported;
+    return;
+  }
+  Process& process = *thread.owner->process;
+  const bool is_dump = capture.beyond_copy == StackEnd::dump_end;
+  walk_stack(process, process.sites(), capture, walk_, is_dump);
+  if (raw.chain_end == StackEnd::kernel_only && walk_.end != StackEnd::root) return;
+  if (is_dump ? thread.recent.joiner.join(process, process.sites(), capture, sample.time, walk_)
+              : fill_holes(raw, process))
+    sample.flags |= Sample::joined;
+  if (capture.open_ended) process.settings().tune_open_stack_bound(capture, walk_);
+  sample.end = raw.chain_end == StackEnd::max_stack ? StackEnd::max_stack : walk_.end;
+  if (process.unread().insert_marks(walk_.frames)) sample.end = end_with_unread_frames(sample.end);
+  sample.stack = thread.recent.walks.intern(stacks_, walk_.frames);
+}
+
+void StackBuilder::follow_chain(const RawSample& raw, ThreadEntry& thread, Sample& sample) {
+  Process& process = *thread.owner->process;
+  const ChainInterner::Interned interned = thread.recent.chains.intern(
+      process, stacks_,
+      with_leafs_caller(process, process.sites(), raw.user_chain, raw.link_register, mended_chain_));
+  sample.stack = interned.stack;
+  if (interned.reaches_root && (sample.end == StackEnd::chain_end || sample.end == StackEnd::max_stack))
+    sample.end = StackEnd::root;
+  if (interned.has_unread_frames) sample.end = end_with_unread_frames(sample.end);
+}
+
+// Returns whether that completed the walk.
+bool StackBuilder::fill_holes(const RawSample& raw, Process& process) {
+  if (walk_.end == StackEnd::root) filler_.remember(raw.tid, raw.sample.time, *raw.capture);
+  if (walk_.end == StackEnd::root || raw.capture->holes.empty()) return false;
+  const HoleFiller::LiveProcess live{std::bind_front(&TargetMemory::read, &process.memory()), monotonic_now};
+  return filler_.fill(process, process.sites(), live, raw.tid, raw.sample.time, *raw.capture, walk_);
+}
+
+// Keeps the frames nearest the leaf, as the kernel does.
+void StackBuilder::trim(Sample& sample, u32 most_frames) {
+  walk_.frames.clear();
+  for (StackId node = sample.stack; walk_.frames.size() < most_frames; node = stacks_.parent(node))
+    walk_.frames.push_back(stacks_.frame(node));
+  sample.stack = trimmed_.intern(stacks_, walk_.frames);
+  sample.end = StackEnd::max_stack;
+}
+
+}  // namespace rootward

@@ -1,0 +1,217 @@
+// Steps through V8's builtins and compiled code. Their names come from symbols and from V8's map file.
+#include <elf.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "binary/symbol_table.h"
+#include "runtimes/v8/builtins.h"
+#include "runtimes/v8/code_names.h"
+#include "runtimes/v8/flags.h"
+#include "runtimes/v8/frame_state.h"
+#include "runtimes/v8/launch.h"
+#include "runtimes/work_budget.h"
+#include "unwind/aarch64_instruction.h"
+#include "unwind/frame_rule.h"
+
+namespace rootward::v8 {
+namespace {
+
+class V8Runtime final : public Runtime {
+ public:
+  V8Runtime(const MappedBinary& mapped, BuiltinRange builtins, Host& host)
+      : host_(host),
+        binary_(mapped.binary),
+        is_aarch64_(mapped.binary->elf()->arch() == Arch::aarch64),
+        abi_(abi_of(mapped.binary->elf()->arch())),
+        frame_state_at_(is_aarch64_ ? aarch64_frame_state : x86_64_frame_state),
+        builtins_(mapped, builtins, host),
+        budget_(host) {}
+
+  void begin(const Capture& capture, u64 /*time*/, i32 /*tid*/) override { budget_.renew(capture); }
+
+  bool claims(u64 address) override {
+    return host_.is_anonymous_code(address) || builtins_.linked_address(address);
+  }
+
+  Step step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) override {
+    const Registers& registers = cursor.registers;
+    const CodeSite site = site_at(registers.pc);
+    frames.push_back(host_.native_frame(site.named_at, !cursor.exact));
+    if (!registers.has(abi_.fp)) return {Step::ended, StackEnd::no_rule};
+    // Signal frames can lead round in a circle, and an interrupted frame takes the longest.
+    if (!budget_.work(cursor.exact ? instruction_budget(CodeKind::builtin) : 1))
+      return {Step::ended, StackEnd::runtime};
+
+    // Compiled code has a frame whenever it makes a call.
+    const FrameState state =
+        site.is_builtin || !cursor.exact ? site.state : compiled_state(registers, memory);
+    const bool is_clobbered = is_aarch64_ && !cursor.exact && state.kind == FrameState::in_register;
+    if (state.kind != FrameState::framed && !is_clobbered) {
+      if (leave_frameless(state, cursor, memory)) return {Step::moved};
+      if (state.certain) return {Step::ended, StackEnd::runtime};
+    }
+    return leave_frame(cursor, memory);
+  }
+
+  std::optional<ChainFrame> name_in_chain(u64 address, bool is_return) override {
+    if (host_.memory().kind() == TargetMemory::Kind::none) return std::nullopt;
+    return ChainFrame{host_.native_frame(site_at(address).named_at, is_return)};
+  }
+
+  const UnreadRuntime* unread_at(u64 address, CodeOrigin origin) override {
+    if (!flags_) read_flags();
+    const bool has_names = host_.has_jit_names();
+    if (origin == CodeOrigin::unnamed_jit) return has_names ? nullptr : &unread_;
+    const bool names_interpreted = has_names && flags_->names_interpreted;
+    return !names_interpreted && is_interpreter(address) ? &unread_ : nullptr;
+  }
+
+ private:
+  // As far as they can be read.
+  struct Flags {
+    bool names_interpreted = true;
+  };
+
+  struct CodeSite {
+    u64 named_at = 0;  // A builtin's copy has the original's name.
+    bool is_builtin = false;
+    FrameState state{};
+  };
+
+  CodeSite site_at(u64 address) {
+    if (const CodeSite* known = sites_.find(address)) return *known;
+    const auto linked = builtins_.linked_address(address);
+    if (!linked) return sites_[address] = {address};
+    const auto read = [this](u64 at) { return builtins_.code_at(at); };
+    return sites_[address] = {builtins_.original_address(*linked), true,
+                              frame_state_at_(read, *linked, CodeKind::builtin)};
+  }
+
+  // Code that a thread was running a moment ago is still there, but its address may be reused later.
+  FrameState compiled_state(const Registers& registers, const Memory& memory) {
+    u8 window[320];
+    const u64 pc = registers.pc;
+    const u64 start = pc / kCodeAlignment * kCodeAlignment;
+    const Bytes code(window, host_.memory().read(start, window));
+    const auto read = [&](u64 address) {
+      if (address - start < code.size()) return code.subspan(address - start);
+      const auto linked = builtins_.linked_address(address);
+      return linked ? builtins_.code_at(*linked) : Bytes{};
+    };
+    if (!code.empty()) return frame_state_at_(read, pc, CodeKind::compiled);
+
+    // Without the code, the top of the stack must tell. A link register looks the same with a frame or
+    // without.
+    if (is_aarch64_) return {FrameState::framed};
+    u64 top = 0;
+    memory.read(registers[abi_.sp], top);
+    return {FrameState::on_stack, false, top == registers[abi_.fp] ? 8U : 0U};
+  }
+
+  u64 unsigned_address(u64 address) const {
+    return is_aarch64_ ? aarch64::strip_signature(address) : address;
+  }
+
+  void move(Cursor& cursor, u64 pc, u64 sp, u64 fp) const {
+    cursor.exact = false;
+    // Code that C calls saves registers above its frame record.
+    cursor.sp_is_vague = is_aarch64_;
+    cursor.registers.forget_all();
+    cursor.registers.pc = pc;
+    cursor.registers.set(abi_.sp, sp);
+    cursor.registers.set(abi_.fp, fp);
+  }
+
+  bool leave_frameless(const FrameState& state, Cursor& cursor, const Memory& memory) {
+    const Registers& registers = cursor.registers;
+    u64 sp = registers[abi_.sp];
+    u64 caller = 0;
+    if (state.kind == FrameState::in_register && registers.has(state.where)) caller = registers[state.where];
+    if (state.kind == FrameState::on_stack && memory.read(sp + state.where, caller))
+      sp += state.where + sizeof(u64);
+    caller = unsigned_address(caller);
+    if (!(state.certain ? host_.is_code(caller) : claims(caller))) return false;
+    move(cursor, caller, sp, registers[abi_.fp]);
+    return true;
+  }
+
+  Step leave_frame(Cursor& cursor, const Memory& memory) const {
+    const u64 fp = cursor.registers[abi_.fp];
+    // The deoptimizer takes a frame off the stack before it builds others in its place.
+    if (fp < cursor.registers[abi_.sp]) return {Step::ended, StackEnd::runtime};
+    u64 saved[2];
+    if (!memory.read(fp, saved[0]) || !memory.read(fp + 8, saved[1]))
+      return {Step::ended, StackEnd::unreadable};
+    move(cursor, unsigned_address(saved[1]), fp + sizeof saved, saved[0]);
+    return {Step::moved};
+  }
+
+  // Every interpreted function has its frame in this builtin. In a stripped file, any may be the one.
+  bool is_interpreter(u64 address) {
+    const auto [known, is_new] = is_interpreter_.insert(address);
+    if (!is_new) return *known;
+    const std::optional<u64> linked = builtins_.linked_address(address);
+    const std::optional<ElfSymbol> symbol = linked ? binary_->function_at(*linked) : std::nullopt;
+    const bool is_named = symbol && symbol->name.starts_with("Builtins_");
+    return *known = linked && (!is_named || symbol->name.starts_with("Builtins_InterpreterEntryTrampoline"));
+  }
+
+  void read_flags() {
+    flags_.emplace();
+    unread_ = {
+        "JavaScript",
+        fmt::format("JavaScript frames have names only if node runs with {} {}, and without --jitless. "
+                    "Rootward adds the first two when it launches a command in a folder that the "
+                    "command may write to.",
+                    kMapFlag, kInterpreterFlag)};
+    if (host_.memory().kind() != TargetMemory::Kind::running) return;
+    const auto arguments = read_file(fmt::format("/proc/{}/cmdline", host_.pid()));
+    const auto environment = read_file(fmt::format("/proc/{}/environ", host_.pid()));
+    if (!arguments || !environment || arguments->empty() || environment->empty()) return;
+    std::string options = *arguments + *environment;
+    std::replace(options.begin(), options.end(), '_', '-');
+    flags_->names_interpreted = options.find(kInterpreterFlag) != std::string::npos;
+  }
+
+  Host& host_;
+  std::shared_ptr<Binary> binary_;
+  bool is_aarch64_;
+  Abi abi_;
+  FrameState (*frame_state_at_)(const CodeReader& read, u64 address, CodeKind kind);
+  Builtins builtins_;
+  WorkBudget budget_;
+  HashMap<u64, CodeSite> sites_;
+  HashMap<u64, bool> is_interpreter_;
+  std::optional<Flags> flags_;
+  UnreadRuntime unread_;
+};
+
+class V8Image final : public RuntimeImage {
+ public:
+  explicit V8Image(const ElfFile& elf) : builtins_(find_builtins(elf)) {}
+
+  std::unique_ptr<Runtime> attach(const MappedBinary& mapped, Host& host) override {
+    return std::make_unique<V8Runtime>(mapped, builtins_, host);
+  }
+
+ private:
+  BuiltinRange builtins_;
+};
+
+std::unique_ptr<RuntimeImage> recognise(const Binary& binary) {
+  const ElfFile& elf = *binary.elf();
+  if (elf.arch() == Arch::other || !SymbolTable(elf, SHT_DYNSYM).find("_ZN2v82V810GetVersionEv"))
+    return nullptr;
+  return std::make_unique<V8Image>(elf);
+}
+
+}  // namespace
+
+const RuntimeType& runtime_type() {
+  static constexpr RuntimeType kType{
+      .recognise = recognise, .parse_jit_name = parse_code_name, .launch_request = ask_for_map};
+  return kType;
+}
+
+}  // namespace rootward::v8

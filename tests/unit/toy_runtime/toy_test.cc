@@ -1,0 +1,205 @@
+// This program holds a toy interpreter, and profiles itself with the toy runtime in the list.
+#include <gmock/gmock.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "process/live_process.h"
+#include "resolve/early_plans.h"
+#include "resolve/resolver.h"
+#include "toy_runtime/plan.h"
+
+extern "C" {
+[[gnu::section(".toy"), gnu::used]] toy_calls toy_active_calls{};
+
+[[gnu::noinline]] void toy_interpret(const std::function<void()>& builtin) {
+  static const char kNames[2][16] = {"inner", "outer"};
+  toy_active_calls = {{reinterpret_cast<__u64>(kNames[0]), reinterpret_cast<__u64>(kNames[1])}};
+  builtin();
+  toy_active_calls = {};
+}
+}
+
+namespace rootward {
+namespace toy {
+const RuntimeType& runtime_type();
+}
+
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+// Stands for the BPF program's maps.
+class PlanStore final : public ProcessControl {
+ public:
+  bool set(i32 pid, const rw_process& settings) override {
+    plans[pid] = settings.plans.slots[0];
+    return true;
+  }
+  void forget(i32 pid) override { plans.erase(pid); }
+  void add_program_plan(const rw_program& /*program*/, const rw_plan& plan) override {
+    early.push_back(plan);
+  }
+
+  std::map<i32, rw_plan> plans;
+  std::vector<rw_plan> early;
+};
+
+class Toy : public testing::Test, public SampleSink {
+ protected:
+  static RuntimeList runtimes() {
+    static const RuntimeType kCounted{[](const Binary& binary) {
+      auto image = toy::runtime_type().recognise(binary);
+      recognitions += image != nullptr ? 1 : 0;
+      return image;
+    }};
+    RuntimeList list = built_in_runtimes();
+    list.push_back(&kCounted);
+    return list;
+  }
+
+  void add(const Sample& /*sample*/) override {}
+
+  void map_ourselves_as(i32 pid) {
+    for (MappingEvent& mapping : describe_running_process(::getpid()).mappings) {
+      mapping.pid = pid;
+      resolver_.on_mapping(mapping);
+    }
+  }
+
+  // Does what the BPF program would, here and now. Gives the stack's names, outermost first.
+  [[gnu::noinline]] std::string sample() {
+    ucontext_t context;
+    ::getcontext(&context);
+    Capture capture;
+#ifdef __aarch64__
+    capture.registers.pc = context.uc_mcontext.pc;
+    const u64 sp = context.uc_mcontext.sp;
+    capture.registers.set(aarch64::sp, sp);
+    capture.registers.set(aarch64::fp, context.uc_mcontext.regs[aarch64::fp]);
+#else
+    capture.registers.pc = context.uc_mcontext.gregs[REG_RIP];
+    const u64 sp = context.uc_mcontext.gregs[REG_RSP];
+    capture.registers.set(x86_64::rsp, sp);
+    capture.registers.set(x86_64::rbp, context.uc_mcontext.gregs[REG_RBP]);
+#endif
+    std::vector<u8> stack(1 << 20);
+    const Segment segment{sp, Bytes(stack).first(read_process_memory(::getpid(), sp, stack))};
+    capture.segments = {&segment, 1};
+
+    std::string payload;
+    append_raw(payload, rw_payload{12345, sizeof(u64)});  // Another runtime's.
+    append_raw(payload, u64{1});
+    if (const auto plan = store_.plans.find(::getpid()); plan != store_.plans.end()) {
+      append_raw(payload, rw_payload{plan->second.tag, sizeof(toy_calls)});
+      append_raw(payload, *reinterpret_cast<const toy_calls*>(load<toy_plan>(plan->second.words).calls));
+    }
+    capture.payload = as_bytes(payload);
+
+    const Sample resolved = resolver_.resolve({.pid = ::getpid(), .tid = ::getpid(), .capture = &capture});
+    end_ = resolved.end;
+    return spell(resolved.stack);
+  }
+
+  std::string spell(StackId stack) {
+    std::vector<FrameId> frames;
+    profile_.stacks.frames(stack, frames);
+    std::string text;
+    for (const FrameId frame : frames)
+      text.append(
+              profile_.frames.string(profile_.frames.function(profile_.frames.lines(frame)[0].function).name))
+          .append(";");
+    return text;
+  }
+
+  std::string sample_in_interpreter() {
+    std::string stack;
+    toy_interpret([&] { stack = sample(); });
+    return stack;
+  }
+
+  static inline int recognitions = 0;
+  PlanStore store_;
+  Profile profile_;
+  Resolver resolver_{{.search = {.live = true}, .inline_frames = false}, profile_, *this, runtimes()};
+  StackEnd end_ = StackEnd::unverified;
+};
+
+TEST_F(Toy, ItsFramesStandAmongTheNativeOnes) {
+  resolver_.control_capture_with(store_);
+  map_ourselves_as(::getpid());
+  EXPECT_THAT(sample_in_interpreter(), HasSubstr("sample_in_interpreter;toy:outer;toy:inner;"));
+  EXPECT_EQ(end_, StackEnd::root);
+}
+
+TEST_F(Toy, WithoutItsPlanOnlyTheStacksThroughItsInterpreterAreMarked) {
+  map_ourselves_as(::getpid());
+  EXPECT_THAT(sample(), Not(HasSubstr("not read")));
+  EXPECT_EQ(end_, StackEnd::root);
+  EXPECT_THAT(profile_.notes, Not(Contains("Toy frames need BPF.")));
+
+  EXPECT_THAT(sample_in_interpreter(),
+              HasSubstr("sample_in_interpreter;[Toy: frames not read];toy_interpret;"));
+  EXPECT_EQ(end_, StackEnd::unread_runtime);
+  EXPECT_THAT(profile_.notes, Contains("Toy frames need BPF."));
+}
+
+TEST_F(Toy, AChainIsMarkedOnceForEachRunOfInterpreterFrames) {
+  map_ourselves_as(::getpid());
+  const u64 loop = reinterpret_cast<u64>(&toy_interpret) + 4;
+  const u64 other = reinterpret_cast<u64>(&task_exists) + 4;
+  const u64 chain[] = {loop, loop, other, loop};
+  for (int round = 0; round < 2; ++round) {  // The second shares its callers with the first.
+    const Sample resolved = resolver_.resolve({.pid = ::getpid(), .tid = ::getpid(), .user_chain = chain});
+    EXPECT_EQ(spell(resolved.stack),
+              "[Toy: frames not read];toy_interpret;rootward::task_exists;"
+              "[Toy: frames not read];toy_interpret;toy_interpret;");
+    EXPECT_EQ(resolved.end, StackEnd::unread_runtime);
+  }
+}
+
+TEST_F(Toy, AFileIsRecognisedOnceForAllItsProcesses) {
+  recognitions = 0;
+  resolver_.control_capture_with(store_);
+  map_ourselves_as(::getpid());
+  resolver_.on_task({.kind = TaskEvent::fork, .pid = -7, .tid = -7, .parent_pid = ::getpid()});
+  resolver_.resolve({.pid = -7, .tid = -7, .user_chain = std::array<u64, 1>{1}});
+  EXPECT_EQ(recognitions, 1);
+  EXPECT_EQ(store_.plans.size(), 2U);
+
+  resolver_.on_task({.kind = TaskEvent::exec, .pid = -7, .tid = -7});
+  EXPECT_EQ(store_.plans.size(), 1U);
+}
+
+// As a core file would be.
+class FrozenMemory final : public TargetMemory {
+ public:
+  Kind kind() const override { return Kind::snapshot; }
+  std::size_t read(u64 /*address*/, std::span<u8> into) override {
+    return std::string_view("frozen").copy(reinterpret_cast<char*>(into.data()), into.size());
+  }
+};
+
+TEST_F(Toy, ItReadsWhateverMemoryTheResolverIsGiven) {
+  resolver_.control_capture_with(store_);
+  resolver_.read_memory_with([](i32 /*pid*/) { return std::make_unique<FrozenMemory>(); });
+  map_ourselves_as(::getpid());
+  EXPECT_THAT(sample_in_interpreter(), HasSubstr(";toy:frozen;toy:frozen;"));
+}
+
+TEST_F(Toy, APlanWithAnAddressIsFiledEarlyForItsOwnProcessOnly) {
+  EarlyPlans early(store_, runtimes());
+  early.prepare_launch({"/proc/self/exe"});
+  EXPECT_THAT(store_.early, ElementsAre());
+  for (const MappingEvent& mapping : describe_running_process(::getpid()).mappings) early.on_mapping(mapping);
+  ASSERT_EQ(store_.early.size(), 1U);
+  EXPECT_EQ(store_.early[0].pid, static_cast<u32>(::getpid()));
+  EXPECT_EQ(store_.early[0].words[0], reinterpret_cast<u64>(&toy_active_calls));
+}
+
+}  // namespace
+}  // namespace rootward
