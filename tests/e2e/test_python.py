@@ -153,6 +153,11 @@ def test_without_bpf_or_trampolines_one_note_says_what_is_missing():
     assert {(stack[1], "[Python: frames not read]" in stack) for stack in interpreting} == {(UNREAD, True)}
 
 
+def test_chains_are_marked_though_bpf_reads_the_waits(record):
+    path = record("--call-graph", "fp", "--off-cpu", "--", python("3.11"), SCRIPT, "generators")
+    assert {stack[1] for stack in folded(path) if stack[-1] == "_PyEval_EvalFrameDefault"} == {UNREAD}
+
+
 def test_an_unknown_version_gets_native_frames_and_one_note():
     Path("future.c").write_text("const unsigned long Py_Version = 0x036300f0; volatile long count;"
                                 "void PyEval_EvalFrameEx(void) {}"

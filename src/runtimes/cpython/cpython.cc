@@ -77,8 +77,14 @@ class PythonRuntime final : public Runtime {
     return {Step::moved};
   }
 
+  // A chain comes without a payload, even where waits are traced with BPF in the same recording.
+  std::optional<ChainFrame> name_in_chain(u64 /*address*/, bool /*is_return*/) override {
+    has_chains_ = true;
+    return std::nullopt;
+  }
+
   const UnreadRuntime* unread_at(u64 address, CodeOrigin origin) override {
-    if (mapped_.has_plan) return nullptr;
+    if (mapped_.has_plan && !has_chains_) return nullptr;
     const bool is_unread =
         origin == CodeOrigin::file ? in_interpreter(address) && in_loop(address) : has_trampolines_;
     return is_unread ? &interpreter_.without_plan : nullptr;
@@ -181,6 +187,7 @@ class PythonRuntime final : public Runtime {
   Frames python_;
   std::optional<HashMap<u64, bool>> cold_parts_;  // Where they start.
   bool has_trampolines_ = false;
+  bool has_chains_ = false;
   bool is_newest_loop_ = true;  // In the walk in progress.
 };
 

@@ -44,16 +44,16 @@ constexpr cpython_plan k312{.thread_id = 136,
 
 // From 3.13 on, _PyRuntime starts with _Py_DebugOffsets, a table of offsets
 // whose own layout is fixed for a minor version. These are places in it.
-struct OffsetPlaces {
+struct TablePositions {
   u32 thread_frame;
   u32 frame_previous;
   u32 code_file;
   u32 ascii_text;
 };
-constexpr OffsetPlaces kPlaces313{184, 232, 280, 560};
-constexpr OffsetPlaces kPlaces314{208, 256, 320, 640};
+constexpr TablePositions kPositions313{184, 232, 280, 560};
+constexpr TablePositions kPositions314{208, 256, 320, 640};
 
-Result<cpython_plan> published_layout(Bytes runtime, const OffsetPlaces& places) {
+Result<cpython_plan> published_layout(Bytes runtime, const TablePositions& positions) {
   ByteReader table(runtime);
   const auto word = [&](u32 place, u32 later = 0) {
     table.seek(place + 8 * later);
@@ -61,21 +61,22 @@ Result<cpython_plan> published_layout(Bytes runtime, const OffsetPlaces& places)
   };
   if (as_text(table.take(8)) != "xdebugpy") return Error{"a build without debug offsets"};
   if (word(16) != 0) return Error{"a free-threaded build"};
-  const cpython_plan plan{.thread_id = word(places.thread_frame, 1),
-                          .thread_frame = word(places.thread_frame),
-                          .frame_code = word(places.frame_previous, 1),
-                          .frame_previous = word(places.frame_previous),
-                          .frame_instruction = word(places.frame_previous, 2),
-                          .frame_entry = word(places.frame_previous, 4),
-                          .entry_value = k312.entry_value,
-                          .code_first_line = word(places.code_file, 4),
-                          .code_version = word(places.code_file, 6) - 4,  // Just before co_localsplusnames.
-                          .code_file = word(places.code_file),
-                          .code_name = word(places.code_file, 2),
-                          .code_lines = word(places.code_file, 3),
-                          .code_instructions = word(places.code_file, 8),
-                          .ascii_text = word(places.ascii_text),
-                          .wide_text = word(places.ascii_text) + 16};
+  const cpython_plan plan{
+      .thread_id = word(positions.thread_frame, 1),
+      .thread_frame = word(positions.thread_frame),
+      .frame_code = word(positions.frame_previous, 1),
+      .frame_previous = word(positions.frame_previous),
+      .frame_instruction = word(positions.frame_previous, 2),
+      .frame_entry = word(positions.frame_previous, 4),
+      .entry_value = k312.entry_value,
+      .code_first_line = word(positions.code_file, 4),
+      .code_version = word(positions.code_file, 6) - 4,  // Just before co_localsplusnames.
+      .code_file = word(positions.code_file),
+      .code_name = word(positions.code_file, 2),
+      .code_lines = word(positions.code_file, 3),
+      .code_instructions = word(positions.code_file, 8),
+      .ascii_text = word(positions.ascii_text),
+      .wide_text = word(positions.ascii_text) + 16};
   if (!table.ok() || plan.ascii_text != k312.ascii_text) return Error{"a build with unusual objects"};
   return plan;
 }
@@ -89,8 +90,8 @@ Result<cpython_plan> layout_of(u32 version, Bytes runtime) {
   switch (version >> 16) {
     case 0x30b: return k311;
     case 0x30c: return k312;
-    case 0x30d: return published_layout(runtime, kPlaces313);
-    case 0x30e: return published_layout(runtime, kPlaces314);
+    case 0x30d: return published_layout(runtime, kPositions313);
+    case 0x30e: return published_layout(runtime, kPositions314);
     default: return Error{fmt::format("version {}.{}", version >> 24, minor_of(version))};
   }
 }
