@@ -16,7 +16,7 @@ u64 length_of(const Sample& sample, const Event& event) {
 
 u64 thread_key(const Profile& profile, const Sample& sample) {
   const Thread& thread = profile.threads[sample.thread];
-  if (thread.tid < 0) return pair_key(sample.thread, ~u32{0});
+  if (thread.tid < 0 || !thread.host.empty()) return pair_key(sample.thread, ~u32{0});
   // Each CPU has an idle thread, and all have the id 0.
   return pair_key(thread.tid == 0 ? sample.cpu : static_cast<u32>(thread.pid), static_cast<u32>(thread.tid));
 }
