@@ -38,7 +38,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 # Each layer may use only the layers before it.
-foreach(layer base os model isa binary process unwind runtimes symbols resolve calls formats hwtrace input
+foreach(layer base os model isa binary process unwind symbols runtimes resolve calls formats hwtrace input
               capture collectors sinks record analysis output doctor)
   rootward_layer(${layer})
 endforeach()

@@ -17,8 +17,8 @@ def jobs(build: Path) -> dict[str, list[str]]:
     found = {unit: ["-p", str(build), unit] for unit in units if "/embedded/" not in unit}
     multiarch = subprocess.check_output(["gcc", "-print-multiarch"], text=True).strip()
     for source in map(str, Path("src").rglob("*.bpf.c")):
-        found[source] = [source, "--", "-target", "bpf", "-Isrc", f"-I/usr/include/{multiarch}",
-                         f"-D__{multiarch.split('-')[0]}__"]
+        found[source] = [source, "--", "-target", "bpf", "-Isrc", f"-I{build}/embedded",
+                         f"-I/usr/include/{multiarch}", f"-D__{multiarch.split('-')[0]}__"]
     for source in map(str, Path("tests/programs").rglob("*.c*")):
         # These exist to recurse, and some include a runtime's headers, which only their test can find.
         text = Path(source).read_text()

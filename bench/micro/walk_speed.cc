@@ -19,8 +19,8 @@ void measure_walks(benchmark::State& state) {
   capture.registers.set(x86_64::rbp, registers[REG_RBP]);
 
   Profile profile;
-  Machine machine({.live = true}, profile);
-  Process process(machine, getpid());
+  SharedState shared({.live = true}, profile);
+  Process process(shared, getpid());
   Segment stack{capture.registers[x86_64::rsp]};
   for (const auto& [mapping, is_executable] : read_process_maps(getpid())) {
     if (is_executable) process.map(mapping);
@@ -31,7 +31,7 @@ void measure_walks(benchmark::State& state) {
   capture.segments = {&stack, 1};
 
   Walk walk;
-  for ([[maybe_unused]] const auto iteration : state) walk_stack(process, capture, walk);
+  for ([[maybe_unused]] const auto iteration : state) walk_stack(process, process.sites(), capture, walk);
   if (walk.end != StackEnd::root) state.SkipWithError("the walk did not reach the root");
   state.counters["frames"] = static_cast<double>(walk.frames.size());
 }

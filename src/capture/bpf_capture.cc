@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/capability.h>
 #include <sys/mman.h>
@@ -20,8 +19,6 @@
 
 namespace rootward {
 namespace {
-
-static_assert(sizeof(ProcessSettings) == sizeof(rw_process));
 
 Capture capture_of(const rw_sample& header) {
   Capture capture;
@@ -58,12 +55,6 @@ void append_piece(Bytes record, std::vector<Element>& to) {
 std::size_t page_size() { return ::sysconf(_SC_PAGESIZE); }
 
 }  // namespace
-
-bool ProcessSettingsMap::set(i32 pid, const ProcessSettings& settings) {
-  return map && bpf_map_update_elem(map.get(), &pid, &settings, BPF_ANY) == 0;
-}
-
-void ProcessSettingsMap::forget(i32 pid) { bpf_map_delete_elem(map.get(), &pid); }
 
 std::optional<Error> bpf_obstacle(const KernelSettings& kernel, bool only_at_user_boundaries) {
   // Some distributions carry newer BPF in older kernels.
@@ -106,16 +97,13 @@ Result<std::unique_ptr<BpfCapture>> BpfCapture::load(std::string_view image, con
   RW_ASSIGN(BpfObject object, BpfObject::open(image));
   RW_TRY(object.set_constants(".rodata.capture", config));
   object.set_map_size("rw_ring", ring_bytes);
-  if (processes.map) object.share_map("rw_processes", processes.map.get());
-  if (processes.wait_copies) object.share_map("rw_wait_copies", processes.wait_copies.get());
+  maps.share_with(object);
   RW_TRY(prepare(object));
   if (const int code = object.load(); code != 0)
     return system_error(
         "the kernel refused the BPF program (" + BpfObject::complaint() + ")", code,
         code == EPERM ? "Allow the bpf system call in the seccomp profile or security policy." : "");
-  if (!processes.map) processes.map.reset(::fcntl(object.map("rw_processes"), F_DUPFD_CLOEXEC, 0));
-  if (!processes.wait_copies)
-    processes.wait_copies.reset(::fcntl(object.map("rw_wait_copies"), F_DUPFD_CLOEXEC, 0));
+  maps.adopt_from(object);
 
   std::unique_ptr<BpfCapture> capture(new BpfCapture(std::move(object)));
   capture->kernel_frame_limit_ =

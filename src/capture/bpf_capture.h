@@ -7,24 +7,14 @@
 #include "capture/bpf/wire.h"
 #include "capture/bpf_object.h"
 #include "capture/copied_sample.h"
+#include "capture/shared_maps.h"
 #include "os/clock.h"
 #include "os/kernel_settings.h"
-#include "resolve/process_control.h"
 
 namespace rootward {
 
 constexpr u64 kDefaultStackBudget = 8 << 20;
 constexpr u64 kLargestStackBudget = 256 << 20;
-
-// The settings of processes, which all programs of a recording share.
-class ProcessSettingsMap final : public ProcessControl {
- public:
-  bool set(i32 pid, const ProcessSettings& settings) override;
-  void forget(i32 pid) override;
-
-  UniqueFd map;  // That of the first program to be loaded, like the next.
-  UniqueFd wait_copies;
-};
 
 struct CaptureOptions {
   u64 stack_budget = kDefaultStackBudget;

@@ -5,6 +5,7 @@
 #include "os/wall_clock.h"
 #include "process/live_process.h"
 #include "record/run_facts.h"
+#include "resolve/early_plans.h"
 
 namespace rootward {
 namespace {
@@ -31,7 +32,7 @@ Result<std::unique_ptr<LiveRun>> LiveRun::create(const LiveOptions& options) {
   if (options.target.is_command() && options.walks_stacks) {
     environment.emplace(launch.command, options.wants_bpf && !bpf_obstacle(KernelSettings::read()));
     launch.environment = environment->variables();
-    launch.variable_for_writable_folder = LaunchEnvironment::kNodeVariable;
+    launch.variable_for_writable_folder = environment->variable_for_writable_folder();
     const auto tidy_up = [&environment] {
       environment->tidy_up();
       return 0;
@@ -81,6 +82,16 @@ void LiveRun::on_unsampled(const UnsampledTime& time) {
 }
 
 Result<int> LiveRun::run() {
+  std::optional<EarlyPlans> early_plans;
+  if (processes_.programs && options_.walks_stacks) {
+    early_plans.emplace(processes_);
+    early_plans->prepare_launch(options_.target.launch.command);
+    auto& on_mapping = session_->side_band().on_mapping;
+    on_mapping = [&early_plans, before = on_mapping](const MappingEvent& mapping) {
+      early_plans->on_mapping(mapping);
+      if (before) before(mapping);
+    };
+  }
   RW_TRY(session_->start());
   if (options_.on_start) options_.on_start(options_.target);
   const Result<> published = writer_ ? writer_->publish() : Result<>{};

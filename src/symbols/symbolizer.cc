@@ -6,7 +6,6 @@
 
 #include "binary/demangle.h"
 #include "binary/plt.h"
-#include "runtimes/go/find_pclntab.h"
 #include "symbols/kernel_names.h"
 #include "symbols/native_functions.h"
 
@@ -16,17 +15,14 @@ namespace {
 // What has been worked out about one binary whose file was found.
 class BinaryNames {
  public:
-  explicit BinaryNames(const Binary& binary)
-      : binary_(binary), functions_(binary), stubs_(binary), go_(go::find_pclntab(*binary.elf())) {}
+  BinaryNames(const Binary& binary, const FindFunctionTable& find_table)
+      : binary_(binary), functions_(binary), stubs_(binary), table_(find_table ? find_table(*binary.elf()) : nullptr) {}
 
   // Fills in the lines, whose first may stay unnamed, and returns the function's start, or 0.
   u64 describe(const CodeAddress& code, bool inline_frames, FrameDescription& frame) {
     const u64 address = code.address - (code.is_return ? 1 : 0);
-    if (const auto function = go_ ? go_->function_at(address) : std::nullopt) {
-      frame.kind = FrameKind::go;
-      frame.lines = go_->lines_at(address, inline_frames);
-      if (!frame.lines.empty()) return function->entry;
-    }
+    if (const auto start = table_ ? table_->describe(address, inline_frames, frame) : std::nullopt)
+      return *start;
     auto symbol = stubs_.stub_at(address);
     if (symbol) {
       frame.lines.push_back({demangle(symbol->name) + "@plt"});
@@ -50,7 +46,7 @@ class BinaryNames {
   const Binary& binary_;
   NativeFunctions functions_;
   PltStubs stubs_;
-  std::optional<go::Pclntab> go_;
+  std::unique_ptr<FunctionTable> table_;
 };
 
 // "a, b, c and 7 more".
@@ -96,6 +92,7 @@ struct Symbolizer::State {
   }
 
   SymbolOptions options;
+  FindFunctionTable find_table;
   std::vector<std::string> notes;
   std::set<std::string> said;
   BinaryList missing;
@@ -120,7 +117,11 @@ void Symbolizer::State::note_missing_names(const Binary& binary, bool changed) {
     stripped.add(binary);
 }
 
-Symbolizer::Symbolizer(SymbolOptions options) : state_(std::make_unique<State>(std::move(options))) {}
+Symbolizer::Symbolizer(SymbolOptions options, FindFunctionTable find_table)
+    : state_(std::make_unique<State>(std::move(options))) {
+  state_->find_table = std::move(find_table);
+}
+
 Symbolizer::~Symbolizer() = default;
 
 FrameDescription Symbolizer::describe(const Binary& binary, const CodeAddress& code) {
@@ -128,7 +129,7 @@ FrameDescription Symbolizer::describe(const Binary& binary, const CodeAddress& c
   const auto [entry, is_new] = state_->binaries.try_emplace(&binary);
   State::Known& known = entry->second;
   if (is_new) known.owner = binary.weak_from_this().lock();
-  if (is_new && binary.elf() != nullptr) known.names.emplace(binary);
+  if (is_new && binary.elf() != nullptr) known.names.emplace(binary, state_->find_table);
 
   const FileIdentity& file = binary.identity();
   FrameDescription frame{.module_path = file.path, .build_id = file.build_id, .address = code.address};

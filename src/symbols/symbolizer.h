@@ -1,7 +1,7 @@
 // Turns addresses into functions, inline frames and source lines.
 #pragma once
 
-#include "binary/binary.h"
+#include "symbols/function_table.h"
 
 namespace rootward {
 
@@ -21,7 +21,7 @@ struct SymbolOptions {
 // For one thread at a time. Callers ask once for each distinct address.
 class Symbolizer {
  public:
-  explicit Symbolizer(SymbolOptions options);
+  explicit Symbolizer(SymbolOptions options, FindFunctionTable find_table = {});
   ~Symbolizer();
 
   // Fills in all but address_bias. Without a symbol the name is "module+0xSTART".

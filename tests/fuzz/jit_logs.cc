@@ -1,7 +1,7 @@
 // The target for jitdump files and perf maps, which grow and shrink while they are read.
 #include <unistd.h>
 
-#include "symbols/jit/code_names.h"
+#include "runtimes/list.h"
 #include "symbols/jit/followed_log.h"
 #include "target.h"
 
@@ -20,7 +20,8 @@ void look_up_codes(jit::CodeLog& log) {
       if (const jit::CodeLine* line = log.line_at(log[*found], address))
         require(line->file < log.strings.size(), "a line's file exists");
     }
-    require(!jit::describe_code(log.strings[code.name]).lines.empty(), "code has a function");
+    require(!parse_jit_name(built_in_runtimes(), log.strings[code.name]).lines.empty(),
+            "code has a function");
   }
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "runtimes/list.h"
 #include "symbols/symbolizer.h"
 
 int main(int count, char** arguments) {
@@ -11,7 +12,7 @@ int main(int count, char** arguments) {
   if (count < 2 || !input) return 2;
   const SymbolOptions options{.search = {.symfs = count > 3 ? arguments[3] : ""}};
   BinaryStore store(options.search);
-  Symbolizer symbolizer(options);
+  Symbolizer symbolizer(options, function_table_finder(built_in_runtimes()));
   const auto binary = store.get({.file = {arguments[1], count > 2 ? arguments[2] : ""}});
   for (const std::string_view word : split(*input, '\n')) {
     const FrameDescription frame = symbolizer.describe(*binary, {parse_unsigned(word, 16).value_or(0)});

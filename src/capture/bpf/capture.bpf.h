@@ -3,9 +3,8 @@
 // rw_borrow, rw_begin, rw_find_stack, rw_send_kernel_frames, rw_send_user_side, rw_finish, rw_give_back.
 #pragma once
 
-#include "capture/bpf/cpython.bpf.h"
-#include "capture/bpf/go.bpf.h"
 #include "capture/bpf/identity.bpf.h"
+#include "capture/bpf/runtimes.bpf.h"
 #include "capture/bpf/uprobes.bpf.h"
 
 // The kernel keeps other mappings at least this far below the main thread's stack.
@@ -135,7 +134,7 @@ static __always_inline void rw_find_stack(struct rw_capture* capture, struct rw_
     if (stack->sp == 0) return;
   }
   const struct rw_process* process = rw_process_of(capture);
-  if (process && process->go[0]) stack->end = rw_go_stack_end(capture, process->go, stack->sp);
+  stack->end = rw_runtime_stack_end(capture, process, stack->sp);
   __u64 area_end = 0;
   if (!stack->end) stack->end = rw_native_stack_end(capture, stack->sp, &area_end);
   if (stack->end) return;
@@ -160,11 +159,7 @@ __noinline int rw_send_user_side(struct rw_capture* capture, const struct rw_sta
     rw_copy_range(capture, capture->sample.registers[RW_SP] - RW_RED_ZONE, stack->signal_end);
   rw_copy_range(capture, stack->sp - RW_RED_ZONE, stack->end);
   rw_undo_uprobes(capture);
-  const struct rw_process* process = rw_process_of(capture);
-  if (!process) return 0;
-  // A plan's first word is never 0.
-  if (process->cpython[0]) rw_cpython_collect(capture, process->cpython);
-  if (process->go[0]) rw_go_collect(capture, process->go, stack->sp);
+  rw_collect_runtimes(capture, rw_process_of(capture), stack->sp);
   return 0;
 }
 

@@ -107,15 +107,6 @@ struct rw_config {
   struct rw_page_tables page_tables;
 };
 
-#define RW_PLAN_WORDS 16
-
-// The same layout as ProcessSettings.
-struct rw_process {
-  __u64 open_stack_bound;
-  __u64 cpython[RW_PLAN_WORDS];
-  __u64 go[RW_PLAN_WORDS];
-};
-
 // Lost samples are counted by when they were taken, in a circle of slots that spans about nine minutes.
 #define RW_LOSS_SLOT_SHIFT 23
 #define RW_LOSS_SLOTS 65536

@@ -2,7 +2,6 @@
 // lies just below it, outside the frame. A function with no frame has its return address in the
 // link register, which is known only where it was interrupted or the runtime has saved it.
 #include "isa/aarch64/decoder.h"
-#include "runtimes/as_capture_plan.h"
 #include "runtimes/go/walker.h"
 
 namespace rootward::go {
@@ -33,6 +32,8 @@ void read_load_g(const RuntimeCode::Piece& code, go_plan& plan) {
   }
 }
 
+}  // namespace
+
 std::optional<go_plan> aarch64_plan(const RuntimeCode& code) {
   const auto goroutine = offset_loaded(code.systemstack.bytes, 6, 4);
   const auto link = offset_loaded(code.gogo.bytes, aarch64::lr, 5);
@@ -45,6 +46,8 @@ std::optional<go_plan> aarch64_plan(const RuntimeCode& code) {
   read_load_g(code.load_g, plan);
   return plan;
 }
+
+namespace {
 
 class Aarch64Walker final : public Walker {
  public:
@@ -238,9 +241,6 @@ class Aarch64Walker final : public Walker {
 }  // namespace
 
 std::unique_ptr<Runtime> make_aarch64_walker(const MappedBinary& mapped, const Pclntab& table, Host& host) {
-  if (host.is_live())
-    if (const std::optional<go_plan> plan = aarch64_plan({mapped, table}))
-      host.set_plan(PlanKind::go, as_capture_plan(*plan));
   return std::make_unique<Aarch64Walker>(mapped, table, host);
 }
 

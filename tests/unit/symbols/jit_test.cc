@@ -3,7 +3,6 @@
 #include <random>
 
 #include "os/file.h"
-#include "symbols/jit/code_names.h"
 #include "symbols/jit/log_formats.h"
 
 namespace rootward::jit {
@@ -112,24 +111,6 @@ TEST(Jitdump, ReadsRealFilesEvenIfCutOff) {
     JitdumpParser().parse(as_bytes(*dump), log);
     EXPECT_EQ(log.size(), loads);
   }
-}
-
-std::string shown(std::string_view name) {
-  const FrameDescription frame = describe_code(name);
-  const FrameDescription::Line& line = frame.lines.at(0);
-  return std::string(name_of(frame.kind)) + "|" + line.function + "|" + line.file + "|" +
-         std::to_string(line.line);
-}
-
-TEST(CodeNames, AreTheSameInEveryTier) {
-  for (const std::string tier : {"JS:~", "JS:^", "JS:+'", "JS:*", "LazyCompile:"})
-    EXPECT_EQ(shown(tier + "get size /my app/a.js:12:3"), "javascript|get size|/my app/a.js|12");
-  EXPECT_EQ(shown("JS:~ file:///app/a.mjs:1:1"), "javascript|(anonymous a.mjs:1)|/app/a.mjs|1");
-  EXPECT_EQ(shown("JS:~emit node:events:467:44"), "javascript|emit|node:events|467");
-  EXPECT_EQ(shown("LazyCompile:~lastIndexOf native array.js:618"),
-            "javascript|lastIndexOf|native array.js|618");
-  EXPECT_EQ(shown("py::Shop.sell:/app/shop.py"), "python|Shop.sell|/app/shop.py|0");
-  EXPECT_EQ(shown("RegExp:a+b"), "jit|RegExp:a+b||0");
 }
 
 }  // namespace

@@ -123,7 +123,8 @@ class RuledCode final : public CodeMap {
     capture.registers.set(fp, frame_pointer);
     capture.registers.set(lr, 2);
     Walk walk;
-    walk_stack(*this, capture, walk);
+    SiteCache sites;
+    walk_stack(*this, sites, capture, walk);
     return walk.end == StackEnd::root ? walk.frames : std::vector<FrameId>{};
   }
 

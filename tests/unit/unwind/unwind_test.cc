@@ -33,6 +33,7 @@ class PlainCode final : public CodeMap {
   void add_root(u64 address) { add(address, x86_64::rsp, 8, {{RegisterRule::undefined, x86_64::rip}}); }
 
   std::map<u64, FrameRule> rows;
+  SiteCache sites;
 
  private:
   Site resolve(u64 address, bool /*is_return*/) override {
@@ -57,7 +58,7 @@ Capture capture_at(u64 pc, std::span<const Segment> segments) {
 Walk walk_words(PlainCode& code, u64 pc, const std::vector<u64>& words) {
   const Segment segment = words_at(kStackStart, words);
   Walk walk;
-  walk_stack(code, capture_at(pc, {&segment, 1}), walk);
+  walk_stack(code, code.sites, capture_at(pc, {&segment, 1}), walk);
   return walk;
 }
 
@@ -123,8 +124,8 @@ class JoinerTest : public testing::Test {
     capture.later = words_at(kStackStart, later);
     capture.later_time = later.empty() ? 0 : (millisecond + delay) * 1'000'000 + 1;
     Walk walk;
-    walk_stack(code_, capture, walk, true);
-    if (!joiner_.join(code_, capture, millisecond * 1'000'000, walk)) return 0;
+    walk_stack(code_, code_.sites, capture, walk, true);
+    if (!joiner_.join(code_, code_.sites, capture, millisecond * 1'000'000, walk)) return 0;
     EXPECT_EQ(walk.frames.size(), 43U);
     return walk.frames[41];
   }
@@ -226,7 +227,7 @@ class HoleFillerTest : public testing::Test {
       return into.size();
     };
     Walk walk;
-    if (!filler_.fill(code_, {read, [&] { return (millisecond + delay) * kMillisecond; }}, 1,
+    if (!filler_.fill(code_, code_.sites, {read, [&] { return (millisecond + delay) * kMillisecond; }}, 1,
                       millisecond * kMillisecond, capture, walk))
       return 0;
     return walk.frames.at(walk.frames.size() - (words.size() - 500));
