@@ -6,9 +6,12 @@
 #include <cerrno>
 
 #include "base/text.h"
+#include "binary/mapped_file.h"
 #include "cli/console.h"
+#include "cli/downloads.h"
 #include "cli/reading.h"
 #include "cli/recording.h"
+#include "sinks/file/recording_file.h"
 
 namespace rootward {
 namespace {
@@ -22,6 +25,7 @@ class FlameCommand final : public Command {
     arguments.choice("--weight", {"count", "value"}, weight_,
                      "Widths by samples, or by the event's own quantity");
     arguments.flag("--expand-recursion", expand_recursion_, "Draw every frame of a recursion");
+    declare_debuginfod(arguments);
     reader_.declare(arguments, /*can_record=*/true);
     recording_.declare(arguments, /*dashes_optional=*/false);
   }
@@ -29,7 +33,8 @@ class FlameCommand final : public Command {
   Result<int> run() override {
     const bool records = files_.empty() && recording_.has_target();
     if (!records) RW_TRY(filter_by_recording_options());
-    const std::string path = input_path(files_);
+    // The user has named no recording, so none may be replaced.
+    const std::string path = records ? RecordingFile::unused_path(kDefaultRecording) : input_path(files_);
     // Before recording, so that no run is wasted on an output that cannot be written.
     RW_ASSIGN(OutputFile out, OutputFile::create(output_, {path}));
     int status = 0;
@@ -46,6 +51,7 @@ class FlameCommand final : public Command {
     write_flame(input, options(), out);
     RW_TRY(out.commit());
     if (output_ != "-") print_message("wrote " + output_ + " (" + format_size(out.size()) + ")");
+    if (records && open_regular_file(output_)) print_message("open " + real_path(output_) + " in a browser");
     return status;
   }
 
@@ -82,7 +88,7 @@ class FlameCommand final : public Command {
 
 const Registration<FlameCommand> kFlameRegistration(
     "flame", "Draw a flame graph of a profile, or record one and draw it",
-    {"rootward flame -- g++ -O1 -c big.cc", "rootward flame -p 1234 --for 30s",
+    {"rootward flame -- make -j8", "rootward flame -p 1234 --for 30s",
      "rootward flame perf.data -o flame.svg --title 'Start-up'"});
 
 }  // namespace

@@ -6,15 +6,21 @@
 #include "cli/console.h"
 #include "cli/target_arguments.h"
 #include "collectors/aux/aux_recorder.h"
+#include "formats/recording/chunk.h"
 #include "formats/recording/recording.h"
-#include "os/output_file.h"
+#include "sinks/file/recording_file.h"
 
 namespace rootward {
 namespace {
 
 struct DecodedCallWriter final : SampleSink {
-  DecodedCallWriter(const Profile& of, OutputFile& out)
-      : profile(of), writer(of, [&out](std::string_view bytes) { out.write(bytes); }) {}
+  DecodedCallWriter(const Profile& of, RecordingFile& file)
+      : profile(of), writer(of, [this, &file](std::string_view bytes) {
+          // The file has its header already.
+          const u64 skipped = std::min<u64>(header_left, bytes.size());
+          header_left -= skipped;
+          if (written) written = file.append(bytes.substr(skipped));
+        }) {}
 
   // The calls are this recording's own samples.
   void add(const Sample& decoded) override {
@@ -25,6 +31,8 @@ struct DecodedCallWriter final : SampleSink {
   }
 
   const Profile& profile;
+  u64 header_left = recording::file_header().size();
+  Result<> written;
   RecordingWriter writer;
   StackQuality quality;
 };
@@ -40,17 +48,18 @@ Result<int> record_hardware_trace_command(const Target& target, const std::vecto
   if (events.size() != 1)
     return usage_error("a hardware trace does not go with other events", "Give -e just once.");
   RW_ASSIGN(const AuxEvent event, parse_aux_event(events.front()));
-  RW_ASSIGN(OutputFile out, OutputFile::create(path, {}, 0600));
+  RW_ASSIGN(const std::unique_ptr<RecordingFile> file, RecordingFile::create(path));
   Target traced = target;
   traced.launch.stdout_to_stderr |= path == "-";
   announce_open_ended(traced);
   Profile profile;
-  DecodedCallWriter calls(profile, out);
+  DecodedCallWriter calls(profile, *file);
   RW_ASSIGN(const int status, record_hardware_trace(event, traced, profile, calls));
   calls.writer.finish();
-  RW_TRY(out.commit());
+  RW_TRY(calls.written);
+  RW_TRY(file->publish());
   print_summary(profile, calls.quality);
-  if (path != "-") print_message("wrote " + path + " (" + format_size(out.size()) + ")");
+  if (path != "-") print_message("wrote " + path + " (" + format_size(file->size()) + ")");
   return status;
 }
 

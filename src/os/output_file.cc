@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "os/file_lock.h"
+
 namespace rootward {
 namespace {
 
@@ -48,6 +50,7 @@ Result<OutputFile> OutputFile::create(const std::string& path, const std::vector
   } else if (exists && !S_ISREG(status.st_mode)) {
     file.fd_.reset(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
   } else {
+    RW_TRY(refuse_if_being_recorded(path));
     // Renaming over a symbolic link would replace the link, not the file behind it.
     char target[PATH_MAX];
     if (exists && ::realpath(path.c_str(), target) != nullptr) file.path_ = target;
@@ -92,6 +95,7 @@ void OutputFile::flush() {
 
 Result<> OutputFile::commit() {
   flush();
+  if (!temporary_path_.empty()) RW_TRY(refuse_if_being_recorded(path_));
   if (failure_ == 0 && !temporary_path_.empty()) failure_ = put_in_place();
   if (failure_ != 0) return cannot_write(path_, failure_);
   fd_.reset();

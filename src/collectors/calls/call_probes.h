@@ -1,6 +1,7 @@
 // Keeps probes on the functions that match some globs, in every file that traced processes map.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <future>
 #include <map>
@@ -67,7 +68,7 @@ class CallProbes {
   std::vector<std::future<void>> closing_;
   std::vector<std::size_t> matches_;
   std::set<std::string> notes_;
-  bool has_probed_ = false;
+  std::atomic<bool> has_probed_ = false;
 };
 
 }  // namespace rootward

@@ -124,6 +124,7 @@ Result<int> record_calls(const CallTraceOptions& options, LiveRun& run, SampleSi
   const CallSource& source = *owned;
   run.session().add(std::move(owned));
   run.profile().properties["capture"] = has_multi_uprobes() ? "multi-uprobes" : "uprobes";
+  run.has_results = [&source] { return source.has_probed(); };
   run.after_batch = [&replay] { replay.end_exited_threads(); };
   run.after_last_record = [&replay] { replay.finish(); };
   RW_ASSIGN(const int status, run.run());

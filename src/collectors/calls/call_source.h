@@ -50,6 +50,9 @@ class CallSource final : public Source {
   void drain(RecordQueue& queue) override;
   void report(Mishaps& mishaps) const override;
 
+  // From any thread.
+  bool has_probed() const { return probes_.has_probed(); }
+
   // Why nothing was traced, if so.
   Result<> check_probed() const;
 

@@ -7,11 +7,16 @@
 
 namespace rootward {
 
-// It is written in place, so that a killed recorder leaves it readable.
+// It is written in place, so that a killed recorder leaves it readable. Only one recorder at a time
+// can have a path.
 class RecordingFile {
  public:
   // "-" is standard output. Nothing that exists is touched before publish().
   static Result<std::unique_ptr<RecordingFile>> create(const std::string& path);
+
+  // `path` if nothing is there, or else the first of PATH.1, PATH.2 and so on that is free.
+  static std::string unused_path(const std::string& path);
+
   RecordingFile(const RecordingFile&) = delete;
   ~RecordingFile();
 
@@ -29,6 +34,8 @@ class RecordingFile {
 
  private:
   RecordingFile() = default;
+  Result<> claim_path();
+  Result<> restore_if_deleted();
 
   std::string path_;
   std::string temporary_path_;
