@@ -84,6 +84,7 @@ Result<std::unique_ptr<Child>> Child::fork(const Launch& launch, const SignalWat
     child->channel_.reset();
     await_release_and_exec(launch, account, signals, its_end.get());
   }
+  RW_ASSIGN(child->witness_, GroupWitness::start());
   return child;
 }
 
@@ -119,8 +120,14 @@ std::optional<int> Child::exit_status() {
   return status_;
 }
 
-void Child::signal(int number) {
-  if (!exit_status()) ::kill(pid_, number);
+void Child::pass_on(const SignalWatch::Signal& signal) {
+  const bool has_arrived = witness_->was_sent_to_group(signal) && ::getpgid(pid_) == ::getpgrp();
+  if (!has_arrived && !exit_status()) ::kill(pid_, signal.number);
+  has_had_sigterm_ |= signal.number == SIGTERM;
+}
+
+void Child::terminate() {
+  if (!std::exchange(has_had_sigterm_, true) && !exit_status()) ::kill(pid_, SIGTERM);
 }
 
 }  // namespace rootward

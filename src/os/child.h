@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "os/signal_watch.h"
+#include "os/group_witness.h"
 
 namespace rootward {
 
@@ -31,7 +31,11 @@ class Child {
   // As a shell gives it: 128 + N after signal N. Nothing while it runs.
   std::optional<int> exit_status();
 
-  void signal(int number);
+  // For a signal that we got: sends it to the command, unless the command got it too.
+  void pass_on(const SignalWatch::Signal& signal);
+
+  // Sends SIGTERM, unless the command has had one.
+  void terminate();
 
  private:
   Child() = default;
@@ -40,6 +44,8 @@ class Child {
   std::string program_;
   UniqueFd channel_;  // We send a byte to release it, and it sends an errno back if it fails.
   std::optional<int> status_;
+  std::unique_ptr<GroupWitness> witness_;
+  bool has_had_sigterm_ = false;
 };
 
 }  // namespace rootward

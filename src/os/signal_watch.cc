@@ -9,8 +9,7 @@ SignalWatch::SignalWatch() {
   sigset_t watched;
   sigemptyset(&watched);
   sigemptyset(&were_ignored_);
-  // SIGPIPE and SIGXFSZ are blocked so that they show as failed writes. The user's two may be sent to
-  // the command's whole process group.
+  // SIGPIPE and SIGXFSZ are blocked so that they show as failed writes.
   for (const int number : {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGCHLD, SIGPIPE, SIGXFSZ, SIGUSR1, SIGUSR2}) {
     sigaddset(&watched, number);
     if (struct sigaction action{}; ::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN)
@@ -32,15 +31,15 @@ void SignalWatch::undo() const {
   ::sigprocmask(SIG_SETMASK, &old_mask_, nullptr);
 }
 
-std::optional<SignalWatch::Request> SignalWatch::take() {
+std::optional<SignalWatch::Signal> SignalWatch::take() {
   for (signalfd_siginfo info{}; ::read(fd_.get(), &info, sizeof info) == sizeof info;) {
     const auto number = static_cast<int>(info.ssi_signo);
     const bool from_terminal = info.ssi_code == SI_KERNEL;
     // nohup ignores SIGHUP. A script's background job ignores the terminal's keys, but is stopped by kill
     // -INT.
     if (sigismember(&were_ignored_, number) == 1 && (number == SIGHUP || from_terminal)) continue;
-    if (number == SIGINT || number == SIGTERM || number == SIGQUIT || number == SIGHUP)
-      return Request{number, from_terminal};
+    if (number != SIGCHLD && number != SIGPIPE && number != SIGXFSZ)
+      return Signal{number, static_cast<i32>(info.ssi_pid)};
   }
   return std::nullopt;
 }

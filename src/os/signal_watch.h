@@ -9,9 +9,12 @@ namespace rootward {
 
 class SignalWatch {
  public:
-  struct Request {
+  struct Signal {
+    // Whether it asks a program to end. SIGUSR1 and SIGUSR2 only concern a launched command.
+    bool asks_to_end() const { return number != SIGUSR1 && number != SIGUSR2; }
+
     int number = 0;
-    bool from_terminal = false;  // Then the launched command got it too.
+    i32 sender = 0;  // 0 for the kernel, and so for a terminal's keys.
   };
 
   SignalWatch();
@@ -23,8 +26,8 @@ class SignalWatch {
   // For a child before its exec: signals are again as we inherited them.
   void undo() const;
 
-  // The next request to stop, if one has come.
-  std::optional<Request> take();
+  // The next signal that someone has sent us, if one has come.
+  std::optional<Signal> take();
 
  private:
   sigset_t old_mask_{};
