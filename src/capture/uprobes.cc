@@ -2,13 +2,22 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <linux/filter.h>
 #include <linux/perf_event.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
+#include <cstring>
 
 #include "base/text.h"
+#include "capture/processor.h"
 
 namespace rootward {
 namespace {
@@ -50,6 +59,46 @@ bool probe_for_multi_uprobes() {
   // At first the pid chose one thread instead of a process. The fix also began to refuse negative ones.
   link.pid = ~u32{0};
   return !create_multi_link(link) && errno == EINVAL;
+}
+
+constexpr u32 kUretprobeSyscall = 335;
+
+// The kernel answers a uretprobe call from outside its trampoline with SIGILL, so that signal shows that
+// the call got through. This tries it in a child that denies itself the call, if `with_filter`.
+bool uretprobe_call_gets_through(bool with_filter) {
+  int ends[2];
+  if (::pipe2(ends, O_CLOEXEC) != 0) return false;
+  const UniqueFd answer(ends[0]);
+  UniqueFd its_end(ends[1]);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::prctl(PR_SET_DUMPABLE, 0);
+    ::dup2(its_end.get(), STDOUT_FILENO);
+    ::signal(SIGILL, [](int /*number*/) { ::_exit(::write(STDOUT_FILENO, "y", 1) == 1 ? 0 : 1); });
+    sock_filter denial[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, kUretprobeSyscall, 0, 1),
+                            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+                            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    const sock_fprog filter{std::size(denial), denial};
+    if (!with_filter || (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                         ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0))
+      ::syscall(kUretprobeSyscall);
+    ::_exit(0);
+  }
+  its_end.reset();
+  char byte = 0;
+  const bool got_through = ::read(answer.get(), &byte, 1) == 1;
+  if (child > 0) ::waitpid(child, nullptr, 0);
+  return got_through;
+}
+
+bool probe_seccomp_and_return_probes() {
+  const int own_seccomp_mode = ::prctl(PR_GET_SECCOMP);
+  if (kHostArch != Arch::x86_64 || own_seccomp_mode < 0 || uretprobe_call_gets_through(true)) return false;
+  if (uretprobe_call_gets_through(false)) return true;
+  // A filter on ourselves hides whether the kernel has the call at all.
+  utsname system{};
+  return own_seccomp_mode != 0 && ::uname(&system) == 0 && ::strverscmp(system.release, "6.11") >= 0;
 }
 
 Error uprobe_error(const UprobeTarget& target, int code) {
@@ -102,6 +151,11 @@ Result<UniqueFd> attach_one_uprobe(int program, u32 pmu, const UprobeTarget& tar
 bool has_multi_uprobes() {
   static const bool has = probe_for_multi_uprobes();
   return has;
+}
+
+bool seccomp_breaks_return_probes() {
+  static const bool breaks = probe_seccomp_and_return_probes();
+  return breaks;
 }
 
 UniqueFd load_empty_uprobe_program() {

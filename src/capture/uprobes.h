@@ -19,6 +19,11 @@ struct UprobeSite {
 // takes a descriptor, and tens of milliseconds to remove.
 bool has_multi_uprobes();
 
+// Whether a return probe would crash a process whose seccomp filter does not allow the uretprobe system
+// call. On x86-64 the probe's trampoline makes that call from Linux 6.11 on, and seccomp lets it
+// through only from 6.14 on, or with that fix backported.
+bool seccomp_breaks_return_probes();
+
 // To be called before a program of section "uprobe" is loaded.
 void prepare_for_uprobes(bpf_program* program);
 

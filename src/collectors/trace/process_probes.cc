@@ -12,6 +12,8 @@
 #include <csignal>
 
 #include "base/text.h"
+#include "capture/processor.h"
+#include "collectors/trace/return_sites.h"
 #include "os/clock.h"
 #include "process/live_process.h"
 
@@ -35,9 +37,47 @@ void ProcessProbes::add_site(const TracedEvent& event, rw_origin cookie) {
   });
   if (file == files_.end()) file = files_.insert(file, {event.place, at_return});
   file->sites.push_back({{event.offset, 0, event.semaphore_offset}, cookie});
+  file->names[event.offset] = event.name;
+}
+
+// The kernel's return probe is left for functions that can leave by a jump, and only where it is safe.
+// The choice is the same for every process, since any may install a seccomp filter in the middle of a call.
+void ProcessProbes::prefer_return_instructions() {
+  std::vector<File> added;
+  for (File& file : files_) {
+    if (!file.at_return) continue;
+    std::vector<u64> entries;
+    entries.reserve(file.names.size());
+    for (const auto& [offset, name] : file.names) entries.push_back(offset);
+    const std::map<u64, ReturnSites> returns = find_return_sites(file.path, entries);
+    File& instructions = added.emplace_back(File{file.path});
+    for (auto [site, cookie] : std::exchange(file.sites, {})) {
+      const ReturnSites& found = returns.at(site.file_offset);
+      if (!found.is_complete && !found.may_throw && !seccomp_breaks_return_probes()) {
+        file.sites.emplace_back(site, cookie);
+        continue;
+      }
+      if (!found.is_complete) incomplete_.push_back(file.names[site.file_offset]);
+      cookie.phase = RW_BEFORE_RETURN;
+      for (const u64 offset : found.offsets) instructions.sites.emplace_back(UprobeSite{offset}, cookie);
+    }
+  }
+  files_.insert(files_.end(), added.begin(), added.end());
+}
+
+std::string ProcessProbes::note() const {
+  if (incomplete_.empty()) return {};
+  const std::size_t others = incomplete_.size() - 1;
+  return "Some calls may be missing from " + incomplete_.front() +
+         (others > 0 ? " and " + with_commas(others) + " more" : "") +
+         ": those that end in a tail call. Only the kernel's return probe would see them, and that crashes a "
+         "process " +
+         (seccomp_breaks_return_probes() ? "under seccomp on this kernel" : "when an exception passes") +
+         ". Use 'rootward calls', or uprobe for the entries.";
 }
 
 Result<> ProcessProbes::attach(i32 pid) {
+  if (kHostArch == Arch::x86_64 && !std::exchange(has_chosen_sites_, true)) prefer_return_instructions();
   Probed probed{UniqueFd(pid > 0 ? static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)) : -1)};
   for (const File& file : files_) {
     std::vector<UprobeSite> sites;

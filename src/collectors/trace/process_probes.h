@@ -36,11 +36,15 @@ class ProcessProbes {
   // The children that could not be probed.
   u64 failures() const { return failures_; }
 
+  // A sentence about calls that cannot be seen safely, or nothing.
+  std::string note() const;
+
  private:
   struct File {
     std::string path;
     bool at_return = false;
     std::vector<std::pair<UprobeSite, rw_origin>> sites{};
+    std::map<u64, std::string> names{};  // Of the events, by offset.
   };
 
   struct Probed {
@@ -52,6 +56,7 @@ class ProcessProbes {
     void operator()(ring_buffer* ring) const;
   };
 
+  void prefer_return_instructions();
   void serve();
   void on_birth(const rw_birth& birth);
   void remove_in_background(std::vector<UniqueFd> links);
@@ -59,6 +64,8 @@ class ProcessProbes {
 
   const int program_;
   std::vector<File> files_;
+  bool has_chosen_sites_ = false;
+  std::vector<std::string> incomplete_;  // Events of which some returns have no probe.
   std::map<i32, Probed> probed_;
   std::map<i32, u64> parents_;  // Of held children, and until when each is looked after.
   std::vector<std::future<void>> removals_;
