@@ -12,6 +12,7 @@
 #include "binary/file_finder.h"
 #include "binary/mapped_file.h"
 #include "binary/symbol_table.h"
+#include "os/wall_clock.h"
 
 namespace rootward {
 namespace {
@@ -42,34 +43,45 @@ class StoredBinary final : public Binary {
       : finder_(std::move(finder)), identity_(std::move(identity)), view_(std::move(view)) {}
 
   // Looks for the file now, before anyone else sees this object.
-  void open_now(int opened) {
-    const ElfFile* file = load_elf(opened);
+  void open_now(int opened, u64 mapped_at = 0) {
+    version_ = FileVersion::of(opened);
+    const ElfFile* file = load_elf(opened, mapped_at);
     if (file != nullptr && identity_.build_id.empty()) identity_.build_id = file->build_id();
   }
 
+  // Of the descriptor that open_now() was given.
+  const FileVersion& version() const { return version_; }
+
   const FileIdentity& identity() const override { return identity_; }
-  const ElfFile* elf() const override { return load_elf(-1); }
+  const ElfFile* elf() const override { return load_elf(-1, 0); }
   std::string problem() const override {
     if (elf() != nullptr) debug_elf();
+    const std::lock_guard lock(problem_mutex_);
     return problem_.empty() ? "" : problem_ + ".";
   }
 
-  const ElfFile* debug_elf() const override {
-    return debug_.get([this]() -> std::unique_ptr<ElfFile> {
-      if (elf() == nullptr || elf()->find_section(".debug_info") != nullptr) return nullptr;
-      auto found = finder_->debug_file(*elf(), identity_.path, named_files());
-      if (found) return std::move(*found);
-      problem_ = "Debug files are missing: " + found.error().message;
-      return nullptr;
+  void download_debug_files() const override {
+    if (elf() == nullptr) return;
+    if (local_debug_elf() == nullptr && elf()->find_section(".debug_info") == nullptr)
+      downloaded_debug_.get([this] { return download(elf()->build_id()); });
+    const ElfFile* dwarf = dwarf_among(local_debug_elf() ? local_debug_elf() : downloaded_debug_.if_loaded());
+    if (dwarf == nullptr || !debuginfod::are_downloads_allowed()) return;
+    downloaded_shared_dwarf_.get([&] {
+      auto local = finder_->shared_dwarf_file(*dwarf, named_files());
+      return local ? std::move(local) : download(shared_dwarf_id(*dwarf));
     });
   }
 
-  const ElfFile* dwarf_elf() const override {
-    const ElfFile* file = debug_elf() != nullptr ? debug_elf() : elf();
-    return file != nullptr && file->find_section(".debug_info") != nullptr ? file : nullptr;
+  const ElfFile* debug_elf() const override {
+    if (const ElfFile* local = local_debug_elf()) return local;
+    if (!finder_->search().live) download_debug_files();
+    return downloaded_debug_.if_loaded();
   }
 
+  const ElfFile* dwarf_elf() const override { return dwarf_among(debug_elf()); }
+
   const ElfFile* shared_dwarf_elf() const override {
+    if (const ElfFile* downloaded = downloaded_shared_dwarf_.if_loaded()) return downloaded;
     return shared_dwarf_.get(
         [this] { return dwarf_elf() ? finder_->shared_dwarf_file(*dwarf_elf(), named_files()) : nullptr; });
   }
@@ -77,7 +89,8 @@ class StoredBinary final : public Binary {
   bool is_trusted() const override { return !view_ || view_->is_trusted(); }
 
   bool files_changed() const override {
-    for (const ElfFile* file : {elf_.if_loaded(), debug_.if_loaded(), shared_dwarf_.if_loaded()})
+    for (const ElfFile* file : {elf_.if_loaded(), debug_.if_loaded(), shared_dwarf_.if_loaded(),
+                                downloaded_debug_.if_loaded(), downloaded_shared_dwarf_.if_loaded()})
       if (file != nullptr && file->changed()) return true;
     return false;
   }
@@ -125,13 +138,37 @@ class StoredBinary final : public Binary {
 
   const ProcessView* named_files() const { return view_ ? &view_->for_named_files() : nullptr; }
 
-  const ElfFile* load_elf(int opened) const {
+  void set_problem(std::string problem) const {
+    const std::lock_guard lock(problem_mutex_);
+    problem_ = std::move(problem);
+  }
+
+  const ElfFile* load_elf(int opened, u64 mapped_at) const {
     return elf_.get([&]() -> std::unique_ptr<ElfFile> {
-      auto found = finder_->binary(identity_, view_.get(), opened);
+      auto found = finder_->binary(identity_, view_.get(), opened, mapped_at);
       if (found) return std::move(*found);
-      problem_ = found.error().message;
+      set_problem(found.error().message);
       return nullptr;
     });
+  }
+
+  const ElfFile* local_debug_elf() const {
+    return debug_.get([this]() -> std::unique_ptr<ElfFile> {
+      if (elf() == nullptr || elf()->find_section(".debug_info") != nullptr) return nullptr;
+      return finder_->debug_file(*elf(), identity_.path, named_files());
+    });
+  }
+
+  std::unique_ptr<ElfFile> download(const std::string& build_id) const {
+    auto found = finder_->download(debuginfod::Kind::debuginfo, build_id, identity_.path);
+    if (found) return std::move(*found);
+    set_problem("Debug files are missing: " + found.error().message);
+    return nullptr;
+  }
+
+  const ElfFile* dwarf_among(const ElfFile* debug_file) const {
+    const ElfFile* file = debug_file != nullptr ? debug_file : elf();
+    return file != nullptr && file->find_section(".debug_info") != nullptr ? file : nullptr;
   }
 
   // MiniDebugInfo: an xz-compressed ELF file with the symbols that .dynsym lacks.
@@ -146,6 +183,8 @@ class StoredBinary final : public Binary {
   }
 
   const SymbolTable* table(Source source) const {
+    // A debug file may still be downloaded, so its absence is not remembered.
+    if (source == debug && debug_elf() == nullptr) return nullptr;
     return tables_[source].get([&]() -> std::unique_ptr<SymbolTable> {
       const ElfFile* file = source == debug ? debug_elf() : source == mini ? mini_elf() : elf();
       if (file == nullptr) return nullptr;
@@ -156,10 +195,14 @@ class StoredBinary final : public Binary {
   std::shared_ptr<const FileFinder> finder_;
   FileIdentity identity_;
   ProcessView::Ptr view_;
+  FileVersion version_;
+  mutable std::mutex problem_mutex_;
   mutable std::string problem_;
   LoadedOnce<ElfFile> elf_;
   LoadedOnce<ElfFile> debug_;
   LoadedOnce<ElfFile> shared_dwarf_;
+  LoadedOnce<ElfFile> downloaded_debug_;
+  LoadedOnce<ElfFile> downloaded_shared_dwarf_;
   LoadedOnce<ElfFile> mini_;
   LoadedOnce<SymbolTable> tables_[kSources];
 };
@@ -193,13 +236,17 @@ std::shared_ptr<Binary> BinaryStore::get(const MappingEvent& mapping) {
   // So does one whose first process had fewer rights than this one, or had ended before we could look.
   const auto is_outdated = [&] {
     if (binary->elf() == nullptr) return opened >= 0;
+    if (!has_id && opened >= 0 && binary->version() != FileVersion::of(opened)) return true;
+    // With neither a descriptor nor a build id, only another look at the path shows a new version.
+    if (opened < 0 && mapping.time != 0 && binary->identity().build_id.empty()) return true;
     return binary->files_changed() || (!binary->is_trusted() && mapping.view && mapping.view->is_trusted());
   };
   if (binary && !(live && is_outdated())) return binary;
 
   const ProcessView::Ptr view = live ? view_of(mapping) : nullptr;
   auto fresh = std::make_shared<StoredBinary>(state_->finder, file, view);
-  if (live || opened >= 0 || !has_id) fresh->open_now(opened);
+  if (live || opened >= 0 || !has_id)
+    fresh->open_now(opened, live && mapping.time != 0 ? wall_time_at(mapping.time) : 0);
   // A container's files can be reached only while its mounts last.
   if (view && view->has_own_root()) fresh->shared_dwarf_elf();
   if (!binary || binary->elf() != nullptr || fresh->elf() != nullptr) binary = std::move(fresh);

@@ -23,6 +23,10 @@ class Binary : public std::enable_shared_from_this<Binary> {
   // sentence for the user; empty if all is well.
   virtual std::string problem() const = 0;
 
+  // Waits for debuginfod, if the program allows that and the debug files are not here. A running process's
+  // binary never does so by itself, since the walking of stacks cannot wait.
+  virtual void download_debug_files() const {}
+
   // The separate debug file, or null.
   virtual const ElfFile* debug_elf() const = 0;
 

@@ -1,54 +1,38 @@
 // Fetches files by build id from the servers that DEBUGINFOD_URLS names.
+//
+// A request tells a server what runs here, so none is made until the program calls allow_downloads().
 #pragma once
 
-#include <atomic>
-#include <chrono>
-#include <condition_variable>
-#include <deque>
-#include <mutex>
-#include <thread>
-
 #include "base/bytes.h"
+#include "base/result.h"
 
-namespace rootward {
+namespace rootward::debuginfod {
 
-// libdebuginfod brings in curl and TLS, so it is loaded only for a download.
-// Safe to share between threads.
-class Debuginfod {
+enum class Kind : u8 { executable, debuginfo };
+
+// Is told of one download at a time, on the thread that needs the file.
+class Listener {
  public:
-  enum class Kind : u8 { executable, debuginfo };
+  virtual ~Listener() = default;
 
-  // If `hurried`, callers wait only briefly, and the download goes on in the
-  // background to fill the cache for the next run.
-  explicit Debuginfod(bool hurried);
-  ~Debuginfod();
+  virtual void on_start(const std::string& what) = 0;
 
-  struct Answer {
-    std::string path;     // Empty if there is no file.
-    std::string trouble;  // Why not, unless the servers simply lack it.
-  };
-  Answer fetch(Kind kind, const std::string& build_id);
+  // In bytes; `total` is 0 if unknown. Returning false gives up this download and all later ones.
+  virtual bool on_progress(u64 done, u64 total) = 0;
 
- private:
-  struct Request {
-    Kind kind = Kind::debuginfo;
-    std::string build_id;
-    Answer answer{};
-  };
-
-  void serve();
-
-  bool enabled_ = false;
-  bool hurried_;
-  std::string cache_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Request> requests_;
-  std::size_t answered_ = 0;
-  std::chrono::steady_clock::duration patience_ =
-      std::chrono::milliseconds(250);  // For all requests together.
-  std::atomic<bool> stopping_ = false;
-  std::thread worker_;
+  // `size` is 0 if no file came.
+  virtual void on_end(u64 size) = 0;
 };
 
-}  // namespace rootward
+// For the rest of the process's life. To be called before any thread is started.
+Result<> allow_downloads(Listener& listener);
+bool are_downloads_allowed();
+
+// The path of a file that was fetched earlier, or nothing.
+std::string cached(Kind kind, const std::string& build_id);
+
+// Waits for the file and gives its path. That is empty if downloads are not allowed, or no server has
+// the file. `name` is the binary's, for the listener. Safe to call from any thread.
+Result<std::string> fetch(Kind kind, const std::string& build_id, std::string_view name);
+
+}  // namespace rootward::debuginfod

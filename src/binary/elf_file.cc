@@ -309,6 +309,14 @@ ElfFile::Section ElfFile::section(std::string_view name) const {
   return header != nullptr ? Section{header->address, content(*header)} : Section{};
 }
 
+u64 ElfFile::memory_to_read(std::string_view name) const {
+  const SectionHeader* header = find_section(name);
+  if (header == nullptr || (header->flags & SHF_COMPRESSED) == 0) return 0;
+  ElfReader reader(*this, state_->range(header->offset, header->size));
+  reader.skip(state_->wide ? 8 : 4);
+  return std::min(reader.word(), size_limit_of(*header));
+}
+
 ElfFile::Section ElfFile::segment(u32 type) const {
   for (const ProgramHeader& header : state_->segments)
     if (header.type == type) return {header.address, state_->range(header.offset, header.file_size)};

@@ -81,6 +81,9 @@ class ElfFile {
 
   Section section(std::string_view name) const;
 
+  // The bytes that section() allocates to decompress it.
+  u64 memory_to_read(std::string_view name) const;
+
   // The first program header of a type, such as PT_GNU_EH_FRAME.
   Section segment(u32 type) const;
 

@@ -1,9 +1,9 @@
 #include "binary/file_finder.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <libdeflate.h>
 #include <sys/auxv.h>
-#include <sys/stat.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -11,6 +11,8 @@
 #include "base/text.h"
 #include "binary/elf_reader.h"
 #include "binary/mapped_file.h"
+#include "os/clock.h"
+#include "os/wall_clock.h"
 
 namespace rootward {
 namespace {
@@ -61,16 +63,30 @@ Result<std::unique_ptr<ElfFile>> own_vdso() {
                               "[vdso]");
 }
 
-Result<std::unique_ptr<ElfFile>> open_if_same(int fd, const std::string& path, const FileIdentity& wanted) {
+// Without a build id, only the inode and the time of the last change tell whether this file was mapped.
+Result<std::unique_ptr<ElfFile>> open_if_same(int fd, const FileVersion& version, const std::string& path,
+                                              const FileIdentity& wanted, u64 mapped_at) {
   RW_ASSIGN(auto elf, ElfFile::open(fd, path));
   if (!wanted.build_id.empty()) {
     if (same_build_id(elf->build_id(), wanted.build_id)) return elf;
     return Error{wanted.path + " is not the build that was recorded"};
   }
   // Devices are not compared: on overlayfs and btrfs, stat() and the mapping disagree about them.
-  struct stat status;
-  if (wanted.inode == 0 || (::fstat(fd, &status) == 0 && status.st_ino == wanted.inode)) return elf;
-  return Error{wanted.path + " is not the file that was recorded"};
+  if (wanted.inode != 0 && version.inode != wanted.inode)
+    return Error{wanted.path + " is not the file that was recorded"};
+  if (mapped_at == 0) return elf;
+  const Error rewritten{wanted.path + " was rewritten after it was mapped"};
+  // A time in the future comes from a server's clock, and tells nothing.
+  if (version.changed > mapped_at && version.changed <= wall_time_at(monotonic_now())) return rewritten;
+
+  // Frames are named a moment after they are sampled. A copy lets this version keep its names meanwhile.
+  constexpr u64 kLargestCopy = 4 << 20;
+  if (!elf->build_id().empty() || version.size > kLargestCopy) return elf;
+  const FileVersion before = FileVersion::of(fd);
+  const UniqueFd copy = copy_to_memory(fd);
+  if (!copy) return elf;
+  if (before.inode == version.inode && FileVersion::of(fd) != version) return rewritten;
+  return ElfFile::open(copy.get(), path);
 }
 
 }  // namespace
@@ -83,7 +99,7 @@ bool same_build_id(std::string_view left, std::string_view right) {
           right.find_first_not_of('0', left.size()) == std::string_view::npos);
 }
 
-FileFinder::FileFinder(BinarySearch search) : search_(std::move(search)), debuginfod_(search_.live) {
+FileFinder::FileFinder(BinarySearch search) : search_(std::move(search)) {
   if (const char* folder = std::getenv("PERF_BUILDID_DIR"))
     perf_cache_ = folder;
   else if (const char* home = std::getenv("HOME"))
@@ -91,28 +107,34 @@ FileFinder::FileFinder(BinarySearch search) : search_(std::move(search)), debugi
 }
 
 struct FileFinder::Candidate {
-  UniqueFd open() const { return view != nullptr ? view->open(path) : open_regular_file(path); }
-
-  std::unique_ptr<ElfFile> elf() const {
-    const UniqueFd fd = open();
-    if (!fd) return nullptr;
-    auto file = ElfFile::open(fd.get(), path);
-    return file ? std::move(*file) : nullptr;
-  }
-
   std::string path;
   const ProcessView* view = nullptr;  // Null to open it as ourselves.
   bool is_under_symfs = false;
 };
 
+OpenedFile FileFinder::open(const Candidate& candidate) const {
+  if (candidate.view != nullptr) return candidate.view->open_or_copy(candidate.path);
+  // Someone who reads a recording can wait for a slow mount, or give up.
+  const RemoteMounts::Ptr guarded = search_.live ? RemoteMounts::own() : std::make_shared<RemoteMounts>();
+  return open_or_copy({candidate.path, AT_FDCWD, *guarded},
+                      [&] { return open_regular_file(candidate.path); });
+}
+
+std::unique_ptr<ElfFile> FileFinder::elf_at(const Candidate& candidate) const {
+  const OpenedFile opened = open(candidate);
+  if (!opened.fd) return nullptr;
+  auto file = ElfFile::open(opened.fd.get(), candidate.path);
+  return file ? std::move(*file) : nullptr;
+}
+
 std::unique_ptr<ElfFile> FileFinder::first_with_build_id(const Candidates& candidates,
-                                                         const std::string& id) {
+                                                         const std::string& id) const {
   for (const Candidate& candidate : candidates)
-    if (auto elf = candidate.elf(); elf && same_build_id(elf->build_id(), id)) return elf;
+    if (auto elf = elf_at(candidate); elf && same_build_id(elf->build_id(), id)) return elf;
   return nullptr;
 }
 
-void FileFinder::add_places(const std::string& path, const ProcessView* view, Candidates& candidates) const {
+void FileFinder::add_paths(const std::string& path, const ProcessView* view, Candidates& candidates) const {
   if (!search_.symfs.empty()) candidates.push_back({search_.symfs + path, nullptr, true});
   const bool is_trusted = view == nullptr || view->is_trusted();
   if (is_trusted)
@@ -137,11 +159,12 @@ std::vector<std::string> FileFinder::cached(const std::string& build_id, std::st
 }
 
 Result<std::unique_ptr<ElfFile>> FileFinder::binary(const FileIdentity& wanted, const ProcessView* view,
-                                                    int opened) const {
+                                                    int opened, u64 mapped_at) const {
   const bool has_id = !wanted.build_id.empty();
   std::optional<Error> failure;
-  const auto consider = [&](int fd, const std::string& path, const FileIdentity& identity) {
-    auto elf = open_if_same(fd, path, identity);
+  const auto consider = [&](int fd, const FileVersion& version, const std::string& path,
+                            const FileIdentity& identity) {
+    auto elf = open_if_same(fd, version, path, identity, mapped_at);
     if (!elf && !failure) failure = elf.error();
     return elf ? std::move(*elf) : nullptr;
   };
@@ -152,11 +175,11 @@ Result<std::unique_ptr<ElfFile>> FileFinder::binary(const FileIdentity& wanted, 
     failure = Error{"the recorded vDSO is not this kernel's"};
   }
   if (opened >= 0)
-    if (auto elf = consider(opened, wanted.path, wanted)) return elf;
+    if (auto elf = consider(opened, FileVersion::of(opened), wanted.path, wanted)) return elf;
 
   Candidates candidates;
   if (wanted.path.starts_with('/')) {
-    add_places(wanted.path, view, candidates);
+    add_paths(wanted.path, view, candidates);
     if (!search_.symfs.empty())
       candidates.insert(candidates.begin() + 1,
                         {search_.symfs + "/" + std::string(base_name(wanted.path)), nullptr, true});
@@ -168,31 +191,40 @@ Result<std::unique_ptr<ElfFile>> FileFinder::binary(const FileIdentity& wanted, 
                         " was not found under --symfs, and has no build id by which to trust another copy"};
       break;
     }
-    const UniqueFd fd = candidate.open();
+    const auto [fd, version] = open(candidate);
+    if (!fd && errno == ETIMEDOUT && !failure)
+      failure = Error{wanted.path + " lies on a mount that does not answer"};
     if (!fd && errno == EACCES && !failure) failure = system_error("cannot open " + wanted.path, EACCES);
     if (!fd) continue;
     // The user vouches for the copies under --symfs, and they have other inodes.
     const FileIdentity identity =
         candidate.is_under_symfs ? FileIdentity{wanted.path, wanted.build_id} : wanted;
-    if (auto elf = consider(fd.get(), candidate.path, identity)) return elf;
+    if (auto elf = consider(fd.get(), version, candidate.path, identity)) return elf;
   }
 
   candidates.clear();
   for (const std::string_view name : {"/elf", "/vdso", ""}) add_cached(wanted.build_id, name, candidates);
+  add_downloaded(debuginfod::Kind::executable, wanted.build_id, candidates);
   if (auto elf = first_with_build_id(candidates, wanted.build_id)) return elf;
-  auto fetched = download(Debuginfod::Kind::executable, wanted.build_id);
+  // The walking of a running process's stacks cannot wait for a download.
+  auto fetched = download(debuginfod::Kind::executable, search_.live ? "" : wanted.build_id, wanted.path);
   if (fetched && *fetched) return fetched;
   Error error = failure.value_or(Error{wanted.path + " was not found"});
   if (!fetched) error.message += " (" + fetched.error().message + ")";
   return error;
 }
 
-Result<std::unique_ptr<ElfFile>> FileFinder::download(Debuginfod::Kind kind,
-                                                      const std::string& build_id) const {
+Result<std::unique_ptr<ElfFile>> FileFinder::download(debuginfod::Kind kind, const std::string& build_id,
+                                                      std::string_view path) const {
   if (!is_usable_build_id(build_id)) return std::unique_ptr<ElfFile>();
-  const Debuginfod::Answer answer = debuginfod_.fetch(kind, build_id);
-  if (!answer.trouble.empty()) return Error{answer.trouble};
-  return first_with_build_id({Candidate{answer.path}}, build_id);
+  RW_ASSIGN(const std::string fetched, debuginfod::fetch(kind, build_id, base_name(path)));
+  return fetched.empty() ? nullptr : first_with_build_id({Candidate{fetched}}, build_id);
+}
+
+void FileFinder::add_downloaded(debuginfod::Kind kind, const std::string& build_id, Candidates& candidates) {
+  if (!is_usable_build_id(build_id)) return;
+  if (std::string path = debuginfod::cached(kind, build_id); !path.empty())
+    candidates.push_back({std::move(path)});
 }
 
 std::unique_ptr<ElfFile> FileFinder::kernel_image(const std::string& build_id) const {
@@ -200,7 +232,7 @@ std::unique_ptr<ElfFile> FileFinder::kernel_image(const std::string& build_id) c
   add_cached(build_id, "/elf", candidates);
   if (!search_.symfs.empty()) candidates.push_back({search_.symfs + "/vmlinux"});
   if (auto image = first_with_build_id(candidates, build_id)) return image;
-  auto fetched = download(Debuginfod::Kind::debuginfo, build_id);
+  auto fetched = download(debuginfod::Kind::debuginfo, build_id, "vmlinux");
   return fetched ? std::move(*fetched) : nullptr;
 }
 
@@ -208,8 +240,9 @@ FileFinder::Candidates FileFinder::debug_files_by_id(const std::string& build_id
                                                      const ProcessView* view) const {
   Candidates candidates;
   if (!is_usable_build_id(build_id)) return candidates;
-  add_places(kDebugStore + build_id_path(build_id) + ".debug", view, candidates);
+  add_paths(kDebugStore + build_id_path(build_id) + ".debug", view, candidates);
   for (const std::string_view name : {"/debug", ".debug"}) add_cached(build_id, name, candidates);
+  add_downloaded(debuginfod::Kind::debuginfo, build_id, candidates);
   return candidates;
 }
 
@@ -223,9 +256,9 @@ std::unique_ptr<ElfFile> FileFinder::by_debug_link(const ElfFile& elf, const std
   const std::string folder = folder_of(path);
   Candidates candidates;
   for (const std::string& place : {folder, folder + ".debug/", kDebugStore + folder})
-    add_places(place + name, view, candidates);
+    add_paths(place + name, view, candidates);
   for (const Candidate& candidate : candidates) {
-    auto debug = candidate.elf();
+    auto debug = elf_at(candidate);
     if (!debug ||
         (debug->find_section(".debug_info") == nullptr && debug->find_section(".symtab") == nullptr))
       continue;
@@ -238,29 +271,33 @@ std::unique_ptr<ElfFile> FileFinder::by_debug_link(const ElfFile& elf, const std
   return nullptr;
 }
 
-Result<std::unique_ptr<ElfFile>> FileFinder::debug_file(const ElfFile& elf, const std::string& path,
-                                                        const ProcessView* view) const {
+std::unique_ptr<ElfFile> FileFinder::debug_file(const ElfFile& elf, const std::string& path,
+                                                const ProcessView* view) const {
   if (auto debug = first_with_build_id(debug_files_by_id(elf.build_id(), view), elf.build_id())) return debug;
-  if (auto debug = by_debug_link(elf, path, view)) return debug;
-  return download(Debuginfod::Kind::debuginfo, elf.build_id());
+  return by_debug_link(elf, path, view);
+}
+
+std::string shared_dwarf_id(const ElfFile& elf) {
+  ByteReader link(elf.section(".gnu_debugaltlink").bytes);
+  link.c_string();
+  return link.ok() ? to_hex(link.rest()) : "";
 }
 
 std::unique_ptr<ElfFile> FileFinder::shared_dwarf_file(const ElfFile& elf, const ProcessView* view) const {
   ByteReader link(elf.section(".gnu_debugaltlink").bytes);
   const std::string name(link.c_string());
   if (!link.ok()) return nullptr;
-  const std::string id = to_hex(link.rest());
+  const std::string id = shared_dwarf_id(elf);
   Candidates candidates = debug_files_by_id(id, view);
   if (name.starts_with('/')) {
-    add_places(name, view, candidates);
+    add_paths(name, view, candidates);
   } else {
     // The name is relative to where the debug file really is, not to its link under .build-id.
-    for (const std::string& path : {elf.path(), real_path(elf.path())})
-      add_places(folder_of(path) + name, view, candidates);
+    const bool may_stall = search_.live && RemoteMounts::own()->device_under(elf.path()) != 0;
+    for (const std::string& path : {elf.path(), may_stall ? elf.path() : real_path(elf.path())})
+      add_paths(folder_of(path) + name, view, candidates);
   }
-  if (auto shared = first_with_build_id(candidates, id)) return shared;
-  auto fetched = download(Debuginfod::Kind::debuginfo, id);
-  return fetched ? std::move(*fetched) : nullptr;
+  return first_with_build_id(candidates, id);
 }
 
 }  // namespace rootward

@@ -12,6 +12,8 @@
 #include <ctime>
 #include <mutex>
 
+#include "os/remote_mounts.h"
+
 namespace rootward {
 namespace {
 
@@ -134,7 +136,8 @@ Result<std::unique_ptr<MappedFile>> MappedFile::map(int fd, const std::string& p
   std::unique_ptr<MappedFile> file(new MappedFile);
   file->bytes_ = {static_cast<const u8*>(start), size};
   file->guard_ = Guard::acquire(file->bytes_);
-  file->path_ = path;
+  // A copy in memory has no path to look at, and a server might not answer.
+  if (status.st_nlink > 0 && RemoteMounts::own()->device_under(path) == 0) file->path_ = path;
   file->device_ = status.st_dev;
   file->inode_ = status.st_ino;
   file->modified_ = timespec_nanoseconds(status.st_mtim);
@@ -163,7 +166,7 @@ bool MappedFile::changed() const {
   timespec now;
   ::clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   struct stat status;
-  if (checked_at_.exchange(timespec_nanoseconds(now)) != timespec_nanoseconds(now) &&
+  if (!path_.empty() && checked_at_.exchange(timespec_nanoseconds(now)) != timespec_nanoseconds(now) &&
       ::stat(path_.c_str(), &status) == 0 && status.st_ino == inode_ && status.st_dev == device_ &&
       timespec_nanoseconds(status.st_mtim) != modified_)
     guard_->changed = true;

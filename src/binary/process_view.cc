@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -115,9 +116,11 @@ const ProcessView::Rights& ProcessView::own_rights() {
 }
 
 std::optional<ProcessView::RootId> ProcessView::root_id_of(const std::string& folder) {
-  struct stat root {};
-  if (::stat((folder + "/root").c_str(), &root) != 0) return std::nullopt;
-  return RootId{inode_of(folder + "/ns/mnt"), root.st_dev, root.st_ino};
+  // The root may be a remote mount, whose server is not to be asked.
+  struct statx root {};
+  if (::statx(AT_FDCWD, (folder + "/root").c_str(), AT_STATX_DONT_SYNC, STATX_INO, &root) != 0)
+    return std::nullopt;
+  return RootId{inode_of(folder + "/ns/mnt"), makedev(root.stx_dev_major, root.stx_dev_minor), root.stx_ino};
 }
 
 ProcessView::Ptr ProcessView::of(i32 pid, const Ptr& known) {
@@ -127,11 +130,15 @@ ProcessView::Ptr ProcessView::of(i32 pid, const Ptr& known) {
   const std::optional<RootId> root_id = rights ? root_id_of(folder) : std::nullopt;
   // Without the right to trace another user's process, we cannot look at its root.
   if (!rights || (!root_id && errno != EACCES)) return nullptr;
-  if (known && known->follows_links_ && known->rights_ == *rights && known->root_id_ == root_id) return known;
+  const RemoteMounts::Ptr mounts = root_id && root_id != kOwnRoot ? RemoteMounts::of(pid) : nullptr;
+  if (known && known->follows_links_ && known->rights_ == *rights && known->root_id_ == root_id &&
+      (!mounts || *mounts == *known->remote_mounts()))
+    return known;
 
   const auto view = std::make_shared<ProcessView>();
   view->rights_ = std::move(*rights);
   view->root_id_ = root_id.value_or(kOwnRoot);
+  view->remote_mounts_ = mounts;
   if (view->root_id_ != kOwnRoot) {
     view->root_ =
         std::make_shared<UniqueFd>(::open((folder + "/root").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
@@ -166,11 +173,26 @@ ProcessView::Ptr view_of(const MappingEvent& mapping) {
   return view ? view : ProcessView::of_departed(nullptr);
 }
 
+int ProcessView::root() const { return root_ ? root_->get() : AT_FDCWD; }
+
 UniqueFd ProcessView::locate(const std::string& path, int flags) const {
+  return open_if_answering({path, root(), *remote_mounts()}, [&] { return locate_unguarded(path, flags); });
+}
+
+UniqueFd ProcessView::open(const std::string& path) const {
+  return open_if_answering({path, root(), *remote_mounts()}, [&] { return reopen(locate_unguarded(path)); });
+}
+
+OpenedFile ProcessView::open_or_copy(const std::string& path) const {
+  return rootward::open_or_copy({path, root(), *remote_mounts()},
+                                [&] { return reopen(locate_unguarded(path)); });
+}
+
+UniqueFd ProcessView::locate_unguarded(const std::string& path, int flags) const {
   errno = ENOENT;
   if (!path.starts_with('/')) return {};
   const Borrowed borrowed(*this);
-  return locate_in(root_ ? root_->get() : AT_FDCWD, path, flags, follows_links_);
+  return locate_in(root(), path, flags, follows_links_);
 }
 
 UniqueFd ProcessView::reopen(const UniqueFd& handle) const {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "binary/guarded_open.h"
 #include "model/events.h"
 
 namespace rootward {
@@ -44,7 +45,11 @@ class ProcessView {
   // Opens for reading what locate() found, if that is a regular file. Sets errno if not.
   UniqueFd reopen(const UniqueFd& handle) const;
 
-  UniqueFd open(const std::string& path) const { return reopen(locate(path)); }
+  // The two together. Like locate(), neither hangs on a stalled mount: see guarded_open.h.
+  UniqueFd open(const std::string& path) const;
+  OpenedFile open_or_copy(const std::string& path) const;
+
+  RemoteMounts::Ptr remote_mounts() const { return remote_mounts_ ? remote_mounts_ : RemoteMounts::own(); }
 
  private:
   struct Rights {
@@ -66,6 +71,9 @@ class ProcessView {
 
   class Borrowed;
 
+  int root() const;
+  UniqueFd locate_unguarded(const std::string& path, int flags = 0) const;
+
   static std::optional<Rights> rights_of(const std::string& pid);
   static std::optional<RootId> root_id_of(const std::string& folder);
   static const Rights& own_rights();
@@ -73,6 +81,7 @@ class ProcessView {
   Rights rights_;
   RootId root_id_;
   std::shared_ptr<UniqueFd> root_;
+  RemoteMounts::Ptr remote_mounts_;  // Null if they are ours.
   Ptr without_rights_;
   bool is_trusted_ = false;
   bool follows_links_ = true;

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/console.h"
+#include "cli/downloads.h"
 #include "cli/reading.h"
 #include "cli/target_arguments.h"
 #include "collectors/calls/call_recorder.h"
@@ -42,6 +43,7 @@ class CallsCommand final : public Command {
     arguments.texts("-f,--function", "GLOB", options_.globs,
                     "Trace the functions with such names; FILE:GLOB for one file's only");
     arguments.flag("--print", print_, "List every call, indented, with its times");
+    declare_debuginfod(arguments);
     arguments.name_given_in(&tracing_option_);
     arguments.text("-o,--output", "FILE", output_, "Where to write the recording (rootward.data)");
     arguments.flag("--no-inherit", no_inherit_, "Neither trace nor pause child processes");

@@ -9,8 +9,10 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/downloads.h"
 #include "cli/man_pages.h"
 #include "cli/synopsis.h"
+#include "os/memory_limit.h"
 
 namespace rootward {
 namespace {
@@ -134,7 +136,9 @@ Result<int> dispatch(std::vector<std::string> words) {
     Cli11Arguments arguments(entry);
     command->declare(arguments);
     RW_ASSIGN(const bool should_run, arguments.parse({words.begin() + 1, words.end()}));
-    return should_run ? command->run() : 0;
+    if (!should_run) return 0;
+    RW_TRY(allow_downloads_if_asked());
+    return command->run();
   }
   return usage_error("unknown command '" + name + "'", "'rootward --help' lists the commands.");
 }
@@ -161,6 +165,7 @@ Result<int> dispatch(std::vector<std::string> words) {
 int main(int argc, char** argv) {
   using namespace rootward;
   std::set_terminate(end_on_exception);
+  fit_allocator_to_memory_limit();
   try {
     const Result<int> status = dispatch({argv + 1, argv + argc});
     if (status) return *status;

@@ -16,8 +16,9 @@ void overwrite_line(const std::string& text) {
 
 }  // namespace
 
-Progress::Progress(std::string name)
+Progress::Progress(std::string name, std::string activity)
     : name_(std::move(name)),
+      activity_(std::move(activity)),
       next_(std::chrono::steady_clock::now() + std::chrono::milliseconds(500)),
       is_terminal_(::isatty(STDERR_FILENO) != 0) {}
 
@@ -33,7 +34,7 @@ void Progress::update(u64 done, u64 total) {
   is_shown_ = true;
   const std::string amount =
       total == 0 ? format_size(done) : fmt::format("{}% of {}", 100 * done / total, format_size(total));
-  overwrite_line(fmt::format("rootward: reading {}: {}", printable(name_), amount));
+  overwrite_line(fmt::format("rootward: {} {}: {}", activity_, printable(name_), amount));
 }
 
 }  // namespace rootward

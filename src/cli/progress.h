@@ -1,4 +1,4 @@
-// A line on the terminal that says how far a long read has come.
+// A line on the terminal that says how far a long read or download has come.
 #pragma once
 
 #include <chrono>
@@ -8,10 +8,10 @@
 
 namespace rootward {
 
-// Shows nothing unless standard error is a terminal and the read takes a while.
+// Shows nothing unless standard error is a terminal and the work takes a while.
 class Progress {
  public:
-  explicit Progress(std::string name);
+  explicit Progress(std::string name, std::string activity = "reading");
   ~Progress();
 
   // In bytes; `total` is 0 if unknown.
@@ -19,6 +19,7 @@ class Progress {
 
  private:
   std::string name_;
+  std::string activity_;
   std::chrono::steady_clock::time_point next_;
   bool is_terminal_;
   bool is_shown_ = false;

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <sys/sysmacros.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -14,6 +13,14 @@
 namespace rootward {
 namespace {
 
+bool is_remote(const MappingEvent& mapping, const ProcessView& view) {
+  const auto holds_it = [&](const RemoteMounts& mounts) {
+    return mapping.file.device != 0 ? mounts.has_device(mapping.file.device)
+                                    : mounts.device_under(mapping.file.path) != 0;
+  };
+  return holds_it(*view.remote_mounts()) || (view.has_own_root() && holds_it(*RemoteMounts::own()));
+}
+
 // Two hexadecimal numbers around `separator`.
 std::pair<u64, u64> hex_pair(std::string_view word, char separator) {
   const std::size_t middle = word.find(separator);
@@ -22,12 +29,6 @@ std::pair<u64, u64> hex_pair(std::string_view word, char separator) {
 }
 
 }  // namespace
-
-std::size_t read_process_memory(i32 pid, u64 address, std::span<u8> into) {
-  const iovec local{into.data(), into.size()};
-  const iovec remote{reinterpret_cast<void*>(address), into.size()};
-  return std::max<ssize_t>(0, ::process_vm_readv(pid, &local, 1, &remote, 1, 0));
-}
 
 std::vector<MapsLine> read_process_maps(i32 pid) {
   std::vector<MapsLine> lines;
@@ -66,11 +67,20 @@ std::string map_files_path(const MappingEvent& mapping) {
 std::shared_ptr<UniqueFd> open_mapped_file(const MappingEvent& mapping) {
   const std::string& path = mapping.file.path;
   if (!path.starts_with('/') || is_anonymous(path)) return nullptr;
+  const ProcessView::Ptr view = view_of(mapping);
+  if (is_remote(mapping, *view)) return nullptr;
   // The first reaches a deleted file too, but needs privileges; the last works after the process has gone.
   UniqueFd file = open_regular_file(map_files_path(mapping));
   if (!file && path.ends_with(" (deleted)"))
     file = open_regular_file(fmt::format("/proc/{}/exe", mapping.pid));
-  if (!file) file = view_of(mapping)->open(path);
+  if (!file) file = view->open(path);
+  return file ? std::make_shared<UniqueFd>(std::move(file)) : nullptr;
+}
+
+std::shared_ptr<UniqueFd> open_mapped_file_to_probe(const MappingEvent& mapping) {
+  const ProcessView::Ptr view = view_of(mapping);
+  if (!is_remote(mapping, *view)) return open_mapped_file(mapping);
+  UniqueFd file = view->open(mapping.file.path);
   return file ? std::make_shared<UniqueFd>(std::move(file)) : nullptr;
 }
 

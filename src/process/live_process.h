@@ -6,7 +6,8 @@
 
 namespace rootward {
 
-// Returns how many bytes it got; if none, errno says why.
+// Returns how many bytes it got; if none, errno says why. Memory that is backed by a stalled mount
+// costs a wait of some seconds, once, and then fails.
 std::size_t read_process_memory(i32 pid, u64 address, std::span<u8> into);
 
 struct MapsLine {
@@ -27,8 +28,12 @@ std::string process_status(const std::string& pid, std::string_view field);
 // Where /proc shows the mapped file, as long as exactly that range is mapped.
 std::string map_files_path(const MappingEvent& mapping);
 
-// Opens the mapped file, or else whatever the process could read at its path. Null if it cannot.
+// Opens the mapped file, or else whatever the process could read at its path. Null if it cannot,
+// and for a file on a FUSE or network mount: this never waits, and BinaryStore fetches those itself.
 std::shared_ptr<UniqueFd> open_mapped_file(const MappingEvent& mapping);
+
+// The same for a file that is to get probes. It waits some seconds for a remote mount to answer.
+std::shared_ptr<UniqueFd> open_mapped_file_to_probe(const MappingEvent& mapping);
 
 // The events that would have led to a process as it is now. They have the time 0.
 struct RunningProcess {

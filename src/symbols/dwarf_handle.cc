@@ -1,6 +1,9 @@
 #include "symbols/dwarf_handle.h"
 
 #include <bit>
+#include <new>
+
+#include "os/memory_limit.h"
 
 namespace rootward {
 namespace {
@@ -39,10 +42,26 @@ std::string elf_of_headers(std::vector<std::string_view> names, u16 machine) {
   return image + strings;
 }
 
+__attribute__((noreturn)) void throw_bad_alloc() { throw std::bad_alloc(); }
+
 }  // namespace
+
+void require_spare_memory(u64 bytes) {
+  if (!has_spare_memory(bytes)) throw_bad_alloc();
+}
+
+void throw_when_out_of_memory(Dwarf* dwarf) { dwarf_new_oom_handler(dwarf, throw_bad_alloc); }
+
+std::string lack_of_memory_note(const std::string& path) {
+  return "There was not enough memory to read the DWARF of " + path +
+         ", so its frames lack lines and inline frames. Raise the memory limit.";
+}
 
 DwarfHandle::DwarfHandle(const ElfFile& file) {
   if (file.is_swapped()) return;
+  u64 size = 0;
+  for (const std::string_view name : kNeededSections) size += file.memory_to_read(name);
+  require_spare_memory(size);
   std::vector<std::string_view> names;
   for (const std::string_view name : kNeededSections)
     if (!file.section(name).bytes.empty()) names.push_back(name);
@@ -58,6 +77,7 @@ DwarfHandle::DwarfHandle(const ElfFile& file) {
     data->d_size = bytes.size();
   }
   dwarf_ = dwarf_begin_elf(elf_, DWARF_C_READ, nullptr);
+  if (dwarf_ != nullptr) throw_when_out_of_memory(dwarf_);
 }
 
 DwarfHandle::~DwarfHandle() {

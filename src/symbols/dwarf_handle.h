@@ -7,6 +7,14 @@
 
 namespace rootward {
 
+// DWARF is the first thing to go without when memory is short. These two, and DwarfHandle's constructor,
+// lead to std::bad_alloc while the rest of the program can still go on. libdw itself would exit.
+void require_spare_memory(u64 bytes = 0);
+void throw_when_out_of_memory(Dwarf* dwarf);
+
+// What to tell the user then.
+std::string lack_of_memory_note(const std::string& path);
+
 // Left to itself, libdw inflates every debug section with zlib, cannot read
 // zstd, and maps the file unguarded. So it gets an ELF file of headers alone,
 // whose sections point at the few that naming needs.

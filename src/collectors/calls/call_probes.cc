@@ -81,13 +81,14 @@ void CallProbes::plan(File& file) {
 
 const CallProbes::File* CallProbes::file_of(MappingEvent& mapping) {
   if (!mapping.file.path.starts_with('/') || is_anonymous(mapping.file.path)) return nullptr;
-  mapping.opened = open_mapped_file(mapping);
+  mapping.opened = open_mapped_file_to_probe(mapping);
   struct stat status {};
   if (!mapping.opened || fstat(mapping.opened->get(), &status) != 0) return nullptr;
   const auto [known, is_new] = files_.try_emplace({status.st_dev, status.st_ino});
   File& file = known->second;
   if (is_new) {
     file.binary = binaries_.get(mapping);
+    file.binary->download_debug_files();
     file.opened = mapping.opened;
     if (const ElfFile* elf = file.binary->elf(); elf != nullptr && elf->arch() == kHostArch)
       plan(file);

@@ -45,10 +45,11 @@ std::vector<MappingEvent> mapped_files(const Target& target) {
 }
 
 std::optional<ProbedFile> open_probed_mapping(MappingEvent mapping) {
-  mapping.opened = open_mapped_file(mapping);
+  mapping.opened = open_mapped_file_to_probe(mapping);
   if (!mapping.opened) return std::nullopt;
   std::shared_ptr<Binary> binary = BinaryStore({.live = true}).get(mapping);
   if (binary->elf() == nullptr || binary->elf()->arch() != kHostArch) return std::nullopt;
+  binary->download_debug_files();
   return ProbedFile{fmt::format("/proc/self/fd/{}", mapping.opened->get()), std::move(binary),
                     mapping.opened};
 }
