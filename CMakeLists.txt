@@ -5,6 +5,11 @@ option(ROOTWARD_TESTS "Build the unit tests and microbenchmarks" OFF)
 option(ROOTWARD_SANITIZE "Build with ASan and UBSan" OFF)
 option(ROOTWARD_FUZZ "Build the fuzzers; needs clang and ROOTWARD_SANITIZE" OFF)
 
+# Most of the time for one file goes into its headers, so several are compiled together.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile sources in batches")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 8 CACHE STRING "Sources in a batch; 0 for a whole layer")
+set(ROOTWARD_EDITED "" CACHE STRING "Sources to compile on their own, since they are being edited")
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -21,13 +26,13 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections)
 # GCC 12 warns falsely about std::string operations.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# A unity file includes its sources, and GCC then takes them for headers.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 add_link_options(-Wl,--gc-sections)
 if(ROOTWARD_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1 -D_GLIBCXX_ASSERTIONS")
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
-  # A unity file includes its sources, and GCC then takes them for headers.
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endif()
 
 if(ROOTWARD_FUZZ)
@@ -44,6 +49,7 @@ foreach(layer base os model isa binary process unwind runtimes symbols resolve c
 endforeach()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cc)
+rootward_set_edited_apart(cli_sources)
 add_executable(rootward ${cli_sources})
 target_link_libraries(rootward PRIVATE ${ROOTWARD_LAYERS})
 set_source_files_properties(src/cli/main.cc PROPERTIES

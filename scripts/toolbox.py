@@ -4,6 +4,7 @@ import fcntl
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,6 +23,18 @@ CONDA_PACKAGES = {
     "rust": "rust",
     "samply": "samply",
 }
+
+RATTLER = "py-rattler==0.30.0"
+FETCH_MICROMAMBA = """
+import asyncio, sys, rattler
+
+async def fetch():
+    packages = await rattler.solve(["conda-forge"], ["micromamba"],
+                                   virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(packages, sys.argv[1], show_progress=False)
+
+asyncio.run(fetch())
+"""
 
 
 class Unavailable(Exception):
@@ -44,10 +57,26 @@ def cached(name: str, install: Callable[[Path], object]) -> Path:
     return folder
 
 
+def install_micromamba(folder: Path) -> None:
+    """Debian has no conda client. The conda project's library is on PyPI, and can fetch one."""
+    library = folder / "library"
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", library, RATTLER], check=True)
+    subprocess.run([sys.executable, "-c", FETCH_MICROMAMBA, folder / "prefix"], check=True,
+                   env={**os.environ, "PYTHONPATH": str(library)})
+    shutil.rmtree(library)
+
+
+def conda_client() -> Path:
+    if found := shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda"):
+        return Path(found)
+    try:
+        return cached("micromamba", install_micromamba) / "prefix" / "bin" / "micromamba"
+    except Unavailable as error:
+        raise Unavailable(f"{error}. Put micromamba, mamba or conda on the PATH") from error
+
+
 def create_conda_environment(name: str, folder: Path, *options: str) -> None:
-    client = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
-    if client is None:
-        raise Unavailable(f"{name} comes from conda-forge: install micromamba, mamba or conda")
+    client = conda_client()
     channel = ["--override-channels", "-c", "conda-forge"]
     subprocess.run([client, "create", "-qy", "-p", folder, *channel, *options, CONDA_PACKAGES[name]],
                    check=True)

@@ -22,7 +22,7 @@ build_arm64() {
   fi
   shift
   configure_arm64 build-arm64-test -DROOTWARD_TESTS=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
-    -DCMAKE_BUILD_TYPE=Quick -DCMAKE_CXX_FLAGS_QUICK='-O1 -Wno-subobject-linkage'
+    -DCMAKE_BUILD_TYPE=Quick -DCMAKE_CXX_FLAGS_QUICK='-O1'
   compile build-arm64-test "${@:-rootward}"
 }
 

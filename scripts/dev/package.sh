@@ -4,7 +4,7 @@
 package() {
   [ $# = 0 ] || usage
   install_packages build package
-  configure build
+  configure_optimised
   compile build installed_files
   rm -f build/rootward_*.deb
   cpack --config build/CPackConfig.cmake -B build >&2
