@@ -161,8 +161,9 @@ struct Session::State {
 
   // A command gets a moment to act on a signal, and is recorded meanwhile.
   void handle_signals(u64 now) {
-    while (const std::optional<SignalWatch::Request> request = signals.take()) {
-      if (child && !request->from_terminal) child->signal(request->number);
+    while (const std::optional<SignalWatch::Signal> request = signals.take()) {
+      if (child) child->pass_on(*request);
+      if (!request->asks_to_end()) continue;
       if (child && request->number == SIGQUIT) continue;  // A JVM prints its threads, and goes on.
       deadline = std::min(deadline, child && !was_signalled ? now + kTimeToExit : now);
       was_signalled = true;
@@ -294,7 +295,7 @@ int Session::finish() {
   Child* child = state_->child.get();
   if (child == nullptr) return 0;
   if (const std::optional<int> status = child->exit_status()) return *status;
-  child->signal(SIGTERM);
+  child->terminate();
   for (const u64 end = monotonic_now() + kTimeToExit; !child->exit_status() && monotonic_now() < end;)
     ::usleep(2000);
   // Having ended it ourselves when the time was up is no failure of the program's.

@@ -34,7 +34,7 @@ Print the version.
 constexpr std::string_view kManEnvironment = R"(.SH ENVIRONMENT
 .TP
 .B DEBUGINFOD_URLS
-Servers to ask for debug files that are not installed. It needs libdebuginfod.
+Servers that \-\-debuginfod asks for debug files that are not installed. It needs libdebuginfod.
 .TP
 .B PERF_BUILDID_DIR
 Where perf keeps its copies of binaries (~/.debug).

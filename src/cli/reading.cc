@@ -10,6 +10,7 @@
 #include "analysis/profile_copier.h"
 #include "base/text.h"
 #include "calls/itrace.h"
+#include "cli/downloads.h"
 #include "cli/progress.h"
 #include "input/read_profile.h"
 #include "model/labels.h"
@@ -195,6 +196,7 @@ void ProfileReader::declare(Arguments& arguments, bool can_record) {
   };
   arguments.option("--itrace", "OPTIONS", parse_itrace, "How to decode a hardware trace, as in perf");
   arguments.flag("--stitch-lbr", options.branches.stitch_lbr, "Join LBR call stacks beyond their depth");
+  if (!can_record) declare_debuginfod(arguments);
   arguments.group("Options");
 }
 

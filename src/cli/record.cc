@@ -1,3 +1,4 @@
+#include "cli/downloads.h"
 #include "cli/reading.h"
 #include "cli/recording.h"
 #include "cli/rotated_files.h"
@@ -12,6 +13,7 @@ class RecordCommand final : public Command {
     recording_.declare(arguments, true);
     arguments.flag("--no-inline", no_inline_,
                    "Read no DWARF: less work, but no inline frames or lines from it");
+    declare_debuginfod(arguments);
     rotated_.declare(arguments);
   }
 

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "cli/console.h"
+#include "cli/downloads.h"
 #include "cli/recording.h"
 #include "cli/target_arguments.h"
 #include "collectors/trace/catalog.h"
@@ -42,6 +43,7 @@ class TraceCommand final : public Command {
     arguments.flag("--json", as_json_, "JSON Lines; the command's own output goes to standard error");
     arguments.text("-o,--output", "FILE", path_, "Write a recording, with stacks, instead of lines");
     declare_copy_sizes(arguments, options_.stack_budget, options_.ring_bytes);
+    declare_debuginfod(arguments);
     target_.declare(arguments, true);
     target_.declare_no_inherit(arguments);
   }

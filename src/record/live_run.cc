@@ -79,6 +79,8 @@ void LiveRun::on_unsampled(const UnsampledTime& time) {
   entry.end = StackEnd::not_sampled;
   has_unsampled_time_ = true;
   add(entry);
+void LiveRun::publish() {
+  if (writer_ && !published_ && (!has_results || has_results())) published_ = writer_->publish();
 }
 
 Result<int> LiveRun::run() {
@@ -94,7 +96,7 @@ Result<int> LiveRun::run() {
   }
   RW_TRY(session_->start());
   if (options_.on_start) options_.on_start(options_.target);
-  const Result<> published = writer_ ? writer_->publish() : Result<>{};
+  publish();
   if (writer_ && !options_.names_at_once) {
     resolver_.defer_naming();
     writer_->name_in_background(for_live_processes(options_.symbols));
@@ -129,7 +131,7 @@ Result<int> LiveRun::run() {
     failure->remedy += " What was written until then can be read.";
     return *failure;
   }
-  if (!published) return published.error();
+  if (published_) RW_TRY(*published_);
   return status;
 }
 
@@ -157,6 +159,7 @@ void LiveRun::flush(bool is_last) {
   profile_.lost += resolver_.dropped() - std::exchange(dropped_, resolver_.dropped());
   explain_counters(profile_);
   if (!writer_) return;
+  publish();
   writer_->write(resolver_.take_pending_frames(), encoder_.take(profile_, is_last));
   if (writer_->failure()) session_->stop();
 }

@@ -52,6 +52,9 @@ class LiveRun final : public SampleSink, private LossListener {
   // On the walking thread. Gives the samples that are held back, which get their ids in the next period.
   std::function<std::vector<Sample*>(u64 time)> at_end_of_period;
 
+  // If set, the recording takes the place of an earlier one only once this is true.
+  std::function<bool()> has_results;
+
   // Gives the status to exit with.
   Result<int> run();
 
@@ -66,6 +69,7 @@ class LiveRun final : public SampleSink, private LossListener {
   void on_counted(const std::string& counter, u64 amount) override { profile_.counters[counter] += amount; }
   void on_note(const std::string& text) override { profile_.note(text); }
   void on_unsampled(const UnsampledTime& time) override;
+  void publish();
   void walk();
   void flush(bool is_last);
   void end_period(u64 time, bool is_last);
@@ -80,6 +84,7 @@ class LiveRun final : public SampleSink, private LossListener {
   Resolver resolver_;
   std::unique_ptr<Session> session_;
   std::unique_ptr<LiveWriter> writer_;
+  std::optional<Result<>> published_;
   recording::BatchEncoder encoder_;
   StackQuality quality_;
   bool has_unsampled_time_ = false;

@@ -47,6 +47,7 @@ std::optional<Dwarf_Die> split_unit_of(const Dwarf_Die& root, std::string_view f
       dwarf_cu_info(root.cu, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr) != 0 ||
       split.addr == nullptr)
     return std::nullopt;
+  throw_when_out_of_memory(dwarf_cu_getdwarf(split.cu));
   return split;
 }
 

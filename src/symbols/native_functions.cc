@@ -4,13 +4,27 @@
 
 namespace rootward {
 
-std::vector<FrameDescription::Line> NativeFunctions::lines_at(u64 address,
-                                                              const std::optional<ElfSymbol>& symbol,
-                                                              bool reads_dwarf) {
+std::vector<FrameDescription::Line> NativeFunctions::lines_at(u64 address, const std::optional<ElfSymbol>& symbol, bool reads_dwarf) {
+  try {
+    return look_up(address, symbol, reads_dwarf);
+  } catch (const std::bad_alloc&) {
+    // The identity that was being worked out may be in its table half done.
+    if (symbol) by_symbol_.erase({symbol->address, symbol->size});
+    by_entry_.clear();
+    dwarf_.reset();
+    lacked_memory_ = true;
+    return look_up(address, symbol, false);
+  }
+}
+
+std::vector<FrameDescription::Line> NativeFunctions::look_up(u64 address, const std::optional<ElfSymbol>& symbol, bool reads_dwarf) {
   if (reads_dwarf && !std::exchange(looked_for_dwarf_, true) && binary_.dwarf_elf() != nullptr)
     dwarf_.emplace(*binary_.dwarf_elf(), binary_.shared_dwarf_elf(), binary_.is_trusted());
   std::vector<DwarfLines::Line> found;
-  if (dwarf_) found = dwarf_->lines_at(address);
+  if (dwarf_) {
+    require_spare_memory();
+    found = dwarf_->lines_at(address);
+  }
   if (found.empty()) found.emplace_back();
   if (!symbol && dwarf_) found[0].function = dwarf_->function_at(address);
 

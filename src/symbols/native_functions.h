@@ -19,6 +19,9 @@ class NativeFunctions {
 
   bool has_dwarf() const { return dwarf_.has_value(); }
 
+  // Whether it gave up on DWARF for want of memory.
+  bool lacked_memory() const { return lacked_memory_; }
+
  private:
   struct Identity {
     std::string name;
@@ -26,12 +29,14 @@ class NativeFunctions {
     std::string file{};
   };
 
+  std::vector<FrameDescription::Line> look_up(u64 address, const std::optional<ElfSymbol>& symbol, bool reads_dwarf);
   const Identity& identity_of(const ElfSymbol& symbol);
   const Identity& identity_of(const DwarfFunction& function);
   const std::string& external_file(std::string_view symbol, const std::string& file);
 
   const Binary& binary_;
   bool looked_for_dwarf_ = false;
+  bool lacked_memory_ = false;
   std::optional<DwarfLines> dwarf_;
   std::optional<StaticFunctions> statics_;
   HashMap<std::array<u64, 2>, Identity> by_symbol_;  // By its address and size.

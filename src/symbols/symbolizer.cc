@@ -38,6 +38,7 @@ class BinaryNames {
 
   // A sentence about a section that was too large to use, or nothing.
   std::string passed_limit() const {
+    if (functions_.lacked_memory()) return lack_of_memory_note(binary_.identity().path);
     const std::string own = binary_.elf()->passed_limit();
     return own.empty() && functions_.has_dwarf() ? binary_.dwarf_elf()->passed_limit() : own;
   }
@@ -129,6 +130,7 @@ FrameDescription Symbolizer::describe(const Binary& binary, const CodeAddress& c
   const auto [entry, is_new] = state_->binaries.try_emplace(&binary);
   State::Known& known = entry->second;
   if (is_new) known.owner = binary.weak_from_this().lock();
+  if (is_new && state_->options.awaits_downloads) binary.download_debug_files();
   if (is_new && binary.elf() != nullptr) known.names.emplace(binary, state_->find_table);
 
   const FileIdentity& file = binary.identity();
@@ -164,11 +166,11 @@ std::vector<std::string> Symbolizer::take_notes() {
         fmt::format("Frames in {} have no names: {} {}", state.missing.text(), state.why_missing,
                     state.options.search.live
                         ? "A file must last until it is opened, a moment after it is mapped."
-                        : "Give a folder with the recorded files with --symfs, or set DEBUGINFOD_URLS."));
+                        : "Give a folder with the recorded files with --symfs, or use --debuginfod."));
   if (!state.stripped.empty())
     state.note_once(
         "Some functions of " + state.stripped.text() +
-        " have no symbols and show as module+0xSTART. Install debug packages, or set DEBUGINFOD_URLS.");
+        " have no symbols and show as module+0xSTART. Install debug packages, or use --debuginfod.");
   state.missing = state.stripped = {};
   return std::exchange(state.notes, {});
 }

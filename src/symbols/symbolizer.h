@@ -15,7 +15,8 @@ struct CodeAddress {
 struct SymbolOptions {
   BinarySearch search;
   bool inline_frames = true;  // False skips DWARF altogether: no inline frames, no lines.
-  std::string kallsyms;       // The recorded kernel's symbols, if the user has them.
+  bool awaits_downloads = true;
+  std::string kallsyms;  // The recorded kernel's symbols, if the user has them.
 };
 
 // For one thread at a time. Callers ask once for each distinct address.

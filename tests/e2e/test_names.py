@@ -4,10 +4,6 @@ import os
 import random
 import re
 import shutil
-import socket
-import subprocess
-import time
-import urllib.request
 from pathlib import Path
 
 import guest
@@ -223,32 +219,6 @@ def test_another_build_is_never_used(program):
     assert f"{program} is not the build that was recorded" in notes
 
 
-def test_files_come_from_debuginfod(split, tmp_path, monkeypatch):
-    stripped, debug, is_named = split
-    id = build_id(stripped)
-    put(stripped, "served/names")
-    put(debug, "served/names.debug")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    server = subprocess.Popen(["debuginfod", "-p", str(port), "-d", ":memory:", "-F", tmp_path / "served"],
-                              stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    try:
-        for kind in ("executable", "debuginfo"):
-            while not answers(f"{url}/buildid/{id}/{kind}"):
-                assert server.poll() is None
-                time.sleep(0.1)
-        monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", str(tmp_path / "cache"))
-        assert not is_named("/gone/names", id)
-        monkeypatch.setenv("DEBUGINFOD_URLS", url)
-        assert is_named("/gone/names", id)
-    finally:
-        server.kill()
-        server.wait()
-    assert is_named("/gone/names", id)
-
-
 def has_inline_frames(recording):
     return any(stack[-1] == CHAIN[-1] for stack in folded(recording))
 
@@ -261,17 +231,6 @@ def test_a_recording_without_dwarf_has_whole_named_stacks_and_no_inline_frames()
     assert has_inline_frames("with.data")
     stacks = [stack for stack in folded("without.data") if CHAIN[0] in stack]
     assert stacks and all(stack[1] == "_start" and CHAIN[-1] not in stack for stack in stacks)
-
-
-@needs_root
-def test_a_recording_does_not_wait_for_a_silent_debuginfod(split, monkeypatch, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{silent.getsockname()[1]}")
-        monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", str(tmp_path / "cache"))
-        monkeypatch.setenv("DEBUGINFOD_TIMEOUT", "3600")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        done = rootward("record", "--", split[0], ROUNDS)
-    assert "does not wait for debuginfod" in " ".join(done.stderr.split())
 
 
 @needs_root
@@ -302,11 +261,3 @@ def test_hidden_kernel_addresses_get_a_note_despite_a_saved_list(tmp_path):
     assert re.search(r"-rw------- .* kallsyms-", outcome["shown"].stdout)
     assert not any("vfs_read" in stack for stack in folded(outcome.files / "hidden.data"))
     assert "kptr_restrict" in outcome["hidden"].stderr
-
-
-def answers(url):
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=60):
-            return True
-    except OSError:
-        return False

@@ -62,9 +62,15 @@ static __always_inline void rw_on_probe(__u64* registers, int in_kernel) {
     rw_save_call(capture, site, origin.site, registers[RW_SP] + RW_CALL_PUSHES, registers[RW_PC]);
     return;
   }
-  if (origin.phase == RW_EXIT) {
+  if (origin.phase == RW_EXIT || origin.phase == RW_BEFORE_RETURN) {
+    __u64 sp = registers[RW_SP];
+    // The sample shows the thread as a return probe would find it, just after the return.
+    if (origin.phase == RW_BEFORE_RETURN) {
+      bpf_probe_read_user(&capture->sample.registers[RW_PC], sizeof sp, (void*)sp);
+      capture->sample.registers[RW_SP] = sp += RW_CALL_PUSHES;
+    }
     capture->sample.value = registers[RW_RESULT];
-    if (!rw_send_saved_call(capture, site, origin.site, registers[RW_SP])) return;
+    if (!rw_send_saved_call(capture, site, origin.site, sp)) return;
   } else {
     capture->sample.event = rw_origin_word(origin.site, RW_HIT);
     rw_send_arguments(capture, site, 0, RW_INPUTS);

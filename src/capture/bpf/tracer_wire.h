@@ -9,14 +9,15 @@
 #include "capture/bpf/wire.h"
 
 enum rw_phase {
-  RW_HIT,         // Of a tracepoint or a probe.
-  RW_ENTRY,       // Of a call. The RW_EXIT of the same thread ends it.
-  RW_LAUNCH,      // The same, for the exec that starts the command. Only a successful one has an exit.
-  RW_EXEC,        // In the middle of a successful exec. The value is the thread's global id before it.
-  RW_EXIT,        // Has the result, and the text that could not be read at the entry.
-  RW_WHOLE_CALL,  // At the end of a call whose entry was not sent.
-  RW_SLEEP,       // The thread leaves its CPU to sleep.
-  RW_YIELD,       // It leaves its CPU, but could run.
+  RW_HIT,            // Of a tracepoint or a probe.
+  RW_ENTRY,          // Of a call. The RW_EXIT of the same thread ends it.
+  RW_LAUNCH,         // The same, for the exec that starts the command. Only a successful one has an exit.
+  RW_EXEC,           // In the middle of a successful exec. The value is the thread's global id before it.
+  RW_EXIT,           // Has the result, and the text that could not be read at the entry.
+  RW_WHOLE_CALL,     // At the end of a call whose entry was not sent.
+  RW_SLEEP,          // The thread leaves its CPU to sleep.
+  RW_YIELD,          // It leaves its CPU, but could run.
+  RW_BEFORE_RETURN,  // Only in a cookie: an exit that is probed at its return instruction.
 };
 
 // Also the cookie of a probe.

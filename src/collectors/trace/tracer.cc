@@ -199,6 +199,7 @@ void Tracer::report(Mishaps& mishaps) const {
   add("nested_hits", skipped_by_kernel(),
       "The kernel skipped hits that came while another BPF program ran on their CPU. They may be any "
       "process's.");
+  if (std::string note = uprobes_.note(); !note.empty()) mishaps.notes.push_back(std::move(note));
   if (!refused_.empty())
     mishaps.notes.push_back(fmt::format("The kernel refused {} of the matching events, such as {}.",
                                         with_commas(refused_.size()), refused_.front()));

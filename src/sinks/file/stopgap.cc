@@ -7,7 +7,7 @@ namespace rootward {
 namespace {
 
 SymbolOptions without_dwarf(SymbolOptions symbols) {
-  symbols.inline_frames = false;
+  symbols.inline_frames = symbols.awaits_downloads = false;
   return symbols;
 }
 
