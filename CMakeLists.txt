@@ -44,7 +44,7 @@ include(cmake/Layers.cmake)
 
 # Each layer may use only the layers before it.
 foreach(layer base os model isa binary process unwind symbols runtimes resolve calls formats hwtrace input
-              capture collectors sinks record analysis output doctor)
+              analysis output capture collectors sinks record doctor)
   rootward_layer(${layer})
 endforeach()
 
@@ -63,6 +63,8 @@ endforeach()
 rootward_layer(library)
 target_include_directories(rootward_library PRIVATE include)
 target_compile_definitions(rootward_library PRIVATE ROOTWARD_LIBRARY_SOURCE ROOTWARD_VERSION="${PROJECT_VERSION}")
+
+rootward_enforce_layers()
 
 if(NOT ROOTWARD_SANITIZE)
   include(cmake/Install.cmake)

@@ -77,7 +77,7 @@ std::optional<Error> bpf_obstacle(const KernelSettings& kernel, bool only_at_use
 }
 
 Result<std::unique_ptr<BpfCapture>> BpfCapture::load(std::string_view image, const CaptureOptions& options,
-                                                     ProcessSettingsMap& processes,
+                                                     SharedMaps& maps,
                                                      const std::function<Result<>(BpfObject&)>& prepare) {
   const KernelSettings kernel = KernelSettings::read();
   if (std::optional<Error> obstacle = bpf_obstacle(kernel, options.only_at_user_boundaries)) return *obstacle;

@@ -31,7 +31,7 @@ class BpfCapture {
 
   // `prepare` sets the program's own constants. The error says why BPF cannot be used, and what would help.
   static Result<std::unique_ptr<BpfCapture>> load(std::string_view image, const CaptureOptions& options,
-                                                  ProcessSettingsMap& processes,
+                                                  SharedMaps& maps,
                                                   const std::function<Result<>(BpfObject&)>& prepare);
   ~BpfCapture();
 
@@ -42,6 +42,7 @@ class BpfCapture {
   void drain(const OnSample& on_sample, const OnOwnRecord& on_own_record = {});
 
   u64 lost() const;
+  u64 lost_ends() const { return __atomic_load_n(&losses_->ends, __ATOMIC_RELAXED); }
 
   // Tells of the samples that were lost since the last call, by when they were taken.
   void take_losses(const std::function<void(u64 time, u64 samples)>& on_loss);

@@ -1,9 +1,11 @@
 #include "capture/bpf_object.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -67,6 +69,28 @@ void BpfObject::set_map_size(const char* name, u32 entries) {
 
 void BpfObject::share_map(const char* name, int descriptor) {
   if (bpf_map* found = bpf_object__find_map_by_name(get(), name)) bpf_map__reuse_fd(found, descriptor);
+}
+
+void BpfObject::load_only(const std::vector<std::string>& programs) {
+  for (bpf_program* each = nullptr; (each = bpf_object__next_program(get(), each)) != nullptr;)
+    bpf_program__set_autoload(each,
+                              std::count(programs.begin(), programs.end(), bpf_program__name(each)) != 0);
+}
+
+Result<UniqueFd> BpfObject::attach(const std::string& name, const char* tracepoint) const {
+  if (UniqueFd link(bpf_raw_tracepoint_open(tracepoint, program(name.c_str()))); link) return link;
+  return system_error("cannot attach the BPF program " + name, errno, "The kernel needs CONFIG_BPF_EVENTS.");
+}
+
+u64 BpfObject::skipped_runs() const {
+  u64 skipped = 0;
+  for (bpf_program* program = nullptr; (program = bpf_object__next_program(get(), program)) != nullptr;) {
+    bpf_prog_info info{};
+    u32 size = sizeof info;
+    if (bpf_program__autoload(program) && bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+      skipped += info.recursion_misses;
+  }
+  return skipped;
 }
 
 int BpfObject::load() {

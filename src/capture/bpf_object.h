@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "os/file.h"
 
@@ -23,6 +24,8 @@ class BpfObject {
   void set_map_size(const char* name, u32 entries);
   void share_map(const char* name, int descriptor);
 
+  void load_only(const std::vector<std::string>& programs);
+
   // 0, or the errno. After a failure, complaint() has the verifier's or libbpf's last words.
   int load();
   static std::string complaint();
@@ -30,6 +33,12 @@ class BpfObject {
   // After load(); -1 if there is none of that name.
   int map(const char* name) const;
   int program(const char* name) const;
+
+  // The program runs for as long as the descriptor is open. Only a raw_tp program needs `tracepoint`.
+  Result<UniqueFd> attach(const std::string& program, const char* tracepoint = nullptr) const;
+
+  // The kernel runs no tracing program inside another on the same CPU.
+  u64 skipped_runs() const;
 
   bpf_object* get() const { return object_.get(); }
 

@@ -129,7 +129,7 @@ struct Session::State {
 
   // Passes on what the sources have added to their totals.
   void collect_error_counts(u64 now) {
-    Mishaps totals;
+    ErrorCounts totals;
     side_band->report(totals);
     for (const auto& source : sources) source->report(totals);
     if (totals.lost > reported.lost) queue.add_lost(now, totals.lost - reported.lost);
@@ -185,7 +185,7 @@ struct Session::State {
   bool has_priority = false;
   bool was_signalled = false;
   std::atomic<bool> is_stopped = false;
-  Mishaps reported;
+  ErrorCounts reported;
 };
 
 Session::Session() : state_(std::make_unique<State>()) {}

@@ -6,8 +6,15 @@
 
 namespace rootward {
 
-// What went amiss, so far.
-struct Mishaps {
+// A source's totals so far.
+struct ErrorCounts {
+  // Does nothing if `count` is 0.
+  void add(const char* counter, u64 count, const char* note) {
+    if (count == 0) return;
+    counters[counter] += count;
+    notes.emplace_back(note);
+  }
+
   u64 lost = 0;
   std::map<std::string, u64> counters;
   std::vector<std::string> notes;
@@ -42,7 +49,7 @@ class Source {
   virtual void drain(RecordQueue& queue) = 0;
 
   // Adds the totals that it can only poll. What it knows the time of, it tells the queue instead.
-  virtual void report(Mishaps& /*mishaps*/) const {}
+  virtual void report(ErrorCounts& /*counts*/) const {}
 };
 
 }  // namespace rootward

@@ -5,14 +5,14 @@
 #include "cli/downloads.h"
 #include "cli/reading.h"
 #include "cli/target_arguments.h"
-#include "collectors/calls/call_recorder.h"
 #include "output/call_listing.h"
+#include "record/runs.h"
 
 namespace rootward {
 namespace {
 
-struct CallCollector final : SampleSink {
-  explicit CallCollector(const Profile& of) : profile(of) {}
+struct CallsInFile final : SampleSink {
+  explicit CallsInFile(const Profile& of) : profile(of) {}
 
   void add(const Sample& sample) override {
     if (profile.events[sample.event].kind != EventKind::calls) {
@@ -46,7 +46,6 @@ class CallsCommand final : public Command {
     declare_debuginfod(arguments);
     arguments.name_given_in(&tracing_option_);
     arguments.text("-o,--output", "FILE", output_, "Where to write the recording (rootward.data)");
-    arguments.flag("--no-inherit", no_inherit_, "Neither trace nor pause child processes");
     const auto parse_buffer = [this](const std::string& text) -> Result<> {
       options_.ring_bytes = parse_size(text).value_or(0);
       if (options_.ring_bytes < 16 << 20 || options_.ring_bytes > 1 << 30)
@@ -68,6 +67,8 @@ class CallsCommand final : public Command {
       return usage_error("which functions are to be traced?",
                          "Give -f GLOB, as in: rootward calls -f 'parse_*' -- COMMAND\n"
                          "Or list the calls in a file: rootward calls --print FILE");
+    if (!target.names.empty())
+      return usage_error("beside a file, -p takes only process ids", "Choose by name with --comm.");
     if (!tracing_option_.empty())
       return usage_error(tracing_option_ + " is for tracing with -f",
                          "Leave it out: a file's calls go to standard output.");
@@ -79,7 +80,7 @@ class CallsCommand final : public Command {
  private:
   Result<> print_file(const std::string& path) const {
     Profile profile;
-    CallCollector collector(profile);
+    CallsInFile collector(profile);
     RW_TRY(reader_.read(path, profile, collector));
     if (collector.calls.empty() && collector.has_others) {
       print_notes(profile);
@@ -115,23 +116,12 @@ class CallsCommand final : public Command {
     RW_ASSIGN(const Target target, target_.target("calls"));
     RW_TRY(check(target));
     RW_TRY(check_recording_path(output_, target));
-    options_.follows_children = !no_inherit_;
     options_.warn = [](const std::string& text) { print_message(text); };
-    RW_ASSIGN(const std::unique_ptr<LiveRun> run, LiveRun::create({.target = target,
-                                                                   .path = output_,
-                                                                   .names_at_once = true,
-                                                                   .walks_stacks = false,
-                                                                   .symbols = {.inline_frames = false},
-                                                                   .warn = print_message,
-                                                                   .on_start = announce_open_ended}));
-    CallCollector collector(run->profile());
-    RW_ASSIGN(const int status, record_calls(options_, *run, print_ ? &collector : nullptr));
-    if (print_) RW_TRY(collector.print());
-    if (run->quality().samples() == 0) run->profile().note("None of the traced functions was called.");
-    print_summary(run->profile(), run->quality());
-    if (output_ != "-")
-      print_message(fmt::format("wrote {} ({})", output_, format_size(run->bytes_written())));
-    return status;
+    const RunOptions run{target, {.inline_frames = false}, {}, print_message, announce_open_ended};
+    RW_ASSIGN(const RunResult result, record_calls(run, options_, output_, print_));
+    print_summary(result.summary.facts, result.summary.quality);
+    print_written(output_, result.file_size);
+    return result.summary.exit_status;
   }
 
   std::vector<std::string> paths_;
@@ -140,7 +130,6 @@ class CallsCommand final : public Command {
   std::string tracing_option_;
   std::string reading_option_;
   bool print_ = false;
-  bool no_inherit_ = false;
   TargetArguments target_;
   ProfileReader reader_;
 };

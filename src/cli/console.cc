@@ -29,6 +29,10 @@ void print_error(const Error& error) {
 
 void print_message(std::string_view text) { print_line("rootward: ", text); }
 
+void print_written(const std::string& path, u64 size) {
+  if (!path.empty() && path != "-") print_message(fmt::format("wrote {} ({})", path, format_size(size)));
+}
+
 void print_notes(const Profile& profile) {
   for (const std::string& note : profile.notes) print_line("rootward: note: ", note);
 }
@@ -54,12 +58,12 @@ void print_summary(const Profile& profile, const StackQuality& quality) {
   for (const auto& [group, counts] : quality.groups()) {
     const std::string of_group = &counts == &quality.headline() ? "" : fmt::format(" of {}", group);
     for (const StackEnd reason : counts.reasons()) {
-      const auto& [name, cause, remedy] = describe(reason);
+      const StackEndText& text = describe(reason);
       const u64 count = counts.ended(reason);
       const std::string share =
           format_share(static_cast<double>(count), static_cast<double>(counts.with_user_side()));
       print_line("  ", fmt::format("{} truncated ({}{}), {}: {}. {}", with_commas(count), share, of_group,
-                                   name, cause, remedy));
+                                   text.name, text.cause, remedy_for(reason, profile)));
     }
   }
   print_notes(profile);

@@ -11,6 +11,9 @@ void print_error(const Error& error);
 // "rootward: TEXT".
 void print_message(std::string_view text);
 
+// "wrote PATH (SIZE)", unless the path is empty or standard output.
+void print_written(const std::string& path, u64 size);
+
 void print_notes(const Profile& profile);
 
 // Samples, loss, the share of whole stacks and the deepest.

@@ -11,7 +11,7 @@
 #include "cli/downloads.h"
 #include "cli/reading.h"
 #include "cli/recording.h"
-#include "sinks/file/recording_file.h"
+#include "sinks/recording_file.h"
 
 namespace rootward {
 namespace {
@@ -50,7 +50,7 @@ class FlameCommand final : public Command {
     if (!records) print_summary(input.profile, input.quality());
     write_flame(input, options(), out);
     RW_TRY(out.commit());
-    if (output_ != "-") print_message("wrote " + output_ + " (" + format_size(out.size()) + ")");
+    print_written(output_, out.size());
     if (records && open_regular_file(output_)) print_message("open " + real_path(output_) + " in a browser");
     return status;
   }
@@ -58,9 +58,12 @@ class FlameCommand final : public Command {
  private:
   // Beside a file, --pid, --tid and --event choose among its samples.
   Result<> filter_by_recording_options() {
-    if (recording_.has_target() && recording_.pids().empty() && recording_.tids().empty())
+    if (recording_.has_target() && !recording_.names_processes() && recording_.pids().empty() &&
+        recording_.tids().empty())
       return usage_error("give either a file or something to record, not both",
                          "To record a command, put it after '--': rootward flame -- make -j8");
+    if (recording_.names_processes())
+      return usage_error("beside a file, -p takes only process ids", "Choose by name with --comm.");
     if (const std::string& option = recording_.recording_option(); !option.empty())
       return usage_error(option + " is for recording",
                          "Leave it out, or give something to record instead of a file.");

@@ -5,10 +5,10 @@
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/target_arguments.h"
-#include "collectors/aux/aux_recorder.h"
 #include "formats/recording/chunk.h"
 #include "formats/recording/recording.h"
-#include "sinks/file/recording_file.h"
+#include "record/aux_recorder.h"
+#include "sinks/recording_file.h"
 
 namespace rootward {
 namespace {

@@ -4,15 +4,14 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
 
 #include "base/text.h"
-#include "capture/event_spec.h"
 #include "cli/console.h"
 #include "cli/hardware_trace.h"
 #include "cli/target_arguments.h"
-#include "collectors/cpu/sampling.h"
 #include "collectors/trace/catalog.h"
-#include "collectors/trace/tracing.h"
+#include "record/runs.h"
 
 namespace rootward {
 namespace {
@@ -83,6 +82,18 @@ Arguments::Parse label_into(Labels& labels) {
   };
 }
 
+// One line a period, for a service's log. A note is told when it first holds.
+RotatingSink::Announce announce_periods() {
+  return [told = std::set<std::string>()](const std::string& path, const Profile& facts,
+                                          const StackQuality& quality) mutable {
+    print_message("wrote " + path + ": " + summary_line(facts, quality));
+    constexpr std::size_t kMostRemembered = 1000;
+    if (told.size() > kMostRemembered) told.clear();
+    for (const std::string& note : facts.notes)
+      if (told.insert(note).second) print_message("note: " + note);
+  };
+}
+
 }  // namespace
 
 Arguments::Parse events_into(std::vector<std::string>& events) {
@@ -97,54 +108,11 @@ Arguments::Parse events_into(std::vector<std::string>& events) {
 void declare_copy_sizes(Arguments& arguments, u64& stack_budget, u64& ring_bytes) {
   arguments.option("--stack-budget", "SIZE", size_into(stack_budget, 4096, kLargestStackBudget),
                    "The most bytes of stack to copy for a sample (8M)");
-  arguments.option("--buffer", "SIZE", size_into(ring_bytes, 1 << 20, trace::kLargestTraceRing),
+  arguments.option("--buffer", "SIZE", size_into(ring_bytes, 1 << 20, kLargestTraceRing),
                    "Room for what waits to be read (32M of samples, 64M of traced events)");
 }
 
 struct RecordingArguments::State {
-  // The events that are sampled stay in `sampled`.
-  Result<trace::TraceOptions> take_traced(SamplingOptions& sampled, const Target& watched) const {
-    std::vector<std::string> names;
-    for (std::string& name : std::exchange(sampled.events, {}))
-      (is_sampled_event(name) ? sampled.events : names).push_back(std::move(name));
-    trace::TraceOptions traced{
-        .off_cpu = off_cpu,
-        .max_stack = static_cast<u32>(std::min<u64>(sampling.max_stack.value_or(0), ~u32{0})),
-        .stack_budget = sampling.stack_budget,
-        .ring_bytes = sampling.ring_bytes != 0 ? sampling.ring_bytes : trace::kDefaultTraceRing,
-        .copy_share = sampling.copy_share};
-    RW_ASSIGN(traced.events, trace::find_events(names, watched));
-    for (trace::TracedEvent& event : traced.events) event.with_stack = true;
-    return traced;
-  }
-
-  Result<int> run(LiveOptions live) const {
-    SamplingOptions sampled = sampling;
-    RW_ASSIGN(trace::TraceOptions traced, take_traced(sampled, live.target));
-    const bool samples = !sampled.events.empty() || traced.events.empty();
-    if (!samples && (sampling.frequency || sampling.period))
-      return usage_error("-F and -c set the rate of sampled events, and these are all traced",
-                         "Leave them out: every hit is recorded.");
-    live.wants_bpf = live.wants_bpf || !samples;
-    RW_ASSIGN(const std::unique_ptr<LiveRun> run, LiveRun::create(live));
-    if (samples) RW_TRY(add_sampler(sampled, run->session(), run->processes(), run->profile()));
-    std::unique_ptr<trace::Tracing> tracing;
-    if (off_cpu || !traced.events.empty()) {
-      RW_ASSIGN(tracing, trace::Tracing::add_to(*run, std::move(traced), nullptr));
-    }
-    RW_ASSIGN(const int status, run->run());
-    if (live.rotation) return status;
-    const StackQuality& quality = run->quality();
-    if (sampling.call_graph == CallGraph::frame_pointers && quality.ended(StackEnd::max_stack) > 0)
-      run->profile().note(advice_on_cut_chains(sampling));
-    if (samples && quality.samples() == 0 && !run->has_unsampled_time())
-      run->profile().note(advice_without_samples(sampled, run->length()));
-    print_summary(run->profile(), quality);
-    if (live.path != "-")
-      print_message(fmt::format("wrote {} ({})", live.path, format_size(run->bytes_written())));
-    return status;
-  }
-
   TargetArguments target;
   SamplingOptions sampling;
   Labels labels;
@@ -170,7 +138,6 @@ void RecordingArguments::declare(Arguments& arguments, bool dashes_optional) {
     return {};
   };
   state_->target.declare(arguments, dashes_optional, &state_->recording_option);
-  state_->target.declare_no_inherit(arguments);
   arguments.group("Sampling");
   arguments.option("-e,--event", "EVENT,...", events_into(sampling.events),
                    "What to sample (cpu-clock) or trace; see 'rootward list'");
@@ -199,6 +166,8 @@ const std::string& RecordingArguments::recording_option() const { return state_-
 
 bool RecordingArguments::has_target() const { return state_->target.is_given(); }
 
+bool RecordingArguments::names_processes() const { return !state_->target.unchecked().names.empty(); }
+
 std::vector<u64> RecordingArguments::pids() const {
   const std::vector<i32>& ids = state_->target.unchecked().pids;
   return {ids.begin(), ids.end()};
@@ -222,18 +191,15 @@ Result<int> RecordingArguments::record(const Output& output) const {
     return record_hardware_trace_command(target, state_->sampling.events, path);
   }
   RW_TRY(check_sampling(state_->sampling));
-  RW_ASSIGN(const std::unique_ptr<RaisedLimit> raised, raise_limit_for(state_->sampling));
-  Result<int> status = state_->run({.target = target,
-                                    .path = path,
-                                    .wants_bpf = state_->sampling.call_graph == CallGraph::automatic,
-                                    .symbols = {.inline_frames = inline_frames},
-                                    .labels = state_->labels,
-                                    .rotation = rotation,
-                                    .warn = print_message,
-                                    .on_start = announce_open_ended});
-  if (raised)
-    if (const Result<> restored = raised->restore(); !restored) print_error(restored.error());
-  return status;
+  const RunOptions run{
+      target, {.inline_frames = inline_frames}, state_->labels, print_message, announce_open_ended};
+  RW_ASSIGN(const RunResult result,
+            record_profile(run, {state_->sampling, state_->off_cpu, path, rotation, announce_periods()}));
+  if (!rotation) {
+    print_summary(result.summary.facts, result.summary.quality);
+    print_written(path, result.file_size);
+  }
+  return result.summary.exit_status;
 }
 
 }  // namespace rootward

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "sinks/rotation/rotation.h"
+#include "sinks/rotation/period_files.h"
 
 namespace rootward {
 
@@ -23,6 +23,7 @@ class RecordingArguments {
   // Whether a command, -p, -t, -a, -C or -G was given.
   bool has_target() const;
 
+  bool names_processes() const;  // Whether -p gave a name.
   std::vector<u64> pids() const;
   std::vector<u64> tids() const;
   const std::vector<std::string>& events() const;
@@ -32,7 +33,7 @@ class RecordingArguments {
 
   struct Output {
     std::string path;
-    std::optional<Rotation> rotation{};
+    std::optional<RotationOptions> rotation{};
     bool inline_frames = true;
     bool stdout_is_taken = false;  // By something else than the recording.
   };

@@ -55,13 +55,10 @@ void TargetArguments::declare(Arguments& arguments, bool dashes_optional, std::s
   arguments.text("-G,--cgroup", "CGROUP", target_.cgroup, "A cgroup, by its path below /sys/fs/cgroup");
   arguments.name_given_in(given);
   arguments.option("--for", "TIME", parse_time, "Stop after this long, such as 30s");
+  arguments.flag("--no-inherit", no_inherit_, "Keep to the process itself, without its children");
   arguments.text("--user", "NAME", target_.launch.user, "Run the command as this user");
   arguments.name_given_in(nullptr);
   arguments.launched_command(target_.launch.command, dashes_optional);
-}
-
-void TargetArguments::declare_no_inherit(Arguments& arguments) {
-  arguments.flag("--no-inherit", no_inherit_, "Keep to the process itself, without its children");
 }
 
 Result<Target> TargetArguments::target(const std::string& command) const {

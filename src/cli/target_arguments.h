@@ -12,8 +12,6 @@ class TargetArguments {
   // `given` gets the name of --for or --user, which mean nothing without a target.
   void declare(Arguments& arguments, bool dashes_optional, std::string* given = nullptr);
 
-  void declare_no_inherit(Arguments& arguments);
-
   bool is_given() const { return !target_.is_command() || !target_.launch.command.empty(); }
   const Target& unchecked() const { return target_; }
 

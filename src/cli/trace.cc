@@ -1,9 +1,5 @@
 // rootward trace: system calls, tracepoints and probes, each with its whole stack.
-#include "output/trace.h"
-
 #include <fmt/core.h>
-#include <poll.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "cli/console.h"
@@ -11,15 +7,10 @@
 #include "cli/recording.h"
 #include "cli/target_arguments.h"
 #include "collectors/trace/catalog.h"
-#include "collectors/trace/tracing.h"
+#include "record/runs.h"
 
 namespace rootward {
 namespace {
-
-bool reader_has_gone() {
-  pollfd output{STDOUT_FILENO};
-  return ::poll(&output, 1, 0) > 0;
-}
 
 class TraceCommand final : public Command {
  public:
@@ -45,7 +36,6 @@ class TraceCommand final : public Command {
     declare_copy_sizes(arguments, options_.stack_budget, options_.ring_bytes);
     declare_debuginfod(arguments);
     target_.declare(arguments, true);
-    target_.declare_no_inherit(arguments);
   }
 
   Result<int> run() override {
@@ -60,62 +50,38 @@ class TraceCommand final : public Command {
               trace::find_events(events_.empty() ? std::vector<std::string>{"*"} : events_, target));
     options_.with_text = prints && !as_summary_;
     options_.max_stack = std::min<u64>(max_stack_.value_or(0), ~u32{0});
-    bool shows_stacks = false;
     for (trace::TracedEvent& event : options_.events) {
       event.shows_stack = options_.with_text && event.with_stack.value_or(with_stacks_);
       event.with_stack = event.shows_stack || !path_.empty();
-      shows_stacks = shows_stacks || event.shows_stack;
     }
     target.launch.stdout_to_stderr = as_json_;
     RW_TRY(check_recording_path(path_, target));
-    return trace({.target = target,
-                  .path = path_,
-                  .names_at_once = shows_stacks,
-                  .walks_stacks = shows_stacks || !path_.empty(),
-                  .warn = print_message,
-                  .on_start = announce_open_ended},
-                 prints);
+    const RunOptions run{.target = target, .warn = print_message, .on_start = announce_open_ended};
+    RW_ASSIGN(RunResult result,
+              record_hits(run, options_, path_, prints ? std::optional(hit_format()) : std::nullopt));
+    if (result.reader_has_gone && path_.empty())
+      result.summary.facts.note(
+          "Standard output was closed, which ends a trace, and a launched command with it.");
+    print_totals(result.summary, result.hits);
+    print_written(path_, result.file_size);
+    return result.summary.exit_status;
   }
 
  private:
-  Result<int> trace(const LiveOptions& live, bool prints) {
-    RW_ASSIGN(OutputFile out, OutputFile::create("-"));
-    RW_ASSIGN(const std::unique_ptr<LiveRun> run, LiveRun::create(live));
-    const std::unique_ptr<trace::HitListener> printer =
-        !prints       ? nullptr
-        : as_summary_ ? trace::make_summary_printer(out, as_json_)
-        : as_json_    ? trace::make_json_printer(run->profile(), out)
-                      : trace::make_line_printer(run->profile(), out);
-    RW_ASSIGN(const auto tracing, trace::Tracing::add_to(*run, std::move(options_), printer.get()));
-    if (printer)
-      run->after_batch = [&] {
-        printer->on_pause();
-        out.flush();
-        if (live.path.empty() && reader_has_gone()) run->session().stop();
-      };
-    RW_ASSIGN(const int status, run->run());
-    if (!reader_has_gone())
-      RW_TRY(out.commit());
-    else if (live.path.empty())
-      run->profile().note("Standard output was closed, which ends a trace, and a launched command with it.");
-    print_totals(*run, tracing->hits());
-    return status;
+  HitFormat hit_format() const {
+    if (as_summary_) return as_json_ ? HitFormat::json_summary : HitFormat::summary;
+    return as_json_ ? HitFormat::json : HitFormat::lines;
   }
 
-  void print_totals(LiveRun& run, u64 hits) const {
-    const Profile& profile = run.profile();
-    if (hits > 0 && run.quality().samples() == hits) {
-      print_summary(profile, run.quality());
-    } else {
-      std::string totals = fmt::format("{} event{}, {} lost", with_commas(hits), hits == 1 ? "" : "s",
-                                       with_commas(profile.lost));
-      for (const auto& [name, count] : profile.counters)
-        totals += fmt::format(", {} {}", with_commas(count), name);
-      print_message(totals);
-      print_notes(profile);
-    }
-    if (!path_.empty() && path_ != "-")
-      print_message(fmt::format("wrote {} ({})", path_, format_size(run.bytes_written())));
+  static void print_totals(const RunSummary& summary, u64 hits) {
+    const Profile& facts = summary.facts;
+    if (hits > 0 && summary.quality.samples() == hits) return print_summary(facts, summary.quality);
+    std::string totals =
+        fmt::format("{} event{}, {} lost", with_commas(hits), hits == 1 ? "" : "s", with_commas(facts.lost));
+    for (const auto& [name, count] : facts.counters)
+      totals += fmt::format(", {} {}", with_commas(count), name);
+    print_message(totals);
+    print_notes(facts);
   }
 
   TargetArguments target_;

@@ -50,11 +50,11 @@ Ability bpf_path() {
                fmt::format("any depth within {} of stack (--stack-budget)", format_size(kDefaultStackBudget)),
                0,
                kDefaultStackBudget};
-  ProcessSettingsMap processes;
+  SharedMaps maps;
   const KernelSettings kernel = KernelSettings::read();
   if (!path.obstacle)
     if (const auto loaded = load_sampler_program(
-            {.with_kernel_frames = kernel.max_stack <= kernel.deepest_allocatable()}, {}, {}, processes);
+            {.with_kernel_frames = kernel.max_stack <= kernel.deepest_allocatable()}, {}, {}, maps);
         !loaded)
       path.obstacle = loaded.error();
   return path;

@@ -71,6 +71,9 @@ struct RawSample {
   // If not 0, a deeper stack is trimmed to this many frames and marked.
   u32 max_frames = 0;
 
+  // Where a precise event happened, if the thread had gone on from there when its registers were saved.
+  u64 precise_pc = 0;
+
   u64 link_register = 0;  // Of the user side, on aarch64, where a chain was sampled with it.
 };
 

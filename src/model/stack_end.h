@@ -35,9 +35,11 @@ enum class StackEnd : u8 {
   not_sampled,
   // A reason that a later release added.
   unknown,
+  not_copied,
+  skid,
 };
 
-constexpr std::size_t kStackEndCount = static_cast<std::size_t>(StackEnd::unknown) + 1;
+constexpr std::size_t kStackEndCount = static_cast<std::size_t>(StackEnd::skid) + 1;
 
 // The end that a file stores as `number`.
 constexpr StackEnd stack_end_numbered(u64 number) {

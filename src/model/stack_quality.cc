@@ -73,6 +73,11 @@ const StackCounts& StackQuality::headline() const {
   return found.empty() ? *this : found.front().counts;
 }
 
+bool StackQuality::has_unsampled_time() const {
+  return std::any_of(by_event_.begin(), by_event_.end(),
+                     [](const Time& each) { return each.not_sampled > 0; });
+}
+
 std::string StackQuality::shares() const {
   std::string text = headline().shares();
   for (const auto& [name, counts] : groups())
@@ -82,6 +87,14 @@ std::string StackQuality::shares() const {
   if (time != by_event_.end())
     text += "; " + format_share(time->not_sampled, time->in_all) + " of the time not sampled";
   return text;
+}
+
+std::string_view remedy_for(StackEnd end, const Profile& profile) {
+  const auto capture = profile.properties.find("capture");
+  if (end != StackEnd::dump_end || capture == profile.properties.end() || capture->second != "dump")
+    return describe(end).remedy;
+  return profile.properties.contains("dump_bytes") ? "Leave out --call-graph: the default copies more."
+                                                   : "A note says what it would take to copy whole stacks.";
 }
 
 }  // namespace rootward

@@ -54,6 +54,8 @@ class StackQuality : public StackCounts {
   std::vector<Group> groups() const;
   const StackCounts& headline() const;
 
+  bool has_unsampled_time() const;
+
   // One line: "97.0% whole, 3.0% truncated; waits: 100% whole; 12.5% of the time not sampled".
   std::string shares() const;
 
@@ -66,5 +68,8 @@ class StackQuality : public StackCounts {
   std::array<StackCounts, static_cast<std::size_t>(EventKind::calls) + 1> by_kind_;
   std::vector<Time> by_event_;
 };
+
+// What to do about stacks that end so, given how `profile` was recorded.
+std::string_view remedy_for(StackEnd end, const Profile& profile);
 
 }  // namespace rootward

@@ -10,6 +10,10 @@ namespace rootward {
 
 bool set_nice(int value) { return ::setpriority(PRIO_PROCESS, ::gettid(), value) == 0; }
 
+void lower_priority_to(int nice) {
+  if (::getpriority(PRIO_PROCESS, ::gettid()) < nice) set_nice(nice);
+}
+
 void ask_for_short_time_slices() {
   // The kernel's struct sched_attr, whose header clashes with the C library's.
   struct {

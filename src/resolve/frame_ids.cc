@@ -29,13 +29,24 @@ std::string key_of(const FrameDescription& frame) {
 }  // namespace
 
 FrameId FrameIds::add(PendingFrame frame) {
-  if (const auto* description = std::get_if<FrameDescription>(&frame)) {
-    const auto [known, is_new] = described_frames_.insert(key_of(*description));
-    if (!is_new) return *known;
-    *known = next_frame_;
+  const auto* description = std::get_if<FrameDescription>(&frame);
+  if (description == nullptr) return next_id(std::move(frame));
+  const auto [known, is_new] = described_frames_.insert(key_of(*description));
+  if (is_new) *known = next_id(std::move(frame));
+  return *known;
+}
+
+FrameId FrameIds::next_id(PendingFrame frame) {
+  if (!free_.empty()) {
+    const FrameId id = free_.back();
+    free_.pop_back();
+    kept_[id] = std::move(frame);
+    return id;
   }
-  if (keeps_frames) kept_frames_.push_back(frame);
-  pending.push_back(std::move(frame));
+  if (keeps_frames_)
+    kept_.emplace_back(std::move(frame));
+  else
+    pending.push_back(std::move(frame));
   return next_frame_++;
 }
 
@@ -65,12 +76,23 @@ std::optional<FrameId> FrameIds::frame_named_by_source(i32 pid, const MappingEve
   return named ? std::optional(add(std::move(*named))) : std::nullopt;
 }
 
-std::vector<PendingFrame> FrameIds::forget() {
-  kernel_frames_.clear();
+std::vector<FrameId> FrameIds::free_unused(const std::vector<bool>& held,
+                                           const std::function<bool(const Binary&)>& is_in_use) {
+  std::vector<FrameId> freed;
+  for (FrameId id = 0; id < size(); ++id) {
+    std::optional<PendingFrame>& frame = kept_[id];
+    if (held[id] || !frame || std::holds_alternative<KernelFrame>(*frame)) continue;
+    if (const auto* in_binary = std::get_if<BinaryFrame>(&*frame);
+        in_binary != nullptr && is_in_use(*in_binary->binary))
+      continue;
+    if (const auto* description = std::get_if<FrameDescription>(&*frame))
+      described_frames_.erase(key_of(*description));
+    frame.reset();
+    freed.push_back(id);
+  }
   unknown_frames_.clear();
-  described_frames_.clear();
-  next_frame_ = 0;
-  return std::exchange(kept_frames_, {});
+  free_.insert(free_.end(), freed.begin(), freed.end());
+  return freed;
 }
 
 }  // namespace rootward

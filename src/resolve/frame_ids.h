@@ -1,5 +1,9 @@
-// Hands out the ids of frames, and collects the new ones until they are named.
+// Hands out the ids of frames. Those of a file that is read are named at once and forgotten. Those of a live
+// run are kept for its sinks to name, and are used again only once nothing refers to them.
 #pragma once
+
+#include <deque>
+#include <functional>
 
 #include "resolve/frame_namer.h"
 
@@ -25,19 +29,52 @@ class FrameIds {
   std::optional<FrameId> frame_named_by_source(i32 pid, const MappingEvent* mapping, u64 address,
                                                bool is_return);
 
-  // Every id is void, and they count from 0 again. Gives what they stood for, if keeps_frames.
-  std::vector<PendingFrame> forget();
+  // To be called before the first frame. It makes the next three usable, and leaves `pending` empty.
+  void keep_frames() { keeps_frames_ = true; }
+  u32 size() const { return next_frame_; }
+  const PendingFrame& operator[](FrameId frame) const { return *kept_[frame]; }
+
+  // Frees the frames that are not `held` (a flag for each id), not the kernel's, and not in a binary that
+  // `is_in_use`. Gives their ids.
+  std::vector<FrameId> free_unused(const std::vector<bool>& held,
+                                   const std::function<bool(const Binary&)>& is_in_use);
 
   std::vector<PendingFrame> pending;  // In the order of their ids.
   SourceNamer source_namer;
-  bool keeps_frames = false;
 
  private:
-  std::vector<PendingFrame> kept_frames_;
+  FrameId next_id(PendingFrame frame);
+
+  bool keeps_frames_ = false;
+  std::deque<std::optional<PendingFrame>> kept_;
+  std::vector<FrameId> free_;
   FrameId next_frame_;
   HashMap<u64, FrameId> kernel_frames_;
   HashMap<std::array<u64, 2>, FrameId> unknown_frames_;  // By address and owner.
   HashMap<std::string, FrameId> described_frames_;
+};
+
+// The frames that one process's caches may refer to, other than those of its binaries.
+class HeldFrames {
+ public:
+  explicit HeldFrames(FrameIds& ids) : ids_(ids) {}
+
+  FrameId add(FrameDescription description) { return hold(ids_.add(std::move(description))); }
+  FrameId hold(FrameId frame) {
+    if (known_.insert(frame).second) frames_.push_back(frame);
+    return frame;
+  }
+
+  const std::vector<FrameId>& frames() const { return frames_; }
+  void clear() {
+    known_.clear();
+    frames_ = {};
+  }
+
+ private:
+  FrameIds& ids_;
+  HashMap<u64, bool> known_;
+  std::vector<FrameId> frames_;
 };
 
 }  // namespace rootward

@@ -32,9 +32,4 @@ void ImageStore::release_idle_images() {
   next_release_ = images_.size() + kIdleBinariesKept;
 }
 
-void ImageStore::forget_frames() {
-  release_idle_images();
-  for (auto& [binary, entry] : images_) entry.image->frames.clear();
-}
-
 }  // namespace rootward

@@ -35,16 +35,15 @@ class ImageStore {
 
   std::shared_ptr<Image> image_of(const MappingEvent& mapping);
 
-  // Every frame id is void.
-  void forget_frames();
+  // Lets go of those that nothing has mapped since the last time.
+  void release_idle_images();
+  bool contains(const Binary& binary) const { return images_.contains(&binary); }
 
  private:
   struct Entry {
     std::shared_ptr<Image> image;
     bool was_mapped = true;  // Since the last release_idle_images().
   };
-
-  void release_idle_images();
 
   BinaryStore binaries_;
   std::unordered_map<const Binary*, Entry> images_;

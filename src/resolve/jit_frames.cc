@@ -17,8 +17,8 @@ struct JitFrames::State {
   bool noted_unnamed = false;
 };
 
-JitFrames::JitFrames(SharedState& shared, UnreadFrames& unread, i32 pid)
-    : shared_(shared), unread_(unread), pid_(pid) {}
+JitFrames::JitFrames(SharedState& shared, HeldFrames& frames, UnreadFrames& unread, i32 pid)
+    : shared_(shared), frames_(frames), unread_(unread), pid_(pid) {}
 JitFrames::~JitFrames() = default;
 
 void JitFrames::on_mapping(const MappingEvent& mapping) {
@@ -52,7 +52,7 @@ std::optional<FrameId> JitFrames::frame_at(u64 address, bool is_return) {
     if (found.log != nullptr && found != known->found) {
       FrameDescription frame = parse_jit_name(shared_.runtimes, jit::ProcessCode::name_of(found));
       state_->code.locate(found, address, is_return, frame);
-      known->frame = shared_.frames.add(std::move(frame));
+      known->frame = frames_.add(std::move(frame));
       unread_.add_named_jit_frame(known->frame);
     }
     known->found = found;

@@ -8,7 +8,7 @@ namespace rootward {
 // One for each process, until it execs or exits.
 class JitFrames {
  public:
-  JitFrames(SharedState& shared, UnreadFrames& unread, i32 pid);
+  JitFrames(SharedState& shared, HeldFrames& frames, UnreadFrames& unread, i32 pid);
   ~JitFrames();
 
   // Sees every executable mapping, in a forked child too.
@@ -32,6 +32,7 @@ class JitFrames {
   bool advance_state_to(u64 time);
 
   SharedState& shared_;
+  HeldFrames& frames_;
   UnreadFrames& unread_;
   i32 pid_;
   bool was_running_ = false;      // Before the recording began.

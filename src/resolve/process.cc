@@ -22,10 +22,11 @@ Process::Process(SharedState& shared, i32 pid)
     : shared_(shared),
       pid_(pid),
       memory_(shared.open_memory(pid)),
+      frames_(shared.frames),
       settings_(shared.control, pid),
       runtimes_(shared.runtimes, settings_, *this),
-      unread_(shared.frames, shared.profile),
-      jit_(shared, unread_, pid),
+      unread_(frames_, shared.profile),
+      jit_(shared, frames_, unread_, pid),
       generation_(next_generation()) {}
 
 void Process::inherit_from(const Process& parent) {
@@ -61,6 +62,7 @@ void Process::forget_frames() {
   runtimes_.detach_all();
   forget_claims();
   jit_.forget_frames();
+  frames_.clear();
   attach_runtimes();
 }
 
@@ -96,12 +98,14 @@ Site Process::resolve(u64 address, bool is_return) {
 
 FrameId Process::native_frame(u64 address, bool is_return) {
   const CodeLocation location = code_.locate(address, is_return);
-  if (location.mapping == nullptr) return shared_.frames.unknown_frame(pid_, nullptr, address, is_return);
+  if (location.mapping == nullptr)
+    return frames_.hold(shared_.frames.unknown_frame(pid_, nullptr, address, is_return));
   const bool is_jit_code = location.is_jit_code();
   if (const auto named = is_jit_code ? jit_.frame_at(address, is_return) : std::nullopt) return *named;
-  const FrameId frame = is_jit_code
-                            ? shared_.frames.unknown_frame(pid_, &location.mapping->event, address, is_return)
-                            : file_frame(location, address, is_return);
+  const FrameId frame =
+      is_jit_code
+          ? frames_.hold(shared_.frames.unknown_frame(pid_, &location.mapping->event, address, is_return))
+          : file_frame(location, address, is_return);
   if (const UnreadRuntime* unread = runtimes_.unread_at(
           address - (is_return ? 1 : 0), is_jit_code ? CodeOrigin::unnamed_jit : CodeOrigin::file))
     unread_.add_interpreter(frame, *unread);

@@ -27,6 +27,7 @@ class Process final : public CodeMap, public Host {
   FrameId chain_frame(u64 address, bool is_return);
   bool ends_chain(u64 address, bool is_return, u64 callee);
 
+  const HeldFrames& frames() const { return frames_; }
   const MappedCode& code() const { return code_; }
   SiteCache& sites() { return sites_; }
   CaptureSettings& settings() { return settings_; }
@@ -49,9 +50,7 @@ class Process final : public CodeMap, public Host {
   std::optional<u64> linked_address(const Binary& binary, u64 address) override;
   bool has_jit_names() const override { return jit_.has_names(); }
   std::optional<StackEnd> step_native(Cursor& cursor, const Memory& memory) override;
-  FrameId add_frame(FrameDescription description) override {
-    return shared_.frames.add(std::move(description));
-  }
+  FrameId add_frame(FrameDescription description) override { return frames_.add(std::move(description)); }
   void forget_claims() override;
   void note(std::string text) override { shared_.profile.note(std::move(text)); }
 
@@ -63,6 +62,7 @@ class Process final : public CodeMap, public Host {
   SharedState& shared_;
   const i32 pid_;
   const std::unique_ptr<TargetMemory> memory_;
+  HeldFrames frames_;
   MappedCode code_;
   CaptureSettings settings_;
   ProcessRuntimes runtimes_;

@@ -15,7 +15,7 @@ struct Resolver::State {
         namer(symbols, runtimes) {}
 
   void name_pending_frames() {
-    if (naming_is_deferred || shared.frames.pending.empty()) return;
+    if (shared.frames.pending.empty()) return;
     namer.name(shared.frames.pending, shared.profile.frames);
     shared.frames.pending.clear();
   }
@@ -25,8 +25,6 @@ struct Resolver::State {
   TaskTable tasks;
   StackBuilder builder;
   FrameNamer namer;
-  bool naming_is_deferred = false;
-  u64 dropped = 0;
 };
 
 Resolver::Resolver(const SymbolOptions& symbols, Profile& profile, SampleSink& sink,
@@ -43,10 +41,20 @@ void Resolver::on_mapping(const MappingEvent& mapping) {
 void Resolver::on_task(const TaskEvent& task) { state_->tasks.on_task(task); }
 
 void Resolver::on_sample(const RawSample& raw) {
-  if (state_->tasks.can_walk(raw))
-    state_->sink.add(resolve(raw));
-  else
-    state_->dropped += std::llround(raw.sample.count);
+  if (state_->tasks.can_walk(raw)) return state_->sink.add(resolve(raw));
+  Profile& profile = state_->shared.profile;
+  profile.lost += std::llround(raw.sample.count);
+  if (profile.events[raw.sample.event].unit != Unit::nanoseconds) return;
+  Sample entry = raw.sample;
+  entry.thread = thread(raw.pid, raw.tid);
+  mark_unsampled("lost samples", entry);
+  state_->sink.add(entry);
+}
+
+void Resolver::mark_unsampled(std::string_view reason, Sample& entry) {
+  entry.stack =
+      state_->shared.profile.stacks.intern(kEmptyStack, add_frame({.lines = {{not_sampled_frame(reason)}}}));
+  entry.end = StackEnd::not_sampled;
 }
 
 Sample Resolver::resolve(const RawSample& raw) {
@@ -91,42 +99,45 @@ void Resolver::read_memory_with(OpenMemory open) { state_->shared.open_memory = 
 
 void Resolver::control_capture_with(ProcessControl& control) { state_->shared.control = &control; }
 
-void Resolver::defer_naming() { state_->naming_is_deferred = true; }
-
-std::vector<PendingFrame> Resolver::take_pending_frames() {
-  return std::exchange(state_->shared.frames.pending, {});
+const FrameIds& Resolver::leave_frames_unnamed() {
+  state_->shared.frames.keep_frames();
+  return state_->shared.frames;
 }
 
 void Resolver::on_gap(u64 end) { state_->tasks.on_gap(end); }
-
-u64 Resolver::dropped() const { return state_->dropped; }
 
 bool Resolver::has_ended(ThreadId thread) const {
   return !state_->tasks.has_thread(state_->shared.profile.threads[thread].tid);
 }
 
-void Resolver::keep_frames() { state_->shared.frames.keeps_frames = true; }
-
-void Resolver::start_over(u64 time, const Profile& before, std::span<Sample* const> carried) {
+std::vector<FrameId> Resolver::sweep(u64 time, std::span<Sample* const> held) {
   SharedState& shared = state_->shared;
-  state_->tasks.remove_vanished(time);
+  TaskTable& tasks = state_->tasks;
+  tasks.remove_vanished(time);
+  tasks.forget_stacks();
   state_->builder.forget_stacks();
-  shared.images.forget_frames();
-  const std::vector<PendingFrame> old_frames = shared.frames.forget();
-  state_->tasks.forget_ids();
+  std::vector<bool> is_held;
+  tasks.mark_frames(is_held);
+  is_held.resize(shared.frames.size());
 
-  HashMap<u64, FrameId> new_ids;
+  const StackTable old_stacks = std::exchange(shared.profile.stacks, {});
+  const ThreadTable old_threads = std::exchange(shared.profile.threads, {});
   std::vector<FrameId> frames;
-  for (Sample* sample : carried) {
-    const Thread& thread = before.threads[sample->thread];
+  for (Sample* sample : held) {
+    const Thread& thread = old_threads[sample->thread];
     sample->thread = shared.profile.threads.intern(thread.pid, thread.tid, thread.comm);
-    before.stacks.frames(std::exchange(sample->stack, kEmptyStack), frames);
+    old_stacks.frames(std::exchange(sample->stack, kEmptyStack), frames);
     for (const FrameId frame : frames) {
-      const auto [id, is_new] = new_ids.insert(frame);
-      if (is_new) *id = shared.frames.add(old_frames[frame]);
-      sample->stack = shared.profile.stacks.intern(sample->stack, *id);
+      is_held[frame] = true;
+      sample->stack = shared.profile.stacks.intern(sample->stack, frame);
     }
   }
+
+  shared.images.release_idle_images();
+  std::vector<FrameId> freed = shared.frames.free_unused(
+      is_held, [&](const Binary& binary) { return shared.images.contains(binary); });
+  tasks.forget_frames(freed);
+  return freed;
 }
 
 void Resolver::finish() {

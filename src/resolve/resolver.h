@@ -46,25 +46,23 @@ class Resolver final : public EventSink {
   // Lets runtimes and the walker tell the BPF program what to copy.
   void control_capture_with(ProcessControl& control);
 
-  // From now on frames are not named here: take_pending_frames() hands them to
-  // the caller's own FrameNamer, which may run on another thread.
-  void defer_naming();
-  std::vector<PendingFrame> take_pending_frames();
+  // To be called before the first event. The profile then gets no frames: the result says what each id stands
+  // for, so that sinks can name those that they need, on any thread.
+  const FrameIds& leave_frames_unnamed();
+
+  // Makes `entry` stand for time that was not sampled.
+  void mark_unsampled(std::string_view reason, Sample& entry);
 
   // Records of mappings and processes may be missing from here until `end`. A process's samples are
-  // then dropped until it has been looked at anew, since stale mappings would give wrong stacks.
+  // then counted as lost until it has been looked at anew, since stale mappings would give wrong stacks.
   void on_gap(u64 end);
-  u64 dropped() const;
 
   // Becomes true a while after the thread's exit.
   bool has_ended(ThreadId thread) const;
 
-  // To be called before the first frame, if start_over() is to carry any samples.
-  void keep_frames();
-
-  // The profile's stacks and threads have been moved to `before`, and its frames will be emptied:
-  // all ids count from 0 again. Gives `carried` new ones. Needs defer_naming().
-  void start_over(u64 time, const Profile& before, std::span<Sample* const> carried);
+  // Lets go of what a long run has done with: empties the profile's stacks and threads, in which `held` get
+  // new ids, and frees the frames that nothing refers to. Gives those. Needs leave_frames_unnamed().
+  std::vector<FrameId> sweep(u64 time, std::span<Sample* const> held);
 
   // Adds the notes about missing binaries and names to the profile.
   void finish();

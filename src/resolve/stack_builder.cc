@@ -1,8 +1,29 @@
 #include "resolve/stack_builder.h"
 
+#include <algorithm>
+
 #include "os/clock.h"
 
 namespace rootward {
+namespace {
+
+// The stack was copied some instructions after the event. It holds for the event too if that was in the same
+// function, or in its caller. Of a function that has returned meanwhile, nothing tells who called it.
+void move_leaf_back(const RawSample& raw, Process& process, Walk& walk) {
+  const u64 function =
+      process.stepper_for(raw.precise_pc) == nullptr ? process.function_start(raw.precise_pc) : 0;
+  const auto caller = std::find_if(walk.waypoints.begin(), walk.waypoints.end(),
+                                   [](const Waypoint& each) { return each.frames_before == 1; });
+  const bool is_in_leaf = function != 0 && function == process.function_start(raw.capture->registers.pc);
+  const bool is_in_caller = function != 0 && walk.frames.size() > 1 && caller != walk.waypoints.end() &&
+                            function == process.function_start(caller->pc - 1);
+  if (!is_in_leaf && is_in_caller) walk.frames.erase(walk.frames.begin());
+  if (!is_in_leaf && !is_in_caller) walk.end = StackEnd::skid;
+  walk.frames.resize(is_in_leaf || is_in_caller ? std::max<std::size_t>(walk.frames.size(), 1) : 1);
+  walk.frames.front() = process.native_frame(raw.precise_pc, false);
+}
+
+}  // namespace
 
 void StackBuilder::build(const RawSample& raw, ThreadEntry& thread, bool can_walk, Sample& sample) {
   sample.stack = kEmptyStack;
@@ -38,12 +59,13 @@ void StackBuilder::unwind(const RawSample& raw, ThreadEntry& thread, Sample& sam
   }
   Process& process = *thread.owner->process;
   const bool is_dump = capture.beyond_copy == StackEnd::dump_end;
-  walk_stack(process, process.sites(), capture, walk_, is_dump);
+  walk_stack(process, process.sites(), capture, walk_, is_dump || raw.precise_pc != 0);
   if (raw.chain_end == StackEnd::kernel_only && walk_.end != StackEnd::root) return;
   if (is_dump ? thread.recent.joiner.join(process, process.sites(), capture, sample.time, walk_)
               : fill_holes(raw, process))
     sample.flags |= Sample::joined;
   if (capture.open_ended) process.settings().tune_open_stack_bound(capture, walk_);
+  if (raw.precise_pc != 0) move_leaf_back(raw, process, walk_);
   sample.end = raw.chain_end == StackEnd::max_stack ? StackEnd::max_stack : walk_.end;
   if (process.unread().insert_marks(walk_.frames)) sample.end = end_with_unread_frames(sample.end);
   sample.stack = thread.recent.walks.intern(stacks_, walk_.frames);

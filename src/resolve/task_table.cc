@@ -34,6 +34,7 @@ void TaskTable::on_task(const TaskEvent& task) {
     // Another thread that execs takes over the id of the main thread, which has just exited.
     entry.exit_time = 0;
     entry.in_exec = true;
+    entry.recent.joiner = {};
     restart_process(task.pid, task.time);
   }
 }
@@ -138,12 +139,28 @@ ThreadId TaskTable::id_of(ThreadEntry& entry, i32 tid) {
   return *entry.id;
 }
 
-void TaskTable::forget_ids() {
+void TaskTable::forget_stacks() {
   for (auto& [tid, entry] : threads_) {
     entry.id.reset();
-    entry.recent = {};
+    entry.recent.walks = {};
+    entry.recent.chains = {};
   }
-  for (auto& [pid, entry] : processes_) entry.process->forget_frames();
+}
+
+void TaskTable::mark_frames(std::vector<bool>& held) {
+  // A process that compiles code for months would otherwise hold frames without end.
+  constexpr std::size_t kMostFrames = 250'000;
+  for (auto& [tid, entry] : threads_)
+    if (entry.owner->process->frames().frames().size() > kMostFrames) entry.recent.joiner = {};
+  for (auto& [pid, entry] : processes_) {
+    if (entry.process->frames().frames().size() > kMostFrames) entry.process->forget_frames();
+    held.resize(shared_.frames.size());
+    for (const FrameId frame : entry.process->frames().frames()) held[frame] = true;
+  }
+}
+
+void TaskTable::forget_frames(std::span<const FrameId> freed) {
+  for (auto& [pid, entry] : processes_) entry.process->unread().forget(freed);
 }
 
 }  // namespace rootward

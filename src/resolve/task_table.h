@@ -59,8 +59,12 @@ class TaskTable {
   // passed the time at which they were found gone.
   void remove_vanished(u64 time);
 
-  // Every frame id and thread id is void.
-  void forget_ids();
+  // Every id of a stack or a thread is void.
+  void forget_stacks();
+
+  // Sets the flags of the frames that the processes hold, and later tells them which have been freed.
+  void mark_frames(std::vector<bool>& held);
+  void forget_frames(std::span<const FrameId> freed);
 
  private:
   ProcessEntry& process_entry(i32 pid);

@@ -2,6 +2,11 @@
 
 namespace rootward {
 
+void UnreadFrames::forget(std::span<const FrameId> freed) {
+  if (is_empty()) return;
+  for (const FrameId frame : freed) interpreters_.erase(frame);
+}
+
 void UnreadFrames::clear() {
   interpreters_.clear();
   named_jit_frames_.clear();

@@ -10,7 +10,7 @@ namespace rootward {
 
 class UnreadFrames {
  public:
-  UnreadFrames(FrameIds& frames, Profile& profile) : frames_(frames), profile_(profile) {}
+  UnreadFrames(HeldFrames& frames, Profile& profile) : frames_(frames), profile_(profile) {}
 
   // `frame` runs functions of `runtime`, which must last until clear().
   void add_interpreter(FrameId frame, const UnreadRuntime& runtime) { interpreters_[frame] = &runtime; }
@@ -18,6 +18,7 @@ class UnreadFrames {
 
   bool is_empty() const { return interpreters_.size() == 0; }
   void forget_interpreters() { interpreters_.clear(); }
+  void forget(std::span<const FrameId> freed);
   void clear();
 
   // The mark that belongs between two frames, if any. A run of one runtime's frames gets a single one.
@@ -27,7 +28,7 @@ class UnreadFrames {
   bool insert_marks(std::vector<FrameId>& leaf_first);
 
  private:
-  FrameIds& frames_;
+  HeldFrames& frames_;
   Profile& profile_;
   HashMap<u64, const UnreadRuntime*> interpreters_;
   HashMap<u64, bool> named_jit_frames_;

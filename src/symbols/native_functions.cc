@@ -1,10 +1,13 @@
 #include "symbols/native_functions.h"
 
 #include "binary/demangle.h"
+#include "symbols/dwarf_handle.h"
 
 namespace rootward {
 
-std::vector<FrameDescription::Line> NativeFunctions::lines_at(u64 address, const std::optional<ElfSymbol>& symbol, bool reads_dwarf) {
+std::vector<FrameDescription::Line> NativeFunctions::lines_at(u64 address,
+                                                              const std::optional<ElfSymbol>& symbol,
+                                                              bool reads_dwarf) {
   try {
     return look_up(address, symbol, reads_dwarf);
   } catch (const std::bad_alloc&) {
@@ -17,7 +20,9 @@ std::vector<FrameDescription::Line> NativeFunctions::lines_at(u64 address, const
   }
 }
 
-std::vector<FrameDescription::Line> NativeFunctions::look_up(u64 address, const std::optional<ElfSymbol>& symbol, bool reads_dwarf) {
+std::vector<FrameDescription::Line> NativeFunctions::look_up(u64 address,
+                                                             const std::optional<ElfSymbol>& symbol,
+                                                             bool reads_dwarf) {
   if (reads_dwarf && !std::exchange(looked_for_dwarf_, true) && binary_.dwarf_elf() != nullptr)
     dwarf_.emplace(*binary_.dwarf_elf(), binary_.shared_dwarf_elf(), binary_.is_trusted());
   std::vector<DwarfLines::Line> found;

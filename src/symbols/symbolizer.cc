@@ -6,6 +6,7 @@
 
 #include "binary/demangle.h"
 #include "binary/plt.h"
+#include "symbols/dwarf_handle.h"
 #include "symbols/kernel_names.h"
 #include "symbols/native_functions.h"
 
@@ -16,7 +17,10 @@ namespace {
 class BinaryNames {
  public:
   BinaryNames(const Binary& binary, const FindFunctionTable& find_table)
-      : binary_(binary), functions_(binary), stubs_(binary), table_(find_table ? find_table(*binary.elf()) : nullptr) {}
+      : binary_(binary),
+        functions_(binary),
+        stubs_(binary),
+        table_(find_table ? find_table(*binary.elf()) : nullptr) {}
 
   // Fills in the lines, whose first may stay unnamed, and returns the function's start, or 0.
   u64 describe(const CodeAddress& code, bool inline_frames, FrameDescription& frame) {

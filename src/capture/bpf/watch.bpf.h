@@ -102,6 +102,14 @@ static __always_inline __u8* rw_current_state(void) {
   return state;
 }
 
+// The same for a program that has no hook in the exec, from which a launched command is watched.
+static __always_inline __u8* rw_state_since_exec(void) {
+  __u8* state = rw_current_state();
+  const struct task_struct* task = bpf_get_current_task_btf();
+  if (state && *state == RW_AWAITING_EXEC && !(task->flags & RW_FORKED_WITHOUT_EXEC)) *state = RW_WATCHED;
+  return state;
+}
+
 static __always_inline int rw_is_watched(__u8 state) { return (state & RW_WATCH_BITS) >= RW_WATCHED_ALONE; }
 
 __noinline int rw_is_in_cgroup(__u64 address) {

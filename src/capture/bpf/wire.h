@@ -113,6 +113,7 @@ struct rw_config {
 
 struct rw_losses {
   __u64 total;
+  __u64 ends;  // Of calls and waits whose starts were sent. They are not among the total.
   __u32 slots[RW_LOSS_SLOTS];
 };
 

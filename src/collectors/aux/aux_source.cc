@@ -106,7 +106,7 @@ class AuxSource final : public Source {
   }
 
   // Losses are in the stream itself.
-  void report(Mishaps& /*mishaps*/) const override {}
+  void report(ErrorCounts& /*counts*/) const override {}
 
  private:
   struct Cpu {

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "capture/bpf/calls_wire.h"
 #include "capture/processor.h"
+#include "collectors/calls/calls_wire.h"
 #include "process/live_process.h"
 
 namespace rootward {

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "capture/bpf/calls_wire.h"
+#include "collectors/calls/calls_wire.h"
 #include "os/clock.h"
 #include "process/live_process.h"
 
@@ -51,10 +51,12 @@ Result<std::unique_ptr<CallSource>> CallSource::create(const CallTraceOptions& o
     prepare_for_uprobes(bpf_object__find_program_by_name(object.get(), "rw_on_probe"));
     return object.set_constants(".rodata.own", rw_calls_config{static_cast<u64>(getpid())});
   };
-  ProcessSettingsMap no_settings;
-  RW_ASSIGN(auto capture,
-            BpfCapture::load(calls_bpf_object(), {.stack_budget = 0, .ring_bytes = options.ring_bytes},
-                             no_settings, prepare));
+  SharedMaps no_settings;
+  RW_ASSIGN(
+      auto capture,
+      BpfCapture::load(calls_bpf_object(),
+                       {.stack_budget = 0, .ring_bytes = options.ring_bytes, .only_at_user_boundaries = true},
+                       no_settings, prepare));
   return std::unique_ptr<CallSource>(new CallSource(options, session, sink, std::move(capture)));
 }
 
@@ -93,7 +95,7 @@ Result<> CallSource::pause_at_new_code() {
   faults.sample_period = 1;
   faults.exclude_kernel = 1;
   const EventScope place{
-      .pid = session_.child_pid(), .inherit = options_.follows_children, .starts_at_exec = true};
+      .pid = session_.child_pid(), .inherit = session_.target().follows_children, .starts_at_exec = true};
   RW_ASSIGN(page_faults_, open_perf_event(faults, place, ""));
   if (ioctl(page_faults_.get(), PERF_EVENT_IOC_SET_BPF, capture_->object().program("rw_on_page_fault")) != 0)
     return system_error("cannot watch the command for new code", errno);
@@ -125,7 +127,8 @@ void CallSource::on_task(const TaskEvent& task) {
       std::make_unique<HitSinkRecord<TaskEvent, &HitSink::on_task>>(sink_, task, task.time + 1));
   if (has_stopped_ || task.pid != task.tid) return;
   if (task.kind == TaskEvent::exit && threads_of(task.pid).size() <= 1) probes_.remove_process(task.pid);
-  if (task.kind != TaskEvent::fork || session_.target().pids.empty() || !options_.follows_children) return;
+  if (task.kind != TaskEvent::fork || session_.target().pids.empty() || !session_.target().follows_children)
+    return;
   attached_.insert(task.pid);
   if (probes_.add_process(task.pid)) was_late_ = true;
 }
@@ -178,17 +181,17 @@ void CallSource::drain(RecordQueue& queue) {
   }
 }
 
-void CallSource::report(Mishaps& mishaps) const {
+void CallSource::report(ErrorCounts& counts) const {
   if (const u64 lost = capture_->lost(); lost > 0) {
-    mishaps.counters["lost_probe_hits"] += lost;
-    mishaps.lost += (lost + 1) / 2;
+    counts.counters["lost_probe_hits"] += lost;
+    counts.lost += (lost + 1) / 2;
   }
   if (!has_stopped_) return;
-  mishaps.notes.insert(mishaps.notes.end(), probes_.notes().begin(), probes_.notes().end());
+  counts.notes.insert(counts.notes.end(), probes_.notes().begin(), probes_.notes().end());
   if (const auto unmatched = probes_.unmatched(); !unmatched.empty())
-    mishaps.notes.push_back("No function matches " + quoted_globs(unmatched) + ".");
+    counts.notes.push_back("No function matches " + quoted_globs(unmatched) + ".");
   if (was_late_)
-    mishaps.notes.emplace_back(
+    counts.notes.emplace_back(
         "A process or library that came after the start got its probes a moment later, so its first calls "
         "may be missing. A launched command misses none.");
 }

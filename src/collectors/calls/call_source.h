@@ -14,7 +14,6 @@ namespace rootward {
 
 struct CallTraceOptions {
   std::vector<std::string> globs;
-  bool follows_children = true;
   u64 ring_bytes = 64 << 20;
   CallProbes::Warn warn;  // For what cannot wait for the summary.
 };
@@ -48,7 +47,7 @@ class CallSource final : public Source {
   void stop() override;
   std::vector<int> wakeup_descriptors() const override { return {capture_->wakeup_descriptor()}; }
   void drain(RecordQueue& queue) override;
-  void report(Mishaps& mishaps) const override;
+  void report(ErrorCounts& counts) const override;
 
   // From any thread.
   bool has_probed() const { return probes_.has_probed(); }

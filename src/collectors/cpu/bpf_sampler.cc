@@ -1,21 +1,17 @@
 #include "collectors/cpu/bpf_sampler.h"
 
-#include <bpf/bpf.h>
-
-#include <cerrno>
-
 namespace rootward {
 
 std::string_view sampler_bpf_object();
 
 Result<std::unique_ptr<BpfCapture>> load_sampler_program(const CaptureOptions& options,
                                                          rw_sampler_config config, const TargetFilter& filter,
-                                                         ProcessSettingsMap& processes) {
+                                                         SharedMaps& maps) {
   const auto prepare = [&](BpfObject& object) -> Result<> {
     RW_TRY(filter.prepare(object));
     return object.set_constants(".rodata.own", config);
   };
-  RW_ASSIGN(auto capture, BpfCapture::load(sampler_bpf_object(), options, processes, prepare));
+  RW_ASSIGN(auto capture, BpfCapture::load(sampler_bpf_object(), options, maps, prepare));
   RW_TRY(filter.fill(capture->object()));
   return capture;
 }
@@ -23,14 +19,12 @@ Result<std::unique_ptr<BpfCapture>> load_sampler_program(const CaptureOptions& o
 Result<std::unique_ptr<BpfSampler>> BpfSampler::create(const CaptureOptions& options,
                                                        rw_sampler_config config,
                                                        const std::vector<SampledEvent>& events,
-                                                       Session& session, ProcessSettingsMap& processes) {
+                                                       Session& session, SharedMaps& maps) {
   RW_ASSIGN(const TargetFilter filter, TargetFilter::create(session, false));
-  RW_ASSIGN(auto capture, load_sampler_program(options, config, filter, processes));
+  RW_ASSIGN(auto capture, load_sampler_program(options, config, filter, maps));
   UniqueFd new_tasks;
   if (!filter.watches_all()) {
-    new_tasks.reset(bpf_raw_tracepoint_open("task_newtask", capture->object().program("on_new_task")));
-    if (!new_tasks)
-      return system_error("cannot follow new tasks in BPF", errno, "The kernel needs CONFIG_BPF_EVENTS.");
+    RW_ASSIGN(new_tasks, capture->object().attach("on_new_task", "task_newtask"));
   }
   std::unique_ptr<BpfSampler> sampler(new BpfSampler(std::move(capture), events, session));
   sampler->new_tasks_ = std::move(new_tasks);
@@ -67,6 +61,9 @@ void BpfSampler::take_sample(const rw_sample& header, std::unique_ptr<CopiedSamp
   if (event == nullptr) return intake_.add_lost(sample->time, header.weight, queue);
   if (events_.is_duplicate(header.event, sample->raw.tid)) return;
   if (!intake_.admit(*event, header.value, sample->raw, queue)) return;
+  if (event->spec.attribute.precise_ip != 0 && static_cast<i64>(header.event_pc) > 0 && sample->capture &&
+      header.event_pc != sample->capture->registers.pc)
+    sample->raw.precise_pc = header.event_pc;
   if (header.weight > 1)
     queue.add_count(sample->time, (header.flags & RW_SHED) != 0 ? "shed_samples" : "skipped_ticks",
                     header.weight - 1);

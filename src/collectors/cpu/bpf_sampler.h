@@ -12,14 +12,14 @@ namespace rootward {
 
 Result<std::unique_ptr<BpfCapture>> load_sampler_program(const CaptureOptions& options,
                                                          rw_sampler_config config, const TargetFilter& filter,
-                                                         ProcessSettingsMap& processes);
+                                                         SharedMaps& maps);
 
 class BpfSampler final : public Source {
  public:
   // Follows the target's new threads and children from here on.
   static Result<std::unique_ptr<BpfSampler>> create(const CaptureOptions& options, rw_sampler_config config,
                                                     const std::vector<SampledEvent>& events, Session& session,
-                                                    ProcessSettingsMap& processes);
+                                                    SharedMaps& maps);
 
   Result<> open(const EventScope& scope) override;
   Result<> start() override;

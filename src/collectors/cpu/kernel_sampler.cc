@@ -217,9 +217,9 @@ void KernelSampler::read_stack_again(const std::vector<CopiedSample*>& samples) 
   }
 }
 
-void KernelSampler::report(Mishaps& mishaps) const {
+void KernelSampler::report(ErrorCounts& counts) const {
   if (was_denied_memory_)
-    mishaps.notes.emplace_back(
+    counts.notes.emplace_back(
         "The program's memory could not be read, so few long stacks were joined. Launch it with rootward, "
         "run under sudo, or: "
         "sudo sysctl -w kernel.yama.ptrace_scope=0");

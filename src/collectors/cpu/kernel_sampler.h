@@ -36,7 +36,7 @@ class KernelSampler final : public Source {
   std::vector<int> wakeup_descriptors() const override { return rings_.descriptors(); }
   bool wants_wakeups() const override { return intake_.shedding() == 1; }
   void drain(RecordQueue& queue) override;
-  void report(Mishaps& mishaps) const override;
+  void report(ErrorCounts& counts) const override;
 
  private:
   struct ThreadStack {

@@ -34,7 +34,7 @@ class SamplerBuilder {
   SamplerBuilder(const SamplingOptions& options, Session& session, Profile& profile)
       : options_(options), session_(session), profile_(profile) {}
 
-  Result<> build(ProcessSettingsMap& processes) {
+  Result<> build(SharedMaps& maps) {
     for (const std::string& name :
          options_.events.empty() ? std::vector{default_event(options_)} : options_.events)
       RW_TRY(add_event(name));
@@ -47,7 +47,7 @@ class SamplerBuilder {
     }
     session_.queue().make_room_for_ring(options_.ring_bytes);
     if (options_.call_graph == CallGraph::automatic) {
-      Result<> added = add_bpf_sampler(processes);
+      Result<> added = add_bpf_sampler(maps);
       if (added) return added;
       profile_.note(fmt::format(
           "Stacks come from the kernel's 64 KiB dump, and longer ones are joined where that is safe: {}. {}",
@@ -113,7 +113,7 @@ class SamplerBuilder {
     return shortest;
   }
 
-  Result<> add_bpf_sampler(ProcessSettingsMap& processes) {
+  Result<> add_bpf_sampler(SharedMaps& maps) {
     const CaptureOptions capture{.stack_budget = options_.stack_budget,
                                  .ring_bytes = options_.ring_bytes,
                                  .with_kernel_frames = with_kernel_frames_};
@@ -125,7 +125,7 @@ class SamplerBuilder {
       // The kernel lets a program ask for the stack of a precise event only if the event has call chains.
       if (spec.attribute.precise_ip != 0) spec.attribute.sample_type |= PERF_SAMPLE_CALLCHAIN;
     }
-    RW_ASSIGN(auto sampler, BpfSampler::create(capture, config, events, session_, processes));
+    RW_ASSIGN(auto sampler, BpfSampler::create(capture, config, events, session_, maps));
     profile_.properties["capture"] = "bpf";
     session_.add(std::move(sampler));
     return {};
@@ -193,6 +193,8 @@ class SamplerBuilder {
       profile_.note(fmt::format(
           "The buffer is {}, not {}: no more memory could be locked. Raise ulimit -l, or run under sudo.",
           format_size(rings.ring_bytes() * cpus), format_size(options_.ring_bytes)));
+    if (options_.call_graph == CallGraph::dump)
+      profile_.properties["dump_bytes"] = std::to_string(options_.dump_bytes);
     profile_.properties["capture"] = with_dumps                              ? "dump"
                                      : options_.call_graph == CallGraph::lbr ? "lbr"
                                                                              : "fp";
@@ -225,36 +227,8 @@ Result<std::unique_ptr<RaisedLimit>> raise_limit_for(const SamplingOptions& opti
   return RaisedLimit::raise(limit, wanted);
 }
 
-Result<> add_sampler(const SamplingOptions& options, Session& session, ProcessSettingsMap& processes,
-                     Profile& profile) {
-  return SamplerBuilder(options, session, profile).build(processes);
-}
-
-std::string advice_without_samples(const SamplingOptions& options, u64 length) {
-  const auto measures_time = [](const std::string& name) {
-    const Result<EventSpec> spec = parse_event(name);
-    return spec && spec->is_clock();
-  };
-  if (!std::all_of(options.events.begin(), options.events.end(), measures_time))
-    return "The events did not happen often enough to be sampled. Record for longer, or choose others.";
-  const u64 period = options.period.value_or(1'000'000'000 / options.frequency.value_or(kDefaultFrequency));
-  if (length / 50 < period)
-    return "Nothing ran for long enough to be sampled. Record for longer, or raise the rate with -F.";
-  return fmt::format(
-      "The target used next to no CPU time in {}. To see where it waits, record with --off-cpu{}.",
-      format_duration(static_cast<double>(length)),
-      bpf_obstacle(KernelSettings::read()) ? ", which needs root and BPF" : "");
-}
-
-std::string advice_on_cut_chains(const SamplingOptions& options) {
-  const u64 limit = KernelSettings::read().max_stack;
-  const u64 depth = options.max_stack.value_or(options.raise_limit ? kDeepestKernelChain : limit);
-  if (depth >= kDeepestKernelChain)
-    return "No deeper chain fits in a record. Leave out --call-graph fp to get stacks of any depth.";
-  const u64 next = std::min(std::max<u64>(std::bit_ceil(depth + 1), 512), kDeepestKernelChain);
-  if (next <= limit) return fmt::format("Chains were cut at {} frames. Try --max-stack {}.", depth, next);
-  return fmt::format("Chains were cut at {} frames, and {} is {}. Try --max-stack {} --raise-limit.", depth,
-                     kMaxStackSysctl, limit, next);
+Result<> add_sampler(const SamplingOptions& options, Session& session, SharedMaps& maps, Profile& profile) {
+  return SamplerBuilder(options, session, profile).build(maps);
 }
 
 }  // namespace rootward

@@ -29,13 +29,6 @@ struct SamplingOptions {
 Result<std::unique_ptr<RaisedLimit>> raise_limit_for(const SamplingOptions& options);
 
 // Adds a sampler to `session`, and its events and what the user should know to `profile`.
-Result<> add_sampler(const SamplingOptions& options, Session& session, ProcessSettingsMap& processes,
-                     Profile& profile);
-
-// What to try after a recording of `length` nanoseconds took no sample and missed no time.
-std::string advice_without_samples(const SamplingOptions& options, u64 length);
-
-// What to try after frame-pointer chains were cut at their limit.
-std::string advice_on_cut_chains(const SamplingOptions& options);
+Result<> add_sampler(const SamplingOptions& options, Session& session, SharedMaps& maps, Profile& profile);
 
 }  // namespace rootward

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "capture/bpf/tracer_wire.h"
+#include "collectors/trace/tracer_wire.h"
 #include "model/profile.h"
 #include "os/file.h"
 
@@ -32,7 +32,7 @@ enum class Shape : u8 {
 
 struct Parameter {
   // Where a tracepoint's field lies in its record.
-  struct Place {
+  struct RecordField {
     enum Layout : u8 { scalar, array, dynamic, relative };
 
     u32 offset = 0;
@@ -45,7 +45,7 @@ struct Parameter {
   u8 size = sizeof(u64);  // Of the number, or of each element of an array.
   const Constants* constants = nullptr;
   rw_operand operand{.base = RW_NO_REGISTER, .index = RW_NO_REGISTER};
-  Place place{};
+  RecordField record_field{};
   bool is_shown = true;
 };
 

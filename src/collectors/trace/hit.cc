@@ -111,19 +111,19 @@ Field pointed_field(u64 address, const Parameter& parameter, const std::vector<B
   return {name, Field::symbol, 0, fmt::format("{}.{:09}s", seconds, in.read<i64>())};
 }
 
-Bytes field_bytes(Bytes record, const Parameter::Place& place) {
+Bytes field_bytes(Bytes record, const Parameter::RecordField& place) {
   ByteReader in(record);
   in.seek(place.offset);
-  if (place.layout == Parameter::Place::scalar || place.layout == Parameter::Place::array)
+  if (place.layout == Parameter::RecordField::scalar || place.layout == Parameter::RecordField::array)
     return in.take(place.size);
   const u32 location = in.read<u32>();
-  in.seek((location & 0xffff) + (place.layout == Parameter::Place::relative ? in.position() : 0));
+  in.seek((location & 0xffff) + (place.layout == Parameter::RecordField::relative ? in.position() : 0));
   return in.take(location >> 16);
 }
 
 Field record_field(Bytes record, const Parameter& parameter) {
-  const Bytes bytes = field_bytes(record, parameter.place);
-  if (parameter.place.layout == Parameter::Place::scalar)
+  const Bytes bytes = field_bytes(record, parameter.record_field);
+  if (parameter.record_field.layout == Parameter::RecordField::scalar)
     return number_field(number_in(bytes, parameter), parameter);
   if (parameter.shape == Shape::string) return {parameter.name, Field::text, 0, up_to_nul(bytes)};
   return array_field(bytes, parameter);
@@ -207,7 +207,7 @@ i64 Hit::value() const {
     const u64 number =
         factor == TracedEvent::kResult ? narrowed(result.value_or(0), parameter)
         : event->origin == Origin::tracepoint
-            ? number_in(field_bytes(first_or_none(pieces(RW_RECORD_SLOT)), parameter.place), parameter)
+            ? number_in(field_bytes(first_or_none(pieces(RW_RECORD_SLOT)), parameter.record_field), parameter)
             : narrowed(arguments().words[factor], parameter);
     if (__builtin_mul_overflow(product, number, &product)) return 0;
   }

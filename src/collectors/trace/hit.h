@@ -49,10 +49,6 @@ class HitListener {
   // A system call has begun. It stays where it is until on_hit() is called with it.
   virtual void on_entry(const Hit& /*call*/) {}
   virtual void on_hit(const Hit& hit) = 0;
-
-  // Nothing more is known for now.
-  virtual void on_pause() {}
-  virtual void on_finish() {}
 };
 
 // Appends a piece to `details`, as the BPF program would.

@@ -54,7 +54,8 @@ std::optional<u32> factor_named(std::string_view name, const TracedEvent& event)
   for (u32 i = 0; i < event.parameters.size(); ++i) {
     const Parameter& parameter = event.parameters[i];
     const bool is_at_place = !parameter.name.starts_with("arg") && name == fmt::format("arg{}", i);
-    if ((parameter.name == name || is_at_place) && parameter.place.layout == Parameter::Place::scalar)
+    if ((parameter.name == name || is_at_place) &&
+        parameter.record_field.layout == Parameter::RecordField::scalar)
       return i;
   }
   return std::nullopt;
@@ -67,7 +68,7 @@ Result<> set_value(std::string_view term, std::string_view product, TracedEvent&
     if (!factor) {
       std::string known = event.is_call() ? " retval" : "";
       for (const Parameter& parameter : event.parameters)
-        if (parameter.place.layout == Parameter::Place::scalar) known += " " + parameter.name;
+        if (parameter.record_field.layout == Parameter::RecordField::scalar) known += " " + parameter.name;
       return bad_term(term, event, known.empty() ? "It has no numbers." : "Its numbers are:" + known + ".");
     }
     event.factors.push_back(*factor);

@@ -20,7 +20,7 @@ namespace rootward::trace {
 namespace {
 
 Parameter field_parameter(const tep_format_field& field) {
-  using Place = Parameter::Place;
+  using RecordField = Parameter::RecordField;
   const auto has = [&](unsigned long flag) { return (field.flags & flag) != 0; };
   const bool is_array = has(TEP_FIELD_IS_ARRAY | TEP_FIELD_IS_DYNAMIC);
   const unsigned element = is_array ? field.elementsize : field.size;
@@ -33,11 +33,11 @@ Parameter field_parameter(const tep_format_field& field) {
   // libtraceevent takes arrays of u8, such as IP addresses, for strings too.
   if (is_array && element == 1 && type.find("char") != type.npos && type.find("unsigned") == type.npos)
     parameter.shape = Shape::string;
-  parameter.place = {static_cast<u32>(field.offset), static_cast<u32>(field.size),
-                     has(TEP_FIELD_IS_RELATIVE)  ? Place::relative
-                     : has(TEP_FIELD_IS_DYNAMIC) ? Place::dynamic
-                     : is_array || !is_number    ? Place::array
-                                                 : Place::scalar};
+  parameter.record_field = {static_cast<u32>(field.offset), static_cast<u32>(field.size),
+                            has(TEP_FIELD_IS_RELATIVE)  ? RecordField::relative
+                            : has(TEP_FIELD_IS_DYNAMIC) ? RecordField::dynamic
+                            : is_array || !is_number    ? RecordField::array
+                                                        : RecordField::scalar};
   return parameter;
 }
 

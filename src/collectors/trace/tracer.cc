@@ -1,9 +1,7 @@
 #include "collectors/trace/tracer.h"
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <bit>
 #include <cerrno>
@@ -28,29 +26,19 @@ std::vector<rw_origin> cookies_of(const TracedEvent& event, u32 site) {
 
 }  // namespace
 
-Result<std::unique_ptr<Tracer>> Tracer::create(const TraceOptions& options, const Session& session,
-                                               ProcessSettingsMap& processes, Receiver& receiver) {
-  RW_ASSIGN(std::unique_ptr<BpfCapture> capture, load_tracer_program(options, session, processes));
-  return std::unique_ptr<Tracer>(new Tracer(options, session, receiver, std::move(capture)));
-}
-
-Tracer::Tracer(const TraceOptions& options, const Session& session, Receiver& receiver,
+Tracer::Tracer(const TraceOptions& options, const Session& session, HitAssembler& assembler,
                std::unique_ptr<BpfCapture> capture)
     : options_(options),
       session_(session),
-      receiver_(receiver),
+      assembler_(assembler),
       capture_(std::move(capture)),
-      uprobes_(capture_->object().program("on_uprobe")),
-      waiting_threads_(options.stack_budget) {}
-
-Tracer::~Tracer() = default;
+      uprobes_(capture_->object().program("on_uprobe")) {}
 
 Result<> Tracer::start() {
   if (options_.has(Origin::uprobe)) RW_TRY(attach_uprobes());
-  for (const std::string& name : options_.tracepoint_programs(session_.target()))
-    if (!links_.emplace_back(bpf_raw_tracepoint_open(nullptr, capture_->object().program(name.c_str()))))
-      return system_error("cannot attach the BPF program " + name, errno,
-                          "The kernel needs CONFIG_BPF_EVENTS.");
+  for (const std::string& name : options_.tracepoint_programs(session_.target())) {
+    RW_ASSIGN(links_.emplace_back(), capture_->object().attach(name));
+  }
   for (std::size_t index = 0; index < options_.events.size(); ++index) {
     const TracedEvent& event = options_.events[index];
     if (event.origin != Origin::tracepoint && event.origin != Origin::kprobe) continue;
@@ -59,7 +47,7 @@ Result<> Tracer::start() {
     refused_.push_back(event.name);
     if (!event.is_from_glob || refused_.size() == options_.events.size()) return attached.error();
   }
-  return find_waiting_threads();
+  return {};
 }
 
 Result<> Tracer::attach_uprobes() {
@@ -94,115 +82,46 @@ Result<> Tracer::attach_in_kernel(const TracedEvent& event, u32 site) {
   return {};
 }
 
-Result<> Tracer::find_waiting_threads() {
-  const int program = capture_->object().program("find_waiting");
-  if (program < 0) return {};
-  const UniqueFd link(bpf_link_create(program, 0, BPF_TRACE_ITER, nullptr));
-  const UniqueFd tasks(link ? bpf_iter_create(link.get()) : -1);
-  // The program writes nothing here, so one read visits every task.
-  if (char nothing = 0; !tasks || ::read(tasks.get(), &nothing, 1) < 0)
-    return system_error("cannot look for the threads that are waiting", errno);
-  return {};
-}
-
 void Tracer::stop() {
   stop_time_ = monotonic_now();
   links_.clear();
   uprobes_.remove_all();
 }
 
-void Tracer::add_lost(u64 time, u64 hits, RecordQueue& queue) {
-  queue.add_lost(time, hits);
-  if (time < next_advice_) return;
-  next_advice_ = time + 100'000'000;
-  queue.add_note(time,
-                 "Traced events came faster than they could be read. Trace fewer, write to a file, or raise "
-                 "--buffer.");
-}
-
-// An end is dropped only with its start.
-bool Tracer::admits(const rw_piece& piece, bool is_wait, bool is_start, RecordQueue& queue) {
-  const u64 key = pair_key(piece.global_tid, is_wait ? 1 : 0);
-  if (!is_start) return unadmitted_.empty() || !unadmitted_.contains(key);
-  if (queue.has_room()) {
-    if (!unadmitted_.empty()) unadmitted_.erase(key);
-    return true;
-  }
-  unadmitted_.insert(key);
-  add_lost(piece.time, 1, queue);
-  return false;
-}
-
 void Tracer::drain(RecordQueue& queue) {
-  const auto on_sample = [&](const rw_sample& header, std::unique_ptr<CopiedSample> sample) {
-    Report report{std::bit_cast<rw_origin>(header.event), header.piece.global_tid, header.value};
-    if ((header.flags & RW_NOT_COPIED) != 0 && sample->capture) report.uncopied_stack_end = header.stack_end;
+  capture_->drain([&](const rw_sample& header, std::unique_ptr<CopiedSample> sample) {
+    const Report report{std::bit_cast<rw_origin>(header.event), header.piece.global_tid, header.value};
     const u32 phase = report.origin.phase;
-    if (sample->time > stop_time_) return;
-    if (phase == RW_HIT || phase == RW_WHOLE_CALL) {
-      if (!queue.has_room()) return add_lost(sample->time, 1, queue);
-    } else if (!admits(header.piece, phase >= RW_SLEEP, phase != RW_EXEC && phase != RW_EXIT, queue)) {
-      return;
-    }
-    if (report.origin.is_found != 0) waiting_threads_.copy_stack(*sample);
-    const u64 time = sample->time;
+    const PairedHits::Part part = phase == RW_ENTRY || phase == RW_LAUNCH ? PairedHits::start
+                                  : phase == RW_EXEC || phase == RW_EXIT  ? PairedHits::end
+                                                                          : PairedHits::whole;
+    if (sample->time > stop_time_ || !pairs_.admits(header.piece, part, queue)) return;
     const std::size_t bytes = sample->bytes;
     queue.defer(
-        time,
-        [this, report, held = std::move(sample)]() mutable { receiver_.on_report(report, std::move(held)); },
+        header.piece.time, [this, report, held = std::move(sample)] { assembler_.on_report(report, *held); },
         bytes);
-  };
-  const u64 started = monotonic_now();
-  capture_->drain(on_sample, [&](Bytes record) {
-    const auto moment = load<rw_piece>(record.data());
-    if (moment.time <= stop_time_ && admits(moment, true, false, queue))
-      queue.defer(moment.time, [this, moment] { receiver_.on_moment(moment); });
   });
-  capture_->take_losses([&](u64 time, u64 hits) { add_lost(time, hits, queue); });
-  if (stop_time_ != ~u64{0})
-    queue.defer(stop_time_, [this] { receiver_.on_stop(stop_time_); });
-  else if (options_.off_cpu)
-    queue.defer(started, [this, started] { receiver_.on_progress(started); });
+  pairs_.take_losses(*capture_, queue);
+  if (stop_time_ != ~u64{0}) queue.defer(stop_time_, [this] { assembler_.finish(stop_time_); });
 }
 
-// The kernel runs no tracing program inside another on the same CPU.
-u64 Tracer::skipped_by_kernel() const {
-  u64 skipped = 0;
-  bpf_object* object = capture_->object().get();
-  for (bpf_program* program = nullptr; (program = bpf_object__next_program(object, program)) != nullptr;) {
-    bpf_prog_info info{};
-    u32 size = sizeof info;
-    if (bpf_program__autoload(program) && bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
-      skipped += info.recursion_misses;
-  }
-  return skipped;
-}
-
-void Tracer::report(Mishaps& mishaps) const {
+void Tracer::report(ErrorCounts& counts) const {
   const auto counter = [&](u32 key) {
     u64 count = 0;
     bpf_map_lookup_elem(capture_->object().map("rw_counters"), &key, &count);
     return count;
   };
-  const auto add = [&](const char* name, u64 count, const char* note) {
-    if (count == 0) return;
-    mishaps.counters[name] += count;
-    mishaps.notes.emplace_back(note);
-  };
-  add("lost_ends", counter(RW_LOST_ENDS), "The ends of some calls or waits were lost. Raise --buffer.");
-  add("32_bit_calls", counter(RW_32_BIT_CALLS), "System calls of 32-bit code are not traced.");
-  add("late_children", counter(RW_LATE_CHILDREN),
-      "Children of a program with job control got their uprobes while they ran, so early hits may be "
-      "missing. "
-      "Trace the child itself.");
-  add("unprobed_children", uprobes_.failures(), "Some children got no uprobes. Raise 'ulimit -n'.");
-  add("nested_hits", skipped_by_kernel(),
-      "The kernel skipped hits that came while another BPF program ran on their CPU. They may be any "
-      "process's.");
-  if (std::string note = uprobes_.note(); !note.empty()) mishaps.notes.push_back(std::move(note));
+  PairedHits::report(*capture_, counts);
+  counts.add("32_bit_calls", counter(RW_32_BIT_CALLS), "System calls of 32-bit code are not traced.");
+  counts.add("late_children", counter(RW_LATE_CHILDREN),
+             "Children of a program with job control got their uprobes while they ran, so early hits may be "
+             "missing. "
+             "Trace the child itself.");
+  counts.add("unprobed_children", uprobes_.failures(), "Some children got no uprobes. Raise 'ulimit -n'.");
+  if (std::string note = uprobes_.note(); !note.empty()) counts.notes.push_back(std::move(note));
   if (!refused_.empty())
-    mishaps.notes.push_back(fmt::format("The kernel refused {} of the matching events, such as {}.",
-                                        with_commas(refused_.size()), refused_.front()));
+    counts.notes.push_back(fmt::format("The kernel refused {} of the matching events, such as {}.",
+                                       with_commas(refused_.size()), refused_.front()));
 }
 
 }  // namespace rootward::trace

@@ -41,11 +41,11 @@ rw_site site_for(const TracedEvent& event, const TraceOptions& options) {
       if (options.with_text && parameter.is_shown) operand.fetch = fetch_for(parameter, event.origin);
       continue;
     }
-    const auto& [offset, size, layout] = parameter.place;
+    const auto& [offset, size, layout] = parameter.record_field;
     site.record_size = std::max<u32>(site.record_size, offset + size);
-    if (layout != Parameter::Place::dynamic && layout != Parameter::Place::relative) continue;
+    if (layout != Parameter::RecordField::dynamic && layout != Parameter::RecordField::relative) continue;
     site.last_field = offset;
-    site.last_field_base = layout == Parameter::Place::relative ? offset + size : 0;
+    site.last_field_base = layout == Parameter::RecordField::relative ? offset + size : 0;
   }
   return site;
 }
@@ -59,7 +59,6 @@ rw_tracer_config tracer_config(const TraceOptions& options, const Target& target
   config.least_duration = options.least_duration;
   config.only_failed = options.only_failed;
   config.holds_children = options.has(Origin::uprobe) && !filter.watches_all();
-  config.copy_share = options.copy_share < 100 ? options.copy_share : 0;
   return config;
 }
 
@@ -68,14 +67,9 @@ void choose_programs(const TraceOptions& options, const Target& target, BpfObjec
   if (options.has(Origin::tracepoint)) wanted.emplace_back("on_tracepoint");
   if (options.has(Origin::kprobe)) wanted.emplace_back("on_kprobe");
   if (options.has(Origin::uprobe)) wanted.emplace_back("on_uprobe");
-  // A thread that sleeps is on no CPU.
-  if (options.off_cpu && !target.is_command() && target.cpus.empty()) wanted.emplace_back("find_waiting");
-  for (bpf_program* program = nullptr;
-       (program = bpf_object__next_program(object.get(), program)) != nullptr;) {
-    const std::string name = bpf_program__name(program);
-    bpf_program__set_autoload(program, std::find(wanted.begin(), wanted.end(), name) != wanted.end());
-    if (name == "on_uprobe" && options.has(Origin::uprobe)) prepare_for_uprobes(program);
-  }
+  object.load_only(wanted);
+  if (options.has(Origin::uprobe))
+    prepare_for_uprobes(bpf_object__find_program_by_name(object.get(), "on_uprobe"));
 }
 
 }  // namespace
@@ -91,7 +85,6 @@ std::vector<std::string> TraceOptions::tracepoint_programs(const Target& target)
   if (has(Origin::uprobe) && (target.is_command() || !target.pids.empty())) names.emplace_back("on_birth");
   names.insert(names.end(), {"on_new_task", "on_exec"});
   if (has(Origin::syscall)) names.insert(names.end(), {"on_syscall_exit", "on_syscall_entry"});
-  if (off_cpu) names.insert(names.end(), {"on_wakeup", "on_switch"});
   return names;
 }
 
@@ -112,9 +105,9 @@ std::vector<i32> target_processes(const Session& session) {
 }
 
 Result<std::unique_ptr<BpfCapture>> load_tracer_program(const TraceOptions& options, const Session& session,
-                                                        ProcessSettingsMap& processes) {
+                                                        SharedMaps& maps) {
   RW_ASSIGN(const TargetFilter filter, TargetFilter::create(session, true));
-  rw_tracer_config config = tracer_config(options, session.target(), filter);
+  const rw_tracer_config config = tracer_config(options, session.target(), filter);
   const bool saves_calls =
       std::any_of(options.events.begin(), options.events.end(), [&](const TracedEvent& event) {
         return event.is_call() && (event.origin != Origin::syscall || options.has_filter());
@@ -124,16 +117,13 @@ Result<std::unique_ptr<BpfCapture>> load_tracer_program(const TraceOptions& opti
     RW_TRY(filter.prepare(object));
     object.set_map_size("rw_sites", RW_SYSCALLS + options.events.size());
     object.set_map_size("rw_calls", saves_calls ? kMostOpenCalls : 1);
-    const u64 ring_bytes = bpf_map__max_entries(bpf_object__find_map_by_name(object.get(), "rw_ring"));
-    config.fullest_ring = ring_bytes - ring_bytes / 8;
     return object.set_constants(".rodata.own", config);
   };
   const KernelSettings kernel = KernelSettings::read();
-  const CaptureOptions sizes{
-      options.stack_budget, options.ring_bytes, kernel.max_stack <= kernel.deepest_allocatable(),
-      !options.off_cpu && !options.has(Origin::tracepoint) && !options.has(Origin::kprobe)};
-  RW_ASSIGN(std::unique_ptr<BpfCapture> capture,
-            BpfCapture::load(tracer_bpf_object(), sizes, processes, prepare));
+  const CaptureOptions sizes{options.stack_budget, options.ring_bytes,
+                             kernel.max_stack <= kernel.deepest_allocatable(),
+                             !options.has(Origin::tracepoint) && !options.has(Origin::kprobe)};
+  RW_ASSIGN(std::unique_ptr<BpfCapture> capture, BpfCapture::load(tracer_bpf_object(), sizes, maps, prepare));
 
   RW_TRY(filter.fill(capture->object()));
   for (std::size_t index = 0; index < options.events.size(); ++index) {

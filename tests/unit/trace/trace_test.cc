@@ -14,7 +14,7 @@
 #include "collectors/trace/syscalls.h"
 #include "collectors/trace/terms.h"
 #include "collectors/trace/tracepoints.h"
-#include "output/trace/durations.h"
+#include "sinks/print/durations.h"
 
 namespace rootward::trace {
 namespace {
