@@ -102,8 +102,10 @@ FrameId Process::native_frame(u64 address, bool is_return) {
   const FrameId frame = is_jit_code
                             ? shared_.frames.unknown_frame(pid_, &location.mapping->event, address, is_return)
                             : file_frame(location, address, is_return);
-  if (const UnreadRuntime* unread = runtimes_.unread_at(
-          address - (is_return ? 1 : 0), is_jit_code ? CodeOrigin::unnamed_jit : CodeOrigin::file))
+  const CodeOrigin origin = is_jit_code                 ? CodeOrigin::unnamed_jit
+                            : location.table != nullptr ? CodeOrigin::elf_file
+                                                        : CodeOrigin::other_file;
+  if (const UnreadRuntime* unread = runtimes_.unread_at(address - (is_return ? 1 : 0), origin))
     unread_.add_interpreter(frame, *unread);
   return frame;
 }

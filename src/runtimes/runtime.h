@@ -62,7 +62,11 @@ struct UnreadRuntime {
   bool is_named_by_jit_caller = false;
 };
 
-enum class CodeOrigin : u8 { file, unnamed_jit };
+enum class CodeOrigin : u8 {
+  elf_file,
+  other_file,  // Of another format, or missing.
+  unnamed_jit,
+};
 
 // One runtime in one process, until that process execs or exits. The capture that begin() gets
 // holds only this runtime's payload.

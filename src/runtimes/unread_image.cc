@@ -19,8 +19,12 @@ class UnreadInterpreter final : public Runtime {
   }
 
   const UnreadRuntime* unread_at(u64 address, CodeOrigin origin) override {
-    const bool is_unread = origin == CodeOrigin::file ? is_interpreter(address) : code_.has_compiler;
-    return is_unread ? &runtime_ : nullptr;
+    switch (origin) {
+      case CodeOrigin::elf_file: return is_interpreter(address) ? &runtime_ : nullptr;
+      case CodeOrigin::other_file: return code_.has_own_files ? &runtime_ : nullptr;
+      case CodeOrigin::unnamed_jit: return code_.has_compiler ? &runtime_ : nullptr;
+    }
+    return nullptr;
   }
 
  private:

@@ -11,7 +11,8 @@ struct InterpreterCode {
   // of the unwind tables that holds its address.
   std::vector<ElfSymbol> functions;
 
-  bool has_compiler = false;  // JIT code without a name is taken to be this runtime's.
+  bool has_compiler = false;   // JIT code without a name is taken to be this runtime's.
+  bool has_own_files = false;  // So is code in a file that is not ELF.
 };
 
 std::unique_ptr<RuntimeImage> make_unread_image(UnreadRuntime runtime, InterpreterCode code);

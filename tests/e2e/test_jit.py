@@ -139,11 +139,11 @@ def test_an_attached_node_is_walked_to_its_root_marked_and_is_told_the_flags(tmp
             done = rootward("record", "-p", child.pid, "--for", "0.5s")
         finally:
             child.kill()
-    stacks = folded("rootward.data")
-    marked = weight(stacks, lambda stack: stack[1:3] == ("[truncated: unread-runtime]", "_start") and
-                    "[JavaScript: frames not read]" in stack and len(stack) > 300)
-    whole = weight(stacks, lambda stack: stack[1] != "_start" and not stack[1].startswith("[truncated"))
-    assert marked > 0 and marked + whole >= 0.97 * weight(stacks)
+    facts = info("rootward.data")
+    marked = weight(folded("rootward.data"), lambda stack: "[JavaScript: frames not read]" in stack and
+                    stack[1:3] == ("[truncated: unread-runtime]", "_start"))
+    assert marked > facts["whole"] and facts["max_depth"] > 300
+    assert marked + facts["whole"] >= 0.97 * (facts["samples"] - facts["kernel_only"])
     assert "--perf-basic-prof --interpreted-frames-native-stack" in " ".join(done.stderr.split())
 
 

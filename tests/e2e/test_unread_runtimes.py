@@ -72,6 +72,14 @@ def test_an_old_python(symbol):
         (UNREAD, mark("Python"))}
 
 
+@pytest.mark.parametrize("origin", ["compiled", "precompiled"])
+def test_code_that_dotnet_made(compiled, origin):
+    program = compiled("like_dotnet.c", "-rdynamic")
+    assert ".NET" in rootward("record", "--", program, origin).stderr
+    stacks = folded("rootward.data")
+    assert weight(stacks, lambda stack: stack[1] == UNREAD and mark(".NET") in stack) > 0.8 * weight(stacks)
+
+
 def test_a_runtime_outside_the_sources_joins_the_bpf_program():
     Path("runtime_list.bpf.h").write_text('#include "toy_runtime/capture.bpf.h"\n'
                                           "#define RW_BPF_RUNTIMES(RUNTIME) RUNTIME(toy)\n")

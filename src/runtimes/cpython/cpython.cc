@@ -86,7 +86,7 @@ class PythonRuntime final : public Runtime {
   const UnreadRuntime* unread_at(u64 address, CodeOrigin origin) override {
     if (mapped_.has_plan && !has_chains_) return nullptr;
     const bool is_unread =
-        origin == CodeOrigin::file ? in_interpreter(address) && in_loop(address) : has_trampolines_;
+        origin == CodeOrigin::unnamed_jit ? has_trampolines_ : in_interpreter(address) && in_loop(address);
     return is_unread ? &interpreter_.without_plan : nullptr;
   }
 

@@ -32,7 +32,7 @@ std::optional<u64> luajit_interpreter(const Binary& binary) {
 
 struct Language {
   std::string_view name;
-  std::string_view exported;  // A symbol that only this runtime defines.
+  std::string_view exported;  // Symbols that only this runtime defines. Any one will do.
 
   // The functions that run the language's own. If a stripped file names none of `loops`, then
   // `entries`, through which C calls them, stand in.
@@ -41,6 +41,7 @@ struct Language {
   std::optional<u64> (*find_loop)(const Binary& binary) = nullptr;
 
   bool has_compiler = false;
+  bool has_own_files = false;
   bool has_interpreter = true;
   bool is_embedded = false;  // Programs link it in without exporting it.
   std::string_view remedy{};
@@ -71,10 +72,11 @@ constexpr Language kLanguages[] = {
      .has_compiler = true,
      .remedy = " Start it with +JPperf true, and it names its compiled code."},
     {.name = ".NET",
-     .exported = "DotNetRuntimeInfo",
+     .exported = "coreclr_execute_assembly DotNetRuntimeInfo",
      .has_compiler = true,
+     .has_own_files = true,
      .has_interpreter = false,
-     .remedy = " Start it with DOTNET_PerfMapEnabled=1, and it names its compiled code."},
+     .remedy = " Start it with DOTNET_PerfMapEnabled=1 DOTNET_ReadyToRun=0, and it names its code."},
 };
 
 std::vector<ElfSymbol> functions_named(const Binary& binary, std::string_view names) {
@@ -86,7 +88,8 @@ std::vector<ElfSymbol> functions_named(const Binary& binary, std::string_view na
 }
 
 std::unique_ptr<RuntimeImage> image_of(const Language& language, const Binary& binary) {
-  InterpreterCode code{functions_named(binary, language.loops), language.has_compiler};
+  InterpreterCode code{functions_named(binary, language.loops), language.has_compiler,
+                       language.has_own_files};
   if (const auto loop = language.find_loop != nullptr ? language.find_loop(binary) : std::nullopt)
     code.functions.push_back({.address = *loop});
   if (code.functions.empty()) code.functions = functions_named(binary, language.entries);
@@ -106,9 +109,10 @@ std::unique_ptr<RuntimeImage> recognise(const Binary& binary) {
   const SymbolTable exported(*binary.elf(), SHT_DYNSYM);
   const SymbolTable all(*binary.elf(), SHT_SYMTAB);
   for (const Language& language : kLanguages)
-    if (exported.find(language.exported) ||
-        (language.is_embedded && all.size() <= kMostSearchedSymbols && all.find(language.exported)))
-      return image_of(language, binary);
+    for (const std::string_view name : split(language.exported, ' '))
+      if (exported.find(name) ||
+          (language.is_embedded && all.size() <= kMostSearchedSymbols && all.find(name)))
+        return image_of(language, binary);
   return nullptr;
 }
 
