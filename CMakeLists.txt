@@ -43,7 +43,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 # Each layer may use only the layers before it.
-foreach(layer base os model isa binary process unwind symbols runtimes resolve calls formats hwtrace input
+foreach(layer base os model bpf isa binary process unwind symbols runtimes resolve calls formats hwtrace input
               analysis output capture collectors sinks record doctor)
   rootward_layer(${layer})
 endforeach()

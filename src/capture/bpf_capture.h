@@ -4,7 +4,7 @@
 #include <functional>
 #include <unordered_map>
 
-#include "capture/bpf/wire.h"
+#include "bpf/wire.h"
 #include "capture/bpf_object.h"
 #include "capture/copied_sample.h"
 #include "capture/shared_maps.h"

@@ -6,9 +6,9 @@ list(TRANSFORM runtime_parts REPLACE "runtimes/(.+)/.+" " RUNTIME(\\1)" OUTPUT_V
 string(JOIN "" runtime_list ${runtime_includes} "#define RW_BPF_RUNTIMES(RUNTIME)" ${runtime_names} "\n")
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/runtime_list.bpf.h CONTENT "${runtime_list}")
 
-# Each NAME.bpf.c, here or in a collector's folder, is compiled and embedded as `std::string_view rootward::NAME_bpf_object()`.
+# Each NAME.bpf.c is compiled and embedded as `std::string_view rootward::NAME_bpf_object()`.
 find_program(ROOTWARD_CLANG clang REQUIRED)
-file(GLOB bpf_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/bpf/*.bpf.c ${PROJECT_SOURCE_DIR}/src/collectors/*/*.bpf.c)
+file(GLOB_RECURSE bpf_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.bpf.c)
 foreach(source ${bpf_sources})
   get_filename_component(program ${source} NAME_WE)
   set(object ${PROJECT_BINARY_DIR}/embedded/${program}.bpf.o)

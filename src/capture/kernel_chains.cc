@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "capture/bpf/wire.h"
+#include "bpf/wire.h"
 #include "os/kernel_settings.h"
 #include "symbols/running_kernel.h"
 

@@ -1,7 +1,7 @@
 // The recorder's side of bpf/hidden_pages.bpf.h.
 #pragma once
 
-#include "capture/bpf/wire.h"
+#include "bpf/wire.h"
 #include "os/kernel_settings.h"
 
 namespace rootward {

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "base/text.h"
-#include "capture/bpf/operand.h"
+#include "bpf/operand.h"
 #include "capture/copied_sample.h"
 #include "unwind/frame_rule.h"
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "capture/bpf/wire.h"
+#include "bpf/wire.h"
 #include "capture/bpf_object.h"
 #include "capture/session.h"
 

@@ -59,7 +59,7 @@ Result<int> record_hardware_trace_command(const Target& target, const std::vecto
   RW_TRY(calls.written);
   RW_TRY(file->publish());
   print_summary(profile, calls.quality);
-  if (path != "-") print_message("wrote " + path + " (" + format_size(file->size()) + ")");
+  print_written(path, file->size());
   return status;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/perf/observer.h"
-#include "input/read_profile.h"
+#include "hwtrace/branch_options.h"
 #include "resolve/resolver.h"
 
 namespace rootward {

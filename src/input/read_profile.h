@@ -3,17 +3,11 @@
 
 #include <functional>
 
+#include "hwtrace/branch_options.h"
 #include "model/profile.h"
 #include "symbols/symbolizer.h"
 
 namespace rootward {
-
-// How to make samples from branch records, in perf's spellings.
-struct BranchOptions {
-  std::string itrace;
-  bool stitch_lbr = false;
-  bool branch_stack = false;  // Make a sample of each recorded branch, instead of one for each record.
-};
 
 struct ReadOptions {
   SymbolOptions symbols;

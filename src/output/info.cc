@@ -106,7 +106,8 @@ class FactList {
 };
 
 // `of_group` is empty for the headline, and otherwise says what the shares are of.
-void add_share_facts(const StackCounts& counts, const std::string& of_group, FactList& facts) {
+void add_share_facts(const Profile& profile, const StackCounts& counts, const std::string& of_group,
+                     FactList& facts) {
   const auto part = [&](u64 count) {
     const std::string share =
         format_share(static_cast<double>(count), static_cast<double>(counts.with_user_side()));
@@ -118,15 +119,16 @@ void add_share_facts(const StackCounts& counts, const std::string& of_group, Fac
     facts.add("unverified",
               fmt::format("{}: {}", part(counts.unverified()), describe(StackEnd::unverified).cause));
   for (const StackEnd reason : counts.reasons()) {
-    const auto& [name, cause, remedy] = describe(reason);
-    facts.add("truncated", fmt::format("{} {}: {}. {}", part(counts.ended(reason)), name, cause, remedy));
+    const StackEndText& text = describe(reason);
+    facts.add("truncated", fmt::format("{} {}: {}. {}", part(counts.ended(reason)), text.name, text.cause,
+                                       remedy_for(reason, profile)));
   }
 }
 
-void add_quality_facts(const StackQuality& quality, FactList& facts) {
-  add_share_facts(quality.headline(), "", facts);
+void add_quality_facts(const Profile& profile, const StackQuality& quality, FactList& facts) {
+  add_share_facts(profile, quality.headline(), "", facts);
   for (const auto& [name, counts] : quality.groups())
-    if (&counts != &quality.headline()) add_share_facts(counts, fmt::format(" of {}", name), facts);
+    if (&counts != &quality.headline()) add_share_facts(profile, counts, fmt::format(" of {}", name), facts);
   if (quality.kernel_only() > 0) facts.add("kernel-only", with_commas(quality.kernel_only()));
   facts.add("deepest stack", with_commas(quality.max_depth()) + " frames");
 }
@@ -214,7 +216,7 @@ void write_info_text(const Profile& profile, const Tally& tally, const Terminal&
   facts.add("lost", with_commas(profile.lost));
   for (const auto& [name, count] : profile.counters)
     if (count > 0) facts.add(name, with_commas(count));
-  add_quality_facts(tally.quality(), facts);
+  add_quality_facts(profile, tally.quality(), facts);
 }
 
 }  // namespace rootward

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "runtimes/wire.h"
+#include "bpf/plans.h"
 
 namespace rootward {
 

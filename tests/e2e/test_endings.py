@@ -118,3 +118,11 @@ def test_an_output_that_is_an_input_is_refused(command):
     before = {name: Path(name).read_bytes() for name in os.listdir()}
     assert "both an input and the output" in run("sh", "-c", f"{ROOTWARD} {command}", status=2).stderr
     assert {name: Path(name).read_bytes() for name in os.listdir()} == before
+
+
+@needs_root
+def test_a_file_that_fails_leaves_the_lines_going():
+    script = "for i in $(seq 30); do cat /dev/null; sleep 0.05; done; cat /last; true"
+    done = run("prlimit", "--fsize=200", ROOTWARD, "trace", "-e", "openat", "--stack", "-o", "x.data", "--",
+               "sh", "-c", script, status=1)
+    assert "the other output goes on" in done.stderr and '"/last"' in done.stdout

@@ -24,7 +24,7 @@ def plugins(compiled):
 
 
 def assert_accounted_for(seconds, rate):
-    """Every tick of the clock is a sample or counted as lost."""
+    """Every tick of the clock is in a sample's weight, or in the time that was not sampled."""
     facts = info("rootward.data")
     assert (facts["events"][0]["count"] + facts["lost"]) / rate == seconds
     return facts

@@ -68,7 +68,7 @@ def test_kernel_time_that_an_ordinary_user_cannot_see_is_one_entry(record_as_use
     stacks = times("--comm", "shares")
     assert list(not_sampled(stacks)) == [("shares", "[not sampled: kernel time]")]
     assert seconds_in(stacks, "in_user_space") / (weight(stacks) / 1e9) == pytest.approx(0.5, abs=0.05)
-    assert re.search(r"[\d.]+% of the CPU time.* not sampled.*kernel time", done.stderr)
+    assert re.search(r"[45]\d\.\d% of the time not sampled", done.stderr)
 
 
 def test_brief_threads_that_an_ordinary_user_cannot_see_are_admitted(record_as_user, shares):

@@ -72,3 +72,11 @@ def test_tracing_takes_the_descendants_too(server):
 def test_the_recorder_is_no_part_of_its_parent(compiled):
     run("sh", "-c", f"{ROOTWARD} record -p $$ -- {compiled('known_path.c')} 5 0.2; true")
     assert info("rootward.data")["samples"] == 0
+
+
+@needs_root
+def test_root_with_a_small_dump_is_not_told_to_be_root(compiled):
+    said = rootward("record", "--call-graph", "dwarf,512", "--stack-budget", "4K", "--",
+                    compiled("known_path.c"), 3000, 0.1).stderr
+    for text in (said, rootward("info").stdout):
+        assert "Leave out --call-graph" in text and "as root" not in text

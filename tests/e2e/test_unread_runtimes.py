@@ -87,5 +87,5 @@ def test_a_runtime_outside_the_sources_joins_the_bpf_program():
     folders = (".", ROOT / "src", ROOT / "tests/unit", f"/usr/include/{machine}-linux-gnu")
     code = run("clang", "-target", "bpf", "-mcpu=v3", "-O2", "-g", "-Wall", "-Werror", f"-D__{machine}__",
                *(f"-I{folder}" for folder in folders), "-S", "-o", "-",
-               ROOT / "src/capture/bpf/sampler.bpf.c").stdout
+               ROOT / "src/collectors/cpu/sampler.bpf.c").stdout
     assert str(0x746f7921) in code and "rw_python" not in code

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Reports the entries and exits of probed functions, and pauses processes that have new code.
-#include "capture/bpf/identity.bpf.h"
+#include "bpf/identity.bpf.h"
 #include "collectors/calls/calls_wire.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

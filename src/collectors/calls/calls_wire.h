@@ -2,7 +2,7 @@
 // What calls.bpf.c and the recorder say to each other.
 #pragma once
 
-#include "capture/bpf/wire.h"
+#include "bpf/wire.h"
 
 enum rw_call_record_type {
   RW_CALL_HIT = RW_FIRST_OWN_TYPE,

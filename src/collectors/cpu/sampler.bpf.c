@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Runs at each overflow of a sampled perf event.
-#include "capture/bpf/copy_cost.bpf.h"
-#include "capture/bpf/watch.bpf.h"
+#include "bpf/copy_cost.bpf.h"
+#include "bpf/watch.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

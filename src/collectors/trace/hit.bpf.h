@@ -2,8 +2,8 @@
 // Sending a hit: its arguments, what they point to, and its stack.
 #pragma once
 
-#include "capture/bpf/pairs.bpf.h"
-#include "capture/bpf/watch.bpf.h"
+#include "bpf/pairs.bpf.h"
+#include "bpf/watch.bpf.h"
 #include "collectors/trace/tracer_wire.h"
 
 const volatile struct rw_tracer_config rw_tracer_config SEC(".rodata.own");

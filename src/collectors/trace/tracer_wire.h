@@ -5,7 +5,7 @@
 // its `value` is a call's result, and its details hold the arguments.
 #pragma once
 
-#include "capture/bpf/operand.h"
+#include "bpf/operand.h"
 
 enum rw_phase {
   RW_HIT,            // Of a tracepoint or a probe.

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Time off the CPU: the stack as a thread leaves, when it is woken, and when it runs again.
-#include "capture/bpf/copy_cost.bpf.h"
-#include "capture/bpf/pairs.bpf.h"
-#include "capture/bpf/watch.bpf.h"
+#include "bpf/copy_cost.bpf.h"
+#include "bpf/pairs.bpf.h"
+#include "bpf/watch.bpf.h"
 #include "collectors/waits/waits_wire.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -5,7 +5,7 @@
 // being copied.
 #pragma once
 
-#include "capture/bpf/wire.h"
+#include "bpf/wire.h"
 
 enum rw_wait_flag {
   RW_COULD_RUN = 1,  // The thread leaves its CPU, but not to sleep.

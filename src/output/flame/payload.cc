@@ -73,7 +73,7 @@ class Encoder {
             quality.max_depth(), input.profile.lost, span == 0 ? 0 : span / kTickNanoseconds + 1,
             input.resolution() / kTickNanoseconds);
     list(quality.reasons(), [&](StackEnd end) {
-      texts(truncation_marker(end), describe(end).cause, describe(end).remedy);
+      texts(truncation_marker(end), describe(end).cause, remedy_for(end, input.profile));
       number(counts.ended(end));
     });
     list(input.profile.properties, [&](const auto& property) { texts(property.first, property.second); });

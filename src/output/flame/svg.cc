@@ -163,7 +163,8 @@ class Picture {
     for (const FlameInput* input : graph_.inputs)
       for (const StackEnd end : input->quality().reasons())
         if (truncation_marker(end) == name_of_subject(rows_.subject(node)))
-          return fmt::format("\nTruncated because {}. {}", describe(end).cause, describe(end).remedy);
+          return fmt::format("\nTruncated because {}. {}", describe(end).cause,
+                             remedy_for(end, input->profile));
     return "";
   }
 

@@ -4,7 +4,7 @@
 // table: by the time the recorder looks, the object or the process may be gone.
 #pragma once
 
-#include "capture/bpf/payload.bpf.h"
+#include "bpf/payload.bpf.h"
 #include "runtimes/cpython/plan.h"
 
 #define RW_PYTHON_BATCH 256

@@ -3,7 +3,7 @@
 // which may lie in the heap. This tells where they end, and copies the other one.
 #pragma once
 
-#include "capture/bpf/payload.bpf.h"
+#include "bpf/payload.bpf.h"
 #include "runtimes/go/plan.h"
 
 // Before Go 1.21, the runtime takes a thread that C started to have this much stack above it.

@@ -55,8 +55,8 @@ TEST_F(Resolving, MappingsOfOneFileShareAnImageUntilItIsIdle) {
   const std::weak_ptr<Image> first = shared_.images.image_of(mapping_at(1, 0x1000, 0x1000, "/missing/a"));
   EXPECT_EQ(shared_.images.image_of(mapping_at(2, 0x5000, 0x1000, "/missing/a")), first.lock());
   const std::shared_ptr<Image> held = shared_.images.image_of(mapping_at(2, 0x6000, 0x1000, "/missing/b"));
-  shared_.images.forget_frames();
-  shared_.images.forget_frames();
+  shared_.images.release_idle_images();
+  shared_.images.release_idle_images();
   EXPECT_TRUE(first.expired());
   EXPECT_EQ(shared_.images.image_of(mapping_at(3, 0x6000, 0x1000, "/missing/b")), held);
 }
@@ -118,7 +118,8 @@ TEST_F(Resolving, ATrimmedStackKeepsTheFramesNearestTheLeaf) {
 TEST(UnreadFrames, AnInterpreterThatNamedCodeCalledLacksNothing) {
   Profile profile;
   FrameIds ids(100);
-  UnreadFrames unread(ids, profile);
+  HeldFrames held(ids);
+  UnreadFrames unread(held, profile);
   const UnreadRuntime runtime{"Toy", "A note.", true};
   unread.add_interpreter(1, runtime);
   unread.add_named_jit_frame(2);

@@ -2,7 +2,7 @@
 // Copies the toy interpreter's list of calls.
 #pragma once
 
-#include "capture/bpf/payload.bpf.h"
+#include "bpf/payload.bpf.h"
 #include "toy_runtime/plan.h"
 
 #define rw_toy_stack_end rw_no_stack_end

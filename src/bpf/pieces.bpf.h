@@ -2,8 +2,8 @@
 // Sending the pieces of a sample through the ring.
 #pragma once
 
-#include "capture/bpf/processor.bpf.h"
-#include "capture/bpf/user_memory.bpf.h"
+#include "bpf/processor.bpf.h"
+#include "bpf/user_memory.bpf.h"
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);

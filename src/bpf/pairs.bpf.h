@@ -2,7 +2,7 @@
 // Sending hits that may have an end, such as calls and waits. A start is dropped sooner than an end.
 #pragma once
 
-#include "capture/bpf/capture.bpf.h"
+#include "bpf/capture.bpf.h"
 
 static __always_inline void rw_set_registers(struct rw_capture* capture, const void* registers) {
   bpf_probe_read_kernel(capture->sample.registers, sizeof capture->sample.registers, registers);

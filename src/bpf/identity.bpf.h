@@ -2,7 +2,7 @@
 // Process and thread ids as the recorder sees them, so that they agree with perf's records.
 #pragma once
 
-#include "capture/bpf/pieces.bpf.h"
+#include "bpf/pieces.bpf.h"
 
 // `address` is that of a struct pid. 0 if the task is outside the recorder's pid namespace.
 __noinline int rw_visible_id(__u64 address) {

@@ -2,7 +2,7 @@
 // What stack capture needs to know about x86-64.
 #pragma once
 
-#include "capture/bpf/kernel.bpf.h"
+#include "bpf/kernel.bpf.h"
 
 // Words of struct pt_regs, whose layout is a part of the kernel's ABI.
 enum {

@@ -2,7 +2,7 @@
 // Which threads belong to the target. The programs run for every task on the machine, so this is asked first.
 #pragma once
 
-#include "capture/bpf/identity.bpf.h"
+#include "bpf/identity.bpf.h"
 
 const volatile struct rw_watch_config rw_watch_config SEC(".rodata.watch");
 

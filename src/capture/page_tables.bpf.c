@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Runs once, in the recorder: finds what reading a hidden page takes, and tries that on one of its own.
-#include "capture/bpf/hidden_pages.bpf.h"
+#include "bpf/hidden_pages.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

@@ -7,7 +7,7 @@
 //   rw_NAME_collect    adds memory and a payload to the sample.
 #pragma once
 
-#include "capture/bpf/payload.bpf.h"
+#include "bpf/payload.bpf.h"
 // The build writes this. It includes those files, and defines RW_BPF_RUNTIMES.
 #include "runtime_list.bpf.h"
 

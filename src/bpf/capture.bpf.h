@@ -3,9 +3,9 @@
 // rw_borrow, rw_begin, rw_find_stack, rw_send_kernel_frames, rw_send_user_side, rw_finish, rw_give_back.
 #pragma once
 
-#include "capture/bpf/identity.bpf.h"
-#include "capture/bpf/runtimes.bpf.h"
-#include "capture/bpf/uprobes.bpf.h"
+#include "bpf/identity.bpf.h"
+#include "bpf/runtimes.bpf.h"
+#include "bpf/uprobes.bpf.h"
 
 // The kernel keeps other mappings at least this far below the main thread's stack.
 #define RW_MAIN_STACK_GAP (128ULL << 20)

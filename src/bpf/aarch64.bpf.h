@@ -2,7 +2,7 @@
 // What stack capture needs to know about aarch64.
 #pragma once
 
-#include "capture/bpf/kernel.bpf.h"
+#include "bpf/kernel.bpf.h"
 
 // Words of struct pt_regs, which start with x0 to x30. Those up to the flags are a part of the kernel's ABI.
 enum {

@@ -1,4 +1,4 @@
-#include "sinks/file/live_writer.h"
+#include "sinks/file_writer.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -54,30 +54,28 @@ std::vector<std::string> leaves_in(const std::string& path) {
 // Writes three batches, of which the second needs `binary`, and gives the file's bytes.
 std::string record(const std::shared_ptr<SlowBinary>& binary,
                    const std::function<void(const std::string&)>& meanwhile) {
-  const std::string path = testing::TempDir() + "live_writer_" + std::to_string(getpid());
+  const std::string path = testing::TempDir() + "file_writer_" + std::to_string(getpid());
   Profile profile;
   profile.intern_event({"cpu-clock"});
   const ThreadId thread = profile.threads.intern(1, 1, "test");
   recording::BatchEncoder batches;
-  LiveWriter writer(std::move(*RecordingFile::create(path)), profile.frames);
-  EXPECT_TRUE(writer.publish());
-  writer.name_in_background({});
+  FileWriter writer(std::move(*RecordingFile::create(path)), std::make_shared<SharedNamer>(SymbolOptions{}));
   const PendingFrame frames[] = {FrameDescription{{{"before"}}},
                                  BinaryFrame{binary, {binary->find_symbol("a_function_to_name")->address}},
                                  FrameDescription{{{"after"}}}};
   for (FrameId frame = 0; frame < 3; ++frame) {
     batches.add({.stack = profile.stacks.intern(kEmptyStack, frame), .thread = thread});
-    writer.write({frames[frame]}, batches.take(profile, false));
+    writer.submit({{frames[frame]}, batches.take(profile, false), frame == 0});
   }
   meanwhile(path);
-  writer.finish_naming();
-  EXPECT_FALSE(writer.failure());
+  writer.wait();
+  EXPECT_TRUE(writer.result());
   std::string bytes = *read_file(path);
   unlink(path.c_str());
   return bytes;
 }
 
-TEST(LiveWriter, TheFileDoesNotWaitForDebugInformationAndEndsUpTheSame) {
+TEST(FileWriter, TheFileDoesNotWaitForDebugInformationAndEndsUpTheSame) {
   ASSERT_GT(a_function_to_name(), 0);
   const auto binary = std::make_shared<SlowBinary>();
   const std::string after_a_stall = record(binary, [&](const std::string& path) {

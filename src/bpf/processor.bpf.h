@@ -3,9 +3,9 @@
 #pragma once
 
 #if defined(__x86_64__)
-#include "capture/bpf/x86_64.bpf.h"
+#include "bpf/x86_64.bpf.h"
 #elif defined(__aarch64__)
-#include "capture/bpf/aarch64.bpf.h"
+#include "bpf/aarch64.bpf.h"
 #else
 #error "Rootward records on x86-64 and aarch64 only"
 #endif

@@ -2,7 +2,7 @@
 // What copying a stack costs the program, for those that keep it within a share of the time.
 #pragma once
 
-#include "capture/bpf/capture.bpf.h"
+#include "bpf/capture.bpf.h"
 
 // Copying takes about this many bytes a nanosecond.
 #define RW_COPY_SPEED 11

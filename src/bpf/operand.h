@@ -2,7 +2,7 @@
 // Where a BPF program finds an argument.
 #pragma once
 
-#include "capture/bpf/wire.h"
+#include "bpf/wire.h"
 
 // What to copy from where an argument points.
 enum rw_fetch {

@@ -4,8 +4,8 @@
 // fault that would bring one back. The page is still there, though, in the kernel's direct map.
 #pragma once
 
-#include "capture/bpf/kernel.bpf.h"
-#include "capture/bpf/wire.h"
+#include "bpf/kernel.bpf.h"
+#include "bpf/wire.h"
 
 // This is the smallest page: a kernel's own may hold several.
 #define RW_PAGE 4096ULL

@@ -2,8 +2,8 @@
 // Reading the current process's memory, with the pages that NUMA balancing has hidden.
 #pragma once
 
-#include "capture/bpf/config.bpf.h"
-#include "capture/bpf/hidden_pages.bpf.h"
+#include "bpf/config.bpf.h"
+#include "bpf/hidden_pages.bpf.h"
 
 // These give 0, or else fill `to` with zeros.
 

@@ -2,8 +2,8 @@
 // What a runtime's part of the BPF program builds on.
 #pragma once
 
-#include "capture/bpf/pieces.bpf.h"
-#include "runtimes/wire.h"
+#include "bpf/pieces.bpf.h"
+#include "bpf/plans.h"
 
 // Room for a part of the runtime's payload, of a constant size. Null, and the sample is lost, if the
 // ring is full. User memory must not be read straight into it, except by user_memory.bpf.h.

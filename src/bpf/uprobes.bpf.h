@@ -3,11 +3,11 @@
 // trampoline's, and probed instructions run in the [uprobes] page. This takes that out of a sample.
 #pragma once
 
-#include "capture/bpf/pieces.bpf.h"
+#include "bpf/pieces.bpf.h"
 #ifdef __aarch64__
-#include "capture/bpf/aarch64_uprobes.bpf.h"
+#include "bpf/aarch64_uprobes.bpf.h"
 #else
-#include "capture/bpf/x86_64_uprobes.bpf.h"
+#include "bpf/x86_64_uprobes.bpf.h"
 #endif
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

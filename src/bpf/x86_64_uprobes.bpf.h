@@ -2,7 +2,7 @@
 // How uprobes change the registers of x86-64.
 #pragma once
 
-#include "capture/bpf/pieces.bpf.h"
+#include "bpf/pieces.bpf.h"
 
 #define RW_BREAKPOINT 0xcc
 #define RW_LONGEST_INSTRUCTION 15
