@@ -228,7 +228,7 @@ def test_javac(record, version, tmp_path):
     stacks = folded(path, "--annotate")
     assert whole_share(info(path)) >= 0.95
     for thread, root in [("C1 CompilerThre", "CompileBroker::compiler_thread_loop"),
-                         ("javac", "com.sun.tools.javac.comp.Attr.attribClass_[j]")]:
+                         ("javac", "com.sun.tools.javac.comp.Attr.attribClassBody_[j]")]:
         assert any(stack[0] == thread and is_whole(stack) and root in stack for stack in stacks)
     in_main = only(stacks, lambda stack: stack[0] == "javac" and is_whole(stack) and methods(stack))
     assert share(in_main, lambda stack: f"{UNKNOWN}_[j]" not in stack) >= 0.95

@@ -26,7 +26,9 @@ def plugins(compiled):
 def assert_accounted_for(seconds, rate):
     """Every tick of the clock is in a sample's weight, or in the time that was not sampled."""
     facts = info("rootward.data")
-    assert (facts["events"][0]["count"] + facts["lost"]) / rate == seconds
+    not_sampled = sum(facts["not_sampled_ns"].values()) / 1e9
+    assert facts["events"][0]["count"] / rate + not_sampled == seconds
+    assert facts["not_sampled_ns"].get("lost samples", 0) * rate / 1e9 == pytest.approx(facts["lost"], abs=5)
     return facts
 
 
@@ -68,10 +70,16 @@ def while_stopped(*command):
     return ["sh", "-c", 'kill -STOP $PPID; "$@"; kill -CONT $PPID', "sh", *command]
 
 
-@each_path
-def test_a_stopped_recorder_counts_what_it_missed(compiled, mode):
-    command = while_stopped(compiled("known_path.c"), 500, 1)
-    done, seconds = record_cpu_clock("-c", 500_000, "--call-graph", mode, "--", *command)
+def test_a_stopped_recorder_sheds_samples_before_it_loses_any(compiled):
+    done, seconds = record_cpu_clock("-c", 500_000, "--", *while_stopped(compiled("known_path.c"), 500, 1))
+    facts = assert_accounted_for(seconds, 2000)
+    assert facts["lost"] == 0 < facts["counters"]["shed_samples"] and "weigh more" in done.stderr
+
+
+@pytest.mark.parametrize("mode, depth", [("auto", 10000), ("dwarf", 500)])
+def test_a_stopped_recorder_counts_what_it_missed(compiled, mode, depth):
+    command = while_stopped(compiled("known_path.c"), depth, 1)
+    done, seconds = record_cpu_clock("-c", 500_000, "--copy-share", 100, "--call-graph", mode, "--", *command)
     facts = assert_accounted_for(seconds, 2000)
     assert facts["lost"] > 0 and facts["samples"] > 0 and "Samples were lost" in done.stderr
 
@@ -84,8 +92,8 @@ def test_a_larger_buffer_outlasts_a_stopped_recorder(compiled, mode, buffer, sec
 
 
 def test_a_stopped_recorder_loses_samples_before_mappings(compiled, overload):
-    script = f"{compiled('known_path.c')} 3000 0.3; {overload} processes 1000"
-    rootward("record", "--", *while_stopped("sh", "-c", script))
+    script = f"{compiled('known_path.c')} 3000 0.6; {overload} processes 1000"
+    rootward("record", "-F", 3999, "--copy-share", 100, "--", *while_stopped("sh", "-c", script))
     facts = info("rootward.data")
     assert facts["lost"] > 0 and "lost_mapping_records" not in facts["counters"]
     assert exact_share(folded("rootward.data", "--comm", "known_path"), 3000) == 1

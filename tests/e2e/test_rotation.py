@@ -168,6 +168,19 @@ def test_managed_frames_have_names_in_every_period(runtime):
 
 
 @needs_root
+def test_a_runtime_does_not_notice_the_boundaries():
+    # Each function is freed at once, so only the copy made when it was first met has its name.
+    script = "import time\nfor n in range(12):\n" \
+             "  exec(f'def job_{n}():\\n  end = time.time() + 0.1\\n  while time.time() < end: pass\\n'\n" \
+             "       f'job_{n}()', {'time': time})"
+    rootward("record", "--rotate", "100ms", "--", "/usr/bin/python3", "-c", script)
+    rootward("merge", *files(), "-o", "all.data")
+    stacks = folded("all.data")
+    assert {f"job_{n}" for n in range(12)} <= {frame for stack in stacks for frame in stack}
+    assert weight(stacks, lambda stack: "[unknown]" in stack) == 0 and whole_share(info("all.data")) > 0.995
+
+
+@needs_root
 def test_the_binaries_of_ended_processes_are_let_go(compiled):
     for number in range(30):
         shutil.copy(compiled("known_path.c"), f"once_{number}")

@@ -102,7 +102,7 @@ def assert_halves_are_true(done):
 def test_a_crowded_machine_loses_nothing(shares):
     assert_halves_are_true(rootward("record", "--", shares, "crowd", 200, 1000, 3))
     facts = info("rootward.data")
-    assert facts["lost"] == 0 and "shed_samples" not in facts["counters"]
+    assert facts["lost"] == 0 and facts["samples"] > 0.9 * facts["events"][0]["count"]
 
 
 @pytest.mark.slow
@@ -124,7 +124,7 @@ def test_running_and_waiting_add_up_to_a_threads_life(shares, depth):
 def test_the_stacks_of_waits_are_copied_within_their_share(shares):
     def copies(*options):
         rootward("record", "--off-cpu", *options, "--", shares, "rally", 3000, 2000)
-        return rootward("export", "--format", "script", "--event", "off-cpu").stdout.count(" await_ball+")
+        return info("rootward.data")["events"][1]["samples"]
 
     assert copies() < copies("--copy-share", 100, "--buffer", "1G") / 4
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "capture/event_spec.h"
+#include "capture/live_record.h"
 #include "os/open_failure.h"
 #include "process/address_space.h"
 
