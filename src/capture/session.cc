@@ -223,6 +223,7 @@ Result<std::unique_ptr<Session>> Session::create(const Target& target) {
 
 const Target& Session::target() const { return state_->target; }
 i32 Session::child_pid() const { return state_->child ? state_->child->pid() : -1; }
+u64 Session::child_cpu_time() const { return state_->child ? state_->child->cpu_time() : 0; }
 bool Session::has_priority() const { return state_->has_priority; }
 int Session::cgroup_descriptor() const { return state_->cgroup.get(); }
 const std::vector<int>& Session::cpus() const { return state_->cpus; }

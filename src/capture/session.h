@@ -19,6 +19,9 @@ class Session {
   // The launched command's pid, or -1.
   i32 child_pid() const;
 
+  // As Child::cpu_time().
+  u64 child_cpu_time() const;
+
   // Whether our threads run ahead of ordinary ones.
   bool has_priority() const;
 

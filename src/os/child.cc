@@ -2,6 +2,7 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -115,9 +116,12 @@ Result<> Child::release() {
 }
 
 std::optional<int> Child::exit_status() {
-  if (int status = 0; !status_ && ::waitpid(pid_, &status, WNOHANG) == pid_)
-    status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-  return status_;
+  int status = 0;
+  rusage usage{};
+  if (status_ || ::wait4(pid_, &status, WNOHANG, &usage) != pid_) return status_;
+  cpu_time_ = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * u64{1'000'000'000} +
+              (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * u64{1000};
+  return status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 void Child::pass_on(const SignalWatch::Signal& signal) {

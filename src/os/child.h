@@ -31,6 +31,9 @@ class Child {
   // As a shell gives it: 128 + N after signal N. Nothing while it runs.
   std::optional<int> exit_status();
 
+  // In nanoseconds, with the children that it waited for. 0 until exit_status() has seen it end.
+  u64 cpu_time() const { return cpu_time_; }
+
   // For a signal that we got: sends it to the command, unless the command got it too.
   void pass_on(const SignalWatch::Signal& signal);
 
@@ -44,6 +47,7 @@ class Child {
   std::string program_;
   UniqueFd channel_;  // We send a byte to release it, and it sends an errno back if it fails.
   std::optional<int> status_;
+  u64 cpu_time_ = 0;
   std::unique_ptr<GroupWitness> witness_;
   bool has_had_sigterm_ = false;
 };

@@ -69,6 +69,7 @@ STEPS = {
     "off_cpu": f"{RECORD} --off-cpu -o /out/off_cpu -- traced naps 5 300",
     **{name: f"rootward calls -f 't_*' -o /out/{name} -- {name} 70 2" for name in ("flow", "flow_retaa")},
     **{f"calls_{mode}": f"rootward calls -f 't_*' -o /out/calls_{mode} -- threads {mode}" for mode in CALLS},
+    "default": "rootward record -F 99 -o /out/default -- true",
     # Last, since slow interrupts make the kernel lower its limit on every rate.
     "cycles": "rootward record -e cycles -c 5000000 -o /out/cycles -- known_path 2000 0.4",
 }
@@ -134,6 +135,10 @@ def test_musl_has_a_root_though_it_has_no_tables(ran):
     assert callers_of_spin(recording(ran, "musl")) == {";".join(path)}
     deep = [stack for stack in folded(recording(ran, "musl_stripped")) if len(stack) > 50]
     assert deep and not any(is_marked(stack) for stack in deep)
+
+
+def test_the_default_event_is_none_that_could_lower_the_kernels_limit_on_rates(ran):
+    assert [event["name"] for event in info(recording(ran, "default"))["events"]] == ["cpu-clock"]
 
 
 def test_a_hardware_event_is_sampled(ran):

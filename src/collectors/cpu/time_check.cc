@@ -87,7 +87,7 @@ void TimeCheck::compare(u64 now, bool is_last, bool is_overloaded, RecordQueue& 
 
 void TimeCheck::look_for_missing_time(u64 now, bool is_last, u64 earliest) {
   const UsedTime::Reading reading = used_.read();
-  const u64 uncounted = is_last ? used_.uncounted() : 0;
+  const u64 uncounted = is_last ? used_.uncounted(session_) : 0;
   // Some processors take no ticks while they idle, and idling is nobody's CPU time.
   const u64 unsampled_idle = reading.idle - std::min(reading.idle, sampled_idle_);
   const i64 missing = static_cast<i64>(reading.total + uncounted - unsampled_idle) - accounted_;

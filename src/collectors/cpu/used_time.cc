@@ -1,6 +1,5 @@
 #include "collectors/cpu/used_time.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,13 +10,6 @@
 
 namespace rootward {
 namespace {
-
-u64 reaped_children_time() {
-  rusage usage{};
-  ::getrusage(RUSAGE_CHILDREN, &usage);
-  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * u64{1'000'000'000} +
-         (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * u64{1000};
-}
 
 // Every thread is listed before any is opened, so that none has a counter and inherits one too.
 std::vector<EventScope> counted_scopes(const Session& session) {
@@ -52,8 +44,7 @@ Result<UsedTime> UsedTime::start(const Session& session) {
     if (counter) used.counters_.push_back(std::move(counter));
     used.counts_idle_ = scope.pid < 0;
   }
-  if (session.target().is_command() && session.target().follows_children)
-    used.reaped_at_start_ = reaped_children_time();
+  if (session.target().is_command()) used.before_exec_ = process_cpu_time(session.child_pid()).value_or(0);
   used.last_times_ = used.read_cpu_times();
   used.read();
   used.reading_ = {};
@@ -94,9 +85,10 @@ UsedTime::Reading UsedTime::read() {
   return reading_;
 }
 
-u64 UsedTime::uncounted() const {
-  const u64 reaped = reaped_at_start_ ? reaped_children_time() - *reaped_at_start_ : 0;
-  return reaped > last_count_ ? reaped - last_count_ : 0;
+u64 UsedTime::uncounted(const Session& session) const {
+  const Target& target = session.target();
+  const u64 reaped = target.is_command() && target.follows_children ? session.child_cpu_time() : 0;
+  return reaped > last_count_ + before_exec_ ? reaped - last_count_ - before_exec_ : 0;
 }
 
 std::optional<u64> process_cpu_time(i32 pid) {

@@ -20,7 +20,7 @@ class UsedTime {
 
   // Once a launched command has ended: the time of the processes that were waited for, where that is more
   // than was counted. The kernel stops counting in a set-user-id program, and early in an exit.
-  u64 uncounted() const;
+  u64 uncounted(const Session& session) const;
 
  private:
   // The sums of /proc/stat over the target's CPUs.
@@ -35,7 +35,7 @@ class UsedTime {
   std::vector<int> cpus_;
   std::vector<UniqueFd> counters_;
   bool counts_idle_ = false;
-  std::optional<u64> reaped_at_start_;
+  u64 before_exec_ = 0;
   CpuTimes last_times_;
   u64 last_count_ = 0;
   Reading reading_;
