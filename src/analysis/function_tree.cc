@@ -25,7 +25,7 @@ LabelId FunctionTree::intern(const Label& label) {
     key[1] = strings_.intern(annotation_of(label));
   } else if (options_.identity != TreeOptions::by_name) {
     const bool is_copy = label.inlined && options_.identity == TreeOptions::by_frame;
-    key = {name, module, static_cast<u32>(label.kind) << 3 | label.role << 1 | (is_copy ? 1 : 0)};
+    key = {name, module, strings_.intern(name_of(label.kind)) << 3 | label.role << 1 | (is_copy ? 1 : 0)};
   }
   const auto [id, is_new] = label_index_.insert(key);
   if (is_new) {

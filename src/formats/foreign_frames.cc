@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "formats/stored_kinds.h"
 #include "os/file.h"
 
 namespace rootward {
@@ -47,8 +48,9 @@ FrameKind kind_of_code(std::string_view module_path, u64 address) {
   constexpr u64 kVsyscallPage = 0xffff'ffff'ff60'0000;
   if (const std::optional<FrameKind> kind = kind_in_brackets(module_path)) return *kind;
   const std::string_view name = base_name(module_path);
-  if (name.ends_with(".py")) return FrameKind::python;
-  if (name.ends_with(".js") || name.ends_with(".mjs") || name.ends_with(".cjs")) return FrameKind::javascript;
+  if (name.ends_with(".py")) return stored_kinds::kPython;
+  if (name.ends_with(".js") || name.ends_with(".mjs") || name.ends_with(".cjs"))
+    return stored_kinds::kJavaScript;
   if ((name.starts_with("perf-") && name.ends_with(".map")) || name.starts_with("jitted-") ||
       name.starts_with("[JIT"))
     return FrameKind::jit;
@@ -63,7 +65,9 @@ FrameKind kind_of_code(std::string_view module_path, u64 address) {
 
 std::string module_with_kind(std::string_view module_path, FrameKind kind) {
   if (!is_managed(kind) || is_managed(kind_of_code(module_path, 0))) return std::string(module_path);
-  return fmt::format("[{}]{}{}", name_of(kind), module_path.empty() ? "" : " ", module_path);
+  // A reader cannot tell other names from those of mappings, such as "[vdso]".
+  const FrameKind& stored = stored_kinds::kByNumber[stored_kinds::number_of(kind)];
+  return fmt::format("[{}]{}{}", name_of(stored), module_path.empty() ? "" : " ", module_path);
 }
 
 std::string_view module_without_kind(std::string_view module) {
@@ -72,9 +76,11 @@ std::string_view module_without_kind(std::string_view module) {
 }
 
 FrameKind frame_kind_named(std::string_view name, bool is_managed) {
-  for (std::size_t kind = 0; kind < kFrameKindCount; ++kind)
-    if (name_of(static_cast<FrameKind>(kind)) == name) return static_cast<FrameKind>(kind);
-  return is_managed ? FrameKind::jit : FrameKind::native;
+  const FrameKind kind(name, is_managed ? FrameKind::managed : FrameKind::compiled);
+  for (const FrameKind& stored : stored_kinds::kByNumber)
+    if (name_of(stored) == name_of(kind)) return stored;
+  if (name_of(kind).empty()) return is_managed ? FrameKind::jit : FrameKind::native;
+  return kind;
 }
 
 Event event_without_durations(std::string name, EventKind kind, Unit unit) {

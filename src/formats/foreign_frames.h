@@ -23,7 +23,7 @@ FrameKind kind_of_code(std::string_view module_path, u64 address);
 std::string module_with_kind(std::string_view module_path, FrameKind kind);
 std::string_view module_without_kind(std::string_view module);
 
-// A kind that this release does not know is shown as JIT code if it is managed, and else as native.
+// The kind that a file names. Without a name, it is JIT code if it is managed, and otherwise native.
 FrameKind frame_kind_named(std::string_view name, bool is_managed);
 
 // An event of a format that holds no durations of calls, which are then only hits.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "formats/stored_kinds.h"
+
 namespace rootward {
 namespace {
 
@@ -19,7 +21,8 @@ bool may_be_included(std::string_view path) {
 
 bool FunctionFiles::is_another_function(FrameKind kind, StringId first_file, StringId file) const {
   // The names of Go and Java have their package in them.
-  if (file == first_file || file == 0 || first_file == 0 || kind == FrameKind::go || kind == FrameKind::java)
+  if (file == first_file || file == 0 || first_file == 0 || kind == stored_kinds::kGo ||
+      kind == stored_kinds::kJava)
     return false;
   return is_managed(kind) ||
          (!may_be_included(frames_.string(first_file)) && !may_be_included(frames_.string(file)));
@@ -27,8 +30,8 @@ bool FunctionFiles::is_another_function(FrameKind kind, StringId first_file, Str
 
 FunctionId FunctionFiles::intern(Function function, StringId line_file, u64 start) {
   function.file = line_file;
-  const auto [first, is_first] = first_of_name_.insert(
-      {function.name, function.module, static_cast<u32>(function.kind), function.variant});
+  const auto [first, is_first] =
+      first_of_name_.insert({function.name, function.module, function.kind, 0, function.variant});
   if (is_first) *first = frames_.intern_function(function);
   // A runtime uses an address again for other code.
   const bool has_start = start != 0 && !is_managed(function.kind);

@@ -21,7 +21,7 @@ class FunctionFiles {
   bool is_another_function(FrameKind kind, StringId first_file, StringId file) const;
 
   FrameTable& frames_;
-  HashMap<std::array<u32, 4>, FunctionId> first_of_name_;
+  HashMap<Function, FunctionId> first_of_name_;       // The keys have no file.
   HashMap<std::array<u64, 2>, FunctionId> by_start_;  // And by the first function of the name.
 };
 

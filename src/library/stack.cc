@@ -1,3 +1,4 @@
+#include "formats/stored_kinds.h"
 #include "library/access.h"
 
 namespace rootward::v1 {
@@ -31,17 +32,9 @@ std::string_view Frame::function() const {
 std::string_view Frame::file() const { return state_->profile.frames.string(line_at(*state_, index_).file); }
 std::uint32_t Frame::line() const { return line_at(*state_, index_).line; }
 
+// The public enumeration has the same numbers as recordings of format 1.
 FrameKind Frame::kind() const {
-  switch (function_at(*state_, index_).kind) {
-    case rootward::FrameKind::native: break;
-    case rootward::FrameKind::kernel: return FrameKind::kernel;
-    case rootward::FrameKind::java: return FrameKind::java;
-    case rootward::FrameKind::python: return FrameKind::python;
-    case rootward::FrameKind::javascript: return FrameKind::javascript;
-    case rootward::FrameKind::go: return FrameKind::go;
-    case rootward::FrameKind::jit: return FrameKind::jit;
-  }
-  return FrameKind::native;
+  return static_cast<FrameKind>(stored_kinds::number_of(function_at(*state_, index_).kind));
 }
 
 bool Frame::is_inlined() const { return line_number(index_) > 0; }

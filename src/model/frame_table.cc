@@ -1,15 +1,6 @@
 #include "model/frame_table.h"
 
-#include <iterator>
-
 namespace rootward {
-
-std::string_view name_of(FrameKind kind) {
-  static constexpr std::string_view kNames[] = {"native",     "kernel", "java", "python",
-                                                "javascript", "go",     "jit"};
-  static_assert(std::size(kNames) == kFrameKindCount);
-  return kNames[static_cast<std::size_t>(kind)];
-}
 
 FrameTable::FrameTable() { intern_module({}); }
 
@@ -23,8 +14,7 @@ ModuleId FrameTable::intern_module(const Module& module) {
 }
 
 FunctionId FrameTable::intern_function(const Function& function) {
-  const auto [id, is_new] = function_index_.insert(
-      {function.name, function.module, static_cast<u32>(function.kind), function.file, function.variant});
+  const auto [id, is_new] = function_index_.insert(function);
   if (is_new) {
     *id = function_count();
     functions_.push_back(function);

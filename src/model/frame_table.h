@@ -1,9 +1,9 @@
 // What the frames of a profile are called: modules, functions and source lines.
 #pragma once
 
-#include <array>
 #include <optional>
 
+#include "model/frame_kind.h"
 #include "model/stack_table.h"
 #include "model/string_table.h"
 
@@ -12,26 +12,16 @@ namespace rootward {
 using ModuleId = u32;
 using FunctionId = u32;
 
-// Recordings store these numbers: add new values at the end.
-enum class FrameKind : u8 { native, kernel, java, python, javascript, go, jit };
-
-constexpr std::size_t kFrameKindCount = static_cast<std::size_t>(FrameKind::jit) + 1;
-
-// Whether the code was compiled or interpreted while the program ran.
-constexpr bool is_managed(FrameKind kind) {
-  return kind != FrameKind::native && kind != FrameKind::kernel && kind != FrameKind::go;
-}
-
-std::string_view name_of(FrameKind kind);
-
 struct Module {
   StringId path = 0;
   StringId build_id = 0;  // In hex.
   u64 address_bias = 0;   // A frame's address minus its offset in the file.
 };
 
-// Two functions are the same only if all of this is.
+// Two functions are the same only if all of these fields are equal.
 struct Function {
+  bool operator==(const Function&) const = default;
+
   StringId name = 0;
   ModuleId module = 0;
   FrameKind kind = FrameKind::native;
@@ -110,7 +100,7 @@ class FrameTable {
   std::vector<Frame> frames_;
   std::vector<SourceLine> lines_;
   HashMap<u64, ModuleId> module_index_;
-  HashMap<std::array<u32, 5>, FunctionId> function_index_;
+  HashMap<Function, FunctionId> function_index_;
 };
 
 }  // namespace rootward

@@ -12,8 +12,8 @@ std::string key_of(const FrameDescription& frame) {
     append_raw(key, static_cast<u32>(text.size()));
     key += text;
   };
-  append_raw(key, std::array<u64, 3>{frame.address, frame.address_bias,
-                                     pair_key(frame.offset, static_cast<u32>(frame.kind))});
+  append_raw(key, std::array<u64, 3>{frame.address, frame.address_bias, frame.offset});
+  append_raw(key, frame.kind);
   add_text(frame.module_path);
   add_text(frame.build_id);
   for (const FrameDescription::Line& line : frame.lines) {

@@ -2,11 +2,12 @@
 //
 //   flame_fixture DESCRIPTION OUT
 //
-// Fields are separated by tabs, and enumerations are given by number:
+// Fields are separated by tabs, and enumerations are given by number. A frame's kind is its name.
 //   EVENT KIND UNIT PID TID COMM TIME COUNT VALUE DURATION END FLAGS [FRAME_KIND|inlined NAME FILE LINE]...
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "formats/foreign_frames.h"
 #include "formats/recording/recording.h"
 #include "os/output_file.h"
 
@@ -37,8 +38,8 @@ class Fields {
 StackId parse_stack(Fields& fields, Profile& profile) {
   std::vector<FrameDescription> frames;
   while (!fields.empty()) {
-    if (const std::optional<u64> kind = parse_unsigned(fields.text()); kind || frames.empty())
-      frames.push_back({.kind = static_cast<FrameKind>(kind.value_or(0)), .module_path = "/bin/program"});
+    if (const std::string kind = fields.text(); kind != "inlined" || frames.empty())
+      frames.push_back({.kind = frame_kind_named(kind, true), .module_path = "/bin/program"});
     frames.back().lines.push_back({fields.text(), fields.text(), fields.number<u32>()});
   }
   StackId stack = kEmptyStack;

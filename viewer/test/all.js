@@ -6,6 +6,7 @@ import { depthTests } from "./depth.js";
 import { figureTests } from "./figures.js";
 import { removeFiles } from "./files.js";
 import { importTests } from "./imports.js";
+import { kindTests } from "./kinds.js";
 import { navigationTests } from "./navigation.js";
 import { rangeTests } from "./ranges.js";
 import { safetyTests } from "./safety.js";
@@ -19,6 +20,7 @@ describe("the flame graph", () => {
   describe("its imports", importTests);
   describe("its data", dataTests);
   describe("its figures", figureTests);
+  describe("new kinds of frame", kindTests);
   describe("time ranges", rangeTests);
   describe("moving about", navigationTests);
   describe("deep and large profiles", depthTests);

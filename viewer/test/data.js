@@ -189,8 +189,11 @@ export function dataTests() {
   });
 
   it("has colours that colour-blind eyes tell apart, under legible text", () => {
-    const { styles } = load(page(textFile("main 1\n"))).profile;
+    const spares = ["a", "b", "c", "d", "e"]; // These kinds take each of the spare colours.
+    const stack = spares.map((kind) => ({ name: kind, kind }));
+    const { styles } = load(page(recording([{ stack }]))).profile;
     const others = ["java", "python", "javascript", "go", "jit", "truncated", "sleeping", "runnable"];
+    others.push(...spares.map((kind) => `kind:${kind}`));
     const pairs = others.flatMap((other) => ["native", "kernel"].map((name) => [name, other]));
     pairs.push(["native", "kernel"], ["sleeping", "runnable"], ["grew", "shrank"]);
     const faults = [];

@@ -18,7 +18,6 @@ export const EVENTS = {
 };
 export const [WHOLE, NO_RULE, NOT_SAMPLED] = [0, 3, 21];
 export const [JOINED, RUNNABLE] = [1, 4];
-const FRAME_KINDS = { native: 0, kernel: 1, java: 2, python: 3, javascript: 4, go: 5, inlined: "inlined" };
 
 export const START = 5e9;
 export const MILLISECOND = 1e6;
@@ -45,7 +44,7 @@ export function textFile(text, suffix = ".folded") {
 export function recording(samples) {
   const frameFields = (frame) => {
     const { name = frame, kind = "native", file = "", line = 0 } = frame;
-    return [FRAME_KINDS[kind], name, file, line];
+    return [kind, name, file, line];
   };
   const lines = samples.map((sample, i) => {
     const { event = EVENTS.cpu, pid = 10, tid = pid, comm = "program", end = WHOLE, flags = 0 } = sample;

@@ -5,6 +5,7 @@
 #include "binary/elf_file.h"
 #include "binary/mapped_file.h"
 #include "formats/perf/byte_source.h"
+#include "formats/stored_kinds.h"
 
 namespace rootward::perf {
 namespace {
@@ -113,13 +114,14 @@ std::optional<u64> ChainBuilder::address_in_binary(FrameId frame_id, i32 pid, st
   const FrameTable& frames = profile_.frames;
   const Frame& frame = frames.frame(frame_id);
   const Function& function = frames.function(frames.lines(frame_id).front().function);
-  if (frame.address == 0 || (function.kind != FrameKind::native && function.kind != FrameKind::go))
+  if (frame.address == 0 || is_managed(function.kind) || function.kind == FrameKind::kernel)
     return std::nullopt;
   const Module& module = frames.module(function.module);
   const ModuleFile& file = file_of(function.module);
   const u64 offset = frame.address - module.address_bias;
-  // perf does not read Go's own table of names.
-  if (offset >= file.size || (function.kind == FrameKind::go && !file.has_symbol_table)) return std::nullopt;
+  // perf does not read a runtime's own table of names.
+  if (offset >= file.size || (function.kind != FrameKind::native && !file.has_symbol_table))
+    return std::nullopt;
 
   const u64 start = kFirstModuleAddress + (u64{function.module} << kModuleShift);
   if (mapped_.insert(pair_key(pid, function.module)).second)
@@ -140,7 +142,7 @@ u64 ChainBuilder::named_address(u32 key, std::string_view name, FrameKind kind, 
     append_raw(body, start);
     append_raw(body, kNamedSize);
     append_raw(body, u16{PERF_RECORD_KSYMBOL_TYPE_UNKNOWN});
-    append_raw(body, static_cast<u16>(static_cast<unsigned>(kind) << kKsymbolKindShift));
+    append_raw(body, static_cast<u16>(stored_kinds::number_of(kind) << kKsymbolKindShift));
     body.append(name.empty() ? "[unknown]" : name.substr(0, kLongestName)).push_back('\0');
     append_kernel_record(out, attribute_, PERF_RECORD_KSYMBOL, 0, body, {.id = attribute_.ids.front()});
   }

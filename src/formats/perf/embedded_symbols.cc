@@ -4,6 +4,7 @@
 
 #include "base/byte_reader.h"
 #include "binary/demangle.h"
+#include "formats/stored_kinds.h"
 #include "os/file.h"
 #include "os/line_reader.h"
 
@@ -52,8 +53,8 @@ void EmbeddedSymbols::add_ksymbol_record(Bytes record) {
   loaded_.symbols.erase(loaded_.symbols.lower_bound(address), loaded_.symbols.lower_bound(address + size));
   Symbol& symbol = loaded_.symbols[address] = {size, std::string(padded_text(in.rest()))};
   if (const unsigned kind = flags >> kKsymbolKindShift;
-      dialect_ == Dialect::rootward && kind < kFrameKindCount)
-    symbol.kind = static_cast<FrameKind>(kind);
+      dialect_ == Dialect::rootward && kind < stored_kinds::kByNumber.size())
+    symbol.kind = stored_kinds::kByNumber[kind];
 }
 
 void EmbeddedSymbols::add_kallsyms_record(Bytes record) {
@@ -158,7 +159,7 @@ EmbeddedSymbols::Table& EmbeddedSymbols::add_simpleperf_table(std::string_view p
   Table& table = tables_[std::string(path)];
   if (type >= simpleperf_elf) table.kind = FrameKind::native;
   if (type == simpleperf_dex || is_jit_image(path) || path.ends_with(".oat") || path.ends_with(".odex"))
-    table.kind = FrameKind::java;
+    table.kind = stored_kinds::kJava;
   if (type == simpleperf_dex) table.base = Table::file_start;
   if (type == simpleperf_module || (type == simpleperf_elf && !is_jit_image(path))) {
     table.base = type == simpleperf_elf && its_offset != kNoOffset ? Table::file_start : Table::mapping_start;

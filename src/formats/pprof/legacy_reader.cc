@@ -8,6 +8,7 @@
 #include "formats/foreign_frames.h"
 #include "formats/pprof/fields.h"
 #include "formats/pprof/readers.h"
+#include "formats/stored_kinds.h"
 #include "os/line_reader.h"
 
 namespace rootward::pprof {
@@ -120,7 +121,7 @@ class LegacyNames {
     const auto line = static_cast<u32>(parse_unsigned(place.substr(colon + 1)).value_or(0));
     known_[*address] = frames_.add_frame(
         {.lines = {{std::string(text.substr(0, open)), std::string(place.substr(0, colon)), line}},
-         .kind = FrameKind::java});
+         .kind = stored_kinds::kJava});
   }
 
   // "START-END PERMISSIONS OFFSET DEVICE INODE PATH"

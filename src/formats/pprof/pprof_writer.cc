@@ -51,7 +51,7 @@ struct WrittenFunction {
   StringId system_name = 0;
   StringId filename = 0;
   StringId defined_in = 0;
-  u32 kind = 0;
+  FrameKind kind = FrameKind::native;
 };
 
 // Parca wants the ids of mappings, locations and functions to count from 1 in the order written.
@@ -202,7 +202,7 @@ class PprofWriter {
             .system_name = variant.empty() ? 0 : strings_.intern(name + std::string(variant)),
             .filename = strings_.intern(frames_.string(line.file != 0 ? line.file : function.file)),
             .defined_in = strings_.intern(frames_.string(function.file)),
-            .kind = static_cast<u32>(function.kind)};
+            .kind = function.kind};
   }
 
   void add_line(pbf_writer& location, const WrittenFunction& function, u32 number) {
@@ -252,13 +252,12 @@ class PprofWriter {
   void write_functions() {
     for (const WrittenFunction& each : functions_) {
       write_message(ProfileField::function, [&](pbf_writer& function) {
-        const auto kind = static_cast<FrameKind>(each.kind);
         function.add_uint64(FunctionField::id, function_ids_[each]);
         function.add_uint64(FunctionField::name, each.name);
         if (each.system_name != 0) function.add_uint64(FunctionField::system_name, each.system_name);
         function.add_uint64(FunctionField::filename, each.filename);
-        function.add_uint64(FunctionField::kind, strings_.intern(name_of(kind)));
-        if (is_managed(kind)) function.add_bool(FunctionField::is_managed, true);
+        function.add_uint64(FunctionField::kind, strings_.intern(name_of(each.kind)));
+        if (is_managed(each.kind)) function.add_bool(FunctionField::is_managed, true);
         if (each.defined_in != each.filename) function.add_uint64(FunctionField::defined_in, each.defined_in);
       });
     }

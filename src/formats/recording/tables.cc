@@ -6,6 +6,7 @@
 
 #include "formats/foreign_frames.h"
 #include "formats/recording/chunk.h"
+#include "formats/stored_kinds.h"
 #include "model/labels.h"
 
 namespace rootward::recording {
@@ -33,8 +34,7 @@ Enum read_enum(ByteReader& in, Enum last, Enum if_unknown) {
 }
 
 FrameKind read_kind_of_version_1(ByteReader& in) {
-  constexpr std::string_view kNames[] = {"native", "kernel", "java", "python", "javascript", "go", "jit"};
-  return frame_kind_named(kNames[read_below(in, std::size(kNames))], false);
+  return stored_kinds::kByNumber[read_below(in, stored_kinds::kByNumber.size())];
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "output/exports.h"
 #include "output/exports/tracks.h"
 #include "output/json_writer.h"
+#include "output/kind_colours.h"
 
 namespace rootward::exports {
 namespace {
@@ -14,13 +15,6 @@ constexpr int kGeckoVersion = 32;
 constexpr int kLibraryResource = 1;
 constexpr double kNanosecondsPerMillisecond = 1e6;
 
-// One for each FrameKind, and then one for truncation markers. The first grey one is the default.
-constexpr std::pair<std::string_view, std::string_view> kFirefoxCategories[] = {
-    {"Native", "yellow"}, {"Kernel", "orange"},     {"Java", "green"},
-    {"Python", "blue"},   {"JavaScript", "purple"}, {"Go", "lightblue"},
-    {"JIT", "green"},     {"Truncated", "red"},     {"Other", "grey"}};
-static_assert(std::size(kFirefoxCategories) == kFrameKindCount + 2);
-
 // Label i + 1 is both function i and frame i, and node i + 1 is stack i.
 class FirefoxWriter {
  public:
@@ -28,6 +22,8 @@ class FirefoxWriter {
       : tree_({.identity = TreeOptions::by_function}),
         tracks_(make_tracks(profile, samples, weight, tree_)),
         json_(out) {
+    for (const KindColours& chosen : chosen_kind_colours()) kinds_.intern(chosen.name);
+    for (LabelId id = 1; id < tree_.label_count(); ++id) kinds_.intern(name_of(tree_.label(id).kind));
     if (samples.empty()) return;
     start_ = samples.front().time;
     has_times_ = samples.back().time != 0;
@@ -83,13 +79,24 @@ class FirefoxWriter {
     json_.field("symbolicationNotSupported", true).field("sourceCodeIsNotOnSearchfox", true);
     json_.field("usesOnlyOneStackType", true).field("keepProfileThreadOrder", true);
     null_columns({"markerSchema"}, 0);
-    column("categories", std::size(kFirefoxCategories), [&](u32 i) {
-      json_.begin_object()
-          .field("name", kFirefoxCategories[i].first)
-          .field("color", kFirefoxCategories[i].second);
-      json_.key("subcategories").begin_array().value("Other").end_array().end_object();
-    });
+    write_categories();
     json_.end_object();
+  }
+
+  // One for each kind of frame, and then one for truncation markers. The first grey one is the default.
+  void write_categories() {
+    const auto write_category = [&](std::string_view name, std::string_view colour) {
+      json_.begin_object().field("name", name).field("color", colour);
+      json_.key("subcategories").begin_array().value("Other").end_array().end_object();
+    };
+    json_.key("categories").begin_array();
+    for (StringId id = 1; id < kinds_.size(); ++id) {
+      const KindColours colours = colours_of_kind(kinds_[id]);
+      write_category(colours.name == name_of(FrameKind::jit) ? "JIT" : colours.label, colours.firefox);
+    }
+    write_category("Truncated", "red");
+    write_category("Other", "grey");
+    json_.end_array();
   }
 
   void write_thread(const Track& track) {
@@ -140,7 +147,7 @@ class FirefoxWriter {
     column("address", frames, [&](u32) { json_.value(-1); });
     column("category", frames, [&](u32 i) {
       const Label& label = tree_.label(i + 1);
-      json_.value(label.role == Label::marker ? kFrameKindCount : static_cast<std::size_t>(label.kind));
+      json_.value((label.role == Label::marker ? kinds_.size() : kinds_.intern(name_of(label.kind))) - 1);
     });
     for (const std::string_view name : {"subcategory", "inlineDepth", "innerWindowID"})
       column(name, frames, [&](u32) { json_.value(0); });
@@ -197,6 +204,7 @@ class FirefoxWriter {
   StringTable strings_;
   StringTable modules_;
   StringTable files_;
+  StringTable kinds_;  // Kind i + 1 is category i.
   HashMap<u64, u32> tracks_of_tid_;
   u64 start_ = 0;
   bool has_times_ = false;

@@ -17,11 +17,11 @@ class LocationTable {
  public:
   explicit LocationTable(Graph& graph) : graph_(graph) {}
 
-  u32 subject(std::string_view name, std::string_view module, Style style) {
+  u32 subject(std::string_view name, std::string_view module, StyleId style) {
     const Subject wanted{graph_.strings.intern(name), graph_.strings.intern(module), style};
     const auto [id, is_new] =
-        subjects_.insert(graph_.is_diff() ? std::array<u32, 3>{wanted.name, style >= Style::thread}
-                                          : std::array{wanted.name, wanted.module, static_cast<u32>(style)});
+        subjects_.insert(graph_.is_diff() ? std::array<u32, 3>{wanted.name, graph_.styles.is_fixed(style)}
+                                          : std::array{wanted.name, wanted.module, style});
     if (is_new) {
       *id = static_cast<u32>(graph_.subjects.size());
       graph_.subjects.push_back(wanted);
@@ -40,7 +40,9 @@ class LocationTable {
     return *id;
   }
 
-  u32 marker(std::string_view name, Style style) { return location(subject(name, "", style), "", 0, false); }
+  u32 marker(std::string_view name, FixedStyle style) {
+    return location(subject(name, "", graph_.styles.of(style)), "", 0, false);
+  }
 
  private:
   Graph& graph_;
@@ -63,16 +65,17 @@ class StackCopier {
   StackId root_of(const Thread& thread) {
     // Two runs that are compared may well be of differently named programs.
     if (thread.comm.empty() || graph_.is_diff()) return kEmptyStack;
-    return mark(kEmptyStack, thread.comm, Style::thread);
+    return mark(kEmptyStack, thread.comm, FixedStyle::thread);
   }
 
   StackId copy(StackId root, const Record& record) {
-    if (is_truncated(record.end)) root = mark(root, truncation_marker(record.end), Style::truncated);
+    if (is_truncated(record.end)) root = mark(root, truncation_marker(record.end), FixedStyle::truncated);
     const StackId node = copy_frames(root, record.stack);
     if (profile_.events[record.event].kind != EventKind::off_cpu || record.end == StackEnd::not_sampled)
       return node;
-    if ((record.flags & Sample::runnable) != 0) return mark(node, "[waiting for a CPU]", Style::runnable);
-    return mark(node, "[sleeping]", Style::sleeping);
+    if ((record.flags & Sample::runnable) != 0)
+      return mark(node, "[waiting for a CPU]", FixedStyle::runnable);
+    return mark(node, "[sleeping]", FixedStyle::sleeping);
   }
 
  private:
@@ -82,7 +85,7 @@ class StackCopier {
     StackId node = kEmptyStack;
   };
 
-  StackId mark(StackId parent, std::string_view name, Style style) {
+  StackId mark(StackId parent, std::string_view name, FixedStyle style) {
     return graph_.nodes.intern(parent, locations_.marker(name, style));
   }
 
@@ -114,7 +117,7 @@ class StackCopier {
     if (subjects_[function] == kUnseen)
       subjects_[function] =
           locations_.subject(names_.of(frames, function).unique_name, frames.module_path(function),
-                             static_cast<Style>(frames.function(function).kind));
+                             graph_.styles.of(frames.function(function).kind));
     return subjects_[function];
   }
 
@@ -198,8 +201,9 @@ Graph build_graph(std::vector<const FlameInput*> inputs, const FlameOptions& opt
   const FrameTable& frames = graph.inputs[0]->profile.frames;
   const FunctionNames names =
       graph.is_diff() ? FunctionNames(frames, graph.inputs[1]->profile.frames) : FunctionNames(frames);
+  graph.styles = StyleTable(std::array{&frames, &graph.inputs.back()->profile.frames});
   LocationTable locations(graph);
-  locations.marker("all", Style::thread);  // Location and subject 0, which the empty stack stands for.
+  locations.marker("all", FixedStyle::thread);  // Location and subject 0, which the empty stack stands for.
   for (u32 index = 0; index < graph.inputs.size(); ++index)
     add_input(graph, locations, names, index, options);
   return graph;

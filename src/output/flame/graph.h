@@ -10,7 +10,7 @@ namespace rootward::flame {
 struct Subject {
   StringId name = 0;
   StringId module = 0;
-  Style style = Style::native;
+  StyleId style = 0;
 };
 
 // A line of a subject.
@@ -46,6 +46,7 @@ struct Graph {
   std::vector<GraphEvent> events;         // Those that have samples.
   ThreadTable threads;
   StringTable strings;
+  StyleTable styles;
   std::vector<Subject> subjects;
   std::vector<Location> locations;
   StackTable nodes;  // Its frames are locations: inlined calls have nodes of their own.

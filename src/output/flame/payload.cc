@@ -16,9 +16,9 @@ class Encoder {
   std::string encode() && {
     text(graph_.title);
     number(graph_.expand_recursion);
-    list(kStyles, [&](const StyleLook& look) {
-      texts(look.name, look.label);
-      numbers(look.light, look.dark);
+    list(graph_.styles.all(), [&](const Style& style) {
+      texts(style.name, style.label);
+      numbers(style.light, style.dark);
     });
     list(graph_.inputs, [&](const FlameInput* input) { facts(*input); });
     list(graph_.events, [&](const GraphEvent& shown) {

@@ -32,8 +32,8 @@ u32 mix_colours(u32 from, u32 to, double share) {
   return mixed;
 }
 
-u32 kind_colour(Style style, bool inlined) {
-  return mix_colours(look_of(style).light, kWhite, inlined ? 0.55 : 0);
+u32 kind_colour(const Style& style, bool inlined) {
+  return mix_colours(style.light, kWhite, inlined ? 0.55 : 0);
 }
 
 // At most `glyphs` characters of `text`, with an ellipsis if it is cut.
@@ -170,22 +170,23 @@ class Picture {
 
   u32 colour(StackId node, double width) {
     const Box& box = rows_.boxes[node];
-    const Style style = graph_.subjects[rows_.subject(node)].style;
+    const StyleId style = graph_.subjects[rows_.subject(node)].style;
     if (graph_.is_diff()) {
       const double change = (2 * box.after - box.weight) / std::max(box.after, box.weight - box.after);
-      return mix_colours(look_of(Style::unchanged).light,
-                         look_of(change > 0 ? Style::grew : Style::shrank).light,
+      return mix_colours(styles_[styles_.of(FixedStyle::unchanged)].light,
+                         styles_[styles_.of(change > 0 ? FixedStyle::grew : FixedStyle::shrank)].light,
                          std::abs(change) * std::min(1.0, 0.3 + 0.05 * width));
     }
-    if (style != Style::thread) legend_.emplace(style, rows_.inlined(node));
+    if (style != styles_.of(FixedStyle::thread)) legend_.emplace(style, rows_.inlined(node));
     // Shades set neighbours apart.
     const std::size_t shade = std::hash<std::string_view>{}(name_of_subject(rows_.subject(node))) % 24;
-    return mix_colours(kind_colour(style, rows_.inlined(node)), kWhite, static_cast<double>(shade) / 100);
+    return mix_colours(kind_colour(styles_[style], rows_.inlined(node)), kWhite,
+                       static_cast<double>(shade) / 100);
   }
 
   void draw_box(const PlacedBox& box, u32 y) {
     const std::string text = label(box.node);
-    const bool is_cut = graph_.subjects[rows_.subject(box.node)].style == Style::truncated;
+    const bool is_cut = graph_.subjects[rows_.subject(box.node)].style == styles_.of(FixedStyle::truncated);
     const std::string tip =
         text + " (" + figures(rows_.boxes[box.node]) + ")" + (is_cut ? explanation(box.node) : "");
     out_.write("<g><title>" + escape_markup(tip) + "</title>");
@@ -197,11 +198,13 @@ class Picture {
   }
 
   void draw_legend(u32 y) {
-    if (graph_.is_diff()) legend_ = {{Style::unchanged, false}, {Style::grew, false}, {Style::shrank, false}};
+    if (graph_.is_diff())
+      for (const FixedStyle style : {FixedStyle::unchanged, FixedStyle::grew, FixedStyle::shrank})
+        legend_.emplace(styles_.of(style), false);
     double x = kMargin;
     for (const auto& [style, inlined] : legend_) {
-      const std::string text = std::string(look_of(style).label) + (inlined ? ", inlined" : "");
-      draw_rectangle(x, y, 12, 12, kind_colour(style, inlined));
+      const std::string text = styles_[style].label + (inlined ? ", inlined" : "");
+      draw_rectangle(x, y, 12, 12, kind_colour(styles_[style], inlined));
       draw_text(x + 17, y + 10, text);
       x += 34 + kGlyphWidth * static_cast<double>(text.size());
     }
@@ -217,9 +220,10 @@ class Picture {
   }
 
   const Graph& graph_;
+  const StyleTable& styles_ = graph_.styles;
   const Rows rows_;
   OutputFile& out_;
-  std::set<std::pair<Style, bool>> legend_;
+  std::set<std::pair<StyleId, bool>> legend_;
 };
 
 }  // namespace

@@ -275,7 +275,7 @@ std::optional<FrameDescription> parse_trampoline_name(std::string_view name) {
   const std::size_t colon = name.find(':');
   const std::string file(colon == std::string_view::npos ? "" : name.substr(colon + 1));
   return FrameDescription{
-      .lines = {{std::string(name.substr(0, colon)), file}}, .kind = FrameKind::python, .module_path = file};
+      .lines = {{std::string(name.substr(0, colon)), file}}, .kind = kPythonKind, .module_path = file};
 }
 
 bool has_trampolines(std::string_view file_name) {

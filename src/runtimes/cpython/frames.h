@@ -6,6 +6,8 @@
 
 namespace rootward::cpython {
 
+constexpr FrameKind kPythonKind{"python", FrameKind::managed};
+
 class Frames {
  public:
   // The frames that one native frame of the evaluation loop runs, newest first.

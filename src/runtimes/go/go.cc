@@ -7,6 +7,8 @@
 namespace rootward::go {
 namespace {
 
+constexpr FrameKind kGoKind{"go", FrameKind::compiled};
+
 class GoImage final : public RuntimeImage {
  public:
   explicit GoImage(const ElfFile& elf) : elf_(elf), table_(find_pclntab(elf)) {}
@@ -52,7 +54,7 @@ class GoFunctions final : public FunctionTable {
   std::optional<u64> describe(u64 address, bool inline_frames, FrameDescription& frame) const override {
     const std::optional<Function> function = table_.function_at(address);
     if (!function) return std::nullopt;
-    frame.kind = FrameKind::go;
+    frame.kind = kGoKind;
     frame.lines = table_.lines_at(address, inline_frames);
     return frame.lines.empty() ? std::nullopt : std::optional(function->entry);
   }

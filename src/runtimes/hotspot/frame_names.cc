@@ -3,6 +3,8 @@
 namespace rootward::hotspot {
 namespace {
 
+constexpr FrameKind kJavaKind{"java", FrameKind::managed};
+
 // Of a method's name, which is copied, and of its line table, which is searched.
 constexpr u64 kBytesPerWork = 256;
 
@@ -11,7 +13,7 @@ constexpr u64 kBytesPerWork = 256;
 FrameId FrameNames::entered(u64 address, u64 time) {
   const Method* method = methods_.find(address, time);
   if (method == nullptr || !target_.work(method->size() / kBytesPerWork)) return unknown_method();
-  return add({methods_.line(*method, 0)}, FrameKind::java);
+  return add({methods_.line(*method, 0)}, kJavaKind);
 }
 
 bool FrameNames::is_bytecode_of(u64 method, u64 pointer, u64 time) {
@@ -28,8 +30,7 @@ FrameId FrameNames::name_interpreted(u64 address, u64 bytecode, u64 time) {
   if (!target_.work(method->size() / kBytesPerWork)) return unknown_method();
   Interpreted& known = interpreted_[bytecode != 0 ? bytecode : address];
   if (known.method != method)
-    known = {method,
-             add({methods_.line(*method, is_native ? 0 : bytecode - method->bytecodes)}, FrameKind::java)};
+    known = {method, add({methods_.line(*method, is_native ? 0 : bytecode - method->bytecodes)}, kJavaKind)};
   return known.frame;
 }
 
@@ -49,15 +50,15 @@ FrameId FrameNames::compiled(const Blob& blob, std::optional<DebugInfo::Record> 
     lines.push_back(methods_.line(*method, scope.bytecode_index));
   }
   if (!record) lines[0].line = 0;
-  return compiled_[key] = add(std::move(lines), FrameKind::java);
+  return compiled_[key] = add(std::move(lines), kJavaKind);
 }
 
 FrameId FrameNames::stub(const std::string& name) { return add({{name}}, FrameKind::jit); }
 
 FrameId FrameNames::unknown_method() {
   if (!unknown_)
-    unknown_ = host_.add_frame(
-        {.lines = {{"[unknown Java method]"}}, .kind = FrameKind::java, .module_path = "[java]"});
+    unknown_ =
+        host_.add_frame({.lines = {{"[unknown Java method]"}}, .kind = kJavaKind, .module_path = "[java]"});
   return *unknown_;
 }
 

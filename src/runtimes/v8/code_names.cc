@@ -10,6 +10,8 @@
 namespace rootward::v8 {
 namespace {
 
+constexpr FrameKind kJavaScriptKind{"javascript", FrameKind::managed};
+
 bool take_prefix(std::string_view& text, std::string_view prefix) {
   const bool found = text.starts_with(prefix);
   if (found) text.remove_prefix(prefix.size());
@@ -45,7 +47,7 @@ FrameDescription describe_javascript(std::string_view text) {
   source.function = trim(text);
   if (source.function.empty())
     source.function = fmt::format("(anonymous {}:{})", base_name(source.file), source.line);
-  return {.lines = {source}, .kind = FrameKind::javascript, .module_path = source.file};
+  return {.lines = {source}, .kind = kJavaScriptKind, .module_path = source.file};
 }
 
 }  // namespace

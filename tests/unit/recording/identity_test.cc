@@ -18,8 +18,11 @@ std::vector<Sample> add_namesakes(Profile& profile) {
   std::vector<Sample> samples;
   for (const auto& [kind, file, variant] :
        {std::tuple(FrameKind::native, "a.cc", "(int)"), std::tuple(FrameKind::native, "a.cc", "(long)"),
-        std::tuple(FrameKind::native, "b.cc", "(int)"), std::tuple(FrameKind::go, "", ""),
-        std::tuple(FrameKind::python, "", "")}) {
+        std::tuple(FrameKind::native, "b.cc", "(int)"),
+        std::tuple(FrameKind("go", FrameKind::compiled), "", ""),
+        std::tuple(FrameKind("python", FrameKind::managed), "", ""),
+        std::tuple(FrameKind("future script", FrameKind::managed), "", ""),
+        std::tuple(FrameKind("future code", FrameKind::compiled), "", "")}) {
     const SourceLine line{frames.intern_function({frames.intern_string("run"), 0, kind,
                                                   frames.intern_string(file), frames.intern_string(variant)}),
                           frames.intern_string("macro.h"), 7};

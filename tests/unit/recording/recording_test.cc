@@ -6,6 +6,7 @@
 
 #include "formats/recording/chunk.h"
 #include "formats/recording/encoder.h"
+#include "formats/stored_kinds.h"
 
 namespace rootward {
 namespace {
@@ -31,7 +32,7 @@ std::string in_full(const Profile& profile, const Sample& sample) {
       text.append(frames.function_name(line.function))
           .append(frames.module_path(line.function))
           .append(frames.string(line.file));
-      add({line.line, static_cast<u64>(frames.function(line.function).kind)});
+      add({line.line, stored_kinds::number_of(frames.function(line.function).kind)});
     }
   }
   return text;
@@ -52,7 +53,7 @@ Written write_random_recording() {
   for (std::size_t batch = 0; batch < kBatches; ++batch) {
     for (std::size_t i = 0; i < kSamplesInBatch; ++i) {
       const FrameId frame = profile.frames.add_frame({{{name(), name(), 7}, {name()}},
-                                                      FrameKind::java,
+                                                      FrameKind("java", FrameKind::managed),
                                                       name(),
                                                       name(),
                                                       random(),

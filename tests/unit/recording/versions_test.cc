@@ -49,8 +49,8 @@ TEST(Versions, WhatALaterReleaseAddsIsShownAsTheNearestKnownThing) {
   ASSERT_EQ(opened.list.samples.size(), 1U);
   EXPECT_TRUE(is_truncated(opened.list.samples[0].end));
   EXPECT_EQ(opened.profile.stacks.depth(opened.list.samples[0].stack), 2U);
-  EXPECT_TRUE(is_managed(opened.function(0).kind));
-  EXPECT_FALSE(is_managed(opened.function(1).kind));
+  EXPECT_EQ(opened.function(0).kind, FrameKind("future script", FrameKind::managed));
+  EXPECT_EQ(opened.function(1).kind, FrameKind("future code", FrameKind::compiled));
 }
 
 TEST(Versions, FunctionsOfVersion1GetTheirFilesWithoutBeingSplit) {

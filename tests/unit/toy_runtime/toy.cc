@@ -6,6 +6,8 @@
 namespace rootward::toy {
 namespace {
 
+constexpr FrameKind kToyKind{"toy", FrameKind::managed};
+
 class ToyRuntime final : public Runtime {
  public:
   ToyRuntime(const MappedBinary& mapped, const ElfSymbol& loop, Host& host)
@@ -38,7 +40,8 @@ class ToyRuntime final : public Runtime {
   FrameId frame_named_at(u64 address) {
     std::array<u8, 16> bytes{};
     const std::string_view text = as_text(Bytes(bytes).first(host_.memory().read(address, bytes)));
-    return host_.add_frame({.lines = {{"toy:" + std::string(text.substr(0, text.find('\0')))}}});
+    return host_.add_frame(
+        {.lines = {{"toy:" + std::string(text.substr(0, text.find('\0')))}}, .kind = kToyKind});
   }
 
   u64 loop_start_;

@@ -5,6 +5,9 @@
 
 #include <map>
 
+#include "formats/recording/recording.h"
+#include "input/read_profile.h"
+#include "os/output_file.h"
 #include "process/live_process.h"
 #include "resolve/early_plans.h"
 #include "resolve/resolver.h"
@@ -102,6 +105,7 @@ class Toy : public testing::Test, public SampleSink {
 
     const Sample resolved = resolver_.resolve({.pid = ::getpid(), .tid = ::getpid(), .capture = &capture});
     end_ = resolved.end;
+    last_ = resolved;
     return spell(resolved.stack);
   }
 
@@ -123,6 +127,7 @@ class Toy : public testing::Test, public SampleSink {
   }
 
   static inline int recognitions = 0;
+  Sample last_;
   PlanStore store_;
   Profile profile_;
   Resolver resolver_{{.search = {.live = true}, .inline_frames = false}, profile_, *this, runtimes()};
@@ -134,6 +139,37 @@ TEST_F(Toy, ItsFramesStandAmongTheNativeOnes) {
   map_ourselves_as(::getpid());
   EXPECT_THAT(sample_in_interpreter(), HasSubstr("sample_in_interpreter;toy:outer;toy:inner;"));
   EXPECT_EQ(end_, StackEnd::root);
+}
+
+TEST_F(Toy, ItsKindComesOutOfARecordingByName) {
+  resolver_.control_capture_with(store_);
+  map_ourselves_as(::getpid());
+  sample_in_interpreter();
+  last_.event = profile_.intern_event({"cycles"});
+
+  const std::string path = testing::TempDir() + "toy-" + std::to_string(::getpid());
+  Result<OutputFile> out = OutputFile::create(path);
+  ASSERT_TRUE(out);
+  RecordingWriter writer(profile_, [&](std::string_view bytes) { out->write(bytes); });
+  writer.add(last_);
+  writer.finish();
+  ASSERT_TRUE(out->commit());
+  Profile read;
+  SampleList list;
+  EXPECT_TRUE(read_profile(path, {}, read, list));
+  ::unlink(path.c_str());
+  ASSERT_EQ(list.samples.size(), 1U);
+
+  std::vector<FrameId> frames;
+  read.stacks.frames(list.samples[0].stack, frames);
+  std::vector<std::string> managed;
+  for (const FrameId frame : frames) {
+    const Function& function = read.frames.function(read.frames.lines(frame)[0].function);
+    if (is_managed(function.kind))
+      managed.push_back(
+          std::string(read.frames.string(function.name)).append(" is ").append(name_of(function.kind)));
+  }
+  EXPECT_THAT(managed, ElementsAre("toy:outer is toy", "toy:inner is toy"));
 }
 
 TEST_F(Toy, WithoutItsPlanOnlyTheStacksThroughItsInterpreterAreMarked) {
