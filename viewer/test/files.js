@@ -25,8 +25,10 @@ export const MILLISECOND = 1e6;
 export const removeFiles = () => rmSync(FOLDER, { recursive: true });
 const newPath = (suffix) => join(FOLDER, `${++files}${suffix}`);
 
+export const PROGRAM = join(BUILD, "rootward");
+
 export function rootward(...words) {
-  return execFileSync(join(BUILD, "rootward"), words, {
+  return execFileSync(PROGRAM, words, {
     encoding: "utf8",
     stdio: "pipe",
     maxBuffer: 2 ** 28,

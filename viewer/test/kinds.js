@@ -1,9 +1,10 @@
 // Kinds of frame that the program has no table for. Their names come from the recording.
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { it } from "node:test";
 import { withPage } from "./browser.js";
-import { NO_RULE, draw, page, recording, rootward } from "./files.js";
+import { NO_RULE, PROGRAM, draw, page, recording, rootward } from "./files.js";
 import { load } from "./modules.js";
 
 const KINDS = ["toy", "thread", "constructor", "</script><b>&"];
@@ -48,6 +49,13 @@ export function kindTests() {
     };
     const names = ["main", "f0", "f1", "f2", "f3", "[truncated: no-rule]"];
     assert.deepEqual(names.map(categoryOf), ["Native", ...KINDS, "Truncated"]);
+  });
+
+  it("are said to be left out of a format that has no room for their names", () => {
+    const noteOf = (kinds) =>
+      spawnSync(PROGRAM, ["export", "--format", "script", recordingOf(kinds), "-o", "-"]).stderr.toString();
+    assert.match(noteOf(["toy"]), /leaves out the names of some frame kinds/);
+    assert.doesNotMatch(noteOf(["python"]), /frame kinds/);
   });
 
   it("are named in a report's JSON", () => {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "formats/stored_kinds.h"
 
 namespace rootward::exports {
 namespace {
@@ -19,6 +20,7 @@ struct Detail {
     source_lines = 1 << 7,
     inline_marks = 1 << 8,
     frame_kinds = 1 << 9,
+    new_kind_names = 1 << 10,
   };
 };
 
@@ -32,7 +34,8 @@ constexpr std::string_view kDetailNames[] = {"times",
                                              "modules",
                                              "line numbers",
                                              "inline marks",
-                                             "frame kinds"};
+                                             "frame kinds",
+                                             "the names of some frame kinds"};
 
 u32 details_held_by(std::string_view format, bool annotate) {
   constexpr u32 kTimeline = Detail::times | Detail::thread_ids;
@@ -40,7 +43,7 @@ u32 details_held_by(std::string_view format, bool annotate) {
   if (format == "folded") return annotate ? kMarks : 0;
   if (format == "pprof") return ~u32{Detail::times | Detail::cpus | Detail::durations};
   if (format == "speedscope") return Detail::thread_ids | Detail::modules;
-  if (format == "firefox") return kTimeline | Detail::modules | Detail::frame_kinds;
+  if (format == "firefox") return kTimeline | Detail::modules | Detail::frame_kinds | Detail::new_kind_names;
   if (format == "chrome") return kTimeline | Detail::durations;
   const u32 of_script = kTimeline | kMarks | Detail::cpus | Detail::modules;
   return format == "perf" ? of_script | Detail::joined_marks | Detail::source_lines : of_script;
@@ -52,7 +55,9 @@ u32 details_of_frame(const FrameTable& frames, FrameId frame) {
   for (const SourceLine& line : frames.lines(frame)) {
     if (line.line != 0) details |= Detail::source_lines;
     if (!frames.module_path(line.function).empty()) details |= Detail::modules;
-    if (frames.function(line.function).kind != FrameKind::native) details |= Detail::frame_kinds;
+    const FrameKind& kind = frames.function(line.function).kind;
+    if (kind != FrameKind::native) details |= Detail::frame_kinds;
+    if (kind != stored_kinds::kByNumber[stored_kinds::number_of(kind)]) details |= Detail::new_kind_names;
   }
   return details;
 }
@@ -84,7 +89,8 @@ u32 details_of(std::span<const Sample> samples, const Profile& profile) {
 
 void note_omissions(std::string_view format, bool annotate, std::span<const Sample> samples,
                     Profile& profile) {
-  const u32 omitted = details_of(samples, profile) & ~details_held_by(format, annotate);
+  u32 omitted = details_of(samples, profile) & ~details_held_by(format, annotate);
+  if ((omitted & Detail::frame_kinds) != 0) omitted &= ~u32{Detail::new_kind_names};
   std::vector<std::string_view> names;
   for (std::size_t bit = 0; bit < std::size(kDetailNames); ++bit)
     if ((omitted >> bit & 1) != 0) names.push_back(kDetailNames[bit]);
