@@ -31,6 +31,11 @@ Result<UniqueFd> open_for_reading(const std::string& path);
 // Reads to the end, so it suits /proc and /sys too.
 Result<std::string> read_file(const std::string& path);
 
+inline std::string read_file_or_empty(const std::string& path) {
+  Result<std::string> content = read_file(path);
+  return content ? std::move(*content) : "";
+}
+
 // Returns 0, or the errno of the write that failed.
 [[nodiscard]] int write_all(int fd, std::string_view bytes);
 

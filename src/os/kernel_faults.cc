@@ -14,11 +14,6 @@ std::array<u32, 3> leading_version(std::string_view text) {
   return version;
 }
 
-std::string text_or_nothing(const std::string& path) {
-  Result<std::string> text = read_file(path);
-  return text ? std::move(*text) : "";
-}
-
 }  // namespace
 
 std::array<u32, 3> upstream_version(std::string_view release, std::string_view build,
@@ -39,10 +34,10 @@ bool checks_user_copies_under_lock(const std::array<u32, 3>& version) {
 
 bool can_deadlock_reading_user_memory(const KernelSettings& kernel) {
   if (!checks_user_copies_under_lock(upstream_version(kernel.release,
-                                                      text_or_nothing(sysctl_path("kernel.version")),
-                                                      text_or_nothing("/proc/version_signature"))))
+                                                      read_file_or_empty(sysctl_path("kernel.version")),
+                                                      read_file_or_empty("/proc/version_signature"))))
     return false;
-  const std::string symbols = text_or_nothing("/proc/kallsyms");
+  const std::string symbols = read_file_or_empty("/proc/kallsyms");
   return symbols.empty() || symbols.find(" __check_object_size\n") != std::string::npos;
 }
 

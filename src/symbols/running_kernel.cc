@@ -9,17 +9,12 @@
 
 #include "base/text.h"
 #include "binary/elf_reader.h"
-#include "os/folder.h"
+#include "os/file.h"
 
 namespace rootward {
 namespace {
 
 constexpr const char* kKallsymsPath = "/proc/kallsyms";
-
-std::string content_or_nothing(const std::string& path) {
-  auto content = read_file(path);
-  return content ? std::move(*content) : "";
-}
 
 // Reads only as far as the first function. Before it, per-CPU variables have small addresses of their own.
 bool kernel_shows_addresses() {
@@ -47,13 +42,10 @@ std::string private_runtime_folder() {
 }
 
 // Failing to save costs only time.
-void replace_kallsyms_copies(const std::string& folder, const std::string& path, Bytes image) {
-  const std::string prefix = folder + "/";
-  for (const std::string& name : names_in(folder))
-    if (name.starts_with("kallsyms-")) ::unlink((prefix + name).c_str());
+void save_kallsyms_copy(const std::string& path, std::string_view content) {
   std::string temporary = path + ".XXXXXX";
   const UniqueFd fd(::mkostemp(temporary.data(), O_CLOEXEC));
-  if (fd && (write_all(fd.get(), as_text(image)) != 0 || ::rename(temporary.c_str(), path.c_str()) != 0))
+  if (fd && (write_all(fd.get(), content) != 0 || ::rename(temporary.c_str(), path.c_str()) != 0))
     ::unlink(temporary.c_str());
 }
 
@@ -61,7 +53,7 @@ void replace_kallsyms_copies(const std::string& folder, const std::string& path,
 
 std::vector<LoadedModule> loaded_modules() {
   std::vector<LoadedModule> modules;
-  const std::string text = content_or_nothing("/proc/modules");
+  const std::string text = read_file_or_empty("/proc/modules");
   for (std::string_view line : split(text, '\n')) {
     LoadedModule& module = modules.emplace_back();
     module.name = take_word(line);
@@ -74,32 +66,33 @@ std::vector<LoadedModule> loaded_modules() {
 }
 
 std::string running_build_id(std::string_view module) {
-  const std::string notes = content_or_nothing(
+  const std::string notes = read_file_or_empty(
       module.empty() ? "/sys/kernel/notes" : fmt::format("/sys/module/{}/notes/.note.gnu.build-id", module));
   return build_id_among(parse_notes(ByteReader(as_bytes(notes))));
 }
 
 Kallsyms read_running_kallsyms() {
-  return Kallsyms::parse(kernel_shows_addresses() ? content_or_nothing(kKallsymsPath) : "");
+  return Kallsyms::parse(kernel_shows_addresses() ? read_file_or_empty(kKallsymsPath) : "");
 }
 
 Kallsyms cached_running_kallsyms(const std::vector<LoadedModule>& modules) {
   if (!kernel_shows_addresses()) return Kallsyms::parse("");
   const std::string folder = private_runtime_folder();
-  std::string state = content_or_nothing("/proc/sys/kernel/random/boot_id");
+  std::string state = read_file_or_empty("/proc/sys/kernel/random/boot_id");
   if (folder.empty() || state.empty()) return read_running_kallsyms();
 
   // A module that was rebuilt is often loaded at the same place again.
   for (const LoadedModule& module : modules)
     state +=
         fmt::format("{} {} {} {}\n", module.name, module.start, module.size, running_build_id(module.name));
-  const std::string path = fmt::format("{}/kallsyms-{:x}", folder, std::hash<std::string>()(state));
+  // The copy ends with the state of the kernel that it was made from.
+  const std::string path = folder + "/kallsyms-copy";
   if (const UniqueFd fd = open_regular_file(path))
-    if (auto file = MappedFile::map(fd.get(), path))
+    if (auto file = MappedFile::map(fd.get(), path); file && as_text((*file)->bytes()).ends_with(state))
       if (auto symbols = Kallsyms::from_image(std::move(*file))) return std::move(*symbols);
 
   Kallsyms symbols = read_running_kallsyms();
-  if (!symbols.empty()) replace_kallsyms_copies(folder, path, symbols.image());
+  if (!symbols.empty()) save_kallsyms_copy(path, std::string(as_text(symbols.image())) + state);
   return symbols;
 }
 
