@@ -1,6 +1,5 @@
 #include "analysis/function_matching.h"
 
-#include <algorithm>
 #include <map>
 
 #include "analysis/paths.h"

@@ -6,7 +6,7 @@
 namespace rootward {
 
 // Pairs of an index in `before` and one in `after`. A function with no certain partner is in no pair.
-// One that has a name may be in several, if the other profile has its fragments without names.
+// A named function may be in several pairs, if the other profile has its fragments without names.
 std::vector<std::pair<u32, u32>> match_functions(const FunctionList& before, const FunctionList& after);
 
 }  // namespace rootward

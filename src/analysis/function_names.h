@@ -1,4 +1,4 @@
-// What functions are called in every view: by their names, with as much more as tells namesakes apart.
+// What functions are called in every view: their names, qualified just enough to tell equal names apart.
 #pragma once
 
 #include "analysis/function_list.h"

@@ -9,7 +9,7 @@ namespace rootward {
 u64 length_of(const Sample& sample, const Event& event);
 
 // Cuts samples down to the range from `start` to `end`. It must see all of a thread's calls, in
-// the order in which they ended, since a call's own time is what its callees leave of it.
+// the order in which they ended, since a call's own time is its duration minus that of its callees.
 class TimeClipper {
  public:
   TimeClipper(const Profile& profile, u64 start, u64 end) : profile_(profile), start_(start), end_(end) {}

@@ -7,7 +7,7 @@
 
 namespace rootward {
 
-// A read past the end yields zeros and makes ok() false for good, so a parser
+// A read past the end yields zeros and makes ok() false from then on, so a parser
 // reads a whole structure and checks once.
 class ByteReader {
  public:

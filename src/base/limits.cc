@@ -12,8 +12,8 @@ bool is_input_trusted() {
 }
 
 u64 most_for(u64 stored, u64 per_byte) {
-  const bool is_unlimited = is_input_trusted() || stored > (~u64{0} - kAllowance) / per_byte;
-  return is_unlimited ? ~u64{0} : kAllowance + stored * per_byte;
+  const bool is_unlimited = is_input_trusted() || stored > (~u64{0} - kBaseExpansion) / per_byte;
+  return is_unlimited ? ~u64{0} : kBaseExpansion + stored * per_byte;
 }
 
 std::string passed(std::string_view what, std::string_view limit) {

@@ -1,4 +1,5 @@
-// What an input may ask of us. Each limit is far above real use; docs/safety-limits.md lists them.
+// Limits on the memory and work that an input can demand. Each limit is far above real use;
+// docs/safety-limits.md lists them.
 #pragma once
 
 #include <exception>
@@ -13,8 +14,8 @@ constexpr u64 kMiB = u64{1} << 20;
 constexpr u64 kGiB = u64{1} << 30;
 
 // Files have no limit on their size, but a small one may not grow into something huge. Each
-// gets the allowance, and then so many bytes for each of its own, as it is stored.
-constexpr u64 kAllowance = 256 * kMiB;
+// may expand to kBaseExpansion, plus the amounts below for each byte of its stored size.
+constexpr u64 kBaseExpansion = 256 * kMiB;
 constexpr u64 kMemoryPerByte = 100;       // Of tables and buffers.
 constexpr u64 kUnpackedPerByte = 10'000;  // Of zstd's output. The padding of stack dumps comes near 3,000.
 
@@ -28,12 +29,12 @@ constexpr u64 kMostSampleTypes = 1024;
 constexpr u64 kLargestChunk = kGiB;
 constexpr u64 kLargestPerfHeader = 256 * kMiB;  // Its events, their ids and its features together.
 
-// Names that one input can use many times over are cut.
+// Names are cut to these lengths, because an input can refer to one name many times.
 constexpr std::size_t kLongestSymbol = 64 * kKiB;
 constexpr std::size_t kLongestPath = 4 * kKiB;
 constexpr std::size_t kLongestLabel = 256;  // Of a thread, an event or a section.
 
-// A profiled program's files. What passes a limit is left out, and the recording goes on.
+// A profiled program's files. Anything above a limit is left out, and the recording continues.
 constexpr u64 kMostSegments = 1024;
 constexpr u64 kMostSections = 1 << 17;
 constexpr u64 kLargestDwarfSection = 8 * kGiB;
@@ -54,8 +55,8 @@ constexpr const char* kTrustRemedy = "If you trust the input, set ROOTWARD_TRUST
 // The most that `stored` bytes may grow into.
 u64 most_for(u64 stored, u64 per_byte);
 
-// A limit can be met anywhere in a reader's callbacks, as running out of memory can, and
-// it too is thrown. read_profile() turns it into an Error.
+// This is an exception because, like std::bad_alloc, it can arise anywhere in a reader's callbacks.
+// read_profile() turns it into an Error.
 struct Exceeded : std::exception {
   explicit Exceeded(Error reason) : error(std::move(reason)) {}
   const char* what() const noexcept override { return error.message.c_str(); }
@@ -67,7 +68,7 @@ struct Exceeded : std::exception {
 std::string passed(std::string_view what, std::string_view limit);
 [[noreturn]] void refuse(std::string_view what, std::string_view limit, std::string remedy);
 
-// Each refuses a number above its limit.
+// Each of these throws Exceeded if the number is above its limit.
 void check_depth(u64 frames);
 void check_inlined(u64 functions);
 void check_names(u64 bytes);

@@ -10,7 +10,7 @@
 
 namespace rootward {
 
-// A thin face of CLI11, which takes too long to compile to be in every command's file.
+// A thin wrapper around CLI11, which takes too long to compile to be in every command's file.
 // `names` is as in "-o,--output"; `meta` names the value in the help, as in "FILE".
 class Arguments {
  public:
@@ -38,7 +38,8 @@ class Arguments {
   // For a command that has a use for some options only in one of its forms.
   virtual void name_given_in(std::string* /*given*/) {}
 
-  // Values for a shell to offer for the option declared last. Its `meta` tells the rest: see synopsis.h.
+  // Values for a shell to offer for the option declared last. Other completions follow from its `meta`; see
+  // synopsis.h.
   virtual void suggest(const std::vector<std::string>& /*values*/) {}
 
   void text(const std::string& names, const std::string& meta, std::string& target, const std::string& help);

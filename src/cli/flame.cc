@@ -5,7 +5,6 @@
 
 #include <cerrno>
 
-#include "base/text.h"
 #include "binary/mapped_file.h"
 #include "cli/console.h"
 #include "cli/downloads.h"

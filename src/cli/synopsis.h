@@ -6,8 +6,9 @@
 
 namespace rootward {
 
-// What a word may be. It is told by its name in the help: FILE, OUT, BEFORE and AFTER are files, DIR is a
-// folder, PID a process, EVENT an event, and "a|b" lists the choices. A name that ends in ",..." is a list.
+// The values that an argument may take. They follow from its name in the help: FILE, OUT, BEFORE and AFTER
+// are files, DIR is a folder, PID a process, EVENT an event, and "a|b" lists the choices. A name that ends in
+// ",..." is a list.
 enum class ValueKind { text, choice, file, folder, process, user, event };
 
 struct ValueSynopsis {

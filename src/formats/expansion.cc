@@ -16,7 +16,7 @@ constexpr u32 kUsualInlining = 32;
 
 [[noreturn]] void refuse_expansion(std::string_view what, u64 per_byte) {
   limits::refuse(what,
-                 fmt::format("{} plus {} times the input's size", format_size(limits::kAllowance),
+                 fmt::format("{} plus {} times the input's size", format_size(limits::kBaseExpansion),
                              with_commas(per_byte)),
                  limits::kTrustRemedy);
 }

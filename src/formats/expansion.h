@@ -1,4 +1,4 @@
-// Keeps what an input grows into in proportion to its size as stored, however it was compressed.
+// Limits the memory that an input expands to in proportion to its stored size, however it was compressed.
 #pragma once
 
 #include "base/limits.h"
@@ -55,7 +55,7 @@ class Expansion {
   const Profile* profile_;
   u64 stored_ = 0;
   u64 kept_ = 0;
-  u64 most_kept_ = limits::kAllowance;
+  u64 most_kept_ = limits::kBaseExpansion;
   u64 unpacked_ = 0;
 
   // How far each table has been counted.

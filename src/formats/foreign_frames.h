@@ -1,4 +1,4 @@
-// Judges frames that come with names alone, from formats that do not say how a stack ended.
+// Infers a frame's kind and a stack's end from names, for formats that store neither.
 #pragma once
 
 #include "model/profile.h"
@@ -26,10 +26,10 @@ std::string_view module_without_kind(std::string_view module);
 // The kind that a file names. Without a name, it is JIT code if it is managed, and otherwise native.
 FrameKind frame_kind_named(std::string_view name, bool is_managed);
 
-// An event of a format that holds no durations of calls, which are then only hits.
+// An event of a format that holds no durations of calls, so that calls count as plain hits.
 Event event_without_durations(std::string name, EventKind kind, Unit unit);
 
-// Whether perf or we call the event of waits so.
+// Whether this is perf's or our name for the off-CPU event.
 bool is_off_cpu_event(std::string_view name);
 
 // "module+0xADDRESS", or "0xADDRESS" without a module.

@@ -1,4 +1,4 @@
-// Takes one decoded trace to the stacks of the threads that ran in it, and samples them.
+// Applies one decoded trace to the call stacks of the threads that ran in it, and samples those stacks.
 #pragma once
 
 #include "calls/itrace.h"
@@ -43,7 +43,7 @@ class Follower {
   calls::CallStack& stack() { return stack_ != nullptr ? *stack_ : find_stack(); }
   bool is_tracing() const { return is_tracing_; }
 
-  // False, and the trace goes on being ignored, if the code at `address` is not to be had.
+  // Returns false if the code at `address` cannot be read. The trace is then still ignored.
   bool resume(u64 time, u64 address);
   void stop(const calls::Branch& branch);
   void gap();

@@ -1,4 +1,4 @@
-// Follows Intel Processor Trace through the code, asking libipt wherever the code leaves the way open.
+// Follows Intel Processor Trace through the code, asking libipt at each conditional or indirect branch.
 #pragma once
 
 #include "hwtrace/aux_queue.h"
@@ -21,7 +21,7 @@ struct PtSettings {
   std::optional<TscClock> clock;  // None if the trace has no usable times.
   std::string cpu_id;             // As in "GenuineIntel,6,85,4". It decides which errata apply.
   u8 mtc_period = 0;
-  u32 tsc_ticks = 0;  // So many pass for `crystal_ticks` of the clock behind MTC packets.
+  u32 tsc_ticks = 0;  // Time stamp counter ticks in `crystal_ticks` of the clock of MTC packets.
   u32 crystal_ticks = 0;
   u8 nominal_ratio = 0;
 };

@@ -12,7 +12,7 @@
 
 namespace rootward::branches {
 
-// Instructions up to and with a branch.
+// A run of instructions that ends with a branch.
 struct Block {
   calls::Place last;    // The branch, or the address that cannot be decoded.
   calls::Place target;  // Of a direct branch.
@@ -44,7 +44,7 @@ class TracedCode {
   // Tells the user why there is no code at `address`.
   void note_missing(u64 address);
 
-  // After the process's mappings have changed.
+  // To be called after the process's mappings have changed.
   void forget();
 
  private:

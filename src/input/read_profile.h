@@ -1,4 +1,4 @@
-// Opens any supported input, told by its content.
+// Opens any supported input, recognising its format by its content.
 #pragma once
 
 #include <functional>

@@ -28,7 +28,7 @@ struct SymbolicValue {
   i32 offset = 0;
 };
 
-// It takes addresses with different symbols for different places.
+// It assumes that addresses with different symbols do not alias.
 class SymbolicState {
  public:
   using Value = SymbolicValue;

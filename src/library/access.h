@@ -24,7 +24,7 @@ struct detail::Access {
   using ProcessState = Process::State;
 
   // Whether a stack's frames stand for whole functions, of which nothing inlined is shown.
-  enum class Frames : bool { places, functions };
+  enum class Frames : bool { lines, functions };
 
   static Frame frame(SharedTables tables, FrameId id, u32 line);
   static Stack stack(SharedTables tables, const rootward::Sample& sample, Frames frames);

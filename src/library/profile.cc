@@ -76,7 +76,7 @@ std::vector<std::string> Summary::notes() const { return state_->tables->profile
 Summary read_profile(const std::string& path, const SampleHandler& on_sample, const Options& options) {
   const auto tables = std::make_shared<Access::Tables>();
   // The handler is not copied: what it keeps in itself is the caller's to see.
-  HandlerSink sink(tables, on_sample ? SampleHandler(std::cref(on_sample)) : nullptr, Access::Frames::places);
+  HandlerSink sink(tables, on_sample ? SampleHandler(std::cref(on_sample)) : nullptr, Access::Frames::lines);
   throw_if_failed(rootward::read_profile(path, Access::state(options)->read, tables->profile, sink));
   return Access::summary(tables);
 }

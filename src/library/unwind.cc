@@ -103,7 +103,7 @@ Stack Process::unwind(const StackCopy& copy) {
   const Capture capture{.arch = copied.arch, .registers = copied.registers, .segments = segments};
   const rootward::Sample sample =
       state.resolver.resolve({.pid = State::kPid, .tid = State::kPid, .capture = &capture});
-  return Access::stack(state.tables, sample, Access::Frames::places);
+  return Access::stack(state.tables, sample, Access::Frames::lines);
 }
 
 std::vector<std::string> Process::notes() {

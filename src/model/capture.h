@@ -59,7 +59,7 @@ struct Segment {
   Bytes bytes;
 };
 
-// Addresses that the copy took in, and could not read.
+// A range of addresses that the copy covers but that could not be read.
 struct Hole {
   u64 start = 0;
   u64 end = 0;
@@ -83,7 +83,7 @@ struct Capture {
   u64 later_time = 0;
 
   std::span<const Hole> holes;
-  std::shared_ptr<const void> owner;  // If set, it keeps the bytes of `segments` for whoever holds it.
+  std::shared_ptr<const void> owner;  // If set, holding it keeps the bytes of `segments` alive.
 };
 
 }  // namespace rootward

@@ -1,4 +1,4 @@
-// What a source (the live kernel, or a perf.data file) tells, in time order.
+// The events that a source (the live kernel, or a perf.data file) delivers, in time order.
 #pragma once
 
 #include <memory>
@@ -33,7 +33,7 @@ struct MappingEvent {
   u64 file_offset = 0;
   FileIdentity file;
   std::shared_ptr<UniqueFd> opened{};         // A live source opens the file at once, if it can.
-  std::shared_ptr<const ProcessView> view{};  // And looks at once what the process may read.
+  std::shared_ptr<const ProcessView> view{};  // It also notes at once what the process may read.
 };
 
 struct TaskEvent {

@@ -26,10 +26,10 @@ struct Function {
   ModuleId module = 0;
   FrameKind kind = FrameKind::native;
   StringId file = 0;     // Where it is defined; empty if unknown.
-  StringId variant = 0;  // What tells it from others of its name in that file, such as its parameters.
+  StringId variant = 0;  // Tells apart functions with one name and file, such as by their parameters.
 };
 
-// A place in one function: the call or instruction that a frame stands at.
+// The source line of a frame's call or instruction, in one function.
 struct SourceLine {
   FunctionId function = 0;
   StringId file = 0;

@@ -20,7 +20,7 @@ class StackCounts {
   u64 truncated() const;
   u64 ended(StackEnd end) const;
 
-  // What the share of whole stacks is a share of.
+  // The denominator of the share of whole stacks.
   u64 with_user_side() const { return samples() - kernel_only(); }
 
   // In physical frames.
@@ -39,7 +39,7 @@ class StackCounts {
 };
 
 // The counts of all samples together, and of each kind of event apart. Waits are many and nearly always
-// whole, so a share of all samples would flatter those that were taken on a CPU.
+// whole, so a share of all samples would overstate the quality of the CPU samples.
 class StackQuality : public StackCounts {
  public:
   struct Group {

@@ -19,7 +19,7 @@ class StackTable {
  public:
   StackId intern(StackId parent, FrameId frame) {
     // A new stack adds a run of nodes, each the child of the one before. All but the
-    // first are found by looking next door, which keeps them out of the index.
+    // first have their parent's id plus one, so they need no entry in the index.
     const StackId next = parent + 1;
     if (next == size()) return append(parent, frame);
     if (nodes_[next].parent == parent && nodes_[next].frame == frame) return next;

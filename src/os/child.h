@@ -11,9 +11,9 @@ namespace rootward {
 struct Launch {
   std::vector<std::string> command;
   std::vector<std::pair<std::string, std::string>> environment;  // Set on top of ours.
-  std::string variable_for_writable_folder;  // One of those that is set only if the command may write there.
+  std::string variable_for_writable_folder;  // Set only if the command may write in its working folder.
   std::string user;                          // A name or a number; empty for ourselves.
-  bool stdout_to_stderr = false;             // Our standard output is taken.
+  bool stdout_to_stderr = false;             // For when our own results go to standard output.
 };
 
 class Child {
@@ -25,13 +25,13 @@ class Child {
 
   i32 pid() const { return pid_; }
 
-  // Lets it exec, and fails if it could not.
+  // Lets the child exec the command. Fails if the exec does.
   Result<> release();
 
-  // As a shell gives it: 128 + N after signal N. Nothing while it runs.
+  // The exit status as a shell gives it, so 128 + N after signal N. Nothing while the command runs.
   std::optional<int> exit_status();
 
-  // For a signal that we got: sends it to the command, unless the command got it too.
+  // Forwards a signal that we received, unless the command received it too.
   void pass_on(const SignalWatch::Signal& signal);
 
   // Sends SIGTERM, unless the command has had one.

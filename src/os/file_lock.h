@@ -12,7 +12,7 @@ bool lock_for_recording(int fd);
 // Fails if a recorder is writing the file at `path`.
 Result<> refuse_if_being_recorded(const std::string& path);
 
-// The error that it gives.
+// The error for a file that a recorder is writing.
 Error being_recorded(const std::string& path);
 
 }  // namespace rootward

@@ -1,4 +1,4 @@
-// A small process of its own that tidies up when we go, however we end, even by SIGKILL.
+// A helper process that cleans up after this one exits, even if it is killed with SIGKILL.
 #pragma once
 
 #include <functional>
@@ -10,16 +10,16 @@ namespace rootward {
 
 class Guardian {
  public:
-  // The process keeps none of our descriptors, and exits with what `last_act` gives.
+  // The helper keeps none of our descriptors. Its exit status is the result of `clean_up`.
   // To be called before any thread is started.
-  static Result<std::unique_ptr<Guardian>> start(const std::function<int()>& last_act);
+  static Result<std::unique_ptr<Guardian>> start(const std::function<int()>& clean_up);
   Guardian(const Guardian&) = delete;
-  ~Guardian() { let_act(); }
+  ~Guardian() { clean_up_now(); }
 
-  // Has it act now, and gives its status; 0 if it is gone already.
-  int let_act();
+  // Makes the helper clean up now, and returns its exit status; 0 if it has already exited.
+  int clean_up_now();
 
-  // Ends it without its act.
+  // Ends the helper without cleaning up.
   void dismiss();
 
  private:

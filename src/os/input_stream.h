@@ -10,7 +10,7 @@ namespace rootward {
 
 class InputStream {
  public:
-  // "-" is standard input. Gzip is told by content and undone.
+  // "-" is standard input. Gzip is recognised by its content and decompressed.
   static Result<InputStream> open(const std::string& path);
   static InputStream from_memory(std::string bytes, std::string name = "memory");
 

@@ -1,4 +1,4 @@
-// Faults of released kernels that we must stay clear of, and that cannot be probed without setting them off.
+// Bugs in released kernels that we must avoid. They are known by version, since a probe would trigger them.
 #pragma once
 
 #include <array>
@@ -16,7 +16,7 @@ std::array<u32, 3> upstream_version(std::string_view release, std::string_view b
 // writes: a ring, a large map, or an interrupt's own stack. The interrupted code may hold that lock.
 bool checks_user_copies_under_lock(const std::array<u32, 3>& version);
 
-// The same for the running kernel. If its configuration cannot be told, the worst is assumed.
+// The same for the running kernel. If its configuration cannot be read, the worst is assumed.
 bool can_deadlock_reading_user_memory(const KernelSettings& kernel);
 
 }  // namespace rootward

@@ -21,7 +21,7 @@ std::string sysctl_command(std::string_view name, i64 value);
 std::optional<std::vector<int>> parse_cpu_list(std::string_view text);
 std::vector<int> online_cpus();
 
-// Those too that are offline, and may come online.
+// Includes the CPUs that are offline now and may come online.
 std::vector<int> present_cpus();
 
 // Changes each time that the CPU comes online. 0 while it is offline, or if that cannot be told.
@@ -55,7 +55,7 @@ struct KernelSettings {
   bool balances_numa = false;
   std::optional<u64> memlock_limit;  // Nothing if unlimited.
   u64 cpus = 1;
-  u64 capabilities = 0;  // Those that count: none in a user namespace.
+  u64 capabilities = 0;  // None in a user namespace, where perf events ignore them.
   bool in_user_namespace = false;
   bool under_seccomp = false;
   bool in_container = false;

@@ -43,7 +43,7 @@ class LineReader {
     return true;
   }
 
-  // Takes the next line if it is `expected` and is in hand, which spares the search for its end.
+  // Consumes the next line if it is already buffered and equals `expected`. This saves searching for its end.
   bool skip(std::string_view expected) {
     const std::string_view text = as_text(input_.peek(1));
     if (text.size() <= expected.size() || text[expected.size()] != '\n' || !text.starts_with(expected))
@@ -53,7 +53,7 @@ class LineReader {
     return true;
   }
 
-  // Of the last line, from 1.
+  // The number of the last line read, counting from 1.
   u64 number() const { return number_; }
 
   // Whether a newline followed the last line. If not, the input may have been cut off.

@@ -17,7 +17,7 @@ struct OpenFailure {
 
 Error explain_open_failure(const OpenFailure& failure, const KernelSettings& kernel);
 
-// Not even rings of `ring_bytes` could be mapped.
+// The error for when even the smallest rings, of `ring_bytes`, could not be mapped.
 Error explain_ring_failure(u64 ring_bytes, const KernelSettings& kernel);
 
 // A chain of `depth` frames was asked for, above kernel.perf_event_max_stack.

@@ -20,7 +20,7 @@ struct EventScope {
   bool is_cgroup = false;
   bool inherit = false;
   bool starts_at_exec = false;
-  bool only_threads = false;  // With `inherit`: new processes do not.
+  bool only_threads = false;  // New threads inherit the event, but new processes do not.
 };
 
 // A disabled event on the clock that all our records share.
@@ -53,7 +53,8 @@ class PerfRings {
   // The free bytes in the fullest ring.
   u64 least_room() const;
 
-  // Each record lasts for its call only. `after_ring` is told how many bytes were free in it.
+  // A record is valid only during its callback. After each ring, `after_ring` gets the number of bytes that
+  // were free in that ring.
   void drain(const std::function<void(Bytes record)>& on_record,
              const std::function<void(u64 room)>& after_ring = {});
 

@@ -3,7 +3,7 @@
 
 namespace rootward {
 
-// For the calling thread and those that it starts. False if we may not.
+// Applies to the calling thread and the threads that it starts. Returns false if it is not permitted.
 bool set_nice(int value);
 
 // Changes nothing for a thread whose priority is lower already.

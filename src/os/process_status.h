@@ -22,7 +22,7 @@ class ProcessStatus {
 
   std::vector<u64> numbers(std::string_view name, int base = 10) const;
 
-  // Of "Uid", the user for files. Of "NStgid", the innermost pid.
+  // The last number on a line: for "Uid" the file system user, and for "NStgid" the innermost pid.
   std::optional<u64> last_number(std::string_view name, int base = 10) const;
 
  private:

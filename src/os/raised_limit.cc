@@ -80,7 +80,7 @@ std::optional<u64> unrestored_limit() {
 }
 
 Result<> RaisedLimit::restore() {
-  if (guardian_->let_act() == 0) return {};
+  if (guardian_->clean_up_now() == 0) return {};
   return Error{
       fmt::format("{} stays raised, because another program now has call chains open", kMaxStackSysctl),
       "When it has ended, run: " + sysctl_command(kMaxStackSysctl, static_cast<i64>(from_))};

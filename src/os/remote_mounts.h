@@ -9,19 +9,19 @@
 
 namespace rootward {
 
-// Asking one of these anything touches no file system.
+// No method accesses the mounted file systems, so none can hang.
 class RemoteMounts {
  public:
   using Ptr = std::shared_ptr<const RemoteMounts>;
 
-  // As they are now. Our own are cheap to ask for.
+  // Reads the current mounts. This is cheap for our own process.
   static Ptr own();
   static Ptr of(i32 pid);
 
   bool empty() const { return mounts_.empty(); }
   bool has_device(u64 device) const;
 
-  // The device of the innermost one that `path` leads through, taken as text; or 0.
+  // The device of the innermost remote mount that holds `path`, or 0. Links are not followed.
   u64 device_under(std::string_view path) const;
 
   bool operator==(const RemoteMounts&) const = default;

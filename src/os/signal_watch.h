@@ -23,7 +23,7 @@ class SignalWatch {
 
   int descriptor() const { return fd_.get(); }
 
-  // For a child before its exec: signals are again as we inherited them.
+  // Restores the signal settings that we inherited. A child calls it before its exec.
   void undo() const;
 
   // The next signal that someone has sent us, if one has come.

@@ -11,8 +11,9 @@
 
 namespace rootward {
 
-// `work` calls its argument whenever it gets ahead. It runs in a fork, where of our descriptors only
-// `kept` are open, so its results must go into one of those. False if it got nowhere for some seconds.
+// `work` calls its argument whenever it makes progress. It runs in a forked process in which only the
+// descriptors in `kept` are open, so it must write its results to one of them. Returns false if it made no
+// progress for some seconds.
 bool run_in_timed_helper(std::vector<int> kept,
                          const std::function<void(const std::function<void()>&)>& work);
 

@@ -6,12 +6,12 @@
 namespace rootward {
 
 struct Column {
-  // Numbers are aligned right. Text that is too long loses its end, and a name its least telling parts.
+  // Numbers are aligned right. Text that is too long loses its end, and a name its least informative parts.
   enum Content : u8 { number, text, name };
 
   std::string title;
   Content content = number;
-  int expendable = 0;  // On a narrow terminal the highest go first, and 0 never.
+  int expendable = 0;  // A narrow terminal drops the columns with the highest values first, and none with 0.
 };
 
 struct Cell {

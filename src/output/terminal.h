@@ -27,7 +27,7 @@ std::size_t display_width(std::string_view text);
 // The start of `text`, in at most `width` cells.
 std::string cut_to(std::string text, std::size_t width, bool unicode);
 
-// `name` in at most `width` cells. Arguments and template parameters go first, then the middle.
+// `name` in at most `width` cells. Arguments and template parameters are dropped first, then the middle.
 std::string shorten(std::string name, std::size_t width, bool unicode);
 
 }  // namespace rootward

@@ -52,7 +52,7 @@ void LaunchEnvironment::write_down(std::string_view entry) {
 void LaunchEnvironment::on_mapping(const MappingEvent& mapping) {
   bool may_write_map = is_anonymous(mapping.file.path);
   for (LaunchRequest& request : requests_) {
-    if (!request.is_heeded_by(base_name(mapping.file.path))) continue;
+    if (!request.is_read_by(base_name(mapping.file.path))) continue;
     may_write_map = true;
     if (!request.note.empty()) note_ += (note_.empty() ? "" : " ") + std::exchange(request.note, {});
   }

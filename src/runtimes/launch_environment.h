@@ -23,7 +23,7 @@ class LaunchEnvironment {
   // To be set in the command's environment.
   std::vector<std::pair<std::string, std::string>> variables() const;
 
-  // The one among them, if any, that is to be set only if the command may write in its working folder.
+  // The variable, if any, that is to be set only if the command may write in its working folder.
   std::string variable_for_writable_folder() const;
 
   // To be called as soon as the mapping is known, while its process may still be there.

@@ -13,12 +13,13 @@ struct LaunchRequest {
   std::string value;
   bool needs_writable_folder = false;  // It is set only if the command may write in its working folder.
 
-  // Whether a mapped file of this name heeds the variable.
-  bool (*is_heeded_by)(std::string_view file_name) = nullptr;
+  // Whether a mapped file of this name is a runtime that reads the variable.
+  bool (*is_read_by)(std::string_view file_name) = nullptr;
   std::string note{};  // For the user, if such a file was mapped.
 
-  std::string_view map_signature{};  // What the start of its perf map holds, and no other runtime's.
-  bool removes_map = true;           // False if the user asked for the map too.
+  // Text that occurs near the start of this runtime's perf map, and of no other.
+  std::string_view map_signature{};
+  bool removes_map = true;  // False if the user asked for the map too.
 
   // Removes what else the processes in `users` (by pid) wrote, given their working folders. May be null.
   void (*remove_other_files)(const std::map<i32, u32>& users, std::vector<std::string> folders) = nullptr;

@@ -40,13 +40,13 @@ class Host {
   // nothing. Returns nothing on success, else how the walk would end there.
   virtual std::optional<StackEnd> step_native(Cursor& cursor, const Memory& memory) = 0;
 
-  // This is slow, so the runtime caches the id.
+  // Adds a frame to the profile. This is slow, so the runtime should cache the id.
   virtual FrameId add_frame(FrameDescription description) = 0;
 
   // The frame that the walker itself would append for `address`.
   virtual FrameId native_frame(u64 address, bool is_return) = 0;
 
-  // To be called when claims() would now answer otherwise.
+  // To be called when claims() would now give a different answer.
   virtual void forget_claims() = 0;
 
   // A sentence for the user. Repeats are dropped.
@@ -108,7 +108,8 @@ class RuntimeImage {
 
 // All but `recognise` may be null.
 struct RuntimeType {
-  // Null if the binary, whose elf() is not null, holds no such runtime. It must be quick to say so.
+  // Null if the binary, whose elf() is not null, holds no such runtime. It sees every mapped file, so that
+  // case must be fast.
   std::unique_ptr<RuntimeImage> (*recognise)(const Binary& binary);
 
   // Names for code in a file, as in FindFunctionTable. It is called on the thread that names frames.

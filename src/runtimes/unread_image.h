@@ -12,7 +12,7 @@ struct InterpreterCode {
   std::vector<ElfSymbol> functions;
 
   bool has_compiler = false;   // JIT code without a name is taken to be this runtime's.
-  bool has_own_files = false;  // So is code in a file that is not ELF.
+  bool has_own_files = false;  // Code in a file that is not ELF is taken to be this runtime's.
 };
 
 std::unique_ptr<RuntimeImage> make_unread_image(UnreadRuntime runtime, InterpreterCode code);

@@ -1,7 +1,7 @@
 // How much time and memory one process can make a runtime spend.
 //
 // The process lays out its stacks and its runtime's structures as it likes. Each single loop and
-// read has a bound, but they nest, so their product needs one too. No honest program comes near.
+// read has a bound, but they nest, so their product needs one too. Ordinary programs stay far below it.
 #pragma once
 
 #include <algorithm>
@@ -25,13 +25,13 @@ class WorkBudget {
   // Starts a walk of `capture`.
   void renew(const Capture& capture);
 
-  // Once one has been refused, so is all other work of this walk.
+  // After one request is refused, all further work in this walk is refused too.
   bool work(u64 units) {
     work_ -= std::min(work_, units);
     return work_ != 0;
   }
 
-  // For what outlives the walk.
+  // Charges memory that is kept after the walk.
   bool keep(u64 bytes);
 
  private:

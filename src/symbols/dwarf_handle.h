@@ -7,12 +7,12 @@
 
 namespace rootward {
 
-// DWARF is the first thing to go without when memory is short. These two, and DwarfHandle's constructor,
-// lead to std::bad_alloc while the rest of the program can still go on. libdw itself would exit.
+// When memory is short, naming gives up DWARF first. These two functions and DwarfHandle's constructor cause
+// std::bad_alloc while the rest of the program still has memory to continue. libdw itself would exit.
 void require_spare_memory(u64 bytes = 0);
 void throw_when_out_of_memory(Dwarf* dwarf);
 
-// What to tell the user then.
+// The note for the user when DWARF has been given up.
 std::string lack_of_memory_note(const std::string& path);
 
 // Left to itself, libdw inflates every debug section with zlib, cannot read

@@ -36,7 +36,7 @@ class Symbolizer {
   // Sentences for the user about names that are missing, new since the last call.
   std::vector<std::string> take_notes();
 
-  // For a new profile: notes are given again, and binaries that no one else holds are let go.
+  // For a new profile: notes are given again, and binaries that nothing else holds are released.
   void start_over();
 
  private:

@@ -2,7 +2,7 @@
 import { type State, fromFragment, toFragment } from "./state";
 
 /** Whether a change is a step for Back, amends the present step, or is still under way. */
-export type Change = "step" | "amend" | "preview";
+type Change = "step" | "amend" | "preview";
 
 // Browsers refuse a flood of changes to the history.
 const AMEND_DELAY_MS = 200;

@@ -1,7 +1,6 @@
 // The file is machine words: 0, 3, whether it is Java's, the period in microseconds, 0; then for
 // each stack a count, a depth and the addresses; then 0, 1, 0. Text follows: /proc/self/maps,
 // or for Java a name for each address.
-#include <algorithm>
 
 #include "base/byte_reader.h"
 #include "base/text.h"

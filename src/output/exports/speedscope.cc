@@ -2,7 +2,6 @@
 
 #include "output/exports.h"
 #include "output/exports/tracks.h"
-#include "output/info.h"
 #include "output/json_writer.h"
 
 namespace rootward::exports {

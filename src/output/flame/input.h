@@ -24,7 +24,8 @@ class FlameInput final : public SampleSink {
   };
 
   explicit FlameInput(std::string path, std::size_t limit = 600'000) : name(std::move(path)), limit_(limit) {
-    records_.reserve(limit);  // Pages that stay unused cost nothing, and growing would copy them all.
+    // Unused pages cost nothing, and growing the vector would copy every record.
+    records_.reserve(limit);
   }
 
   void add(const Sample& sample) override;

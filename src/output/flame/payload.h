@@ -1,4 +1,4 @@
-// The graph as the page reads it. viewer/src/payload.ts is the other half.
+// The graph as the page reads it. viewer/src/data/payload.ts decodes it.
 #pragma once
 
 #include "output/flame/graph.h"

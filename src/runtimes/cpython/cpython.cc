@@ -293,7 +293,7 @@ std::optional<LaunchRequest> ask_for_trampolines(const std::vector<std::string>&
   return LaunchRequest{
       .variable = "PYTHONPERFSUPPORT",
       .value = "1",
-      .is_heeded_by = has_trampolines,
+      .is_read_by = has_trampolines,
       .note =
           "Python ran with PYTHONPERFSUPPORT=1, which names its functions but puts each call on the C stack. "
           "If deep recursion fails or crashes, set PYTHONPERFSUPPORT=0, or record as root without "

@@ -1,4 +1,4 @@
-// Lists the Python frames of a thread that stands still, which the BPF program never gets to see.
+// Lists the Python frames of a thread that is not running, and on which the BPF program therefore never runs.
 #pragma once
 
 #include "runtimes/cpython/code_object.h"

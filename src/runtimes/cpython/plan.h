@@ -16,7 +16,7 @@ struct cpython_plan {
   __u32 thread_frame;  // Of the current _PyCFrame if there are any, or else of the current frame.
   __u32 has_cframes;
   __u32 cframe_frame;
-  __u32 cframe_previous;  // 0 if entry frames on the C stack make it needless.
+  __u32 cframe_previous;  // 0 in versions that have entry frames on the C stack.
 
   __u32 frame_code;
   __u32 frame_previous;

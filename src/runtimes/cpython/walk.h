@@ -47,7 +47,7 @@ CPYTHON_INLINE __u64 cpython_frame_word(const struct cpython_walk* walk, __u32 o
 CPYTHON_INLINE int cpython_step(struct cpython_walk* walk, __u32 index) {
   const struct cpython_plan* plan = &walk->plan;
   const __u64 frame = walk->frame;
-  // A list that runs in a circle comes back to a frame that was noted at a power of two.
+  // Brent's cycle detection: a circular list returns to the frame that was saved at a power of two.
   if (!frame || (index != 0 && frame == walk->milestone)) return 1;
   if ((index & (index - 1)) == 0) walk->milestone = frame;
   if (cpython_read(walk, walk->frame_words, CPYTHON_FRAME_BYTES, frame) != 0) return 1;

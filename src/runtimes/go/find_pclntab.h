@@ -14,7 +14,7 @@ bool is_go_binary(const ElfFile& elf);
 // 26 for go1.26.3; 0 if the file does not say, as before Go 1.18.
 u32 minor_version(const ElfFile& elf);
 
-// Quick to say no. The file must outlive the result.
+// Returns quickly for a file that is not a Go program. The file must outlive the result.
 std::optional<Pclntab> find_pclntab(const ElfFile& elf);
 
 }  // namespace rootward::go

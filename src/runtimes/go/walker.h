@@ -27,7 +27,7 @@ enum class Role : u8 {
   signal_return,
   // The rest move the stack pointer.
   switcher,
-  one_way,  // What it calls starts a stack afresh, and never returns.
+  one_way,  // Its callee starts a new stack, and never returns.
   grower,
   resumer,
   callback,
@@ -42,7 +42,7 @@ struct Site {
   bool is_assembly = false;
 };
 
-// What all processors share. By itself it can only name the kernel's chains.
+// The part of the walker that all processors share. Alone, it can only name frame-pointer chains.
 class Walker : public Runtime {
  public:
   Walker(MappedBinary mapped, const Pclntab& table, Host& host)
@@ -71,7 +71,7 @@ class Walker : public Runtime {
   // Whether morestack has come from no goroutine, or has given it up.
   bool grows_nothing() const { return is_scheduling_ || (thread_ && thread_->goroutine == 0); }
 
-  // Goes on where the goroutine will.
+  // Continues the walk where the goroutine will resume.
   Outcome resume(u64 sp, Cursor& cursor);
 
   MappedBinary mapped_;

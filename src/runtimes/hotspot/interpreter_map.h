@@ -11,7 +11,7 @@ struct FramelessCode {
     linked_prologue,  // The rest of one that has set the frame pointer before its frame is complete.
     helper,           // Has put a frame record of its own on top of the method's frame.
     epilogue,         // Has removed the frame.
-    intrinsic,        // Does a method's work, such as Math.sin, without any.
+    intrinsic,        // Runs a method, such as Math.sin, without a frame.
   };
 
   Kind kind = prologue;
@@ -27,7 +27,7 @@ class InterpreterMap {
 
   InterpreterMap(const CodeCache& cache, Target target, Scan scan);
 
-  // Null where the frame stands.
+  // Null where the method's frame is complete and the frame pointer is its own.
   const FramelessCode* frameless_at(u64 address) const;
 
  private:

@@ -20,7 +20,7 @@ class Lookahead {
  public:
   using Order = PathOrder;
 
-  // A place that may show the frame.
+  // A point on a path at which the frame's layout may be known.
   struct Stop {
     StopKind kind = StopKind::jump;
     u64 address = 0;  // The poll's own, the one after the call, or the jump's target; 0 if unknown.

@@ -1,5 +1,5 @@
 // Reading the running JVM, whose memory is untrusted and newer than the sample.
-// What is read twice and found the same held for every sample between the two readings.
+// A value that is the same in two reads is taken to hold for every sample between them.
 #pragma once
 
 #include "os/clock.h"

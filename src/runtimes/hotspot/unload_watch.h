@@ -1,5 +1,5 @@
 // Whether classes have been unloaded, from the counter that jstat shows. One read
-// of it stands for reading again every method on a batch of stacks.
+// of it replaces reading every method on a batch of stacks again.
 #pragma once
 
 #include "runtimes/hotspot/layout.h"
@@ -25,7 +25,7 @@ class UnloadWatch {
   u64 last_unloading();
 
   // The same, but a JVM that unloads classes is taken to have done so whenever we could not
-  // watch: just before we came, and just before it exited.
+  // watch: just before we attached, and just before it exited.
   u64 last_possible_unloading();
 
  private:

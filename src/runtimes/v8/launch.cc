@@ -75,7 +75,7 @@ std::optional<LaunchRequest> ask_for_map(const std::vector<std::string>& command
   return LaunchRequest{.variable = kVariable,
                        .value = options,
                        .needs_writable_folder = true,
-                       .is_heeded_by = is_node,
+                       .is_read_by = is_node,
                        .map_signature = " Builtin:",
                        .removes_map = !user_wants_map,
                        .remove_other_files = remove_isolate_logs};

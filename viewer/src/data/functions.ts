@@ -14,7 +14,7 @@ export interface FunctionRow {
   total: Amount;
 }
 
-export interface LineRow {
+interface LineRow {
   file: string;
   line: number;
   self: Amount;
@@ -72,31 +72,31 @@ export function sourceLines(
   detail: Detail,
   subject: number,
 ): LineRow[] {
-  const { places, stacks, subjects } = profile;
+  const { locations, stacks, subjects } = profile;
   const isHidden = (symbol: number): boolean =>
     (isInlined(symbol) && !detail.inlined) || subjects[subjectOf(symbol)].role === "wait";
   // Keys count from 1. An inlined copy of a line shares the key of the line itself.
-  const keys = new Map<string, { key: number; place: number }>();
-  const keyOfPlace = places.symbol.map((symbol, place) => {
-    if (subjectOf(symbol) !== subject || places.line[place] === 0 || isHidden(symbol)) return 0;
-    const name = `${places.line[place]}:${places.file[place]}`;
-    const entry = keys.get(name) ?? { key: keys.size + 1, place };
+  const keys = new Map<string, { key: number; location: number }>();
+  const keyOfLocation = locations.symbol.map((symbol, location) => {
+    if (subjectOf(symbol) !== subject || locations.line[location] === 0 || isHidden(symbol)) return 0;
+    const name = `${locations.line[location]}:${locations.file[location]}`;
+    const entry = keys.get(name) ?? { key: keys.size + 1, location };
     keys.set(name, entry);
     return entry.key;
   });
   if (keys.size === 0) return [];
 
-  const key = stacks.place.map((place) => keyOfPlace[place]);
+  const key = stacks.location.map((location) => keyOfLocation[location]);
   const total = totalsByKey(stacks, selection.total, key, keys.size + 1);
   const self = zeroWeights(keys.size + 1);
   for (let node = 1; node < stacks.size; node++) {
-    if (isHidden(places.symbol[stacks.place[node]])) key[node] = key[stacks.parent[node]];
+    if (isHidden(locations.symbol[stacks.location[node]])) key[node] = key[stacks.parent[node]];
     addWeight(self, key[node], selection.self, node);
   }
   return [...keys.values()]
-    .map(({ key, place }) => ({
-      file: places.file[place],
-      line: places.line[place],
+    .map(({ key, location }) => ({
+      file: locations.file[location],
+      line: locations.line[location],
       self: amountAt(self, key),
       total: amountAt(total, key),
     }))

@@ -1,6 +1,6 @@
 // Decodes what src/output/flame/payload.cc encodes, in the same order.
 import { EVENT_KINDS, UNITS } from "./profile";
-import type { Input, Places, Profile, ProfileEvent, Style, Subject, Thread, Track } from "./profile";
+import type { Input, Locations, Profile, ProfileEvent, Style, Subject, Thread, Track } from "./profile";
 import { Reader } from "./reader";
 
 const ROLES: Partial<Record<string, Subject["role"]>> = {
@@ -42,7 +42,7 @@ export function decodeProfile(bytes: Uint8Array): Profile {
     isDiff: inputs.length === 2,
     events,
     subjects: readSubjects(read, strings, styles),
-    places: readPlaces(read, strings),
+    locations: readLocations(read, strings),
     stacks: readStacks(read),
     tracks: read.list(() => readTrack(read, events, threads)),
   };
@@ -83,22 +83,22 @@ function readSubjects(read: Reader, strings: string[], styles: Style[]): Subject
   return subjects;
 }
 
-function readPlaces(read: Reader, strings: string[]): Places {
+function readLocations(read: Reader, strings: string[]): Locations {
   const count = read.number();
-  const places: Places = { symbol: new Int32Array(count), file: [], line: new Float64Array(count) };
-  for (let place = 0; place < count; place++) {
-    places.symbol[place] = read.number();
-    places.file.push(strings[read.number()]);
-    places.line[place] = read.number();
+  const locations: Locations = { symbol: new Int32Array(count), file: [], line: new Float64Array(count) };
+  for (let location = 0; location < count; location++) {
+    locations.symbol[location] = read.number();
+    locations.file.push(strings[read.number()]);
+    locations.line[location] = read.number();
   }
-  return places;
+  return locations;
 }
 
 function readStacks(read: Reader): Profile["stacks"] {
   const size = read.number();
   const parent = read.column(new Int32Array(size));
   for (let node = 0; node < size; node++) parent[node] = node - parent[node];
-  return { size, parent, place: read.column(new Int32Array(size)) };
+  return { size, parent, location: read.column(new Int32Array(size)) };
 }
 
 function readTrack(read: Reader, events: ProfileEvent[], threads: Thread[]): Track {

@@ -13,7 +13,7 @@ export interface Style {
   dark: number;
 }
 
-export interface Truncation {
+interface Truncation {
   marker: string;
   cause: string;
   remedy: string;
@@ -73,7 +73,7 @@ export interface Subject {
 export const subjectOf = (symbol: number): number => symbol >> 1;
 export const isInlined = (symbol: number): boolean => (symbol & 1) === 1;
 
-export interface Places {
+export interface Locations {
   symbol: Int32Array;
   file: string[];
   line: Float64Array;
@@ -104,8 +104,8 @@ export interface Profile {
   events: ProfileEvent[];
   /** The last one stands for callers that a bottom-up tree has no room for. */
   subjects: Subject[];
-  places: Places;
+  locations: Locations;
   /** Every stack, line by line. */
-  stacks: Shape & { place: Int32Array };
+  stacks: Shape & { location: Int32Array };
   tracks: Track[];
 }

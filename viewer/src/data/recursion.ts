@@ -24,7 +24,7 @@ const FEWEST_LAPS = 3;
 const ALWAYS_ENOUGH_LAPS = 16;
 const LONGEST_LAP = 512;
 
-export interface Recursions {
+interface Recursions {
   total: Float64Array;
   depth: Int32Array;
   /** For each node, the first node of its recursion, or itself. */

@@ -68,8 +68,8 @@ export function select(profile: Profile, measure: Measure, filter: Filter): Sele
 
 /** Merges the lines of each function, and leaves out what has no weight. */
 export function callTree(profile: Profile, selection: Selection, detail: Detail): Tree {
-  const { size, parent, place } = profile.stacks;
-  const symbolOf = profile.places.symbol.map((symbol) => {
+  const { size, parent, location } = profile.stacks;
+  const symbolOf = profile.locations.symbol.map((symbol) => {
     const isThread = profile.subjects[subjectOf(symbol)].role === "thread";
     return (isThread && !detail.threads) || (isInlined(symbol) && !detail.inlined) ? -1 : symbol;
   });
@@ -79,7 +79,7 @@ export function callTree(profile: Profile, selection: Selection, detail: Detail)
   for (let node = 1; node < size; node++) {
     const weight = selection.total.all[node];
     if (weight === 0) continue;
-    const symbol = symbolOf[place[node]];
+    const symbol = symbolOf[location[node]];
     merged[node] = symbol < 0 ? merged[parent[node]] : tree.child(merged[parent[node]], symbol, weight);
     addWeight(tree.self, merged[node], selection.self, node);
   }

@@ -15,7 +15,7 @@ export interface Stretch {
 }
 
 /** In pixels. It stands for several nodes if `isRun`: those too narrow to tell apart. */
-export type BoxVisitor = (
+type BoxVisitor = (
   node: number,
   left: number,
   right: number,

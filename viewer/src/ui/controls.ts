@@ -4,7 +4,7 @@ import { button, h } from "./dom";
 
 export type Option = readonly [value: string, label: string];
 
-export interface Choice {
+interface Choice {
   name: string;
   /** Must give the same array for as long as the options are the same. */
   options: () => readonly Option[];

@@ -30,13 +30,13 @@ export function viewControls(app: App): HTMLElement {
       () => app.state[flag],
       () => flip(app, flag),
     );
-  const { places, subjects } = app.profile;
+  const { locations, subjects } = app.profile;
   return h(
     "div.view-controls",
     either("Start from the callers or from the leaves", "bottomUp", "Top-down", "Bottom-up"),
     either("The root at the top or at the bottom", "flame", "Icicle", "Flame"),
     check("Fold recursion", "fold", "Draw each recursion as one row"),
-    places.symbol.some(isInlined) && check("Inlined", "inlined", "Give inlined calls rows of their own"),
+    locations.symbol.some(isInlined) && check("Inlined", "inlined", "Give inlined calls rows of their own"),
     subjects.slice(1).filter(({ role }) => role === "thread").length > 1 &&
       check("By thread", "threads", "Keep differently named threads apart"),
   );
