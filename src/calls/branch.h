@@ -8,7 +8,7 @@ namespace rootward::calls {
 constexpr bool is_kernel_address(u64 address) { return address >> 63 != 0; }
 
 // An instruction, and the function that it belongs to.
-struct Place {
+struct CodePosition {
   u64 address = 0;
   FrameId function = 0;       // The same for every place in the function.
   bool is_start = false;      // The function's first instruction.
@@ -27,8 +27,8 @@ struct Branch {
 
   Kind kind = jump;
   u64 time = 0;
-  Place from;
-  Place to;
+  CodePosition from;
+  CodePosition to;
 
   // Where a call or an entry to the kernel is to come back to. A source that does not know
   // the instruction's length gives the lowest address possible, and how far above it may lie.

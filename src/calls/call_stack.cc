@@ -42,14 +42,14 @@ CallStack::Open& CallStack::push(Kind kind, FrameId function, u64 address) {
   return open;
 }
 
-void CallStack::push_returning(Kind kind, const Place& to, const Branch& branch) {
+void CallStack::push_returning(Kind kind, const CodePosition& to, const Branch& branch) {
   Open& open = push(kind, to.function, to.address);
   open.return_address = branch.return_address;
   open.return_slack = branch.return_slack;
   open.from_first_instruction = branch.from.is_start;
 }
 
-void CallStack::push_bottom(const Place& place) {
+void CallStack::push_bottom(const CodePosition& place) {
   Open& open = push(Kind::bottom, place.function, place.address);
   if (place.is_outermost) {
     ended_.end = StackEnd::root;
@@ -123,7 +123,7 @@ void CallStack::prepare(const Branch& branch) {
 // The branch comes from another function than the innermost open call's. Code fell through into
 // it, or the trace leaves out jumps.
 void CallStack::catch_up(const Branch& branch) {
-  const Place& from = branch.from;
+  const CodePosition& from = branch.from;
   if (!open_.empty() && open_.back().kind == Kind::untraced) resume(now_, {from.address, from.function});
   if (open_.empty()) return push_bottom(from);
   if (from.is_vague || from.function == open_.back().function) return;
@@ -146,7 +146,7 @@ std::optional<std::size_t> CallStack::find_open(Matches matches) {
 }
 
 void CallStack::call(const Branch& branch) {
-  const Place& to = branch.to;
+  const CodePosition& to = branch.to;
   if (to.is_start) return push_returning(Kind::call, to, branch);
   // Code calls the next instruction to learn its own address, and never returns from that.
   const u64 next = branch.return_slack == 0 ? branch.return_address : branch.from.address + kNearCallLength;
@@ -155,7 +155,7 @@ void CallStack::call(const Branch& branch) {
   push_returning(is_inner ? Kind::inner : Kind::call, to, branch);
 }
 
-void CallStack::ret(const Place& from, const Place& to) {
+void CallStack::ret(const CodePosition& from, const CodePosition& to) {
   const std::size_t top = physical_top();
   if (open_[top].kind != Kind::call || !open_[top].returns_to(to.address)) return return_unmatched(from, to);
   pop_to(top, 0);
@@ -215,7 +215,7 @@ void CallStack::apply_any(const Branch& branch) {
 
 // A retpoline calls into its own middle, and there overwrites the return address with its
 // target. A return thunk drops that address instead, and returns to its caller's caller.
-bool CallStack::return_through_retpoline(const Place& to) {
+bool CallStack::return_through_retpoline(const CodePosition& to) {
   const bool returned = open_.back().returns_to(to.address);
   const bool is_thunk = open_.back().from_first_instruction;
   pop();
@@ -234,7 +234,7 @@ bool CallStack::return_through_retpoline(const Place& to) {
   return true;
 }
 
-void CallStack::return_unmatched(const Place& from, const Place& to) {
+void CallStack::return_unmatched(const CodePosition& from, const CodePosition& to) {
   if (open_.back().kind == Kind::inner && return_through_retpoline(to)) return;
   const auto match = find_open([&](const Open& open) { return open.returns_to(to.address); });
   const std::size_t top = physical_top();
@@ -259,7 +259,7 @@ void CallStack::return_unmatched(const Place& from, const Place& to) {
   }
 }
 
-void CallStack::jump(const Place& to) {
+void CallStack::jump(const CodePosition& to) {
   if (to.is_vague || to.function == open_.back().function) return;
   if (to.is_outermost) {
     // The dynamic loader hands over to the program.
@@ -283,12 +283,12 @@ void CallStack::close_tail_cycle(FrameId function) {
     if (open_[index].function == function) return pop_to(index, 0);
 }
 
-void CallStack::push_tail(const Place& to) {
+void CallStack::push_tail(const CodePosition& to) {
   close_tail_cycle(to.function);
   push(Kind::tail, to.function, to.address).flags = to.is_start ? 0 : Sample::start_unseen;
 }
 
-void CallStack::leave_kernel(const Place& to) {
+void CallStack::leave_kernel(const CodePosition& to) {
   if (is_kernel_address(to.address)) {
     const auto entry = find_open([](const Open& open) { return open.kind == Kind::kernel; });
     // The kernel also uses iret as a jump that serialises.
@@ -314,7 +314,7 @@ void CallStack::stop(const Branch& branch) {
   if (!open_.empty()) push_returning(Kind::untraced, {branch.from.address, replay_->untraced}, branch);
 }
 
-void CallStack::resume(u64 time, const Place& to) {
+void CallStack::resume(u64 time, const CodePosition& to) {
   advance(time);
   Open away;
   if (!open_.empty() && open_.back().kind == Kind::untraced) {
@@ -325,7 +325,7 @@ void CallStack::resume(u64 time, const Place& to) {
 }
 
 // The thread left through `away`, and shows up again at `to`.
-void CallStack::come_back(const Open& away, const Place& to) {
+void CallStack::come_back(const Open& away, const CodePosition& to) {
   if (open_.empty()) return push_bottom(to);
   const std::size_t top = physical_top();
   if (away.returns_to(to.address)) return;

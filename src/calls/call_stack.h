@@ -65,7 +65,7 @@ class CallStack {
 
   // Tracing stops at `branch`, whose target is unknown, and resumes later.
   void stop(const Branch& branch);
-  void resume(u64 time, const Place& to);
+  void resume(u64 time, const CodePosition& to);
 
   // An aborted transaction leaves no trace but its time.
   void begin_transaction();
@@ -139,8 +139,8 @@ class CallStack {
 
   void advance(u64 time) { now_ = time > now_ ? time : now_; }
   Open& push(Kind kind, FrameId function, u64 address);
-  void push_returning(Kind kind, const Place& to, const Branch& branch);
-  void push_bottom(const Place& place);
+  void push_returning(Kind kind, const CodePosition& to, const Branch& branch);
+  void push_bottom(const CodePosition& place);
   const Sample& describe_ended(const Open& open, u64 now, u8 flags);
   void discard();
   void pop(u8 flags = 0);
@@ -157,14 +157,14 @@ class CallStack {
   const Branch* apply_plain(const Branch* branch, const Branch* end);
   void apply_any(const Branch& branch);
   void call(const Branch& branch);
-  void ret(const Place& from, const Place& to);
-  bool return_through_retpoline(const Place& to);
-  void return_unmatched(const Place& from, const Place& to);
-  void jump(const Place& to);
-  void push_tail(const Place& to);
+  void ret(const CodePosition& from, const CodePosition& to);
+  bool return_through_retpoline(const CodePosition& to);
+  void return_unmatched(const CodePosition& from, const CodePosition& to);
+  void jump(const CodePosition& to);
+  void push_tail(const CodePosition& to);
   void close_tail_cycle(FrameId function);
-  void leave_kernel(const Place& to);
-  void come_back(const Open& away, const Place& to);
+  void leave_kernel(const CodePosition& to);
+  void come_back(const Open& away, const CodePosition& to);
   StackEnd chain_from(std::size_t size, u64 address, std::size_t max_depth,
                       std::vector<ChainLink>& out) const;
 

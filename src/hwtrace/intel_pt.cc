@@ -188,7 +188,7 @@ class PtDecoder final : public TraceDecoder {
     const bool goes_on = event.type == ptev_async_branch && event.ip_suppressed == 0;
     const bool leaves = !goes_on || calls::is_kernel_address(event.variant.async_branch.to);
     if (follower_.is_tracing() && leaves) {
-      calls::Place from = follower_.code().place(ip_);
+      calls::CodePosition from = follower_.code().place(ip_);
       from.is_vague = from.is_vague || aborted_;
       follower_.stop({Branch::enter_kernel, time_, from, {}, ip_});
     }
@@ -253,7 +253,7 @@ class PtDecoder final : public TraceDecoder {
     follower_.stop({block.flow == Flow::ret ? Branch::ret : Branch::call, time_, block.last, {}, block.next});
   }
 
-  void go(Branch::Kind kind, const Block& block, const calls::Place& to) {
+  void go(Branch::Kind kind, const Block& block, const calls::CodePosition& to) {
     ip_ = to.address;
     if (kind != Branch::jump || to.function != block.last.function)
       follower_.stack().apply({kind, time_, block.last, to, block.next});

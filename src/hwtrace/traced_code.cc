@@ -37,14 +37,14 @@ const Block& TracedCode::decode_block(u64 address) {
     ++block.instructions;
     if (block.flow != Flow::none) break;
   }
-  block.last = block.instructions == 0 ? calls::Place{.address = last, .is_vague = true} : place(last);
+  block.last = block.instructions == 0 ? calls::CodePosition{.address = last, .is_vague = true} : place(last);
   if (block.flow == Flow::call || block.flow == Flow::jump || block.flow == Flow::conditional)
     block.target = place(instruction.target(last));
   block_numbers_[address] = static_cast<u32>(blocks_.size());
   return blocks_.emplace_back(block);
 }
 
-calls::Place TracedCode::find_place(u64 address) {
+calls::CodePosition TracedCode::find_place(u64 address) {
   const Resolver::Code code = code_at(address);
   const ElfFile* elf = code.binary ? code.binary->elf() : nullptr;
   const auto start =

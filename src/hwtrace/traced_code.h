@@ -12,10 +12,10 @@
 
 namespace rootward::branches {
 
-// Instructions up to and with a branch.
+// A run of instructions that ends with a branch.
 struct Block {
-  calls::Place last;    // The branch, or the address that cannot be decoded.
-  calls::Place target;  // Of a direct branch.
+  calls::CodePosition last;    // The branch, or the address that cannot be decoded.
+  calls::CodePosition target;  // Of a direct branch.
   u64 next = 0;
   u32 instructions = 0;
   Flow flow = Flow::undecodable;
@@ -33,8 +33,8 @@ class TracedCode {
     return known != nullptr ? blocks_[*known] : decode_block(address);
   }
 
-  calls::Place place(u64 address) {
-    const calls::Place* known = places_.find(address);
+  calls::CodePosition place(u64 address) {
+    const calls::CodePosition* known = places_.find(address);
     return known != nullptr ? *known : places_[address] = find_place(address);
   }
 
@@ -44,20 +44,20 @@ class TracedCode {
   // Tells the user why there is no code at `address`.
   void note_missing(u64 address);
 
-  // After the process's mappings have changed.
+  // To be called after the process's mappings have changed.
   void forget();
 
  private:
   Resolver::Code code_at(u64 address);
   Bytes bytes_at(u64 address);
   const Block& decode_block(u64 address);
-  calls::Place find_place(u64 address);
+  calls::CodePosition find_place(u64 address);
 
   TracedMachine& machine_;
   i32 pid_;
   std::vector<Block> blocks_;
   HashMap<u64, u32> block_numbers_;
-  HashMap<u64, calls::Place> places_;
+  HashMap<u64, calls::CodePosition> places_;
   HashMap<u64, bool> noted_pages_;
 };
 

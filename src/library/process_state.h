@@ -22,7 +22,7 @@ struct Process::State {
     traced.map_early = [](i32, u64) { return false; };
   }
 
-  calls::Place place(u64 address) {
+  calls::CodePosition place(u64 address) {
     const auto* added = added_functions.find(address);
     if (added == nullptr) return traced_code.place(address);
     return {

@@ -74,17 +74,17 @@ class Replayer {
     return branch;
   }
 
-  calls::Place place(std::string_view text, bool is_called) {
+  calls::CodePosition place(std::string_view text, bool is_called) {
     const auto [number, is_new] = texts_.insert(text);
     if (is_new) places_.push_back(make_place(parse_location(text), is_called));
     return places_[number];
   }
 
-  calls::Place make_place(const Location& location, bool is_called) {
+  calls::CodePosition make_place(const Location& location, bool is_called) {
     std::string_view name = location.symbol.substr(0, location.symbol.find("@@"));
     const std::string_view owner = calls::owner_of_cold_part(name);
     if (!owner.empty()) name = owner;
-    calls::Place place{.address = location.address, .is_vague = name.empty()};
+    calls::CodePosition place{.address = location.address, .is_vague = name.empty()};
     place.is_start =
         !place.is_vague && owner.empty() && (location.offset ? *location.offset == 0 : is_called);
     place.is_outermost = name == "_start" && location.offset.value_or(0) == 0;
@@ -110,9 +110,9 @@ class Replayer {
   calls::Replay replay_;
   calls::ThreadStacks stacks_;
   text::TextIndex texts_{expansion_};
-  std::vector<calls::Place> places_;  // By the number in texts_.
-  HashMap<u64, FrameId> frames_;      // By function.
-  HashMap<u64, ThreadId> threads_;    // By tid.
+  std::vector<calls::CodePosition> places_;  // By the number in texts_.
+  HashMap<u64, FrameId> frames_;             // By function.
+  HashMap<u64, ThreadId> threads_;           // By tid.
   u64 gaps_ = 0;
 };
 

@@ -1,13 +1,13 @@
 // The file is machine words: 0, 3, whether it is Java's, the period in microseconds, 0; then for
 // each stack a count, a depth and the addresses; then 0, 1, 0. Text follows: /proc/self/maps,
 // or for Java a name for each address.
-#include <algorithm>
 
 #include "base/byte_reader.h"
 #include "base/text.h"
 #include "formats/foreign_frames.h"
 #include "formats/pprof/fields.h"
 #include "formats/pprof/readers.h"
+#include "formats/stored_kinds.h"
 #include "os/line_reader.h"
 
 namespace rootward::pprof {
@@ -120,7 +120,7 @@ class LegacyNames {
     const auto line = static_cast<u32>(parse_unsigned(place.substr(colon + 1)).value_or(0));
     known_[*address] = frames_.add_frame(
         {.lines = {{std::string(text.substr(0, open)), std::string(place.substr(0, colon)), line}},
-         .kind = FrameKind::java});
+         .kind = stored_kinds::kJava});
   }
 
   // "START-END PERMISSIONS OFFSET DEVICE INODE PATH"

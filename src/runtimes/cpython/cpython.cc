@@ -275,7 +275,7 @@ std::optional<FrameDescription> parse_trampoline_name(std::string_view name) {
   const std::size_t colon = name.find(':');
   const std::string file(colon == std::string_view::npos ? "" : name.substr(colon + 1));
   return FrameDescription{
-      .lines = {{std::string(name.substr(0, colon)), file}}, .kind = FrameKind::python, .module_path = file};
+      .lines = {{std::string(name.substr(0, colon)), file}}, .kind = kPythonKind, .module_path = file};
 }
 
 bool has_trampolines(std::string_view file_name) {
@@ -293,7 +293,7 @@ std::optional<LaunchRequest> ask_for_trampolines(const std::vector<std::string>&
   return LaunchRequest{
       .variable = "PYTHONPERFSUPPORT",
       .value = "1",
-      .is_heeded_by = has_trampolines,
+      .is_read_by = has_trampolines,
       .note =
           "Python ran with PYTHONPERFSUPPORT=1, which names its functions but puts each call on the C stack. "
           "If deep recursion fails or crashes, set PYTHONPERFSUPPORT=0, or record as root without "

@@ -10,9 +10,9 @@ namespace {
 
 TEST(CallStack, ACallKnowsItsStartItsOwnTimeAndItsTotal) {
   Story story("_start");
-  const Place after_main = story.call("main");
+  const CodePosition after_main = story.call("main");
   story.time = 10;
-  const Place after_parse = story.call("parse");
+  const CodePosition after_parse = story.call("parse");
   story.time = 50;
   story.ret(after_parse);
   story.time = 100;
@@ -27,7 +27,7 @@ TEST(CallStack, ACallKnowsItsStartItsOwnTimeAndItsTotal) {
 
 TEST(CallStack, ACallOfTheNextInstructionIsNoCall) {
   Story story("_start");
-  const Place site = story.inside("_start");
+  const CodePosition site = story.inside("_start");
   story.stand_at(site);
   story.branch(Branch::call, Story::moved(site, 5));
   EXPECT_EQ(story.now(), "_start");
@@ -42,7 +42,7 @@ TEST(CallStack, AFunctionThatStartsRightAfterTheCallIsCalled) {
 
 TEST(CallStack, AReturnEndsTheFramesThatItSkips) {
   Story story("_start");
-  const Place after_main = story.call("main");
+  const CodePosition after_main = story.call("main");
   story.call("parse");
   story.call("fail");
   story.ret(after_main);
@@ -80,7 +80,7 @@ TEST(CallStack, ReturningFromTheFirstFunctionSeenRevealsItsCaller) {
 
 TEST(CallStack, AReturnThatMatchesNoCallIsAJump) {
   Story story("_start");
-  const Place after = story.call("switch");
+  const CodePosition after = story.call("switch");
   story.ret(story.start("fiber"));
   EXPECT_EQ(story.now(), "_start;switch;fiber");
   story.ret(after);
@@ -98,7 +98,7 @@ TEST(CallStack, AReturnFromAFunctionNeverSeenIsAnInstantCall) {
 
 TEST(CallStack, ATailCallEndsWithTheCallBeneathIt) {
   Story story("_start");
-  const Place after = story.call("puts@plt");
+  const CodePosition after = story.call("puts@plt");
   story.jump(story.inside("puts@plt"));
   story.jump(story.start("puts"));
   story.ret(after);
@@ -131,7 +131,7 @@ TEST(CallStack, TheLoaderHandsOverToTheProgramsEntryPoint) {
   EXPECT_EQ(story.now(), "_start;main");
 }
 
-void retpoline(Story& story, const Place& target) {
+void retpoline(Story& story, const CodePosition& target) {
   story.stand_at(story.start("thunk"));
   story.branch(Branch::call, story.inside("thunk"));
   story.ret(target);
@@ -139,7 +139,7 @@ void retpoline(Story& story, const Place& target) {
 
 TEST(CallStack, ARetpolineIsACallOfItsTarget) {
   Story story("_start");
-  const Place after = story.call("thunk");
+  const CodePosition after = story.call("thunk");
   retpoline(story, story.start("method"));
   story.ret(after);
   EXPECT_EQ(story.take(), Lines({"_start;method"}));
@@ -159,7 +159,7 @@ TEST(CallStack, AJumpThroughARetpolineStaysAJump) {
 
 TEST(CallStack, AReturnThunkReturnsForItsCaller) {
   Story story("_start");
-  const Place after = story.call("work");
+  const CodePosition after = story.call("work");
   story.jump(story.start("thunk"));
   retpoline(story, after);
   EXPECT_EQ(story.take(), Lines({"_start;work;thunk", "_start;work"}));
@@ -168,9 +168,9 @@ TEST(CallStack, AReturnThunkReturnsForItsCaller) {
 TEST(CallStack, ReturningToUserSpaceEndsEveryKernelFrame) {
   Story story("_start");
   story.call("read");
-  const Place after = story.interrupt("k_entry");
+  const CodePosition after = story.interrupt("k_entry");
   story.call("k_read");
-  const Place interrupted = story.interrupt("k_timer");
+  const CodePosition interrupted = story.interrupt("k_timer");
   story.iret(interrupted);
   EXPECT_EQ(story.take(), Lines({"_start;read;k_entry;k_read;k_timer"}));
   story.call("k_exit");
@@ -188,7 +188,7 @@ TEST(CallStack, ATraceThatBeginsInTheKernelFindsItsUserSideLater) {
 TEST(CallStack, TimeWithTracingOffBelongsToAPlaceholder) {
   Story story("_start");
   story.call("read");
-  const Place after = story.stop();
+  const CodePosition after = story.stop();
   story.time += 500;
   story.resume(after);
   EXPECT_EQ(story.ended.samples.at(0).duration, 501U);
@@ -199,7 +199,7 @@ TEST(CallStack, TimeWithTracingOffBelongsToAPlaceholder) {
 TEST(CallStack, AnAddressFilterHidesACalleeButNotItsCallback) {
   Story story("_start");
   story.call("sort");
-  const Place after_qsort = story.stop(Branch::call);
+  const CodePosition after_qsort = story.stop(Branch::call);
   story.resume(story.start("compare"));
   EXPECT_EQ(story.now(), "_start;sort;compare");
   story.stop(Branch::ret);
@@ -210,14 +210,14 @@ TEST(CallStack, AnAddressFilterHidesACalleeButNotItsCallback) {
 TEST(CallStack, ASignalHandlerStandsOnTheFunctionThatItInterrupts) {
   for (const bool traces_kernel : {false, true}) {
     Story story("_start");
-    const auto through_kernel = [&](const Place* to) {
-      const Place back = traces_kernel ? story.interrupt("k_entry") : story.stop();
+    const auto through_kernel = [&](const CodePosition* to) {
+      const CodePosition back = traces_kernel ? story.interrupt("k_entry") : story.stop();
       traces_kernel ? story.iret(*to) : story.resume(*to);
       return back;
     };
-    const Place after = story.call("work");
-    const Place handler = story.start("handler");
-    const Place interrupted = through_kernel(&handler);
+    const CodePosition after = story.call("work");
+    const CodePosition handler = story.start("handler");
+    const CodePosition interrupted = through_kernel(&handler);
     EXPECT_EQ(story.now(), "_start;work;handler");
     story.ret(story.start("restore"));
     EXPECT_EQ(story.now(), "_start;work;restore");
@@ -249,7 +249,7 @@ TEST(CallStack, ExecStartsAWholeStack) {
 TEST(CallStack, AnAbortedTransactionRestoresTheStackFromBeforeIt) {
   Story story("_start");
   story.call("main");
-  const Place after_lock = story.call("lock");
+  const CodePosition after_lock = story.call("lock");
   story.stack.begin_transaction();
   story.ret(after_lock);
   story.call("update");
@@ -266,10 +266,10 @@ TEST(CallStack, AnAbortedTransactionRestoresTheStackFromBeforeIt) {
 
 TEST(CallStack, TheChainIsWhatAnUnwinderWouldFind) {
   Story story("_start");
-  const Place after_main = story.call("main");
-  const Place after_stub = story.call("stub");
+  const CodePosition after_main = story.call("main");
+  const CodePosition after_stub = story.call("stub");
   story.jump(story.start("read"));
-  const Place interrupted = story.interrupt("k_entry");
+  const CodePosition interrupted = story.interrupt("k_entry");
   std::vector<ChainLink> chain;
   EXPECT_EQ(story.stack.chain(7, 100, chain), StackEnd::root);
   const std::vector<ChainLink> whole = {
@@ -304,8 +304,8 @@ TEST(CallStack, HasNoDepthLimit) {
 
 TEST(CallStack, OverItsBudgetItWarnsOnceMarksTheStacksAndKeepsCounting) {
   Story story("_start", 4096);
-  std::vector<Place> returns(1000);
-  for (Place& back : returns) back = story.call("descend");
+  std::vector<CodePosition> returns(1000);
+  for (CodePosition& back : returns) back = story.call("descend");
   EXPECT_EQ(story.stack.end(), StackEnd::budget);
   for (; !returns.empty(); returns.pop_back()) story.ret(returns.back());
   story.stack.flush(0, StackEnd::root);
@@ -424,7 +424,7 @@ class RandomProgram {
  private:
   struct Frame {
     std::string name;
-    Place back;  // None for a tail call.
+    CodePosition back;  // None for a tail call.
   };
 
   // Recursion would leave open which instance a longjmp goes to.
@@ -473,7 +473,7 @@ TEST(CallStack, AnyOrderOfEventsKeepsTheTimesConsistent) {
   std::mt19937 random(8);
   Story story("_start", 2048);
   const Lines names = {"_start", "a", "b", "k_a", "k_b"};
-  std::vector<Place> places;
+  std::vector<CodePosition> places;
   for (const std::string& name : names)
     for (const u64 offset : {0, 5, 10})
       places.push_back(offset == 0 ? story.start(name) : Story::moved(story.start(name), offset));

@@ -21,7 +21,7 @@ class Story {
     stack.resume(time, here_);
   }
 
-  Place start(const std::string& name) {
+  CodePosition start(const std::string& name) {
     const auto [known, is_new] = functions_.try_emplace(name);
     if (is_new) known->second = profile.frames.add_frame({.lines = {{name}}});
     const u64 base = name.starts_with("k_") ? 0xffffffff80000000 : 0x400000;
@@ -29,29 +29,29 @@ class Story {
   }
 
   // A place inside the function that no earlier step has used.
-  Place inside(const std::string& name) { return moved(start(name), 0x20 * ++places_); }
+  CodePosition inside(const std::string& name) { return moved(start(name), 0x20 * ++places_); }
 
   // Each gives the place to come back to.
-  Place call(const std::string& name) { return branch(Branch::call, start(name)); }
-  Place interrupt(const std::string& handler) { return branch(Branch::enter_kernel, start(handler)); }
-  Place stop(Branch::Kind kind = Branch::enter_kernel) {
+  CodePosition call(const std::string& name) { return branch(Branch::call, start(name)); }
+  CodePosition interrupt(const std::string& handler) { return branch(Branch::enter_kernel, start(handler)); }
+  CodePosition stop(Branch::Kind kind = Branch::enter_kernel) {
     const Branch last = leaving(kind, {});
     stack.stop(last);
     return moved(last.from, 5);
   }
 
-  void ret(const Place& to) { branch(Branch::ret, to); }
-  void jump(const Place& to) { branch(Branch::jump, to); }
-  void iret(const Place& to) { branch(Branch::leave_kernel, to); }
-  void resume(const Place& to) { stack.resume(++time, here_ = to); }
+  void ret(const CodePosition& to) { branch(Branch::ret, to); }
+  void jump(const CodePosition& to) { branch(Branch::jump, to); }
+  void iret(const CodePosition& to) { branch(Branch::leave_kernel, to); }
+  void resume(const CodePosition& to) { stack.resume(++time, here_ = to); }
 
   // The next branch leaves from exactly there.
-  void stand_at(const Place& place) {
+  void stand_at(const CodePosition& place) {
     here_ = place;
     stands_ = true;
   }
 
-  Place branch(Branch::Kind kind, const Place& to) {
+  CodePosition branch(Branch::Kind kind, const CodePosition& to) {
     const Branch taken = leaving(kind, to);
     stack.apply(taken);
     here_ = to;
@@ -81,7 +81,9 @@ class Story {
     return lines;
   }
 
-  static Place moved(const Place& place, u64 by) { return {place.address + by, place.function}; }
+  static CodePosition moved(const CodePosition& place, u64 by) {
+    return {place.address + by, place.function};
+  }
 
   Profile profile;
   SampleList ended;
@@ -90,15 +92,16 @@ class Story {
   u64 time = 0;
 
  private:
-  Branch leaving(Branch::Kind kind, const Place& to) {
-    const Place base = {here_.address & ~u64{0xfffff}, here_.function};
-    const Place from = std::exchange(stands_, false) ? here_ : moved(base, 0x20 * (++places_ % 0x7fff + 1));
+  Branch leaving(Branch::Kind kind, const CodePosition& to) {
+    const CodePosition base = {here_.address & ~u64{0xfffff}, here_.function};
+    const CodePosition from =
+        std::exchange(stands_, false) ? here_ : moved(base, 0x20 * (++places_ % 0x7fff + 1));
     return {kind, ++time, from, to, from.address + 5};
   }
 
   std::map<std::string, FrameId> functions_;
   u64 places_ = 0;
-  Place here_;
+  CodePosition here_;
   bool stands_ = false;
 };
 
