@@ -58,7 +58,7 @@ write_basic_package_version_file(${staging}/RootwardConfigVersion.cmake COMPATIB
 install(FILES ${staging}/RootwardConfigVersion.cmake DESTINATION ${package_folder})
 
 # The manual keeps the repository's layout, so that its links hold.
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE)
 
 # Notices for the code that is compiled in. Debian keeps each library's with its package.

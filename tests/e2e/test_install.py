@@ -41,7 +41,7 @@ def installed(tmp_path_factory):
     run(*git, "add", "--all", cwd=ROOT)
     run(*git, "commit", "--no-gpg-sign", "--no-verify", "-m", "Snapshot", cwd=ROOT)
 
-    manual = (ROOT / "docs/install.md").read_text()
+    manual = (ROOT / "docs/reference/install.md").read_text()
     commands = re.search(r"```sh\n(git clone .*?)```", manual, re.S)[1]
     cached = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CCACHE_BASEDIR": str(clone), "CCACHE_NOHASHDIR": "1"}
     environment = {**os.environ, **cached, "URL": origin.as_uri(), "PREFIX": str(folder / "prefix")}
@@ -76,7 +76,7 @@ def test_the_manual_and_the_completions_are_where_their_readers_look(installed, 
     assert (ROOT / "LICENSE").read_text() in (manual / "copyright").read_text()
     assert {f"({name})" for name in os.listdir(manual / "notices")} == set(
         re.findall(r"\([\w-]+-dev\)", (manual / "copyright").read_text()))
-    links = re.findall(r"\]\((docs/[^)#]+)", (manual / "README.md").read_text())
+    links = re.findall(r"\]\(([^)#:]+)[)#]", (manual / "README.md").read_text())
     assert links and all((manual / link).is_file() for link in links)
 
 
