@@ -17,11 +17,13 @@ SEPARATE static void book_sale(void) {
   pthread_mutex_lock(&ledger_lock);
   if (ask_bank()) ++sales;
   pthread_mutex_unlock(&ledger_lock);
-  usleep(100);  // The next customer steps up.
 }
 
 static void* run_till(void* unused) {
-  for (int sale = 0; sale < kSalesAtEachTill; ++sale) book_sale();
+  for (int sale = 0; sale < kSalesAtEachTill; ++sale) {
+    book_sale();
+    usleep(100);  // The next customer steps up.
+  }
   return unused;
 }
 
