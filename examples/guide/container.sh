@@ -10,6 +10,8 @@ cgroup=/sys/fs/cgroup/billing
 case ${1:-} in
   start)
     shift
+    # A cgroup can be recorded only if it has some controller, as those of real containers do.
+    echo +pids >/sys/fs/cgroup/cgroup.subtree_control
     mkdir "$cgroup"
     # Its first line says that the program is in place, or why not.
     { unshare --mount --pid --fork "$0" inside "$@" 2>&1 & } | head -n 1

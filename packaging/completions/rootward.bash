@@ -18,7 +18,10 @@ _rootward_values() {
   case $2 in
     file) _filedir ;;
     folder) _filedir -d ;;
-    process) candidates=(/proc/[0-9]*) candidates=("${candidates[@]#/proc/}") ;;
+    process)
+      # Ids, and the names that need no quoting.
+      mapfile -t candidates < <(command grep -hsxE '[[:alnum:]_.+-]+' /proc/[0-9]*/comm; cd /proc && printf '%s\n' [0-9]*)
+      ;;
     user) mapfile -t candidates < <(compgen -u) ;;
     event) mapfile -t candidates < <(command rootward list -- "$last*" 2>/dev/null) ;;
   esac

@@ -45,6 +45,7 @@ function __rootward_values
             set candidates (__fish_complete_directories "$last")
         case process
             set candidates (path filter -d /proc/* | string replace -rf '^/proc/(\d+)$' '$1')
+            set -a candidates (command grep -hsxE '[[:alnum:]_.+-]+' /proc/$candidates/comm)
         case user
             set candidates (__fish_complete_users)
         case event

@@ -16,7 +16,10 @@ _rootward_values() {
     choice) _wanted values expl value compadd -- "${@[3,-1]}" ;;
     file) _files ;;
     folder) _files -/ ;;
-    process) _wanted processes expl process compadd -- /proc/<->(N:t) ;;
+    process)
+      _wanted processes expl process compadd -- /proc/<->(N:t) \
+        ${(fu)"$(command grep -hsxE '[[:alnum:]_.+-]+' /proc/<->/comm)"}
+      ;;
     user) _users ;;
     event) _wanted events expl event compadd -- ${(f)"$(command rootward list -- "$PREFIX*" 2>/dev/null)"} ;;
     *) _message value ;;

@@ -35,8 +35,8 @@ CLAIMS = {
 END_OF_COMMAND = "@@ exit status"
 
 # What a busy machine adds to the output, now and then.
-INCIDENTAL = re.compile(r"^rootward: note: .*\n|^  [\d,]+ truncated \(.*\n|, [\d,]+ kernel-only"
-                        r"|, <?[\d.]+% (joined|truncated)|; <?[\d.]+% of the time not sampled", re.M)
+INCIDENTAL = re.compile(r"^rootward: note: .*\n|^  [\d,]+ truncated \(.*\n|(?<= lost),[^;\n]*"
+                        r"|, [<>]?[\d.]+% (joined|truncated)|; <?[\d.]+% of the time not sampled", re.M)
 
 
 def commands_of(page):
@@ -48,13 +48,13 @@ def commands_of(page):
 def script_of(page):
     """It is run by root, who may have no sudo."""
     steps = (f'{command}\necho "{END_OF_COMMAND} $?"\n' for command, _ in commands_of(page))
-    return 'exec 2>&1; export LC_ALL=C.UTF-8; sudo() { "$@"; }\n' + "".join(steps)
+    return 'exec 2>&1; sudo() { "$@"; }\n' + "".join(steps)
 
 
 def shape(line):
     """The line without its folders, and with one # for each run of numbers and empty cells."""
     line = re.sub(r"(?<![\w.:])(/[^/\s]+)+/", "", line)
-    line = re.sub(r"0x[0-9a-f]+|<?\d[\d,.]*(%| (ns|us|ms|s|B|KiB|MiB)\b)?|(?<!\S)-(?!\S)", "#", line)
+    line = re.sub(r"0x[0-9a-f]+|[<>]?\d[\d,.]*(%| (ns|us|ms|s|B|KiB|MiB)\b)?|(?<!\S)-(?!\S)", "#", line)
     return re.sub(r"#( #)+", "#", " ".join(line.split()))
 
 

@@ -110,8 +110,18 @@ def after_tab(shell, setup, lines):
     return [line.rstrip("/") for line in log.read_text().splitlines()[1:]]
 
 
+@pytest.fixture
+def sleeper(tmp_path):
+    """The name of a running process, which starts like no other."""
+    name = f"z{os.getpid()}-nap"
+    (tmp_path / name).symlink_to(shutil.which("sleep"))
+    with subprocess.Popen([tmp_path / name, "600"]) as process:
+        yield name
+        process.kill()
+
+
 @pytest.mark.parametrize("shell, setup", SHELLS)
-def test_a_tab_completes(shell, setup):
+def test_a_tab_completes(shell, setup, sleeper):
     Path(".script").mkdir()
     Path(".script/_rootward").write_text(rootward("completion", shell[0]).stdout)
     Path("my run.data").touch()
@@ -123,6 +133,12 @@ def test_a_tab_completes(shell, setup):
         ("help expo", "rt"),
         ("--vers", "ion"),
         ("record --off", "-cpu"),
+        ("record --no-inh", "erit"),
+        ("record --debugi", "nfod"),
+        ("report --whe", "re"),
+        (f"record -p {sleeper[:-2]}", "ap"),
+        (f"trace -p 1,{sleeper[:-2]}", "ap"),
+        ("record -p PI", ""),
         ("report --off", ""),
         ("export --format spe", "edscope"),
         ("export --format=spe", "edscope"),
