@@ -36,7 +36,7 @@ END_OF_COMMAND = "@@ exit status"
 
 # What a busy machine adds to the output, now and then.
 INCIDENTAL = re.compile(r"^rootward: note: .*\n|^  [\d,]+ truncated \(.*\n|(?<= lost),[^;\n]*"
-                        r"|, [<>]?[\d.]+% (joined|truncated)|; <?[\d.]+% of the time not sampled", re.M)
+                        r"|, [<>]?[\d.]+% (joined|truncated)|[,;] <?[\d.]+% (of the time )?not sampled", re.M)
 
 
 def commands_of(page):
@@ -100,7 +100,8 @@ def guest_outcome(tmp_path_factory):
     copy = Path(shutil.copytree(EXAMPLES, folder / "tree/tmp"))
     run("sh", "-c", commands_of("cpu")[0][0], cwd=copy)
     steps = {page: script_of(page) for page in GUEST_PAGES}
-    return guest.boot("6.12", folder, steps, ["unshare"], trees=[folder / "tree"])
+    # With time counted in instructions, the host's load does not change what the guest sees.
+    return guest.boot("6.1", folder, steps, ["unshare"], trees=[folder / "tree"], instruction_time=2)
 
 
 @pytest.mark.guest
