@@ -1,4 +1,4 @@
-// What every part of librootward uses. See docs/library.md.
+// What every part of librootward uses. See docs/reference/library.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// What an input may ask of us. Each limit is far above real use; docs/safety-limits.md lists them.
+// What an input may ask of us. Each limit is far above real use; docs/reference/safety-limits.md lists them.
 #pragma once
 
 #include <exception>

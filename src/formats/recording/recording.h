@@ -1,4 +1,4 @@
-// Rootward's own file format; docs/format.md describes it.
+// Rootward's own file format; docs/internals/format.md describes it.
 #pragma once
 
 #include <memory>

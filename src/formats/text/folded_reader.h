@@ -1,4 +1,4 @@
-// Reads folded stacks, "outermost;...;leaf WEIGHT", in the dialects that docs/formats.md lists.
+// Reads folded stacks, "outermost;...;leaf WEIGHT", in the dialects that docs/reference/formats.md lists.
 #pragma once
 
 #include "model/profile.h"
