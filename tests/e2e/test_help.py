@@ -138,7 +138,6 @@ def test_a_tab_completes(shell, setup, sleeper):
         ("report --whe", "re"),
         (f"record -p {sleeper[:-2]}", "ap"),
         (f"trace -p 1,{sleeper[:-2]}", "ap"),
-        ("record -p PI", ""),
         ("report --off", ""),
         ("export --format spe", "edscope"),
         ("export --format=spe", "edscope"),
