@@ -1,5 +1,5 @@
 // Limits on the memory and work that an input can demand. Each limit is far above real use;
-// docs/safety-limits.md lists them.
+// docs/reference/safety-limits.md lists them.
 #pragma once
 
 #include <exception>

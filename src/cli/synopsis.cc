@@ -14,13 +14,14 @@ std::vector<std::string> pieces_of(std::string_view text, char separator) {
 }
 
 ValueSynopsis value_named(const std::string& meta) {
-  if (meta.find('|') != std::string::npos) return {meta, ValueKind::choice, false, pieces_of(meta, '|')};
   constexpr std::pair<std::string_view, ValueKind> kKinds[] = {
       {"FILE", ValueKind::file},  {"OUT", ValueKind::file},    {"BEFORE", ValueKind::file},
       {"DIR", ValueKind::folder}, {"PID", ValueKind::process}, {"EVENT", ValueKind::event}};
   ValueSynopsis value{.meta = meta, .is_list = meta.ends_with(",...")};
   for (const auto& [word, kind] : kKinds)
-    if (meta.substr(0, meta.find_first_of(",. ")) == word) value.kind = kind;
+    if (meta.substr(0, meta.find_first_of(",.| ")) == word) value.kind = kind;
+  if (value.kind == ValueKind::text && meta.find('|') != std::string::npos)
+    return {meta, ValueKind::choice, false, pieces_of(meta, '|')};
   return value;
 }
 
