@@ -3,6 +3,8 @@
 
 #include <tsl/robin_map.h>
 
+#include <algorithm>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -23,7 +25,14 @@ class KeyHash {
   template <class Key>
   requires(std::is_class_v<Key>&& std::has_unique_object_representations_v<Key>) std::size_t operator()(
       const Key& key) const {
-    return (*this)(std::string_view(reinterpret_cast<const char*>(&key), sizeof key));
+    u64 state = seed_;
+#pragma GCC unroll 8
+    for (std::size_t at = 0; at < sizeof key; at += sizeof(u64)) {
+      u64 word = 0;
+      std::memcpy(&word, reinterpret_cast<const char*>(&key) + at, std::min(sizeof word, sizeof key - at));
+      state = folded_product(state ^ word, odd_);
+    }
+    return folded_product(state, kSpread);
   }
 
  private:
@@ -42,6 +51,8 @@ class KeyHash {
 template <class Key, class Value>
 class HashMap {
  public:
+  HashMap() { map_.max_load_factor(kMostLoad); }
+
   std::size_t size() const { return map_.size(); }
 
   Value* find(const Key& key) {
@@ -64,11 +75,27 @@ class HashMap {
   void clear() { *this = {}; }
 
  private:
-  // Text is slow to hash again as the table grows.
-  static constexpr bool kStoresHashes = !std::is_integral_v<Key>;
+  static constexpr float kMostLoad = 0.625F;
 
-  tsl::robin_map<Key, Value, KeyHash, std::equal_to<Key>, std::allocator<std::pair<Key, Value>>,
-                 kStoresHashes>
+  // Text is slow to hash again as the table grows.
+  static constexpr bool kStoresHashes = std::is_convertible_v<Key, std::string_view>;
+
+  // With less alignment, a bucket for a u64 and a u32 takes 16 bytes instead of 24.
+  class PackedNumber {
+   public:
+    PackedNumber(u64 number) { std::memcpy(halves_, &number, sizeof number); }
+    bool operator==(const PackedNumber& other) const {
+      return load<u64>(halves_) == load<u64>(other.halves_);
+    }
+
+   private:
+    u32 halves_[2];
+  };
+
+  using StoredKey = std::conditional_t<std::is_same_v<Key, u64>, PackedNumber, Key>;
+
+  tsl::robin_map<StoredKey, Value, KeyHash, std::equal_to<StoredKey>,
+                 std::allocator<std::pair<StoredKey, Value>>, kStoresHashes>
       map_;
 };
 
