@@ -3,6 +3,7 @@
 // hand-written assembly may, the walk starts again and tracks them all.
 #include "unwind/walker.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace rootward {
@@ -214,13 +215,16 @@ class Walker {
     const Bytes stack = memory_.bytes_at(sp);
     if (stack.size() < sizeof(u64)) return;
     const u64 last_slot = stack.size() - sizeof(u64);
-    constexpr u8 kPlainFlags = Rule::signed_return | Rule::has_frame_record;
     const u64 unsigned_bits = capture_.arch == Arch::aarch64 ? code_.unsigned_bits() : ~u64{0};
-    while (const Site* site = sites_.known_return_site(pc)) {
-      const auto& [rule, frame] = *site;
-      if (rule.kind > Rule::from_fp || (rule.flags & ~kPlainFlags) != 0 || rule.return_offset == 0 ||
-          frame == Site::kAskEachTime)
-        break;
+    const std::span<SiteCache::PlainSite> recent = sites_.recent_plain_sites();
+    while (true) {
+      SiteCache::PlainSite& plain = recent[pc & (recent.size() - 1)];
+      if (plain.address != pc) [[unlikely]] {
+        const Site* site = sites_.find_plain_site(pc);
+        if (site == nullptr) break;
+        plain = {pc, *site};
+      }
+      const auto& [rule, frame] = plain.site;
       const u64 cfa = (rule.kind == Rule::from_sp ? sp : fp) + rule.cfa_offset;
       const u64 return_slot = cfa + rule.return_offset - first_sp;
       const u64 fp_slot = rule.fp_offset == 0 ? return_slot : cfa + rule.fp_offset - first_sp;
@@ -261,6 +265,26 @@ Site SiteCache::site(CodeMap& code, u64 address, bool is_return) {
   // Code may be mapped there later, and a new mapping clears nothing unless it overlaps an old one.
   if (site.rule.kind != Rule::not_code) sites_[code_key(address, is_return)] = site;
   return site;
+}
+
+std::span<SiteCache::PlainSite> SiteCache::recent_plain_sites() {
+  constexpr std::size_t kFewest = 256;
+  constexpr std::size_t kMost = 4096;
+  if (const std::size_t wanted = std::clamp(2 * sites_.size(), kFewest, kMost); recent_.size() < wanted) {
+    recent_.resize(std::bit_ceil(wanted));
+    // An empty entry has an address that belongs at another index, so nothing matches it.
+    for (std::size_t index = 0; index < recent_.size(); ++index) recent_[index].address = index + 1;
+  }
+  return recent_;
+}
+
+const Site* SiteCache::find_plain_site(u64 return_address) const {
+  constexpr u8 kPlainFlags = Rule::signed_return | Rule::has_frame_record;
+  const Site* site = sites_.find(code_key(return_address, true));
+  if (site == nullptr || site->frame == Site::kAskEachTime) return nullptr;
+  const Rule& rule = site->rule;
+  const bool is_plain = rule.kind <= Rule::from_fp && (rule.flags & ~kPlainFlags) == 0;
+  return is_plain && rule.return_offset != 0 ? site : nullptr;
 }
 
 std::optional<StackEnd> step_over_native_frame(CodeMap& code, SiteCache& sites, const Capture& capture,

@@ -49,13 +49,24 @@ class SiteCache {
  public:
   Site site(CodeMap& code, u64 address, bool is_return);
 
-  // Null unless site() has been asked already.
-  const Site* known_return_site(u64 address) const { return sites_.find(code_key(address, true)); }
+  // A return site that has a frame of its own, and a rule that needs only the stack and frame pointers.
+  struct PlainSite {
+    u64 address = 0;
+    Site site;
+  };
 
-  void clear() { sites_.clear(); }
+  // Those that were met last, each at the index that the low bits of its address give. Finding one there
+  // takes a single load, and a walk waits for that at every frame. The size is a power of two.
+  std::span<PlainSite> recent_plain_sites();
+
+  // Null unless site() has been asked already, and the site is plain.
+  const Site* find_plain_site(u64 return_address) const;
+
+  void clear() { *this = {}; }
 
  private:
   HashMap<u64, Site> sites_;
+  std::vector<PlainSite> recent_;
 };
 
 // A caller that the walk arrived at. Two walks that pass the same waypoints
