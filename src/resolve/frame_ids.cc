@@ -7,7 +7,9 @@ namespace {
 
 // Every field, in a form that no other description has.
 std::string key_of(const FrameDescription& frame) {
+  constexpr std::size_t kUsualSize = 256;
   std::string key;
+  key.reserve(kUsualSize);
   const auto add_text = [&key](const std::string& text) {
     append_raw(key, static_cast<u32>(text.size()));
     key += text;

@@ -16,6 +16,14 @@ Rule rule_at(const CodeLocation& location, bool is_return) {
   return location.mapping->image->rules.rule(*location.table, location.linked, is_return);
 }
 
+// Inferring a rule for code that has no tables is slow, and never shows a sampled instruction to be a root.
+bool is_root_at(const CodeLocation& location, bool is_return) {
+  const UnwindTable& table = *location.table;
+  if (!is_return && table.function_start(location.linked) == 0 && !table.is_never_called(location.linked))
+    return false;
+  return rule_at(location, is_return).kind == Rule::root;
+}
+
 }  // namespace
 
 Process::Process(SharedState& shared, i32 pid)
@@ -178,7 +186,7 @@ bool Process::ends_chain(u64 address, bool is_return, u64 callee) {
   if (location.table == nullptr) return false;
   Runtime* runtime = runtimes_.claimant(address);
   const auto named = runtime != nullptr ? runtime->name_in_chain(address, is_return) : std::nullopt;
-  bool is_root = named ? named->is_root : rule_at(location, is_return).kind == Rule::root;
+  bool is_root = named ? named->is_root : is_root_at(location, is_return);
   if (!is_root && is_return) {
     // A C library without frame pointers ends every chain where it calls main or a thread's function.
     const std::string_view name = function_name(address - 1);

@@ -74,7 +74,7 @@ void StackBuilder::unwind(const RawSample& raw, ThreadEntry& thread, Sample& sam
 void StackBuilder::follow_chain(const RawSample& raw, ThreadEntry& thread, Sample& sample) {
   Process& process = *thread.owner->process;
   const ChainInterner::Interned interned = thread.recent.chains.intern(
-      process, stacks_,
+      process, stacks_, chain_steps_,
       with_leafs_caller(process, process.sites(), raw.user_chain, raw.link_register, mended_chain_));
   sample.stack = interned.stack;
   if (interned.reaches_root && (sample.end == StackEnd::chain_end || sample.end == StackEnd::max_stack))

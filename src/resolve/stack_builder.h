@@ -14,7 +14,10 @@ class StackBuilder {
   void build(const RawSample& raw, ThreadEntry& thread, bool can_walk, Sample& sample);
 
   // Every stack id is void.
-  void forget_stacks() { trimmed_ = {}; }
+  void forget_stacks() {
+    trimmed_ = {};
+    chain_steps_ = {};
+  }
 
  private:
   void add_user_side(const RawSample& raw, ThreadEntry& thread, Sample& sample);
@@ -25,6 +28,7 @@ class StackBuilder {
 
   StackTable& stacks_;
   FrameIds& frames_;
+  ChainSteps chain_steps_;
   Walk walk_;
   HoleFiller filler_;
   StackInterner trimmed_;
