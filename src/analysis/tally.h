@@ -34,6 +34,9 @@ class Tally final : public SampleSink {
   void add(const Sample& sample) override;
   void weigh_by_period(const MeanPeriods& periods) override;
 
+  // Like add() for each, but a few dozen samples wait for memory together.
+  void add_all(std::span<const Sample> samples);
+
   // Empty for an event without samples.
   const EventTotals& of(EventId event) const { return event < events_.size() ? events_[event] : none_; }
 
@@ -50,6 +53,8 @@ class Tally final : public SampleSink {
   u64 last_time() const { return last_time_; }
 
  private:
+  void add_to_totals(const Sample& sample);
+  void add_to_row(const Sample& sample);
   u32& row_of(const Sample& sample);
 
   const Profile& profile_;

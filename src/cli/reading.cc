@@ -38,6 +38,28 @@ class PeriodMeter final : public SampleSink {
   MeanPeriods periods_;
 };
 
+class TallyInBatches final : public SampleSink {
+ public:
+  explicit TallyInBatches(Tally& tally) : tally_(tally) {}
+
+  void add(const Sample& sample) override {
+    batch_[size_++] = sample;
+    if (size_ == batch_.size()) flush();
+  }
+
+  void weigh_by_period(const MeanPeriods& periods) override {
+    flush();
+    tally_.weigh_by_period(periods);
+  }
+
+  void flush() { tally_.add_all({batch_.data(), std::exchange(size_, 0)}); }
+
+ private:
+  Tally& tally_;
+  std::array<Sample, 64> batch_;
+  std::size_t size_ = 0;
+};
+
 Arguments::Parse id_list_into(std::vector<u64>& ids) {
   return [&ids](const std::string& list) -> Result<> {
     for (const std::string_view word : split(list, ',')) {
@@ -237,6 +259,13 @@ Result<> ProfileReader::State::read_filtered(const std::string& path, Profile& p
   if (!where.empty())
     std::erase_if(profile.properties, [](const auto& each) { return each.first.starts_with(kLabelPrefix); });
   return {};
+}
+
+Result<> ProfileReader::read(const std::string& path, Profile& profile, Tally& tally) const {
+  TallyInBatches batches(tally);
+  Result<> outcome = read(path, profile, batches);
+  batches.flush();
+  return outcome;
 }
 
 Result<> ProfileReader::read(const std::string& path, Profile& profile, SampleSink& sink) const {

@@ -27,13 +27,12 @@ class IdTable {
   }
 
   // How many entries were added before that of `id`. Nothing if it has none.
-  std::optional<u64> index_of(u64 id) const {
+  [[gnu::always_inline]] std::optional<u64> index_of(u64 id) const {
     if (id >= size_) return std::nullopt;
-    if (gaps_.empty() || id < gaps_.front().start) [[likely]]
+    if (gaps_.empty()) [[likely]]
       return id;
-    const Gap& gap = std::partition_point(gaps_.begin(), gaps_.end(),
-                                          [id](const Gap& each) { return each.start <= id; })[-1];
-    return id < gap.end ? std::nullopt : std::optional(gap.entries_before + (id - gap.end));
+    const u64 index = index_among_gaps(id);
+    return index != kLost ? std::optional(index) : std::nullopt;
   }
 
   Entry at(u64 index) const { return entries_[index]; }
@@ -51,6 +50,15 @@ class IdTable {
     u64 end;
     u64 entries_before;
   };
+
+  static constexpr u64 kLost = ~u64{0};
+
+  [[gnu::noinline]] u64 index_among_gaps(u64 id) const {
+    if (id < gaps_.front().start) return id;
+    const Gap& gap = std::partition_point(gaps_.begin(), gaps_.end(),
+                                          [id](const Gap& each) { return each.start <= id; })[-1];
+    return id < gap.end ? kLost : gap.entries_before + (id - gap.end);
+  }
 
   std::vector<Entry> entries_;
   std::vector<Gap> gaps_;

@@ -1,5 +1,6 @@
 #include "formats/recording/tables.h"
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -19,10 +20,22 @@ constexpr double kLargestCount = 1e20;
 std::string_view read_text(ByteReader& in) { return as_text(in.take(in.uleb())); }
 
 // A number that must be below `limit`; 0, and a failed reader, otherwise.
-u64 read_below(ByteReader& in, u64 limit) {
+[[gnu::always_inline]] inline u64 read_below(ByteReader& in, u64 limit) {
   const u64 number = in.uleb();
   if (number >= limit) in.fail();
   return in.ok() ? number : 0;
+}
+
+// The lengths of these numbers cannot be predicted, so the usual ones are read without a branch on it.
+[[gnu::always_inline]] inline u64 read_difference(ByteReader& in) {
+  const u32 word = in.remaining() >= sizeof(u32) ? load<u32>(in.rest().data()) : ~u32{0};
+  const u32 ends = ~word & 0x80808080;
+  if (ends == 0) [[unlikely]]
+    return unzigzag(in.uleb());
+  in.skip(std::countr_zero(ends) / 8 + 1);
+  const u32 bytes = word & (ends ^ (ends - 1));
+  return unzigzag((bytes & 0x7f) | (bytes >> 1 & 0x7f << 7) | (bytes >> 2 & 0x7f << 14) |
+                  (bytes >> 3 & 0x7f << 21));
 }
 
 // A later release may have added values.
@@ -216,27 +229,39 @@ void Tables::skip_to_sizes(ByteReader& in) {
 
 void Tables::read_samples(ByteReader& in, bool lacks_definitions) {
   const auto bound = [&](u64 size) { return lacks_definitions ? ~u64{0} : size; };
-  for (Sample sample; !in.at_end();) {
-    const u64 flags = in.uleb();
-    sample.flags = flags & (kHasCount - 1);
-    sample.end = stack_end_numbered(in.uleb());
-    const u64 event = read_below(in, bound(events_.size()));
-    const u64 thread = read_below(in, bound(threads_.size()));
-    sample.cpu = in.uleb() - 1;
-    sample.value = static_cast<i64>(static_cast<u64>(sample.value) + unzigzag(in.uleb()));
-    sample.time += unzigzag(in.uleb());
-    sample.stack += static_cast<StackId>(unzigzag(in.uleb()));
-    sample.count = (flags & kHasCount) != 0 ? std::bit_cast<double>(in.read<u64>()) : 1;
-    sample.duration = (flags & kHasDuration) != 0 ? in.uleb() : 0;
-    const u64 labels = (flags & kHasLabels) != 0 ? read_below(in, bound(label_sets_.size())) : 0;
-    if (!in.ok() || sample.stack >= bound(stacks_.size()) || !(std::abs(sample.count) < kLargestCount))
-      return in.fail();
-    add_sample(sample, event, thread, labels);
+  // The sinks copy samples, which stalls the processor if the fields have only just been written.
+  std::array<Sample, 32> batch;
+  u64 value = 0;
+  u64 time = 0;
+  StackId stack = kEmptyStack;
+  while (!in.at_end()) {
+    std::size_t count = 0;
+    for (; count < batch.size() && !in.at_end(); ++count) {
+      Sample& sample = batch[count];
+      const u64 flags = in.uleb();
+      sample.flags = flags & (kHasCount - 1);
+      sample.end = stack_end_numbered(in.uleb());
+      const u64 event = read_below(in, bound(events_.size()));
+      const u64 thread = read_below(in, bound(threads_.size()));
+      sample.cpu = in.uleb() - 1;
+      sample.value = static_cast<i64>(value += unzigzag(in.uleb()));
+      sample.time = time += read_difference(in);
+      sample.stack = stack += static_cast<StackId>(read_difference(in));
+      sample.count = (flags & kHasCount) != 0 ? std::bit_cast<double>(in.read<u64>()) : 1;
+      sample.duration = (flags & kHasDuration) != 0 ? in.uleb() : 0;
+      const u64 labels = (flags & kHasLabels) != 0 ? read_below(in, bound(label_sets_.size())) : 0;
+      if (!in.ok() || stack >= bound(stacks_.size()) || !(std::abs(sample.count) < kLargestCount)) {
+        in.fail();
+        break;
+      }
+      translate_ids(sample, event, thread, labels);
+    }
+    for (std::size_t index = 0; index < count; ++index) sink_.add(batch[index]);
   }
 }
 
-// The sample's stack is still the file's id.
-void Tables::add_sample(Sample sample, u64 event, u64 thread, u64 labels) {
+// From the file's ids, of which the sample has the stack's, to the profile's.
+void Tables::translate_ids(Sample& sample, u64 event, u64 thread, u64 labels) {
   sample.labels = label_sets_.find_or(labels, [&] { return labels_of_run_; });
   sample.event = events_.find_or(event, [&] {
     if (!lost_event_) lost_event_ = profile_.intern_event({kDamaged});
@@ -249,7 +274,6 @@ void Tables::add_sample(Sample sample, u64 event, u64 thread, u64 labels) {
     sample.end = StackEnd::corrupt;
     ++damaged_samples_;
   }
-  sink_.add(sample);
 }
 
 bool Tables::read_facts(ByteReader& in) {

@@ -39,7 +39,7 @@ class Tables {
   StringId read_string(ByteReader& in);
   Function lost_function();
   FrameId lost_frame();
-  void add_sample(Sample sample, u64 event, u64 thread, u64 labels);
+  void translate_ids(Sample& sample, u64 event, u64 thread, u64 labels);
 
   u32 version_;
   Profile& profile_;
