@@ -1,6 +1,7 @@
 """Large recordings by perf, made on first use and kept in measure.WORK."""
 
 import fcntl
+import math
 import os
 import shlex
 import signal
@@ -11,10 +12,11 @@ from pathlib import Path
 
 import toolbox
 import workloads
-from measure import WORK, info
+from measure import ROOTWARD, WORK, info, measure
 
 FOLDER = WORK / "large"
-CHAINS = 256_000
+CHAINS = 304_000
+RECORDED_SAMPLES = 10_000_000
 
 GO_PROGRAM = """package main
 
@@ -96,6 +98,16 @@ def script_text() -> Path:
             subprocess.run(["perf", "script", "--no-inline", "-i", frame_pointers()], stdout=out, check=True)
 
     return cached("frame-pointers.txt", make)
+
+
+def long_recording() -> Path:
+    """One of our own: frame_pointers(), merged with itself until it has RECORDED_SAMPLES."""
+
+    def make(path: Path) -> None:
+        once = cached("once.rootward", lambda out: measure([ROOTWARD, "merge", frame_pointers(), "-o", out]))
+        measure([ROOTWARD, "merge", *[once] * math.ceil(RECORDED_SAMPLES / info(once)["samples"]), "-o", path])
+
+    return cached("long.rootward", make)
 
 
 def repeated(source: Path, times: int) -> Path:

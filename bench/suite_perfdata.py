@@ -1,4 +1,4 @@
-"""Reading large perf.data files, beside perf and samply.
+"""Reading large perf.data files, beside perf and samply, and a long recording of our own.
 
 Each figure is the CPU time (user and system) and peak resident memory of a whole command, on a file
 in the page cache: the best of five runs for Rootward, of two for perf script and samply, and one run
@@ -61,10 +61,18 @@ def grow(kind: str, path: Path, once: Cost, keep: bool) -> None:
         target=f"linear, under {MOST_MB} MB", met=cost.cpu < 11 * once.cpu and cost.peak_mb < MOST_MB)
 
 
+def own_recording() -> None:
+    path = large_files.long_recording()
+    cost = best([ROOTWARD, "report", path], runs=5)
+    row(f"Our own recording of {info(path)['samples']:,} samples, to a report", shown(cost),
+        target="1 s", met=cost.cpu <= 1)
+
+
 def run() -> None:
     chains = large_files.frame_pointers()
-    once = compare("call chains", chains, {"perf script": 10, "perf report": 50, "samply import": 4})
+    once = compare("call chains", chains, {"perf script": 10, "perf report": 80, "samply import": 10})
     grow("call chains", chains, once, keep=True)
+    own_recording()
     dumps = large_files.stack_dumps()
     once = compare("stack dumps", dumps, {"perf script": 4, "samply import": 2})
     grow("stack dumps", dumps, once, keep=False)

@@ -144,7 +144,7 @@ def run() -> None:
     printed = subprocess.check_output([TOOLS / "walk_speed", "--benchmark_format=json"])
     walk = json.loads(printed)["benchmarks"][0]
     nanoseconds = walk["cpu_time"] / walk["frames"]
-    row("walking, warm cache", f"{nanoseconds:.1f} ns a frame", "", "10 ns", nanoseconds <= 10)
+    row("walking, warm cache", f"{nanoseconds:.1f} ns a frame", "", "8 ns", nanoseconds <= 8)
     loss_row()
     depth_rows()
     ours, perf = (min(measure([*tool, "--", "true"]).wall for _ in range(5)) for tool in (RECORD, PERF))
