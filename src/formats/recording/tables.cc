@@ -128,18 +128,22 @@ void Tables::read_functions(ByteReader& in) {
       const bool is_managed = in.uleb() != 0;
       function.kind = frame_kind_named(read_text(in), is_managed);
     }
-    expansion_.keep(2 * sizeof function);
+    expansion_.keep(2 * (sizeof function + sizeof function_ids_[0]));
     functions_.add(function);
+    function_ids_.emplace_back();
   });
 }
 
 SourceLine Tables::read_line(ByteReader& in, u64 function_start) {
-  const Function function =
-      functions_.find_or(read_below(in, functions_.size()), [&] { return lost_function(); });
+  const std::optional<u64> index = functions_.index_of(read_below(in, functions_.size()));
+  const Function function = index ? functions_.at(*index) : lost_function();
   const StringId file = read_string(in);
-  return {version_ == 1 ? function_files_.intern(function, file, function_start)
-                        : profile_.frames.intern_function(function),
-          file, static_cast<u32>(in.uleb())};
+  const auto line = static_cast<u32>(in.uleb());
+  if (version_ == 1) return {function_files_.intern(function, file, function_start), file, line};
+  if (!index) return {profile_.frames.intern_function(function), file, line};
+  std::optional<FunctionId>& id = function_ids_[*index];
+  if (!id) id = profile_.frames.intern_function(function);
+  return {*id, file, line};
 }
 
 void Tables::read_frames(ByteReader& in) {

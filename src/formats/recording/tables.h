@@ -48,6 +48,7 @@ class Tables {
   IdTable<StringId> strings_;
   IdTable<ModuleId> modules_;
   IdTable<Function> functions_;
+  std::vector<std::optional<FunctionId>> function_ids_;  // By index in functions_, once a line has used it.
   IdTable<FrameId> frames_;
   IdTable<EventId> events_;
   IdTable<ThreadId> threads_;
