@@ -105,7 +105,8 @@ def long_recording() -> Path:
 
     def make(path: Path) -> None:
         once = cached("once.rootward", lambda out: measure([ROOTWARD, "merge", frame_pointers(), "-o", out]))
-        measure([ROOTWARD, "merge", *[once] * math.ceil(RECORDED_SAMPLES / info(once)["samples"]), "-o", path])
+        copies = math.ceil(RECORDED_SAMPLES / info(once)["samples"])
+        measure([ROOTWARD, "merge", *[once] * copies, "-o", path])
 
     return cached("long.rootward", make)
 
