@@ -39,7 +39,7 @@ class Tables {
   StringId read_string(ByteReader& in);
   Function lost_function();
   FrameId lost_frame();
-  void add_sample(Sample sample, u64 event, u64 thread, u64 labels);
+  void translate_ids(Sample& sample, u64 event, u64 thread, u64 labels);
 
   u32 version_;
   Profile& profile_;
@@ -48,6 +48,7 @@ class Tables {
   IdTable<StringId> strings_;
   IdTable<ModuleId> modules_;
   IdTable<Function> functions_;
+  std::vector<std::optional<FunctionId>> function_ids_;  // By index in functions_, once a line has used it.
   IdTable<FrameId> frames_;
   IdTable<EventId> events_;
   IdTable<ThreadId> threads_;
