@@ -1,54 +1,28 @@
 // The weight of a function or a file line by line, beside its source.
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "analysis/line_costs.h"
 #include "analysis/paths.h"
 #include "base/text.h"
-#include "os/line_reader.h"
 #include "output/info.h"
-#include "output/report/parts.h"
+#include "output/report/source_files.h"
 
 namespace rootward::report {
 namespace {
 
 constexpr u32 kContextLines = 2;
-constexpr off_t kLargestSource = 64 << 20;
 
-// The path comes from the input, and may name a pipe or a device.
-std::optional<std::string> read_source_at(const std::string& path) {
-  struct stat status {};
-  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0 ||
-      status.st_size > kLargestSource)
-    return std::nullopt;
-  Result<std::string> content = read_file(path);
-  return content ? std::optional(std::move(*content)) : std::nullopt;
-}
-
-// Its lines, with tabs expanded; none if it cannot be found.
-std::vector<std::string> read_source(std::string_view path, const std::string& folder) {
-  std::optional<std::string> content;
-  for (std::string_view tail = path; !folder.empty() && !content && !tail.empty();) {
-    content = read_source_at(folder + "/" + std::string(tail));
-    tail.remove_prefix(std::min(tail.find('/'), tail.size() - 1) + 1);
-  }
-  if (!content) content = read_source_at(std::string(path));
-  std::vector<std::string> lines;
-  for (std::string_view text = content ? std::string_view(*content) : ""; !text.empty();) {
-    std::string& line = lines.emplace_back();
-    for (const char letter : take_line(text))
-      line.append(letter == '\t' ? 4 - line.size() % 4 : 1, letter == '\t' ? ' ' : letter);
-  }
-  return lines;
-}
-
-void write_file_table(const Report& report, std::span<const LineCost> costs,
-                      const std::vector<std::string>& source) {
+void write_file_table(const Report& report, std::span<const LineCost> costs, const SourceText& text) {
+  const std::vector<std::string>& source = text.lines;
   const ReportSubject& subject = report.subject;
-  const std::string file = costs.front().file.empty() ? "Unknown file" : printable(costs.front().file);
-  const bool is_missing = source.empty() && !costs.front().file.empty();
-  report.out.write("\n" + report.terminal.wrap(is_missing ? file + " (not found; see --source)" : file));
+  std::string file = costs.front().file.empty() ? "Unknown file" : printable(costs.front().file);
+  if (!text.modified.empty())
+    file.append(" (")
+        .append(text.modified)
+        .append(", so not shown; --source FOLDER shows a copy that you trust)");
+  else if (source.empty() && !costs.front().file.empty())
+    file += " (not found; see --source)";
+  report.out.write("\n" + report.terminal.wrap(file));
   const std::string amount = amount_title(subject);
   Table table(report.terminal, {{"Self"},
                                 {amount, Column::number, 1},
@@ -83,8 +57,8 @@ void write_file_table(const Report& report, std::span<const LineCost> costs,
   table.write(report.out);
 }
 
-void write_file_json(std::span<const LineCost> costs, const std::vector<std::string>& source,
-                     JsonWriter& json) {
+void write_file_json(std::span<const LineCost> costs, const SourceText& text, JsonWriter& json) {
+  const std::vector<std::string>& source = text.lines;
   for (const LineCost& cost : costs) {
     json.begin_object().field("file", cost.file).field("line", cost.line);
     json.field("self", cost.self).field("total", cost.total).key("text");
@@ -92,6 +66,7 @@ void write_file_json(std::span<const LineCost> costs, const std::vector<std::str
       json.value(source[cost.line - 1]);
     else
       json.null();
+    if (!text.modified.empty()) json.field("source_modified", true);
     json.end_object();
   }
 }
@@ -114,12 +89,13 @@ std::vector<LineCost> costs_in_function(const ReportSubject& subject, const Labe
 }
 
 template <class Visit>
-void for_each_file(std::span<const LineCost> costs, const std::string& folder, Visit visit) {
+void for_each_file(const ReportSubject& subject, std::span<const LineCost> costs, const std::string& folder,
+                   Visit visit) {
   while (!costs.empty()) {
     const std::string_view file = costs.front().file;
     const auto end =
         std::find_if(costs.begin(), costs.end(), [&](const LineCost& cost) { return cost.file != file; });
-    visit(std::span(costs.begin(), end), read_source(file, folder));
+    visit(std::span(costs.begin(), end), read_source(subject, file, folder));
     costs = {end, costs.end()};
   }
 }
@@ -151,7 +127,7 @@ Result<> write_lines(const Report& report, const std::string& name, const std::s
   if (!report.options.json) {
     write_heading(report);
     report.out.write(report.terminal.paint(report.terminal.wrap(printable(title)), Ink::bold));
-    for_each_file(costs, source_folder,
+    for_each_file(subject, costs, source_folder,
                   [&](auto of_file, auto source) { write_file_table(report, of_file, source); });
     return {};
   }
@@ -164,7 +140,7 @@ Result<> write_lines(const Report& report, const std::string& name, const std::s
     json.key("function").null();
   }
   json.key("lines").begin_array();
-  for_each_file(costs, source_folder,
+  for_each_file(subject, costs, source_folder,
                 [&](auto of_file, auto source) { write_file_json(of_file, source, json); });
   json.end_array().end_object();
   return {};

@@ -24,18 +24,22 @@ bool shows_call_times(const ReportSubject& subject) {
 
 std::string summary_of(const ReportSubject& subject) {
   const Tally::EventTotals& totals = subject.totals;
+  double count = totals.count;
+  double not_sampled = 0;
+  for (const Sample& sample : totals.samples) {
+    if (sample.end != StackEnd::not_sampled) continue;
+    count = std::max(count - sample.count, 0.0);
+    not_sampled += weight_of(sample, subject.weight);
+  }
   std::string things(counted_things(subject.event));
   things[0] += 'a' - 'A';
-  if (totals.count == 1) things.pop_back();
-  std::string text = fmt::format("{}: {} {}", subject.name, format_amount(totals.count, Unit::count), things);
+  if (count == 1) things.pop_back();
+  std::string text = fmt::format("{}: {} {}", subject.name, format_amount(count, Unit::count), things);
   const std::string& event = subject.event.name;
   if (!event.empty() && event != "samples" && event != "calls") text += " of " + event;
   if (totals.value != 0 && (subject.event.unit != Unit::count || subject.weight == Weight::value))
     text += ", " + format_amount(totals.value, subject.event.unit);
   if (subject.profile.lost > 0) text += fmt::format(", {} lost", with_commas(subject.profile.lost));
-  double not_sampled = 0;
-  for (const Sample& sample : totals.samples)
-    if (sample.end == StackEnd::not_sampled) not_sampled += weight_of(sample, subject.weight);
   if (not_sampled > 0) text += ", " + format_share(not_sampled, subject.total()) + " not sampled";
   text += "; " + totals.quality.shares();
   std::string reasons;
