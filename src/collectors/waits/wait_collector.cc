@@ -87,8 +87,7 @@ void WaitCollector::on_moment(const rw_piece& moment) {
   }
   // A thread that ran while its stack was read has left us a wrong one.
   if (moment.time <= wait.read_at) remove_stack(wait.sample);
-  // Of a wait that began before we came, only so little has been seen.
-  if (moment.time > wait.read_at || !wait.was_copied) count(moment.global_tid, wait, moment.time);
+  count(moment.global_tid, wait, moment.time);
   waits_.erase(entry);
 }
 
