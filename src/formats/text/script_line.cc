@@ -12,6 +12,10 @@ namespace {
 // Each with the blank before it.
 constexpr std::size_t kAddressWidth = 17;
 constexpr std::size_t kPeriodWidth = 11;
+constexpr std::size_t kThreadIdWidth = 6;
+
+// perf pads the whole seconds of a time to this many.
+constexpr std::size_t kSecondsDigits = 5;
 
 constexpr bool is_blank(char c) { return c == ' ' || c == '\t'; }
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -31,6 +35,7 @@ struct Word {
   bool is_address() const {
     return width >= kAddressWidth && text.size() <= 16 && std::all_of(text.begin(), text.end(), is_hex_digit);
   }
+  bool is_padded_time() const { return width - text.size() + text.find('.') > kSecondsDigits; }
   std::optional<u64> as_time() const {
     if (text.size() < 4 || text.back() != ':' || text.find('.') == text.npos) return std::nullopt;
     return parse_seconds(text.substr(0, text.size() - 1));
@@ -56,7 +61,7 @@ class LeadingWords {
   Word first() const { return words_[0]; }
   Word last(std::size_t back = 0) const { return back < count_ ? words_[count_ - 1 - back] : Word{}; }
 
-  void assign_to(ScriptHeader& header) {
+  void assign_to(ScriptHeader& header, bool has_padded_time = false) {
     const std::size_t period_width = count_ == 1 ? kPeriodWidth - 1 : kPeriodWidth;
     if (header.rank != ScriptHeader::with_time && last().is_number() &&
         (last().width >= period_width || last(1).is_cpu()))
@@ -69,6 +74,7 @@ class LeadingWords {
       const std::string_view cpu = pop();
       header.cpu = parse_unsigned(cpu.substr(1, cpu.size() - 2)).value_or(kNoCpu);
     }
+    if (count_ > 1 && last().is_number()) note_doubtful_thread_id(header, has_padded_time);
     if (last().is_task()) assign_task(pop(), header);
     if (!empty()) header.comm = {words_[0].text.begin(), last().text.end()};
   }
@@ -76,6 +82,18 @@ class LeadingWords {
  private:
   static bool is_date(std::string_view word) {
     return word.size() == 10 && is_digit(word[0]) && word[4] == '-' && word[7] == '-';
+  }
+
+  void note_doubtful_thread_id(ScriptHeader& header, bool has_padded_time) const {
+    const Word number = last();
+    const std::string_view comm(first().text.begin(), number.text.end());
+    if (number.width != number.text.size() + 1 || comm.size() >= kLongestComm ||
+        comm[comm.size() - number.width] != ' ')
+      return;
+    header.comm_with_number = comm;
+    // perf aligns a comm to the right only where no call chain follows.
+    const bool is_aligned = first().width - first().text.size() + comm.size() == kLongestComm;
+    header.number_lacks_padding = number.width < kThreadIdWidth && (is_aligned || has_padded_time);
   }
 
   static void assign_task(std::string_view word, ScriptHeader& header) {
@@ -192,7 +210,7 @@ ScriptHeader parse_script_header(std::string_view line) {
     if (const auto time = word.as_time()) {
       header.rank = ScriptHeader::with_time;
       header.time = *time;
-      words.assign_to(header);
+      words.assign_to(header, word.is_padded_time());
       take_period_and_event(rest, header);
       return header;
     }

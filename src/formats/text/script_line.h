@@ -28,6 +28,12 @@ struct ScriptHeader {
   std::string_view comm;
   i32 pid = -1;
   i32 tid = -1;
+
+  // The comm and the number after it, if that may be the comm's last word ("Worker 1") and no thread id.
+  std::string_view comm_with_number;
+  bool number_lacks_padding =
+      false;  // perf pads thread ids to five columns, and has padded other fields here.
+
   u32 cpu = kNoCpu;
   u64 time = 0;
   std::optional<u64> period;

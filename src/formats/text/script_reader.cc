@@ -43,6 +43,7 @@ bool looks_like_frame(std::string_view line) {
 struct ScriptSurvey {
   ScriptHeader::Rank rank = ScriptHeader::bare;  // That of its sample headers.
   bool has_chains = false;
+  bool lacks_thread_ids = false;  // So a number after a comm is a part of it.
   bool has_perf_header = false;
   u64 known_lines = 0;
   u64 other_lines = 0;
@@ -62,6 +63,7 @@ ScriptSurvey survey_script(std::string_view start) {
   std::array<u64, 3> votes{};
   ScriptHeader::Rank previous = ScriptHeader::bare;
   bool in_chain = false;
+  bool has_sure_thread_id = false;
   while (!start.empty()) {
     const std::string_view line = take_line(start);
     survey.has_perf_header = survey.has_perf_header || line.starts_with("# captured on");
@@ -83,6 +85,9 @@ ScriptSurvey survey_script(std::string_view start) {
     } else {
       in_chain = in_chain && header.rank == ScriptHeader::bare;
       previous = header.rank;
+      has_sure_thread_id |= header.tid >= 0 && header.comm_with_number.empty();
+      survey.lacks_thread_ids |=
+          header.number_lacks_padding || (header.rank == ScriptHeader::with_time && header.tid < 0);
       if (!is_sample_line(line, header)) {
         ++survey.other_lines;
         continue;
@@ -91,6 +96,7 @@ ScriptSurvey survey_script(std::string_view start) {
     }
     ++survey.known_lines;
   }
+  survey.lacks_thread_ids &= !has_sure_thread_id;
   survey.rank = static_cast<ScriptHeader::Rank>(std::max_element(votes.begin(), votes.end()) - votes.begin());
   return survey;
 }
@@ -218,12 +224,16 @@ class ScriptReader {
     if (state_ == in_chain && parse_unsigned(trim(line), 16) && line.size() == 16) return end_sample();
     if (survey_.rank == ScriptHeader::bare && is_script_trailer(line))
       return leave_out(kTrailerFields) && start_sample({});
-    const ScriptHeader header = parse_script_header(line);
+    ScriptHeader header = parse_script_header(line);
     // perf's warnings land anywhere, and must not split the stack that they land in.
     if (header.rank < survey_.rank && (state_ == in_chain || header.tid < 0 || header.event.empty()))
       return false;
     if (header.rank != ScriptHeader::with_time && header.comm.size() > kLongestComm && header.tid < 0)
       return false;
+    if (survey_.lacks_thread_ids && !header.comm_with_number.empty()) {
+      header.comm = header.comm_with_number;
+      header.tid = -1;
+    }
     return start_sample(header);
   }
 
