@@ -4,6 +4,28 @@
 
 namespace rootward {
 
+namespace {
+
+// A JVM's map has one name for the code that runs every interpreted method.
+constexpr std::string_view kJvmInterpreter = "Interpreter";
+
+const UnreadRuntime& interpreted_java() {
+  static const UnreadRuntime kJava{"Java",
+                                   "A JVM's map does not say which methods its interpreter ran, so those are "
+                                   "missing. 'rootward record' reads them from the running JVM."};
+  return kJava;
+}
+
+void mark_as_uncertain(FrameDescription& frame, Profile& profile) {
+  frame.lines[0].function += " [uncertain]";
+  profile.note(
+      "A JIT map reuses addresses and has no times, so the frames marked [uncertain] may have been other "
+      "code. "
+      "A jitdump file has times, and so does a recording by rootward.");
+}
+
+}  // namespace
+
 struct JitFrames::State {
   struct Known {
     u64 version = 0;
@@ -50,10 +72,13 @@ std::optional<FrameId> JitFrames::frame_at(u64 address, bool is_return) {
   if (is_new || known->version != state_->version) {
     const jit::ProcessCode::Found found = state_->code.find(address - (is_return ? 1 : 0));
     if (found.log != nullptr && found != known->found) {
-      FrameDescription frame = parse_jit_name(shared_.runtimes, jit::ProcessCode::name_of(found));
+      const std::string_view name = jit::ProcessCode::name_of(found);
+      FrameDescription frame = parse_jit_name(shared_.runtimes, name);
+      if (found.is_uncertain) mark_as_uncertain(frame, shared_.profile);
       state_->code.locate(found, address, is_return, frame);
       known->frame = frames_.add(std::move(frame));
       unread_.add_named_jit_frame(known->frame);
+      if (name == kJvmInterpreter) unread_.add_interpreter(known->frame, interpreted_java());
     }
     known->found = found;
     known->version = state_->version;

@@ -149,6 +149,7 @@ def test_an_attached_node_is_walked_to_its_root_marked_and_is_told_the_flags(tmp
 
 def callers_of_compiled_code(recording):
     stacks = [stack for stack in folded(recording, "--no-inline") if "before" in stack or "after" in stack]
+    stacks = [[name.removesuffix(" [uncertain]") for name in stack] for stack in stacks]
     return {pair for stack in stacks for pair in zip(stack, stack[1:])
             if pair[0] in ("before", "after") and pair[1] in ("old_one", "new_one")}
 

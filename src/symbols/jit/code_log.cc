@@ -48,7 +48,6 @@ std::optional<u32> CodeLog::find(u64 address) {
   if (is_abandoned_) return std::nullopt;
   std::optional<u32> present;
   std::optional<u32> next;
-  u32 last = 0;
   u32 followed = 0;
   for (const unsigned bits : kBlockBits) {
     const u32* newest = newest_.find(block_key(address >> bits, bits));
@@ -56,7 +55,6 @@ std::optional<u32> CodeLog::find(u64 address) {
       if (++followed > kMostLinksFollowed) return std::nullopt;
       const u32 index = links_[link - 1].code;
       if (address - codes_[index].start >= codes_[index].size) continue;
-      last = std::max(last, index);
       if (index < passed_) {
         present = std::max(present.value_or(0), index);
         break;
@@ -65,11 +63,22 @@ std::optional<u32> CodeLog::find(u64 address) {
     }
   }
   const std::optional<u32> found = present ? present : next;
-  if (next && codes_[*next].time == Code::kUnknownTime) {
-    has_guessed_ |= codes_[*found].name != codes_[last].name;
-    passed_ = std::max(passed_, *found + 1);
-  }
+  if (next && codes_[*next].time == Code::kUnknownTime) passed_ = std::max(passed_, *found + 1);
   return found;
+}
+
+bool CodeLog::has_rival(u64 address, u32 found, u32 first) const {
+  u32 followed = 0;
+  for (const unsigned bits : kBlockBits) {
+    const u32* newest = newest_.find(block_key(address >> bits, bits));
+    for (u32 link = newest != nullptr ? *newest : 0; link != 0 && links_[link - 1].code >= first;
+         link = links_[link - 1].older) {
+      const Code& code = codes_[links_[link - 1].code];
+      if (++followed > kMostLinksFollowed) return true;
+      if (address - code.start < code.size && code.name != codes_[found].name) return true;
+    }
+  }
+  return false;
 }
 
 const CodeLine* CodeLog::line_at(const Code& code, u64 address) const {

@@ -50,8 +50,8 @@ class CodeLog {
   // About how many bytes it takes.
   u64 memory();
 
-  // Whether find() has had to choose between two codes without knowing their times.
-  bool has_guessed() const { return has_guessed_; }
+  // Whether `address` also lies in code of another name than `found`'s, among the codes from `first` on.
+  bool has_rival(u64 address, u32 found, u32 first) const;
 
   const CodeLine* line_at(const Code& code, u64 address) const;
 
@@ -66,7 +66,6 @@ class CodeLog {
 
   std::vector<Code> codes_;
   u32 passed_ = 0;  // How many codes had been announced by the present moment.
-  bool has_guessed_ = false;
   bool is_abandoned_ = false;
   u32 strings_counted_ = 0;
   u64 string_bytes_ = 0;

@@ -30,11 +30,6 @@ void ProcessCode::look_for_map() {
 }
 
 void ProcessCode::advance_to(u64 time) {
-  if (map_ && map_->codes.has_guessed() && !std::exchange(noted_guess_, true))
-    notes_.emplace_back(
-        "A JIT map reuses addresses and has no times, so a few names may be wrong. A jitdump file has times, "
-        "and so does a recording by rootward.");
-
   // Samples arrive late, so one look at the files serves many of them.
   const bool is_behind = live_ && time >= caught_up_at_;
   if (is_behind) caught_up_at_ = monotonic_now();
@@ -55,8 +50,13 @@ u64 ProcessCode::version() const {
 
 ProcessCode::Found ProcessCode::find(u64 address) {
   // A dump has times and lines, but a running compiler may hold megabytes of it in a buffer.
-  for (std::optional<FollowedLog>* log : {live_ ? &map_ : &dump_, live_ ? &dump_ : &map_})
-    if (const auto index = *log ? (*log)->codes.find(address) : std::nullopt) return {&**log, *index};
+  for (std::optional<FollowedLog>* log : {live_ ? &map_ : &dump_, live_ ? &dump_ : &map_}) {
+    const std::optional<u32> index = *log ? (*log)->codes.find(address) : std::nullopt;
+    if (!index) continue;
+    // A finished map has no times. Samples rule out earlier code only if they cover the process's whole life.
+    const bool is_untimed = !live_ && log == &map_;
+    return {&**log, *index, is_untimed && (*log)->codes.has_rival(address, *index, from_start_ ? *index : 0)};
+  }
   return {};
 }
 

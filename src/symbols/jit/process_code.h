@@ -25,6 +25,7 @@ class ProcessCode {
   struct Found {
     FollowedLog* log = nullptr;  // Null if no file names the address.
     u32 index = 0;
+    bool is_uncertain = false;  // Other code was at the address too, and nothing tells which of them ran.
     bool operator==(const Found&) const = default;
   };
   Found find(u64 address);
@@ -46,7 +47,6 @@ class ProcessCode {
   bool live_;
   bool from_start_;
   bool gave_up_on_map_ = false;
-  bool noted_guess_ = false;
   u64 caught_up_at_ = 0;
   std::optional<FollowedLog> map_;
   std::optional<FollowedLog> dump_;

@@ -30,7 +30,8 @@ TEST(PerfMap, WithoutTimesTheSamplesTellHowFarItHasGot) {
   parse_perf_map("1000 10 old\n1000 10 new\n2000 10 later\n", Code::kUnknownTime, log);
   log.advance_to(5);
   EXPECT_EQ(name_at(log, 0x1000), "old");
-  EXPECT_TRUE(log.has_guessed());
+  EXPECT_TRUE(log.has_rival(0x1000, 0, 0));
+  EXPECT_FALSE(log.has_rival(0x1000, 1, 1));
   EXPECT_EQ(name_at(log, 0x2000), "later");
   EXPECT_EQ(name_at(log, 0x1000), "new");
 }
