@@ -3,7 +3,10 @@
 // hand-written assembly may, the walk starts again and tracks them all.
 #include "unwind/walker.h"
 
+#include <array>
 #include <utility>
+
+#include "unwind/generated_code.h"
 
 namespace rootward {
 namespace {
@@ -57,6 +60,23 @@ class NativeStepper {
       return StackEnd::root;
     if (cursor_.sp_is_vague && rule.kind == Rule::from_sp) return step_by_frame_record(rule);
     return track_all_ && (rule.flags & Rule::inferred) == 0 ? step_by_row() : step_by_rule(rule);
+  }
+
+  // For an interrupted instruction in code that no runtime knows. Such code may be replaced at any time, so
+  // the rule is not kept.
+  std::optional<StackEnd> step_from_generated_code(const Rule& usual) {
+    std::array<u8, kFrameEdgeBytes> bytes{};
+    const Bytes code = Bytes(bytes).first(code_.read_generated_code(registers().pc, bytes));
+    if (const std::optional<Rule> rule = rule_outside_frame(capture_.arch, code)) {
+      const std::optional<StackEnd> end = step_by_rule(*rule);
+      cursor_.sp_is_vague = capture_.arch == Arch::aarch64;
+      return end;
+    }
+    const auto is_return_address = [this](u64 word) { return code_.may_be_return_address(word); };
+    if (code.empty() && capture_.arch == Arch::x86_64 &&
+        looks_outside_frame(memory_, registers()[abi_.sp], registers()[abi_.fp], is_return_address))
+      return StackEnd::no_rule;
+    return step(usual);
   }
 
  private:
@@ -189,8 +209,11 @@ class Walker {
     Site site = sites_.site(code_, pc, is_return);
     if (site.rule.kind == Rule::not_code && !walk_.frames.empty()) return StackEnd::bad_address;
     if (is_return) add_waypoint(registers()[abi_.sp], pc);
+    bool is_unclaimed = false;
     if (site.frame == Site::kAskEachTime) {
-      if (Stepper* stepper = code_.stepper_for(pc)) {
+      Stepper* stepper = code_.stepper_for(pc);
+      is_unclaimed = stepper == nullptr;
+      if (stepper != nullptr) {
         const bool was_vague = std::exchange(cursor_.sp_is_vague, false);
         const Step step = stepper->step(cursor_, memory_, walk_.frames);
         if (step.kind == Step::ended)
@@ -201,6 +224,8 @@ class Walker {
       site.frame = code_.native_frame(pc, is_return);
     }
     walk_.frames.push_back(site.frame);
+    if (site.rule.kind == Rule::frame_pointer && !is_return && is_unclaimed)
+      return native_.step_from_generated_code(site.rule);
     return native_.step(site.rule);
   }
 

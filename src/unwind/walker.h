@@ -33,6 +33,9 @@ class CodeMap {
   virtual const FrameRule* frame_rule(u64 address, bool is_return) = 0;
   virtual bool may_be_return_address(u64 address) = 0;
 
+  // Reads code that no file holds. Returns how many bytes it got.
+  virtual std::size_t read_generated_code(u64 /*address*/, std::span<u8> /*into*/) { return 0; }
+
   // Tells the steppers that a walk starts.
   virtual void begin_walk(const Capture& capture) = 0;
 
