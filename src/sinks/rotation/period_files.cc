@@ -68,6 +68,8 @@ std::string PeriodFiles::unfinished_path(u64 start) const {
   return stem_of(start) + extension_ + std::string(kUnfinished);
 }
 
+void PeriodFiles::claim(u64 start) { claims_.claim(folder_.empty() ? "." : folder_, wall_time_stamp(start)); }
+
 Result<std::string> PeriodFiles::finish(u64 start, u64 duration, const Profile& facts) const {
   const std::string recorded = unfinished_path(start);
   const std::string path = stem_of(start) + extension_;
@@ -117,7 +119,8 @@ void PeriodFiles::remove_oldest(const std::string& newest_stamp, std::vector<Eve
     if (!name.starts_with(prefix_) || !starts_with_stamp(name.substr(prefix_.size()))) continue;
     const std::string stamp(name.substr(prefix_.size(), kStampShape.size()));
     name.remove_prefix(prefix_.size() + kStampShape.size());
-    if (stamp < newest_stamp && endings.contains(name)) periods[stamp].push_back(folder_ + entry);
+    if (stamp < newest_stamp && endings.contains(name) && !claims_.is_claimed_by_another(stamp))
+      periods[stamp].push_back(folder_ + entry);
   }
   for (; periods.size() >= *keep_; periods.erase(periods.begin()))
     for (const std::string& path : periods.begin()->second) ::unlink(path.c_str());

@@ -3,6 +3,7 @@
 
 #include "base/result.h"
 #include "model/profile.h"
+#include "sinks/rotation/period_claims.h"
 
 namespace rootward {
 
@@ -20,6 +21,9 @@ class PeriodFiles {
   // Where to record the period that begins at `start`, in nanoseconds since 1970.
   std::string unfinished_path(u64 start) const;
 
+  // Keeps other recorders from removing that period's files while this one runs.
+  void claim(u64 start);
+
   // Gives a complete recording its lasting name and format, and removes the oldest. Returns that name.
   Result<std::string> finish(u64 start, u64 duration, const Profile& facts) const;
 
@@ -35,6 +39,8 @@ class PeriodFiles {
   std::string folder_;
   std::string prefix_;
   std::string extension_;
+
+  PeriodClaims claims_;
 };
 
 }  // namespace rootward

@@ -34,6 +34,7 @@ void RotatingSink::start(const RunTables& run, u64 time) {
 void RotatingSink::begin_period(u64 time) {
   period_start_ = time;
   period_wall_start_ = wall_time_at(time);
+  files_.claim(period_wall_start_);
   Result<std::unique_ptr<RecordingFile>> file =
       RecordingFile::create(files_.unfinished_path(period_wall_start_));
   if (!file) {

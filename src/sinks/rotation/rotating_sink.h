@@ -37,7 +37,7 @@ class RotatingSink final : public Sink {
 
   const u64 length_;
   const u64 duration_;
-  const PeriodFiles files_;
+  PeriodFiles files_;
   const Announce announce_;
   const RunTables* run_ = nullptr;
   std::shared_ptr<SharedNamer> namer_;
