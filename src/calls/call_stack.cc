@@ -49,15 +49,29 @@ void CallStack::push_returning(Kind kind, const Place& to, const Branch& branch)
   open.from_first_instruction = branch.from.is_start;
 }
 
+// A call whose start was not seen may be one that a gap ended. It is not counted a second time.
+bool CallStack::may_span_gap(FrameId function) {
+  const auto calls = open_at_gaps_.find(function);
+  if (calls == open_at_gaps_.end()) return false;
+  if (--calls->second == 0) open_at_gaps_.erase(calls);
+  return true;
+}
+
+CallStack::Open& CallStack::push_unseen(Kind kind, FrameId function, u64 address) {
+  Open& open = push(kind, function, address);
+  open.flags = Sample::start_unseen;
+  open.counted = !may_span_gap(function);
+  return open;
+}
+
 void CallStack::push_bottom(const Place& place) {
-  Open& open = push(Kind::bottom, place.function, place.address);
+  Open& open = push_unseen(Kind::bottom, place.function, place.address);
   if (place.is_outermost) {
     ended_.end = StackEnd::root;
     forgotten_ = 0;
-  } else {
-    open.flags = Sample::start_unseen;
+    open.flags = 0;
   }
-  open.counted = forgotten_ == 0;
+  open.counted &= forgotten_ == 0;
   if (forgotten_ > 0) --forgotten_;
 }
 
@@ -254,7 +268,7 @@ void CallStack::return_unmatched(const Place& from, const Place& to) {
   } else {
     // The call of `from` was not seen, and neither was the way into its caller.
     jump(to);
-    push(Kind::call, from.function, from.address).flags = Sample::start_unseen;
+    push_unseen(Kind::call, from.function, from.address);
     pop();
   }
 }
@@ -285,7 +299,7 @@ void CallStack::close_tail_cycle(FrameId function) {
 
 void CallStack::push_tail(const Place& to) {
   close_tail_cycle(to.function);
-  push(Kind::tail, to.function, to.address).flags = to.is_start ? 0 : Sample::start_unseen;
+  to.is_start ? push(Kind::tail, to.function, to.address) : push_unseen(Kind::tail, to.function, to.address);
 }
 
 void CallStack::leave_kernel(const Place& to) {
@@ -389,13 +403,19 @@ void CallStack::leave(u64 time, FrameId function, u64 stack_pointer) {
   if (open_.empty() || open_.back().stack_pointer != stack_pointer) {
     // If every entry was seen, the call has been counted: its thread switched stacks.
     if (end() == StackEnd::root) return;
-    Open& open = push(Kind::call, function, 0);
-    open.flags = Sample::start_unseen;
-    open.counted = forgotten_ == 0;
+    push_unseen(Kind::call, function, 0).counted &= forgotten_ == 0;
     if (forgotten_ > 0) --forgotten_;
     return pop();
   }
   while (!open_.empty() && open_.back().stack_pointer == stack_pointer) pop();
+}
+
+void CallStack::count_call(u64 time, FrameId function) {
+  advance(time);
+  const StackId alone = replay_->paths.intern(replay_->profile.stacks, kEmptyStack, function);
+  Sample call = describe_ended({.start = now_, .stack = alone}, now_, Sample::end_unseen);
+  call.end = StackEnd::runtime;
+  replay_->sink.add(call);
 }
 
 void CallStack::land(u64 time, u64 stack_pointer) {
@@ -406,6 +426,9 @@ void CallStack::land(u64 time, u64 stack_pointer) {
 void CallStack::flush(u64 time, StackEnd end) {
   advance(time);
   commit_transaction();
+  if (end != StackEnd::trace_gap) open_at_gaps_.clear();
+  for (const Open& open : open_)
+    if (end == StackEnd::trace_gap && open.kind != Kind::inner) ++open_at_gaps_[open.function];
   pop_to(0, Sample::end_unseen);
   ended_.end = end;
   forgotten_ = 0;

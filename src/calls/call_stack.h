@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 
 #include "calls/branch.h"
@@ -76,6 +77,9 @@ class CallStack {
   void enter(u64 time, FrameId function, u64 stack_pointer, bool is_tail_call = false);
   void leave(u64 time, FrameId function, u64 stack_pointer);
 
+  // Reports a call whose callers and end cannot be followed.
+  void count_call(u64 time, FrameId function);
+
   // A longjmp or an exception has cut the stack back to `stack_pointer`.
   void land(u64 time, u64 stack_pointer);
 
@@ -141,6 +145,8 @@ class CallStack {
   Open& push(Kind kind, FrameId function, u64 address);
   void push_returning(Kind kind, const Place& to, const Branch& branch);
   void push_bottom(const Place& place);
+  bool may_span_gap(FrameId function);
+  Open& push_unseen(Kind kind, FrameId function, u64 address);
   const Sample& describe_ended(const Open& open, u64 now, u8 flags);
   void discard();
   void pop(u8 flags = 0);
@@ -174,6 +180,7 @@ class CallStack {
   std::size_t most_open_;
   u64 now_ = 0;
   u64 forgotten_ = 0;  // Calls that the budget ended early, whose returns are still to come.
+  std::map<FrameId, u64> open_at_gaps_;  // How many calls of each function a gap has ended, and so counted.
   i64 search_credit_;
   Sample ended_;  // The call that ended last. Its thread, CPU, event and end hold for the next too.
 };

@@ -55,11 +55,16 @@ std::optional<ProbeSite> site_at(const ElfFile& elf, u64 address) {
 class Planner {
  public:
   explicit Planner(const Binary& binary)
-      : binary_(binary), elf_(*binary.elf()), stubs_(binary), unwind_(binary) {}
+      : binary_(binary),
+        elf_(*binary.elf()),
+        stubs_(binary),
+        unwind_(binary),
+        is_go_(elf_.find_section(".gopclntab") != nullptr) {}
 
   bool add_function(const ElfSymbol& symbol) {
     const auto function = std::make_shared<ProbedFunction>(
         ProbedFunction{symbol.name, symbol.address, 0, {{symbol.address, symbol.address + symbol.size}}});
+    function->stack_may_move = is_go_;
     Body body;
     if (!find_entry(*function) || !find_parts(*function, body)) return false;
     std::vector<Probe> exits;
@@ -245,6 +250,7 @@ class Planner {
   const ElfFile& elf_;
   PltStubs stubs_;
   UnwindTable unwind_;
+  const bool is_go_;
   std::map<u64, Probe> probes_;
 };
 

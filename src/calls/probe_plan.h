@@ -19,6 +19,9 @@ struct ProbedFunction {
   u64 start = 0;
   u64 entry = 0;                           // The first instruction that can bear a probe.
   std::vector<std::pair<u64, u64>> parts;  // Starts and ends, with those of its cold parts.
+
+  // As in Go: its stack may move or change threads during a call, so an exit cannot be paired with its entry.
+  bool stack_may_move = false;
 };
 
 struct Probe {

@@ -19,15 +19,19 @@ void ProbedThread::switch_fiber(const ProbeHit& hit, CallStack& stack, Suspended
 void ProbedThread::add(const Probe& probe, FrameId function, const ProbeHit& hit, CallStack& stack,
                        SuspendedFibers& fibers) {
   const u64 bias = hit.address - probe.address;
+  const bool only_counts = probe.function && probe.function->stack_may_move;
   const bool was_jumped_to = jump_ && probe.enters && hit.stack_pointer == jump_->hit.stack_pointer &&
                              (jump_->target == probe.function->start + bias || jump_->target == hit.address ||
                               jump_->target_symbol == probe.function->symbol);
   if (was_jumped_to) {
-    if (!jump_->loops) stack.enter(hit.time, function, hit.stack_pointer, true);
+    if (!jump_->loops)
+      only_counts ? stack.count_call(hit.time, function)
+                  : stack.enter(hit.time, function, hit.stack_pointer, true);
     jump_.reset();
   } else {
     settle(stack);
-    if (probe.enters) stack.enter(hit.time, function, hit.stack_pointer);
+    if (probe.enters)
+      only_counts ? stack.count_call(hit.time, function) : stack.enter(hit.time, function, hit.stack_pointer);
   }
 
   if (probe.transfer == Probe::lands) return stack.land(hit.time, hit.stack_pointer);
@@ -36,13 +40,13 @@ void ProbedThread::add(const Probe& probe, FrameId function, const ProbeHit& hit
     fibers.insert_or_assign(hit.stack_pointer, stack);
     has_suspended_ = true;
   }
-  if (probe.exit == Probe::ret)
+  if (probe.exit == Probe::ret && !only_counts)
     return stack.leave(hit.time, function, hit.stack_pointer + probe.still_to_pop);
   const std::optional<u64> target = probe.jump_target(hit.value, bias);
   if (!target) return;
   const u64 linked = *target - bias;
   const bool loops = linked >= probe.function->start && linked <= probe.function->entry;
-  if (loops || !probe.function->contains(linked))
+  if (loops || (!only_counts && !probe.function->contains(linked)))
     jump_ = {hit, function, loops ? probe.function->start + bias : *target, probe.target_symbol, loops};
 }
 

@@ -51,7 +51,7 @@ void note_gaps(Profile& profile, u64 gaps) {
   if (gaps == 0) return;
   profile.counters["trace_gaps"] += gaps;
   profile.note("The trace has " + (gaps == 1 ? "a gap" : with_commas(gaps) + " gaps") +
-               ". Calls in a gap are missing, and a call that spans one may be counted twice.");
+               ". Calls in a gap are missing, and a call that spans one lacks the time in it.");
 }
 
 }  // namespace rootward::calls

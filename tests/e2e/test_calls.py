@@ -10,6 +10,7 @@ from pathlib import Path
 
 import guest
 import pytest
+import toolbox
 from harness import ROOTWARD, folded, info, needs_root, rootward, run, weight
 
 
@@ -233,3 +234,14 @@ def test_a_kernel_without_multi_uprobes_and_the_whole_machine(compiled, tmp_path
     assert paths_of(outcome.files / "fork") == {"t_work": 2, "t_work;t_leaf": 8}
     assert paths_of(outcome.files / "all")["[truncated: call-unseen];t_work;t_leaf"] == 5
     assert outcome["plain"].status == 1 and "root" in outcome["plain"].stderr
+
+
+@needs_root
+def test_calls_in_go_are_counted_and_their_stacks_marked(tmp_path):
+    go = Path("/usr/lib/go-1.19/bin/go")
+    if not go.exists():
+        pytest.skip(f"{go} is missing")
+    Path("deep.go").write_text("package main\nfunc descend(depth int) int {\n if depth == 0 { return 0 }\n"
+                               " return descend(depth - 1) + 1\n}\nfunc main() { descend(999) }\n")
+    run(go, "build", "deep.go", env={"GOCACHE": toolbox.CACHE / "go", "GOPATH": tmp_path / "path"})
+    assert trace("./deep", globs=["main.descend"])[1] == {"[truncated: runtime];main.descend": 1000}

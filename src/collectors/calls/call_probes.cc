@@ -61,10 +61,10 @@ void CallProbes::plan(File& file) {
     plan.functions = 0;
   }
   if (plan.functions > 0 && file.binary->elf()->find_section(".gopclntab") != nullptr)
-    notes_.insert(
-        fmt::format("{} is a Go program, whose stacks move and change threads. Its counts are exact, "
-                    "but its stacks and times are not reliable.",
-                    name));
+    notes_.insert(fmt::format(
+        "{} is a Go program, whose stacks move and change threads. Its calls are counted, "
+        "but have no times or callers. For callers, use 'rootward trace -e uprobe:FILE:FUNCTION --stack'.",
+        name));
   if (plan.functions > kManyFunctions)
     warn_(
         fmt::format("{} functions of {} match. Each call costs microseconds, so this will be slow; "

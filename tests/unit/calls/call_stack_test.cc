@@ -238,6 +238,17 @@ TEST(CallStack, AGapEndsEveryCallAndMarksTheStacksAfterIt) {
   EXPECT_EQ(story.now(), "[trace-gap];parse;next");
 }
 
+TEST(CallStack, ACallThatSpansAGapIsCountedOnce) {
+  Story story("_start");
+  story.call("main");
+  story.stack.gap();
+  story.resume(story.inside("main"));
+  story.stack.flush(0, StackEnd::root);
+  double calls = 0;
+  for (const Sample& call : story.ended.samples) calls += call.count;
+  EXPECT_EQ(calls, 2);  // Of _start and of main.
+}
+
 TEST(CallStack, ExecStartsAWholeStack) {
   Story story("shell");
   story.call("execve");
