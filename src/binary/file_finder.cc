@@ -63,13 +63,33 @@ Result<std::unique_ptr<ElfFile>> own_vdso() {
                               "[vdso]");
 }
 
+// Frames are named a moment after they are sampled. A copy lets a file keep its names if it is overwritten
+// meanwhile.
+constexpr u64 kLargestCopy = 4 << 20;
+
+// A program can be overwritten only once it has ended, so its copy never differs from the code that runs.
+// Package managers do not write in place, which spares copying the system's programs.
+std::unique_ptr<ElfFile> copy_of_program(int fd, const ElfFile& elf) {
+  const auto is_under = [&](const char* folder) { return elf.path().starts_with(folder); };
+  const bool is_program = elf.find_section(".interp") != nullptr || elf.find_section(".dynamic") == nullptr;
+  if (!is_program || elf.image().size() > kLargestCopy || is_under("/usr/") || is_under("/bin/") ||
+      is_under("/sbin/") || is_under("/lib"))
+    return nullptr;
+  const UniqueFd copy = copy_to_memory(fd);
+  if (!copy || elf.changed()) return nullptr;
+  auto copied = ElfFile::open(copy.get(), elf.path());
+  return copied ? std::move(*copied) : nullptr;
+}
+
 // Without a build id, only the inode and the time of the last change tell whether this file was mapped.
 Result<std::unique_ptr<ElfFile>> open_if_same(int fd, const FileVersion& version, const std::string& path,
                                               const FileIdentity& wanted, u64 mapped_at) {
   RW_ASSIGN(auto elf, ElfFile::open(fd, path));
   if (!wanted.build_id.empty()) {
-    if (same_build_id(elf->build_id(), wanted.build_id)) return elf;
-    return Error{wanted.path + " is not the build that was recorded"};
+    if (!same_build_id(elf->build_id(), wanted.build_id))
+      return Error{wanted.path + " is not the build that was recorded"};
+    if (auto copy = mapped_at != 0 ? copy_of_program(fd, *elf) : nullptr) return copy;
+    return elf;
   }
   // Devices are not compared: on overlayfs and btrfs, stat() and the mapping disagree about them.
   if (wanted.inode != 0 && version.inode != wanted.inode)
@@ -79,8 +99,7 @@ Result<std::unique_ptr<ElfFile>> open_if_same(int fd, const FileVersion& version
   // A time in the future comes from a server's clock, and tells nothing.
   if (version.changed > mapped_at && version.changed <= wall_time_at(monotonic_now())) return rewritten;
 
-  // Frames are named a moment after they are sampled. A copy lets this version keep its names meanwhile.
-  constexpr u64 kLargestCopy = 4 << 20;
+  if (auto copy = !elf->build_id().empty() ? copy_of_program(fd, *elf) : nullptr) return copy;
   if (!elf->build_id().empty() || version.size > kLargestCopy) return elf;
   const FileVersion before = FileVersion::of(fd);
   const UniqueFd copy = copy_to_memory(fd);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 
 #include "binary/process_view.h"
 #include "os/timed_helper.h"
@@ -55,7 +56,8 @@ HelperReport try_in_helper(const GuardedPath& where, u64 device, const std::func
         report.error = file ? 0 : errno;
         report.version = FileVersion::of(file.get());
         if (struct stat status{};
-            ::fstat(file.get(), &status) == 0 && where.mounts.has_device(status.st_dev)) {
+            ::fstat(file.get(), &status) == 0 &&
+            (where.mounts.has_device(status.st_dev) || where.mounts.device_under(where.path) != 0)) {
           const bool fits = copy >= 0 && report.version.size <= kLargestRemoteCopy;
           report.is_copied = fits && copy_bytes(file.get(), copy, report.version.size, on_progress) ? 1 : 0;
           // A server may answer a lookup from the kernel's cache, and still stall on a read.
@@ -98,6 +100,33 @@ UniqueFd open_if_answering(const GuardedPath& where, const std::function<UniqueF
   const u64 device = remote_device_of(where);
   errno = device != 0 ? try_in_helper(where, device, open, -1).error : 0;
   return errno == 0 ? open() : UniqueFd();
+}
+
+std::optional<std::string> local_real_path(const std::string& path) {
+  constexpr int kMostLinks = 40;
+  const RemoteMounts::Ptr mounts = RemoteMounts::own();
+  char text[PATH_MAX];
+  if (path.empty() || (!path.starts_with('/') && ::getcwd(text, sizeof text) == nullptr)) return std::nullopt;
+  std::string rest = path.starts_with('/') ? path : std::string(text) + "/" + path;
+  std::string real;
+  for (int links = 0; !rest.empty();) {
+    const std::string part = rest.substr(0, rest.find('/'));
+    rest.erase(0, part.size() + 1);
+    if (part == ".." && !real.empty()) real.resize(real.rfind('/'));
+    if (part.empty() || part == "." || part == "..") continue;
+    std::string next = std::string(real).append("/").append(part);
+    if (mounts->device_under(next) != 0) return std::nullopt;
+    const ssize_t length = ::readlink(next.c_str(), text, sizeof text);
+    if (length <= 0) {
+      if (errno != EINVAL) return std::nullopt;
+      real = std::move(next);
+      continue;
+    }
+    if (++links > kMostLinks) return std::nullopt;
+    if (text[0] == '/') real.clear();
+    rest.insert(0, std::string(text, length) + "/");
+  }
+  return real.empty() ? "/" : real;
 }
 
 UniqueFd copy_to_memory(int fd) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "os/file.h"
 #include "os/remote_mounts.h"
@@ -40,6 +41,9 @@ OpenedFile open_or_copy(const GuardedPath& where, const std::function<UniqueFd()
 
 // For a caller that needs the file itself.
 UniqueFd open_if_answering(const GuardedPath& where, const std::function<UniqueFd()>& open);
+
+// Like realpath(), but it asks no server: nothing if the path leads nowhere, or through a remote mount.
+std::optional<std::string> local_real_path(const std::string& path);
 
 // A file in memory with the same bytes, or an invalid descriptor.
 UniqueFd copy_to_memory(int fd);

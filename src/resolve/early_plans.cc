@@ -1,5 +1,6 @@
 #include "resolve/early_plans.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -14,9 +15,11 @@ namespace {
 constexpr std::size_t kMostQueuedMappings = 1024;
 
 std::optional<rw_program> program_at(const std::string& path) {
-  struct stat status {};
-  if (::stat(path.c_str(), &status) != 0) return std::nullopt;
-  return rw_program{status.st_ino, static_cast<u64>(status.st_size)};
+  // The program may lie on a remote mount, whose server is not to be asked.
+  struct statx status {};
+  if (::statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, STATX_INO | STATX_SIZE, &status) != 0)
+    return std::nullopt;
+  return rw_program{status.stx_ino, status.stx_size};
 }
 
 // The image's plan, if it does not depend on where the file is mapped.

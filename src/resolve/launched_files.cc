@@ -10,6 +10,7 @@
 #include "base/byte_reader.h"
 #include "base/text.h"
 #include "binary/elf_file.h"
+#include "binary/guarded_open.h"
 #include "binary/mapped_file.h"
 
 namespace rootward {
@@ -23,11 +24,16 @@ std::string_view variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+// Files on remote mounts are passed over, since a server that does not answer would hold up the launch.
+bool is_local_with_access(const std::string& path, int access_mode) {
+  return local_real_path(path) && ::access(path.c_str(), access_mode) == 0;
+}
+
 // The first file called `name` in a list of folders with colons between them, or nothing.
 std::string find_in_folders(std::string_view folders, std::string_view name, int access_mode) {
   for (const std::string_view folder : split(folders, ':'))
     if (std::string path = std::string(folder.empty() ? "." : folder).append("/").append(name);
-        ::access(path.c_str(), access_mode) == 0)
+        is_local_with_access(path, access_mode))
       return path;
   return {};
 }
@@ -76,6 +82,7 @@ std::vector<std::string> libraries_of(const ElfFile& elf, const std::string& pat
          at = loader_cache.find(ending, at + 1))
       libraries.emplace_back(loader_cache.data() + (loader_cache.rfind('\0', at) + 1));
   }
+  std::erase_if(libraries, [](const std::string& library) { return !local_real_path(library); });
   return libraries;
 }
 
@@ -93,7 +100,7 @@ std::vector<LaunchedProgram> programs_of_command(const std::vector<std::string>&
     const std::string word = words[index];
     const std::string found =
         word.find('/') != word.npos ? word : find_in_folders(variable("PATH"), word, X_OK);
-    if (::access(found.c_str(), X_OK) != 0) continue;
+    if (!is_local_with_access(found, X_OK)) continue;
     const std::string path = real_path(found);
     const UniqueFd file = seen.insert(path).second ? open_regular_file(path) : UniqueFd();
     if (!file) continue;

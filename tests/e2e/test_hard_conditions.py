@@ -90,3 +90,16 @@ def test_short_of_memory_a_recording_goes_on_without_dwarf(compiled):
     done = run("prlimit", f"--as={300 << 20}", ROOTWARD, "record", "--", "./rows")
     assert re.search("not enough memory to read the DWARF of .*rows", done.stderr)
     assert weight(folded("rootward.data"), lambda stack: stack[1] == "_start" and stack[-1] == "main") > 10
+
+
+def test_an_argument_on_a_stalled_mount_does_not_hold_up_the_launch(compiled):
+    Path("stall").touch()
+    with_fuse(compiled, compiled("known_path.c"), ROOTWARD, "record", "--", "true", "mount/served")
+    assert info("rootward.data")["lost"] == 0
+
+
+def test_a_stalled_mount_below_an_overlay_costs_only_its_own_files(compiled):
+    script = ("mkdir empty merged; mount -t overlay none -o lowerdir=$PWD/mount:$PWD/empty merged;"
+              f" touch stall; {ROOTWARD} record -- sh -c 'merged/served 20 0.1'")
+    done = with_fuse(compiled, compiled("known_path.c"), "sh", "-ec", script)
+    assert "served lies on a mount that does not answer" in done.stderr

@@ -55,6 +55,8 @@ static void serve(int file) {
             sizeof(struct fuse_attr_out));
     else if (in->opcode == FUSE_OPEN)
       reply(in, 0, &(struct fuse_open_out){.open_flags = FOPEN_KEEP_CACHE}, sizeof(struct fuse_open_out));
+    else if (in->opcode == FUSE_STATFS)
+      reply(in, 0, &(struct fuse_statfs_out){.st.namelen = 255}, sizeof(struct fuse_statfs_out));
     else if (in->opcode == FUSE_READ)
       reply(in, 0, data, pread(file, data, range->size, (off_t)range->offset));
     else
