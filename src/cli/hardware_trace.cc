@@ -54,7 +54,10 @@ Result<int> record_hardware_trace_command(const Target& target, const std::vecto
   announce_open_ended(traced);
   Profile profile;
   DecodedCallWriter calls(profile, *file);
-  RW_ASSIGN(const int status, record_hardware_trace(event, traced, profile, calls));
+  const auto announce_spool = [](const std::string& spool) {
+    print_message("the trace is kept in " + spool + " until it is decoded; any command reads that file");
+  };
+  RW_ASSIGN(const int status, record_hardware_trace(event, traced, profile, calls, announce_spool));
   calls.writer.finish();
   RW_TRY(calls.written);
   RW_TRY(file->publish());

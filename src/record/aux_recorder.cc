@@ -1,8 +1,10 @@
 #include "record/aux_recorder.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <thread>
 
 #include "collectors/aux/aux_source.h"
@@ -11,13 +13,15 @@
 namespace rootward {
 
 Result<int> record_hardware_trace(const AuxEvent& event, const Target& target, Profile& profile,
-                                  SampleSink& sink) {
+                                  SampleSink& sink, const std::function<void(const std::string&)>& on_spool) {
   // /tmp is often in memory, and a trace can be larger than that.
   const char* chosen = std::getenv("TMPDIR");
   const std::string folder = chosen != nullptr ? chosen : "/var/tmp";
-  const UniqueFd spool(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+  std::string path = folder + "/rootward-trace-XXXXXX";
+  const UniqueFd spool(::mkostemp(path.data(), O_CLOEXEC));
   if (!spool)
     return system_error("cannot make a temporary file in " + folder, errno, "Set TMPDIR to another folder.");
+  const std::unique_ptr<const char, int (*)(const char*)> remover(path.c_str(), ::unlink);
 
   RW_ASSIGN(std::unique_ptr<Session> session, Session::create(target));
   int failure = 0;
@@ -26,6 +30,7 @@ Result<int> record_hardware_trace(const AuxEvent& event, const Target& target, P
     if (failure != 0) session->stop();
   }));
   RW_TRY(session->start());
+  on_spool(path);
   std::thread discarder([&session] {
     for (LiveRecords records; session->queue().take(records);) records.clear();
   });
