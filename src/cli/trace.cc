@@ -60,8 +60,7 @@ class TraceCommand final : public Command {
     RW_ASSIGN(RunResult result,
               record_hits(run, options_, path_, prints ? std::optional(hit_format()) : std::nullopt));
     if (result.reader_has_gone && path_.empty())
-      result.summary.facts.note(
-          "Standard output was closed, which ends a trace, and a launched command with it.");
+      result.summary.facts.note("Standard output was closed, which ended the trace.");
     print_totals(result.summary, result.hits);
     print_written(path_, result.file_size);
     return result.summary.exit_status;

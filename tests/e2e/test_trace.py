@@ -215,7 +215,7 @@ def test_every_lost_event_is_counted(traced):
 
 
 def test_the_trace_ends_with_its_reader():
-    done = run("sh", "-c", f"{ROOTWARD} trace -- sh -c 'while :; do sleep 0.05; done' | head -1", timeout=60)
+    done = run("sh", "-c", f"{ROOTWARD} trace -- sh -c 'while echo; do sleep .1; done' | head -1", timeout=60)
     assert "Standard output was closed" in done.stderr
 
 

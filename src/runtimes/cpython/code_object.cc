@@ -95,7 +95,11 @@ std::optional<Code> read_code(const cpython_plan& plan, const ReadMemory& read, 
   if (!name || !file) return std::nullopt;
   const std::string lines =
       read_content(read, field(plan.code_lines), kBytesContent, 1, kLongestLineTable).value_or("");
-  return Code{std::move(*name), std::move(*file), {as_bytes(lines), first_line}};
+  return Code{std::move(*name), std::move(*file), {as_bytes(lines), first_line}, first_line};
+}
+
+std::string Code::variant() const {
+  return name.ends_with('>') && name != "<module>" ? "(line " + std::to_string(first_line) + ")" : "";
 }
 
 // Only an entry's first byte has its top bit set. It holds the entry's form and

@@ -35,6 +35,10 @@ struct Code {
   std::string name;
   std::string file;
   LineTable lines;  // Empty if it could not be read.
+  i32 first_line = 0;
+
+  // As in Function: "(line 12)" for a lambda or a comprehension, which has no name of its own.
+  std::string variant() const;
 };
 
 // Fills all of `into` from `address`, or says that it cannot.
