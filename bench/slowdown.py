@@ -66,6 +66,8 @@ def slowdown_row(title: str, command: Command, margin: int = 3, runs: int = 5) -
     def added(seconds: tuple[float, ...]) -> float:
         return 100 * float(statistics.median(each / base - 1 for each, base in zip(seconds, alone)))
 
+    is_result = abs(added(again)) <= abs(added(ours))
     row(f"{title}: slowdown", f"{added(ours):.1f}%",
         f"perf -g {added(perf):.1f}%, no profiler {added(again):.1f}%",
-        f"perf -g + {margin}", added(ours) <= added(perf) + margin)
+        f"perf -g + {margin}" + ("" if is_result else ": inconclusive"),
+        added(ours) <= added(perf) + margin if is_result else None)

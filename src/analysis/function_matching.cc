@@ -138,6 +138,8 @@ class FunctionMatcher {
   // Other parameters are a change to one function only if neither profile shows that it has namesakes.
   bool are_different_overloads(const FunctionIdentity& a, const FunctionIdentity& b) const {
     if (a.variant.empty() || b.variant.empty()) return false;
+    // An edit further up moves a lambda to another line.
+    if (a.variant.starts_with("(line ") && b.variant.starts_with("(line ")) return false;
     const auto is_numbered = [](const FunctionIdentity& function) {
       return function.variant.find('#', function.variant.rfind(')') + 1) != function.variant.npos;
     };

@@ -52,7 +52,12 @@ class ByteReader {
     return static_cast<T>(__builtin_bswap64(static_cast<u64>(value)) >> (64 - 8 * sizeof(T)));
   }
 
-  u64 uleb() { return leb(false); }
+  u64 uleb() {
+    if (position_ < bytes_.size() && bytes_[position_] < 0x80) [[likely]]
+      return bytes_[position_++];
+    return leb(false);
+  }
+
   i64 sleb() { return static_cast<i64>(leb(true)); }
 
   // Text up to a NUL, which is consumed too.

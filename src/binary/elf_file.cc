@@ -314,7 +314,11 @@ u64 ElfFile::memory_to_read(std::string_view name) const {
   if (header == nullptr || (header->flags & SHF_COMPRESSED) == 0) return 0;
   ElfReader reader(*this, state_->range(header->offset, header->size));
   reader.skip(state_->wide ? 8 : 4);
-  return std::min(reader.word(), size_limit_of(*header));
+  // A section that passes a limit is never unpacked.
+  const u64 size = reader.word();
+  return size <= std::min(size_limit_of(*header), limits::most_for(header->size, limits::kMemoryPerByte))
+             ? size
+             : 0;
 }
 
 ElfFile::Section ElfFile::segment(u32 type) const {

@@ -11,6 +11,7 @@
 #include "binary/mapped_file.h"
 #include "binary/plt.h"
 #include "calls/cold_part.h"
+#include "runtimes/list.h"
 #include "unwind/unwind_table.h"
 
 namespace rootward::calls {
@@ -59,12 +60,12 @@ class Planner {
         elf_(*binary.elf()),
         stubs_(binary),
         unwind_(binary),
-        is_go_(elf_.find_section(".gopclntab") != nullptr) {}
+        moves_stacks_(calling_rules_of(elf_).moves_stacks) {}
 
   bool add_function(const ElfSymbol& symbol) {
     const auto function = std::make_shared<ProbedFunction>(
         ProbedFunction{symbol.name, symbol.address, 0, {{symbol.address, symbol.address + symbol.size}}});
-    function->stack_may_move = is_go_;
+    function->stack_may_move = moves_stacks_;
     Body body;
     if (!find_entry(*function) || !find_parts(*function, body)) return false;
     std::vector<Probe> exits;
@@ -250,7 +251,7 @@ class Planner {
   const ElfFile& elf_;
   PltStubs stubs_;
   UnwindTable unwind_;
-  const bool is_go_;
+  const bool moves_stacks_;
   std::map<u64, Probe> probes_;
 };
 

@@ -28,7 +28,7 @@ void undo_return(CopiedSample& sample, u64 function);
 // The word of rw_sample::registers for a register of a calls::Operand.
 std::optional<u8> operand_word(u8 operand_register);
 
-enum class Convention : u8 { syscall, c, go };
+enum class Convention : u8 { syscall, c };
 
 constexpr std::size_t kRegisterArguments = kHostArch == Arch::x86_64 ? 6 : 8;
 

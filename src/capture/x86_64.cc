@@ -88,9 +88,8 @@ std::optional<u8> operand_word(u8 operand_register) {
 }
 
 rw_operand argument(Convention convention, std::size_t index) {
-  const std::string_view names = convention == Convention::syscall ? "%rdi %rsi %rdx %r10 %r8 %r9"
-                                 : convention == Convention::go    ? "%rax %rbx %rcx %rdi %rsi %r8"
-                                                                   : "%rdi %rsi %rdx %rcx %r8 %r9";
+  const std::string_view names =
+      convention == Convention::syscall ? "%rdi %rsi %rdx %r10 %r8 %r9" : "%rdi %rsi %rdx %rcx %r8 %r9";
   return {0, register_word(split(names, ' ')[index]).value_or(RW_NO_REGISTER), RW_NO_REGISTER};
 }
 

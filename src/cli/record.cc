@@ -59,7 +59,7 @@ class RecordCommand final : public Command {
 
 const Registration<RecordCommand> kRecord(
     "record", "Record the whole stacks of a command, a process or the machine",
-    {"rootward record -- g++ -O1 -c big.cc", "rootward record -p 1234 --for 30s",
+    {"rootward record -- make -j8", "rootward record -p 1234 --for 30s",
      "rootward record -e page-faults,cpu-clock -- ./server", "sudo rootward record -a --for 10s",
      "sudo rootward record -a -F 49 --rotate 60s --keep 1440 --label service=api -o profiles/"});
 

@@ -34,6 +34,16 @@ std::string without_octal_escapes(std::string_view text) {
   return plain;
 }
 
+// The folders that an overlay's options name as its layers.
+std::vector<std::string> overlay_layers(std::string_view options) {
+  std::vector<std::string> layers;
+  for (const std::string_view option : split(options, ','))
+    if (option.starts_with("lowerdir") || option.starts_with("upperdir") || option.starts_with("datadir"))
+      for (const std::string_view layer : split(option.substr(option.find('=') + 1), ':'))
+        layers.push_back(without_octal_escapes(layer));
+  return layers;
+}
+
 struct StalledDevices {
   std::mutex mutex;
   std::map<u64, u64> until;
@@ -53,7 +63,15 @@ RemoteMounts::Ptr RemoteMounts::read(const std::string& pid) {
   for (const std::string_view line : split(*text, '\n')) {
     std::string_view after_dash = line.substr(std::min(line.find(" - "), line.size()));
     take_word(after_dash);
-    if (!is_remote_type(take_word(after_dash))) continue;
+    const std::string_view type = take_word(after_dash);
+    take_word(after_dash);
+    // A container's layers have the paths of the host's mounts.
+    const auto is_remote_layer = [&](const std::string& layer) {
+      return found->device_under(layer) != 0 || (pid != "self" && own()->device_under(layer) != 0);
+    };
+    if (type == "overlay" ? std::ranges::none_of(overlay_layers(trim(after_dash)), is_remote_layer)
+                          : !is_remote_type(type))
+      continue;
     const std::vector<std::string_view> fields = split(line, ' ');
     if (fields.size() < 5) continue;
     const std::size_t colon = fields[2].find(':');

@@ -100,7 +100,13 @@ std::string Terminal::wrap(std::string_view text, std::size_t indent) const {
 }
 
 std::size_t display_width(std::string_view text) {
+  // Nearly every name is ASCII, which is told eight bytes at a time.
+  constexpr u64 kHighBits = 0x8080808080808080;
   std::size_t width = 0;
+  while (text.size() - width >= sizeof(u64) && (load<u64>(text.data() + width) & kHighBits) == 0)
+    width += sizeof(u64);
+  while (width < text.size() && static_cast<u8>(text[width]) < 0x80) ++width;
+  text.remove_prefix(width);
   while (!text.empty()) width += take_character(text);
   return width;
 }

@@ -86,6 +86,10 @@ Result<RunSummary> record(const RunOptions& options, std::span<Collector* const>
     session->outlast_command([&] {
       if (options.warn) options.warn(failure->message + "; recording has stopped, and the command goes on");
     });
+  else if (std::ranges::all_of(sinks, &Sink::has_ended))
+    session->outlast_command([&] {
+      if (options.warn) options.warn("the output was closed; tracing has stopped, and the command goes on");
+    });
   const int status = session->finish();
   if (summary) summary->exit_status = status;
   return summary;

@@ -29,8 +29,9 @@ class FrameIds {
   std::optional<FrameId> frame_named_by_source(i32 pid, const MappingEvent* mapping, u64 address,
                                                bool is_return);
 
-  // To be called before the first frame. It makes the next three usable, and leaves `pending` empty.
+  // To be called before the first frame. It makes the next four usable, and leaves `pending` empty.
   void keep_frames() { keeps_frames_ = true; }
+  bool keeps_frames() const { return keeps_frames_; }
   u32 size() const { return next_frame_; }
   const PendingFrame& operator[](FrameId frame) const { return *kept_[frame]; }
 
@@ -61,7 +62,7 @@ class HeldFrames {
 
   FrameId add(FrameDescription description) { return hold(ids_.add(std::move(description))); }
   FrameId hold(FrameId frame) {
-    if (known_.insert(frame).second) frames_.push_back(frame);
+    if (ids_.keeps_frames() && known_.insert(frame).second) frames_.push_back(frame);
     return frame;
   }
 

@@ -110,9 +110,10 @@ FrameId Process::native_frame(u64 address, bool is_return) {
     return frames_.hold(shared_.frames.unknown_frame(pid_, nullptr, address, is_return));
   const bool is_jit_code = location.is_jit_code();
   if (const auto named = is_jit_code ? jit_.frame_at(address, is_return) : std::nullopt) return *named;
-  const FrameId frame = is_jit_code
-                            ? frames_.hold(shared_.frames.unknown_frame(pid_, &location.mapping->event, address, is_return))
-                            : file_frame(location, address, is_return);
+  const FrameId frame =
+      is_jit_code
+          ? frames_.hold(shared_.frames.unknown_frame(pid_, &location.mapping->event, address, is_return))
+          : file_frame(location, address, is_return);
   const CodeOrigin origin = is_jit_code                 ? CodeOrigin::unnamed_jit
                             : location.table != nullptr ? CodeOrigin::elf_file
                                                         : CodeOrigin::other_file;

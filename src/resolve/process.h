@@ -39,6 +39,9 @@ class Process final : public CodeMap, public Host {
   FrameId native_frame(u64 address, bool is_return) override;
   const FrameRule* frame_rule(u64 address, bool is_return) override;
   bool may_be_return_address(u64 address) override;
+  std::size_t read_generated_code(u64 address, std::span<u8> into) override {
+    return memory_->read(address, into);
+  }
   void begin_walk(const Capture& capture) override;
 
   // Host

@@ -41,6 +41,13 @@ FindFunctionTable function_table_finder(RuntimeList runtimes) {
   };
 }
 
+CallingRules calling_rules_of(const ElfFile& elf) {
+  for (const RuntimeType* type : built_in_runtimes())
+    if (const auto rules = type->calling_rules != nullptr ? type->calling_rules(elf) : std::nullopt)
+      return *rules;
+  return {"C"};
+}
+
 FrameDescription parse_jit_name(const RuntimeList& runtimes, std::string_view name) {
   for (const RuntimeType* type : runtimes)
     if (auto frame = type->parse_jit_name != nullptr ? type->parse_jit_name(name) : std::nullopt)

@@ -15,6 +15,9 @@ std::vector<std::unique_ptr<RuntimeImage>> recognise_runtimes(const RuntimeList&
 
 FindFunctionTable function_table_finder(RuntimeList runtimes);
 
+// By the built-in runtimes; those of C if none has its own for the file.
+CallingRules calling_rules_of(const ElfFile& elf);
+
 // A frame with one function. A name that no runtime can take apart is only demangled.
 FrameDescription parse_jit_name(const RuntimeList& runtimes, std::string_view name);
 

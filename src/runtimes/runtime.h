@@ -106,6 +106,13 @@ class RuntimeImage {
   virtual std::unique_ptr<Runtime> attach(const MappedBinary& mapped, Host& host) = 0;
 };
 
+// How the functions of a file are called, where a probe on them cannot assume that it is as in C.
+struct CallingRules {
+  std::string_view language;              // For messages.
+  bool moves_stacks = false;              // A call's stack may move, or change threads, before it returns.
+  std::string_view argument_registers{};  // Such as "%rax %rbx", on this processor. Empty for those of C.
+};
+
 // All but `recognise` may be null.
 struct RuntimeType {
   // Null if the binary, whose elf() is not null, holds no such runtime. It sees every mapped file, so that
@@ -121,6 +128,8 @@ struct RuntimeType {
   // What is to be set in the environment of a command that we launch.
   std::optional<LaunchRequest> (*launch_request)(const std::vector<std::string>& command,
                                                  bool uses_bpf) = nullptr;
+
+  std::optional<CallingRules> (*calling_rules)(const ElfFile& elf) = nullptr;
 };
 
 }  // namespace rootward

@@ -52,6 +52,11 @@ void require_spare_memory(u64 bytes) {
 
 void throw_when_out_of_memory(Dwarf* dwarf) { dwarf_new_oom_handler(dwarf, throw_bad_alloc); }
 
+// Its error numbers are not public, and we set no locale that would translate its messages.
+void throw_if_libdw_lacked_memory() {
+  if (std::string_view(dwarf_errmsg(-1)) == "out of memory") throw_bad_alloc();
+}
+
 std::string lack_of_memory_note(const std::string& path) {
   return "There was not enough memory to read the DWARF of " + path +
          ", so its frames lack lines and inline frames. Raise the memory limit.";

@@ -12,6 +12,9 @@ namespace rootward {
 void require_spare_memory(u64 bytes = 0);
 void throw_when_out_of_memory(Dwarf* dwarf);
 
+// For after a call that failed. Some of libdw allocates for itself, and tells no handler.
+void throw_if_libdw_lacked_memory();
+
 // The note for the user when DWARF has been given up.
 std::string lack_of_memory_note(const std::string& path);
 

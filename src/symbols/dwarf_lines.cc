@@ -1,10 +1,12 @@
 #include "symbols/dwarf_lines.h"
 
 #include <dwarf.h>
+#include <fcntl.h>
 
 #include <filesystem>
 
 #include "binary/demangle.h"
+#include "binary/guarded_open.h"
 #include "binary/mapped_file.h"
 #include "symbols/dwarf_attributes.h"
 #include "symbols/dwarf_parameters.h"
@@ -43,7 +45,9 @@ std::optional<Dwarf_Die> split_unit_of(const Dwarf_Die& root, std::string_view f
   std::string name(own_text_attribute(root, DW_AT_dwo_name));
   if (name.empty()) name = own_text_attribute(root, DW_AT_GNU_dwo_name);
   Dwarf_Die split = {};
-  if (name.empty() || !open_regular_file(source_path(folder, name.c_str())) ||
+  const std::string path = source_path(folder, name.c_str());
+  if (name.empty() ||
+      !open_if_answering({path, AT_FDCWD, *RemoteMounts::own()}, [&] { return open_regular_file(path); }) ||
       dwarf_cu_info(root.cu, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr) != 0 ||
       split.addr == nullptr)
     return std::nullopt;
@@ -251,6 +255,7 @@ std::vector<DwarfLines::Line> DwarfLines::read_lines(u64 address) {
     lines.push_back({&function});
   }
   Dwarf_Line* row = dwarf_getsrc_die(&unit->root, address);
+  if (row == nullptr) throw_if_libdw_lacked_memory();
   if (int number = 0; dwarf_lineno(row, &number) == 0) {
     lines.back().file = source_path(unit->folder, dwarf_linesrc(row, nullptr, nullptr));
     lines.back().line = std::max(number, 0);

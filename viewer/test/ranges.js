@@ -84,7 +84,7 @@ export function rangeTests() {
     const bins = viewer.histogram(profile.tracks, { events: profile.events }, profile.inputs[0].span, 10);
     assert.deepEqual([...bins], Array(10).fill(1));
     const table = rootward("report", recording(samples));
-    assert.match(table, /90.0% not sampled; 100% whole\n/);
+    assert.match(table, /100% whole; 90.0% of the time not sampled\n/);
     assert.match(table, /\n90.0% .* \[not sampled: kernel\]\n/);
   });
 }

@@ -7,6 +7,7 @@
 #include "capture/processor.h"
 #include "collectors/calls/calls_wire.h"
 #include "process/live_process.h"
+#include "runtimes/list.h"
 
 namespace rootward {
 namespace {
@@ -60,11 +61,12 @@ void CallProbes::plan(File& file) {
     plan.probes.clear();
     plan.functions = 0;
   }
-  if (plan.functions > 0 && file.binary->elf()->find_section(".gopclntab") != nullptr)
+  if (const CallingRules rules = calling_rules_of(*file.binary->elf());
+      plan.functions > 0 && rules.moves_stacks)
     notes_.insert(fmt::format(
-        "{} is a Go program, whose stacks move and change threads. Its calls are counted, "
+        "{} is a {} program, whose stacks move and change threads. Its calls are counted, "
         "but have no times or callers. For callers, use 'rootward trace -e uprobe:FILE:FUNCTION --stack'.",
-        name));
+        name, rules.language));
   if (plan.functions > kManyFunctions)
     warn_(
         fmt::format("{} functions of {} match. Each call costs microseconds, so this will be slow; "

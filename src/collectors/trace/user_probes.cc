@@ -18,6 +18,7 @@
 #include "capture/processor.h"
 #include "collectors/trace/matching.h"
 #include "process/live_process.h"
+#include "runtimes/list.h"
 
 namespace rootward::trace {
 namespace {
@@ -198,12 +199,14 @@ Result<ProbedFile> find_binary(const std::string& name, const Target& target) {
 Result<TracedEvents> find_uprobes(const std::string& binary, const ProbedFile& found,
                                   const std::string& function, bool at_return) {
   const Binary* file = found.binary.get();
-  const bool is_go = file->elf()->find_section(".go.buildinfo") != nullptr;
-  if (is_go && at_return)
-    return Error{"a return probe would crash " + binary + ", because Go moves its stacks",
-                 "Use uprobe for the entry, or 'rootward calls' for durations."};
+  const CallingRules rules = calling_rules_of(*file->elf());
+  if (rules.moves_stacks && at_return)
+    return Error{
+        fmt::format("a return probe would crash {}, because {} moves its stacks", binary, rules.language),
+        "Use uprobe for the entry, or 'rootward calls' for durations."};
   const std::vector<NamedFunction> functions = matching_functions(*file, function);
   if (functions.empty()) return unknown_function(*file, binary, function);
+  const std::vector<std::string_view> registers = split(rules.argument_registers, ' ');
   TracedEvents events;
   for (const auto& [symbol, name] : functions) {
     const auto offset = file->elf()->offset_of_address(symbol.address);
@@ -218,10 +221,11 @@ Result<TracedEvents> find_uprobes(const std::string& binary, const ProbedFile& f
                       .offset = *offset,
                       .file = found.opened};
     for (std::size_t i = 0; i < host::kRegisterArguments; ++i)
-      event.parameters.push_back(
-          {.name = fmt::format("arg{}", i),
-           .operand = host::argument(is_go ? host::Convention::go : host::Convention::c, i),
-           .is_shown = i < kUntypedArguments});
+      event.parameters.push_back({.name = fmt::format("arg{}", i),
+                                  .operand = i < registers.size()
+                                                 ? *host::parse_operand(registers[i], sizeof(u64), {})
+                                                 : host::argument(host::Convention::c, i),
+                                  .is_shown = i < kUntypedArguments});
     if (at_return) event.result = Parameter{"retval"};
     events.push_back(std::move(event));
   }

@@ -14,9 +14,11 @@ class FileIdentities {
 
  private:
   bool was_replaced(const MappingEvent& mapping) const;
+  bool was_rewritten(const MappingEvent& mapping, bool has_build_id) const;
 
   const FileInfo& info_;
   u64 written_ = 0;  // When the recording was finished; 0 unless that was on this machine.
+  u64 first_sample_time_ = 0;
   u64 last_sample_time_ = 0;
 };
 

@@ -1,9 +1,6 @@
 // Remembers what pieces of text were parsed to, so that each distinct one is parsed once.
 #pragma once
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <string>
 
 #include "base/hash_map.h"
@@ -18,7 +15,7 @@ class TextIndex {
 
   // The number of `text`, and whether it is new.
   std::pair<u32, bool> insert(std::string_view text) {
-    for (u64 hash = XXH3_64bits(text.data(), text.size());; ++hash) {
+    for (u64 hash = hash_(text);; ++hash) {
       const auto [number, is_new] = index_.insert(hash);
       if (is_new) {
         *number = size();
@@ -42,6 +39,7 @@ class TextIndex {
   static constexpr std::size_t kBytesBesideText = 64;
 
   Expansion& expansion_;
+  KeyHash hash_;
   HashMap<u64, u32> index_;  // By hash; a collision takes the next free hash value.
   std::string bytes_;
   std::vector<std::size_t> starts_{0};

@@ -25,11 +25,8 @@ bool shows_call_times(const ReportSubject& subject) {
 std::string summary_of(const ReportSubject& subject) {
   const Tally::EventTotals& totals = subject.totals;
   double count = totals.count;
-  double not_sampled = 0;
   for (const Sample& sample : totals.samples) {
-    if (sample.end != StackEnd::not_sampled) continue;
-    count = std::max(count - sample.count, 0.0);
-    not_sampled += weight_of(sample, subject.weight);
+    if (sample.end == StackEnd::not_sampled) count = std::max(count - sample.count, 0.0);
   }
   std::string things(counted_things(subject.event));
   things[0] += 'a' - 'A';
@@ -40,7 +37,6 @@ std::string summary_of(const ReportSubject& subject) {
   if (totals.value != 0 && (subject.event.unit != Unit::count || subject.weight == Weight::value))
     text += ", " + format_amount(totals.value, subject.event.unit);
   if (subject.profile.lost > 0) text += fmt::format(", {} lost", with_commas(subject.profile.lost));
-  if (not_sampled > 0) text += ", " + format_share(not_sampled, subject.total()) + " not sampled";
   text += "; " + totals.quality.shares();
   std::string reasons;
   for (const StackEnd reason : totals.quality.reasons())

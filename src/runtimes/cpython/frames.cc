@@ -130,8 +130,10 @@ std::optional<FrameId> Frames::frame_in(u32 code, i32 offset) {
   const u32 line = found.lines.line_at(offset);
   if (const FrameId* known = at_line_.find(pair_key(code, line))) return *known;
   if (!budget_.keep(kBytesPerEntry + found.name.size() + found.file.size())) return std::nullopt;
-  return at_line_[pair_key(code, line)] = host_.add_frame(
-             {.lines = {{found.name, found.file, line}}, .kind = kPythonKind, .module_path = found.file});
+  return at_line_[pair_key(code, line)] =
+             host_.add_frame({.lines = {{found.name, found.file, line, found.variant()}},
+                              .kind = kPythonKind,
+                              .module_path = found.file});
 }
 
 FrameId Frames::unknown_frame() {

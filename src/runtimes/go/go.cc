@@ -72,10 +72,16 @@ std::unique_ptr<FunctionTable> find_functions(const ElfFile& elf) {
   return table ? std::make_unique<GoFunctions>(*table) : nullptr;
 }
 
+std::optional<CallingRules> calling_rules(const ElfFile& elf) {
+  if (!is_go_binary(elf)) return std::nullopt;
+  return CallingRules{"Go", true, kHostArch == Arch::x86_64 ? "%rax %rbx %rcx %rdi %rsi %r8" : ""};
+}
+
 }  // namespace
 
 const RuntimeType& runtime_type() {
-  static constexpr RuntimeType kType{.recognise = recognise, .find_function_table = find_functions};
+  static constexpr RuntimeType kType{
+      .recognise = recognise, .find_function_table = find_functions, .calling_rules = calling_rules};
   return kType;
 }
 
