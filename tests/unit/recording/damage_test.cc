@@ -54,8 +54,9 @@ struct Original {
           return kind + std::to_string(seed) + "." + std::to_string(index == 0 ? round + 100 : random() % 20);
         };
         const FrameId frame =
-            index % 3 == 2 ? random() % profile.frames.frame_count()
-                           : profile.frames.add_frame({{{name("f"), name("file")}}, {}, name("module")});
+            index % 3 == 2
+                ? random() % profile.frames.frame_count()
+                : profile.frames.add_frame({{{name("f"), name("file")}}, FrameKind::native, name("module")});
         const Sample sample{
             .time = told.size(),
             .stack = profile.stacks.intern(index == 0 ? 0 : random() % profile.stacks.size(), frame),
