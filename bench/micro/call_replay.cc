@@ -14,10 +14,10 @@ struct TimeSum final : SampleSink {
   i64 total = 0;
 };
 
-Place function_start(FrameId function) { return {0x400000 + u64{function} * 0x1000, function, true}; }
+CodePosition function_start(FrameId function) { return {0x400000 + u64{function} * 0x1000, function, true}; }
 
 Branch call_from(FrameId caller, FrameId callee) {
-  const Place from{function_start(caller).address + 16 + callee % 64 * 8, caller};
+  const CodePosition from{function_start(caller).address + 16 + callee % 64 * 8, caller};
   return {Branch::call, 0, from, function_start(callee), from.address + 5};
 }
 
