@@ -21,7 +21,8 @@ std::optional<FrameKind> kind_in_brackets(std::string_view module) {
 StackEnd end_at_function(std::string_view outermost) {
   if (not_sampled_reason(outermost)) return StackEnd::not_sampled;
   if (outermost.starts_with("__GI_")) outermost.remove_prefix(5);
-  outermost = outermost.substr(0, outermost.find(" ("));  // The file that tells it from a namesake.
+  // Without the file that tells it from a namesake. A name may be megabytes long, and no root has a long one.
+  outermost = outermost.substr(0, outermost.substr(0, 64).find(" ("));
   for (const std::string_view name :
        {"_start", "clone", "__clone", "clone3", "__clone3", "_dl_start_user", "thread_start",
         "__start_thread", "__start_context", "runtime.goexit", "runtime.goexit.abi0", "runtime.mstart",

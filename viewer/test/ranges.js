@@ -80,7 +80,7 @@ export function rangeTests() {
   it("show the time that was not sampled in the shares, but not as a stack or on the timeline", () => {
     const { profile, calls } = load(page(recording(samples), "--weight", "count"));
     assert.deepEqual(ownWeights(profile, calls), { "program;[not sampled: kernel]": 90, "program;work": 10 });
-    assert.equal(profile.inputs[0].shares, "100% whole");
+    assert.equal(profile.inputs[0].shares, "100% whole; 90.0% of the time not sampled");
     const bins = viewer.histogram(profile.tracks, { events: profile.events }, profile.inputs[0].span, 10);
     assert.deepEqual([...bins], Array(10).fill(1));
     const table = rootward("report", recording(samples));

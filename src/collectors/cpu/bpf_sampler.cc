@@ -71,6 +71,7 @@ void BpfSampler::take_sample(const rw_sample& header, std::unique_ptr<CopiedSamp
 }
 
 void BpfSampler::drain(RecordQueue& queue) {
+  intake_.begin_round(is_stopped_);
   const auto on_tick = [&](Bytes record) {
     const auto tick = load<rw_piece>(record.data());
     if (tick.type == RW_TICK_IN_COPY) intake_.add_spare_tick();
@@ -83,7 +84,7 @@ void BpfSampler::drain(RecordQueue& queue) {
   if (const u64 throttles = session_.side_band().throttles();
       throttles > std::exchange(throttles_, throttles))
     intake_.add_throttled();
-  intake_.check_time(is_stopped_, queue);
+  intake_.end_round(queue);
 }
 
 // The kernel runs no program while another is active on that CPU. Of a clock's ticks it would count those of

@@ -73,6 +73,7 @@ void KernelSampler::adjust_shedding() {
 }
 
 void KernelSampler::drain(RecordQueue& queue) {
+  intake_.begin_round(is_stopped_);
   std::vector<std::unique_ptr<CopiedSample>> samples;
   u64 newest = drained_at_;  // In the ring that is being read.
   std::optional<u64> full_since;
@@ -94,7 +95,7 @@ void KernelSampler::drain(RecordQueue& queue) {
     newest = drained_at_;
   });
   count_losses(full_since, samples, queue);
-  intake_.check_time(is_stopped_, queue);
+  intake_.end_round(queue);
 
   std::map<i32, std::vector<CopiedSample*>> cut_by_thread;
   for (const auto& sample : samples) {

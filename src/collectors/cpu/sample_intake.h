@@ -34,8 +34,9 @@ class SampleIntake {
   void add_spare_tick();
   void add_unsampled_tick(u64 time, std::string_view reason);
 
-  // After each round of draining.
-  void check_time(bool is_last, RecordQueue& queue);
+  // Around each round of draining.
+  void begin_round(bool is_last);
+  void end_round(RecordQueue& queue);
 
  private:
   std::vector<TimeCheck> checks_;

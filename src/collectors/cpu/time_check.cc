@@ -30,7 +30,7 @@ TimeCheck::TimeCheck(const Session& session, const SampledEvent& clock, bool has
 Result<> TimeCheck::start() {
   RW_ASSIGN(used_, UsedTime::start(session_));
   for (auto& [pid, process] : processes_) process.accounted = process_cpu_time(pid).value_or(0);
-  window_start_ = last_comparison_ = monotonic_now();
+  window_start_ = last_reading_ = monotonic_now();
   return {};
 }
 
@@ -49,16 +49,19 @@ void TimeCheck::on_task(const TaskEvent& task) {
 
 void TimeCheck::add_sampled(i32 pid, u64 ticks) {
   accounted_ += static_cast<i64>(ticks * period_);
+  heaviest_ = std::max(heaviest_, ticks);
   if (pid == 0) sampled_idle_ += ticks * period_;
   if (const auto process = processes_.find(pid); process != processes_.end())
     process->second.accounted += ticks * period_;
 }
 
 // A thread's own timers never miss a period that it completes. A CPU's timers meet the target by chance, and
-// their count may be off by a few times its square root.
+// their count may be off by a few times its square root. A sample that stands for many ticks comes up to that
+// many late.
 i64 TimeCheck::tolerance(u64 used) const {
   const double ticks = static_cast<double>(used) / static_cast<double>(period_);
-  return std::llround((3 + ticks / 50 + (has_own_timers_ ? 0 : 4 * std::sqrt(ticks))) *
+  return std::llround((1 + 2 * static_cast<double>(std::max<u64>(heaviest_, 1)) + ticks / 50 +
+                       (has_own_timers_ ? 0 : 4 * std::sqrt(ticks))) *
                       static_cast<double>(period_));
 }
 
@@ -75,19 +78,26 @@ std::string_view TimeCheck::likeliest_reason(u64 missing, u64 uncounted) const {
   return has_brief_threads ? "brief threads" : "missed ticks";
 }
 
-void TimeCheck::compare(u64 now, bool is_last, bool is_overloaded, RecordQueue& queue) {
+void TimeCheck::read_used_time(u64 now, bool is_last, bool is_overloaded) {
+  const u64 interval = has_own_timers_ && !is_overloaded ? kIntervalWithOwnTimers : kComparisonInterval;
+  if (!is_last && now < last_reading_ + interval) return;
+  uncompared_ = {std::exchange(last_reading_, now), now, used_.read(),
+                 is_last ? used_.uncounted(session_) : 0};
+}
+
+void TimeCheck::compare(RecordQueue& queue) {
   add_gaps(queue);
-  if (!is_last && now < last_comparison_ + (has_own_timers_ && !is_overloaded ? kIntervalWithOwnTimers
-                                                                              : kComparisonInterval))
-    return;
-  look_for_missing_time(now, is_last, std::max(std::exchange(last_comparison_, now), queue.released_up_to()));
+  if (!uncompared_) return;
+  look_for_missing_time(*uncompared_, std::max(uncompared_->since, queue.released_up_to()));
+  uncompared_.reset();
   add_gaps(queue);
   std::erase_if(processes_, [](const auto& entry) { return !process_cpu_time(entry.first); });
 }
 
-void TimeCheck::look_for_missing_time(u64 now, bool is_last, u64 earliest) {
-  const UsedTime::Reading reading = used_.read();
-  const u64 uncounted = is_last ? used_.uncounted(session_) : 0;
+void TimeCheck::look_for_missing_time(const Reading& taken, u64 earliest) {
+  const UsedTime::Reading& reading = taken.used;
+  const u64 now = taken.time;
+  const u64 uncounted = taken.uncounted;
   // Some processors take no ticks while they idle, and idling is nobody's CPU time.
   const u64 unsampled_idle = reading.idle - std::min(reading.idle, sampled_idle_);
   const i64 missing = static_cast<i64>(reading.total + uncounted - unsampled_idle) - accounted_;
@@ -105,6 +115,7 @@ void TimeCheck::look_for_missing_time(u64 now, bool is_last, u64 earliest) {
   window_start_ = now;
   used_before_window_ = reading.total;
   suspected_ = {};
+  heaviest_ = 0;
 }
 
 // Each process gets a share by what its own clock shows beyond its samples.

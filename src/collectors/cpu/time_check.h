@@ -36,8 +36,12 @@ class TimeCheck {
   // The reason for whatever the next comparison finds missing.
   void suspect(std::string_view reason) { suspected_ = reason; }
 
-  // After each round of draining. `is_overloaded` makes comparisons, which take some time, rarer.
-  void compare(u64 now, bool is_last, bool is_overloaded, RecordQueue& queue);
+  // Before each round of draining, so that the round brings every sample of the time that is read.
+  // `is_overloaded` makes readings, which take some time, rarer.
+  void read_used_time(u64 now, bool is_last, bool is_overloaded);
+
+  // After each round.
+  void compare(RecordQueue& queue);
 
  private:
   struct Process {
@@ -51,7 +55,14 @@ class TimeCheck {
     std::string_view reason;
   };
 
-  void look_for_missing_time(u64 now, bool is_last, u64 earliest);
+  struct Reading {
+    u64 since = 0;  // The time of the one before.
+    u64 time = 0;
+    UsedTime::Reading used;
+    u64 uncounted = 0;
+  };
+
+  void look_for_missing_time(const Reading& reading, u64 earliest);
   i64 tolerance(u64 used) const;
   std::string_view likeliest_reason(u64 missing, u64 uncounted) const;
   std::vector<std::pair<Thread, u64>> share_out(u64 ticks);
@@ -74,7 +85,9 @@ class TimeCheck {
   u64 found_missing_ = 0;
 
   std::string_view suspected_;
-  u64 last_comparison_ = 0;
+  std::optional<Reading> uncompared_;
+  u64 last_reading_ = 0;
+  u64 heaviest_ = 0;      // The most ticks that one sample of this window stands for.
   u64 window_start_ = 0;  // What is missing since then is within the tolerance.
   u64 used_before_window_ = 0;
 };
