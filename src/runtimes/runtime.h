@@ -1,4 +1,4 @@
-// The interfaces behind which each managed runtime sits; see docs/internals/adding-a-runtime.md.
+// The interfaces behind which each managed runtime sits; see docs/adding-a-runtime.md.
 //
 // A RuntimeType recognises a file. The RuntimeImage that it gives holds what the file shows, and
 // serves all processes that map it. A Runtime belongs to one of those processes.

@@ -1,4 +1,4 @@
-// A whole runtime that no file of src/ knows of; see docs/internals/adding-a-runtime.md.
+// A whole runtime that no file of src/ knows of; see docs/adding-a-runtime.md.
 // Its interpreter is the function toy_interpret, which keeps its calls in the variable toy_active_calls.
 #include "runtimes/runtime.h"
 #include "toy_runtime/plan.h"
