@@ -29,7 +29,8 @@ class NativeFunctions {
     std::string file{};
   };
 
-  std::vector<FrameDescription::Line> look_up(u64 address, const std::optional<ElfSymbol>& symbol, bool reads_dwarf);
+  std::vector<FrameDescription::Line> look_up(u64 address, const std::optional<ElfSymbol>& symbol,
+                                              bool reads_dwarf);
   const Identity& identity_of(const ElfSymbol& symbol);
   const Identity& identity_of(const DwarfFunction& function);
   const std::string& external_file(std::string_view symbol, const std::string& file);
