@@ -106,7 +106,7 @@ void PerfRings::drain(const std::function<void(Bytes)>& on_record,
   for (const Ring& ring : rings_) {
     const u8* data = reinterpret_cast<const u8*>(ring.page.get()) + ring.page->data_offset;
     const u64 head = __atomic_load_n(&ring.page->data_head, __ATOMIC_ACQUIRE);
-    const u64 room = ring_bytes_ - std::min<u64>(ring_bytes_, head - ring.page->data_tail);
+    u64 fullest = 0;
     for (u64 tail = ring.page->data_tail; tail != head;) {
       const u64 offset = tail % ring_bytes_;
       const u64 size = load<perf_event_header>(data + offset).size;
@@ -121,9 +121,12 @@ void PerfRings::drain(const std::function<void(Bytes)>& on_record,
         on_record(wrapped_);
         tail += size;
       }
+      // A writer that is faster than we are fills the ring while it is being read.
+      const u64 written = __atomic_load_n(&ring.page->data_head, __ATOMIC_RELAXED);
+      fullest = std::max<u64>(fullest, written - ring.page->data_tail);
       __atomic_store_n(&ring.page->data_tail, tail, __ATOMIC_RELEASE);
     }
-    if (after_ring) after_ring(room);
+    if (after_ring) after_ring(ring_bytes_ - std::min<u64>(ring_bytes_, fullest));
   }
 }
 

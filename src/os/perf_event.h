@@ -54,7 +54,7 @@ class PerfRings {
   u64 least_room() const;
 
   // A record is valid only during its callback. After each ring, `after_ring` gets the number of bytes that
-  // were free in that ring.
+  // were free in that ring at its fullest.
   void drain(const std::function<void(Bytes record)>& on_record,
              const std::function<void(u64 room)>& after_ring = {});
 
