@@ -54,24 +54,25 @@ class BinaryNames {
   std::unique_ptr<FunctionTable> table_;
 };
 
-// "a, b, c and 7 more".
+// "a, b, c and 7 more". Binaries with one name count as one.
 class BinaryList {
  public:
   void add(const Binary& binary) {
-    if (count_++ < kMostListed)
-      names_.append(count_ == 1 ? "" : ", ").append(base_name(binary.identity().path));
+    const auto [name, is_new] = names_.emplace(base_name(binary.identity().path));
+    if (is_new && names_.size() <= kMostListed) listed_.append(listed_.empty() ? "" : ", ").append(*name);
   }
 
-  bool empty() const { return count_ == 0; }
+  bool empty() const { return names_.empty(); }
   std::string text() const {
-    return count_ > kMostListed ? fmt::format("{} and {} more", names_, count_ - kMostListed) : names_;
+    if (names_.size() <= kMostListed) return listed_;
+    return fmt::format("{} and {} more", listed_, names_.size() - kMostListed);
   }
 
  private:
   static constexpr std::size_t kMostListed = 3;
 
-  std::string names_;
-  std::size_t count_ = 0;
+  std::set<std::string> names_;
+  std::string listed_;
 };
 
 }  // namespace

@@ -148,6 +148,14 @@ def test_a_stripped_function_is_its_module_and_address(program, split):
     assert "functions of names have no symbols" in notes
 
 
+def test_a_note_lists_stripped_programs_of_one_name_once(compiled):
+    for folder, flag in (("one", "-O1"), ("two", "-O2")):
+        Path(folder).mkdir()
+        shutil.copy(compiled("descend.c", "-s", flag), folder)
+    notes = rootward("record", "--", "sh", "-c", "one/descend 3 50; two/descend 3 50").stderr
+    assert re.search(r"Some functions of (.*) have no symbols", notes)[1].count("descend") == 1
+
+
 @pytest.mark.parametrize("compression", ["none", "zlib", "zlib-gnu", "zstd"])
 def test_a_debug_link_is_followed(split, compression):
     stripped, debug, is_named = split
