@@ -11,7 +11,6 @@
 #include <cerrno>
 #include <set>
 
-#include "base/text.h"
 #include "os/kernel_settings.h"
 #include "os/priority.h"
 #include "os/signal_watch.h"

@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <climits>
 
-#include "base/text.h"
 #include "formats/perf/records.h"
 #include "os/kernel_settings.h"
 #include "process/live_process.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "cli/console.h"
 #include "cli/target_arguments.h"
 #include "formats/recording/chunk.h"

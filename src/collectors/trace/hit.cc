@@ -7,7 +7,6 @@
 #include <algorithm>
 
 #include "base/byte_reader.h"
-#include "base/text.h"
 #include "collectors/trace/constants.h"
 
 namespace rootward::trace {

@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "base/text.h"
 #include "binary/file_finder.h"
 #include "os/line_reader.h"
 #include "os/wall_clock.h"

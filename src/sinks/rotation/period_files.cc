@@ -11,7 +11,6 @@
 #include <set>
 
 #include "analysis/tally.h"
-#include "base/text.h"
 #include "formats/pprof/pprof.h"
 #include "formats/recording/recording.h"
 #include "os/folder.h"
