@@ -260,11 +260,13 @@ def comb(depth, leaves):
     return saved("".join(f"{trunk};leaf{n} 1\n" for n in range(leaves)))
 
 
+@pytest.mark.starves_sanitizers
 @pytest.mark.parametrize("view", ["--json", "--percent-limit=0"])
 def test_a_huge_bottom_up_tree_takes_little_memory(view):
     said = capped("report", comb(2300, 2300), "--bottom-up", view, heap=64 * MIB, status=1).stderr
     assert "five million rows" in said
 
 
+@pytest.mark.starves_sanitizers
 def test_a_long_tree_is_written_without_being_held():
     assert capped("report", comb(1000, 150), "--bottom-up", heap=64 * MIB).stdout.count("  f0\n") == 150

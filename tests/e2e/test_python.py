@@ -95,8 +95,8 @@ def test_attaching_agrees_with_py_spy(record, version):
     assert [(name.rpartition(".")[2], file, line) for name, file, line in ours] == theirs[:23]
 
 
-def assert_start_up_is_whole(path):
-    stacks = folded(path)
+def assert_start_up_is_whole(path, *filters):
+    stacks = folded(path, *filters)
     interpreting = weight(stacks, lambda stack: any(name.startswith("_find_and_load") or name == "<module>" or
                                                     name == "_PyEval_EvalFrameDefault" for name in stack))
     assert interpreting > 10
@@ -125,10 +125,11 @@ def test_a_script_and_a_shared_libpython_are_recognised_before_they_start(record
 
 
 def test_a_program_that_ran_once_is_known_from_then_on(record):
-    Path("hidden").write_text(f'exec {python("3.11")} "$@"')
+    Path("hidden").write_text(f'echo $$ > latest; exec {python("3.11")} "$@"')
     script = 'sh hidden -Sc "import time; time.sleep(0.3)"; '
     script += WHILE_STOPPED.format('hidden -c "import json"')
-    assert_start_up_is_whole(record("-F", 5000, "--", "sh", "-c", script, "sh"))
+    recording = record("-F", 5000, "--", "sh", "-c", script, "sh")
+    assert_start_up_is_whole(recording, "--pid", int(Path("latest").read_text()))
 
 
 def assert_trampolines_name_the_generators(path):
