@@ -6,10 +6,12 @@ function(rootward_fuzzed_part name)
   add_library(fuzzed_${name} STATIC ${sources})
   target_link_libraries(fuzzed_${name} PUBLIC rootward_input)
 endfunction()
-rootward_fuzzed_part(analysis analysis/tally.cc analysis/function_tree.cc analysis/call_tree.cc analysis/outline.cc)
+rootward_fuzzed_part(analysis
+  analysis/tally.cc analysis/function_names.cc analysis/function_tree.cc analysis/call_tree.cc analysis/outline.cc
+  analysis/paths.cc)
 rootward_fuzzed_part(output
   output/json_writer.cc output/folded.cc output/info.cc output/table.cc output/terminal.cc output/exports/*.cc
-  output/report/parts.cc output/report/rows.cc output/report/tree.cc)
+  output/kind_colours.cc output/report/parts.cc output/report/rows.cc output/report/tree.cc)
 
 # One program holds every target: build-fuzz/fuzz_parsers --target=NAME [LIBFUZZER'S ARGUMENTS].
 file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.cc)

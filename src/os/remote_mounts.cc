@@ -56,7 +56,7 @@ StalledDevices& stalled_devices() {
 
 }  // namespace
 
-RemoteMounts::Ptr RemoteMounts::read(const std::string& pid) {
+RemoteMounts::Ptr RemoteMounts::read(const std::string& pid, const Ptr& host) {
   const auto found = std::make_shared<RemoteMounts>();
   const Result<std::string> text = read_file("/proc/" + pid + "/mountinfo");
   if (!text) return found;
@@ -67,7 +67,7 @@ RemoteMounts::Ptr RemoteMounts::read(const std::string& pid) {
     take_word(after_dash);
     // A container's layers have the paths of the host's mounts.
     const auto is_remote_layer = [&](const std::string& layer) {
-      return found->device_under(layer) != 0 || (pid != "self" && own()->device_under(layer) != 0);
+      return found->device_under(layer) != 0 || (host && host->device_under(layer) != 0);
     };
     if (type == "overlay" ? std::ranges::none_of(overlay_layers(trim(after_dash)), is_remote_layer)
                           : !is_remote_type(type))
@@ -82,7 +82,7 @@ RemoteMounts::Ptr RemoteMounts::read(const std::string& pid) {
   return found;
 }
 
-RemoteMounts::Ptr RemoteMounts::of(i32 pid) { return read(std::to_string(pid)); }
+RemoteMounts::Ptr RemoteMounts::of(i32 pid) { return read(std::to_string(pid), own()); }
 
 RemoteMounts::Ptr RemoteMounts::own() {
   static std::mutex mutex;
@@ -90,7 +90,7 @@ RemoteMounts::Ptr RemoteMounts::own() {
   static Ptr known;
   const std::lock_guard lock(mutex);
   pollfd changed{kChanges.get(), POLLPRI};
-  if (::poll(&changed, 1, 0) != 0 || !known) known = read("self");
+  if (::poll(&changed, 1, 0) != 0 || !known) known = read("self", nullptr);
   return known;
 }
 

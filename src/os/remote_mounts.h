@@ -34,7 +34,7 @@ class RemoteMounts {
     bool operator==(const Mount&) const = default;
   };
 
-  static Ptr read(const std::string& pid);
+  static Ptr read(const std::string& pid, const Ptr& host);
 
   std::vector<Mount> mounts_;
 };

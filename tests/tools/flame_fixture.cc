@@ -77,9 +77,12 @@ Result<> write_fixture(const std::string& from, const std::string& to) {
 }  // namespace
 }  // namespace rootward
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc != 3) return 2;
   const rootward::Result<> written = rootward::write_fixture(argv[1], argv[2]);
   if (!written) fmt::print(stderr, "{}\n", written.error().message);
   return written ? 0 : 1;
+} catch (const std::exception& exception) {
+  std::fprintf(stderr, "%s\n", exception.what());
+  return 1;
 }

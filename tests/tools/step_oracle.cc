@@ -205,7 +205,7 @@ class Oracle {
 }  // namespace
 }  // namespace rootward
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc < 3) return 2;
   // Sharing one CPU makes each step several times faster.
   cpu_set_t one;
@@ -223,4 +223,7 @@ int main(int argc, char** argv) {
   rootward::Oracle oracle(pid);
   if (std::string_view(argv[1]) == "entry") oracle.run_to_entry();
   return oracle.run();
+} catch (const std::exception& exception) {
+  std::fprintf(stderr, "%s\n", exception.what());
+  return 1;
 }

@@ -158,7 +158,7 @@ class V8Runtime final : public Runtime {
   }
 
   void read_flags() {
-    flags_.emplace();
+    flags_ = Flags{};
     unread_ = {
         "JavaScript",
         fmt::format("JavaScript frames have names only if node runs with {} {}, and without --jitless. "
