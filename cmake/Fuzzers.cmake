@@ -6,9 +6,7 @@ function(rootward_fuzzed_part name)
   add_library(fuzzed_${name} STATIC ${sources})
   target_link_libraries(fuzzed_${name} PUBLIC rootward_input)
 endfunction()
-rootward_fuzzed_part(analysis
-  analysis/tally.cc analysis/function_names.cc analysis/function_tree.cc analysis/call_tree.cc analysis/outline.cc
-  analysis/paths.cc)
+rootward_fuzzed_part(analysis analysis/*.cc)
 rootward_fuzzed_part(output
   output/json_writer.cc output/folded.cc output/info.cc output/table.cc output/terminal.cc output/exports/*.cc
   output/kind_colours.cc output/report/parts.cc output/report/rows.cc output/report/tree.cc)
@@ -25,4 +23,4 @@ foreach(function open open64 openat stat access realpath opendir dlopen syscall 
   target_link_options(fuzz_parsers PRIVATE LINKER:--wrap=${function})
 endforeach()
 add_custom_target(fuzzers DEPENDS fuzz_parsers)
-target_compile_options(rootward_base PRIVATE -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/ignored.txt)
+target_compile_options(fuzzed_output PRIVATE -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/ignored.txt)
