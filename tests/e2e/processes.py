@@ -44,14 +44,14 @@ def stolen_seconds():
     return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
-def record_cpu_clock(*arguments):
+def record_cpu_clock(*arguments, **options):
     """Records a program that prints its CPU time last. Gives the outcome, and the seconds to expect.
 
     The timer runs on while a guest's host takes the CPU away, and the program's own clock does not.
     It cannot tick while an interrupt outlasts its period, which a program may print as "overrun".
     """
     before = stolen_seconds()
-    done = rootward("record", "-e", "cpu-clock", *arguments)
+    done = rootward("record", "-e", "cpu-clock", *arguments, **options)
     stolen = stolen_seconds() - before
     cpu = float(done.stdout.split()[-1])
     overrun = sum(map(float, re.findall(r"overrun (\S+)", done.stdout)))

@@ -1,5 +1,6 @@
 """Programs that are hard on the recorder. Whatever is dropped is counted, and nothing is wrong."""
 
+import os
 import resource
 import subprocess
 
@@ -123,7 +124,12 @@ def test_the_ticks_that_a_copy_outlasts_are_in_its_weight(compiled):
 @each_path
 def test_20_kilohertz(compiled, overload, mode):
     options = ("-c", 50_000, "--call-graph", mode, "--")
-    assert_accounted_for(record_cpu_clock(*options, overload, "interrupted", 50)[1], 20000)
+    # The reference is the program's CPU time, which falls short of the kernel's cpu-clock by up to a sixth
+    # when the recorder preempts it thousands of times a second. So each gets a CPU.
+    cpus = sorted(os.sched_getaffinity(0))
+    _, seconds = record_cpu_clock(*options, "taskset", "-c", cpus[-1], overload, "interrupted", 50,
+                                  preexec_fn=lambda: os.sched_setaffinity(0, cpus[:1]))
+    assert_accounted_for(seconds, 20000)
     record_cpu_clock(*options, compiled("known_path.c"), 200, 0.5)
     assert exact_share(folded("rootward.data"), 200) == 1
 

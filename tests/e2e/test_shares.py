@@ -131,10 +131,10 @@ def test_the_stacks_of_waits_are_copied_within_their_share(shares):
 
 
 @needs_root
-@pytest.mark.parametrize("mode, depth", [("auto", 30000), ("dwarf", 30)])
-def test_a_stall_is_booked_to_the_periods_that_it_spans(compiled, mode, depth):
+@pytest.mark.parametrize("options, depth", [((), 30000), (("--call-graph", "dwarf", "--buffer", "8M"), 30)])
+def test_a_stall_is_booked_to_the_periods_that_it_spans(compiled, options, depth):
     script = '"$@" & sleep 0.3; kill -STOP $PPID; sleep 1.5; kill -CONT $PPID; wait'
-    rootward("record", "--rotate", "300ms", "--call-graph", mode, "--copy-share", 100, "--",
+    rootward("record", "--rotate", "300ms", *options, "--copy-share", 100, "--",
              "sh", "-c", script, "sh", compiled("known_path.c"), depth, 2.1)
     periods = sorted(Path().glob("rootward-*.data"))
     stamps = [int(re.search(r"(\d\d)\.(\d{3})Z", path.name).expand(r"\1\2")) for path in periods]

@@ -38,21 +38,33 @@ void KernelSampler::stop() {
 }
 
 // A loss is written to its ring only ahead of the next record, which may come much later or never. So the
-// kernel is asked as soon as a ring is found full.
-void KernelSampler::count_losses(std::optional<u64> full_since,
+// kernel is asked as soon as a ring is found full. Some kernels also count the ticks that a timer skipped as
+// lost, and write nothing. So it is asked before each comparison too, which would count them a second time.
+void KernelSampler::ask_for_losses() {
+  constexpr u64 kLongestPause = 1'000'000'000;
+  const u64 start = monotonic_now();
+  read_losses_ = events_.read_lost(SampledEvents::all);
+  const u64 end = monotonic_now();
+  // Many threads on many CPUs make this slow, and it gets a hundredth of the time.
+  earliest_comparison_ = end + std::min((end - start) * 100, kLongestPause);
+}
+
+void KernelSampler::count_losses(std::optional<u64> full_since, u64 drain_start,
                                  std::span<const std::unique_ptr<CopiedSample>> samples, RecordQueue& queue) {
   const u64 now = monotonic_now();
   const u64 start = full_since.value_or(drained_at_);
-  drained_at_ = now;
-  const u64 known =
-      std::max(announced_losses_, full_since || is_stopped_ ? events_.read_lost(SampledEvents::all) : 0);
+  // If we were held up meanwhile, a ring that was read early has been filling since.
+  drained_at_ = drain_start;
+  const u64 known = std::max(announced_losses_, read_losses_);
   if (known <= counted_losses_) return;
   const u64 lost = known - std::exchange(counted_losses_, known);
+  // A ring has room again as soon as its draining begins, unless a slow drain is what filled it.
+  const u64 end = drain_start > start + (now - drain_start) ? drain_start : now;
   // When we wait for our turn on a CPU has nothing to do with what the program does, so the samples beside a
   // brief gap can stand for it. Those beside a long one cannot.
   if (intake_.shedding() == 1 || now > start + kLongestBridgedGap || samples.empty() ||
       events_.events().size() > 1)
-    return spread_over(start, now, lost, [&](u64 time, u64 part) { intake_.add_lost(time, part, queue); });
+    return spread_over(start, end, lost, [&](u64 time, u64 part) { intake_.add_lost(time, part, queue); });
   for (std::size_t index = 0; index < samples.size(); ++index)
     intake_.add_weight(samples[index]->raw,
                        lost * (index + 1) / samples.size() - lost * index / samples.size(), queue);
@@ -73,7 +85,8 @@ void KernelSampler::adjust_shedding() {
 }
 
 void KernelSampler::drain(RecordQueue& queue) {
-  intake_.begin_round(is_stopped_);
+  const bool compares =
+      (is_stopped_ || drained_at_ > earliest_comparison_) && intake_.begin_round(is_stopped_);
   std::vector<std::unique_ptr<CopiedSample>> samples;
   u64 newest = drained_at_;  // In the ring that is being read.
   std::optional<u64> full_since;
@@ -90,11 +103,13 @@ void KernelSampler::drain(RecordQueue& queue) {
     newest = std::max(newest, parsed_.time);
   };
   adjust_shedding();
+  const u64 drain_start = monotonic_now();
   rings_.drain(on_record, [&](u64 room) {
     if (room < perf::kLargestRecord) full_since = std::min(full_since.value_or(newest), newest);
     newest = drained_at_;
   });
-  count_losses(full_since, samples, queue);
+  if (full_since || compares || is_stopped_) ask_for_losses();
+  count_losses(full_since, drain_start, samples, queue);
   intake_.end_round(queue);
 
   std::map<i32, std::vector<CopiedSample*>> cut_by_thread;

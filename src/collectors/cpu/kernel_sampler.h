@@ -46,8 +46,9 @@ class KernelSampler final : public Source {
   };
 
   std::unique_ptr<CopiedSample> read_sample(Bytes record, RecordQueue& queue);
-  void count_losses(std::optional<u64> full_since, std::span<const std::unique_ptr<CopiedSample>> samples,
-                    RecordQueue& queue);
+  void ask_for_losses();
+  void count_losses(std::optional<u64> full_since, u64 drain_start,
+                    std::span<const std::unique_ptr<CopiedSample>> samples, RecordQueue& queue);
   void read_user_side(const perf_event_attr& attribute, CopiedSample& sample) const;
   void read_stack_again(const std::vector<CopiedSample*>& samples);
   void adjust_shedding();
@@ -65,6 +66,8 @@ class KernelSampler final : public Source {
   const bool has_priority_;
   u64 calm_since_ = 0;
   u64 announced_losses_ = 0;  // By records in the rings.
+  u64 read_losses_ = 0;
+  u64 earliest_comparison_ = 0;
   u64 counted_losses_ = 0;
   u64 drained_at_ = 0;
   bool is_stopped_ = false;

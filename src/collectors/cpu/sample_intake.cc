@@ -75,9 +75,11 @@ void SampleIntake::add_unsampled_tick(u64 time, std::string_view reason) {
   if (checks_.size() == 1) checks_.front().add_unsampled(time, 1, reason);
 }
 
-void SampleIntake::begin_round(bool is_last) {
+bool SampleIntake::begin_round(bool is_last) {
   const u64 now = monotonic_now();
-  for (TimeCheck& check : checks_) check.read_used_time(now, is_last, least_shedding_ > 1);
+  bool compares = false;
+  for (TimeCheck& check : checks_) compares |= check.read_used_time(now, is_last, least_shedding_ > 1);
+  return compares;
 }
 
 void SampleIntake::end_round(RecordQueue& queue) {

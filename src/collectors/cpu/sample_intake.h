@@ -35,7 +35,8 @@ class SampleIntake {
   void add_unsampled_tick(u64 time, std::string_view reason);
 
   // Around each round of draining.
-  void begin_round(bool is_last);
+  // The first tells whether the second will compare the samples with the time used.
+  bool begin_round(bool is_last);
   void end_round(RecordQueue& queue);
 
  private:

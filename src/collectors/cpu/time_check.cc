@@ -78,11 +78,12 @@ std::string_view TimeCheck::likeliest_reason(u64 missing, u64 uncounted) const {
   return has_brief_threads ? "brief threads" : "missed ticks";
 }
 
-void TimeCheck::read_used_time(u64 now, bool is_last, bool is_overloaded) {
+bool TimeCheck::read_used_time(u64 now, bool is_last, bool is_overloaded) {
   const u64 interval = has_own_timers_ && !is_overloaded ? kIntervalWithOwnTimers : kComparisonInterval;
-  if (!is_last && now < last_reading_ + interval) return;
+  if (!is_last && now < last_reading_ + interval) return false;
   uncompared_ = {std::exchange(last_reading_, now), now, used_.read(),
                  is_last ? used_.uncounted(session_) : 0};
+  return true;
 }
 
 void TimeCheck::compare(RecordQueue& queue) {

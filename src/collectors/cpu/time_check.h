@@ -38,7 +38,7 @@ class TimeCheck {
 
   // Before each round of draining, so that the round brings every sample of the time that is read.
   // `is_overloaded` makes readings, which take some time, rarer.
-  void read_used_time(u64 now, bool is_last, bool is_overloaded);
+  bool read_used_time(u64 now, bool is_last, bool is_overloaded);
 
   // After each round.
   void compare(RecordQueue& queue);
