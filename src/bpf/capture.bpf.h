@@ -12,10 +12,32 @@
 
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);
-  __uint(max_entries, 4096);
+  __uint(max_entries, RW_FIRST_PROCESSES);
   __type(key, __u32);
   __type(value, struct rw_process);
 } rw_processes SEC(".maps");
+
+// A table for the processes that do not fit there. The recorder puts in a larger one whenever it is full.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __array(
+      values, struct {
+        __uint(type, BPF_MAP_TYPE_HASH);
+        __uint(max_entries, 1);
+        __uint(key_size, sizeof(__u32));
+        __uint(value_size, sizeof(struct rw_process));
+      });
+} rw_more_processes SEC(".maps");
+
+static __always_inline const struct rw_process* rw_find_process(__u32 pid) {
+  const struct rw_process* process = bpf_map_lookup_elem(&rw_processes, &pid);
+  if (process) return process;
+  const __u32 zero = 0;
+  void* more = bpf_map_lookup_elem(&rw_more_processes, &zero);
+  return more ? bpf_map_lookup_elem(more, &pid) : 0;
+}
 
 // What is remembered about a thread. Threads that collide in the table only cost each other a lookup.
 struct rw_thread {
@@ -43,12 +65,10 @@ static __always_inline struct rw_thread* rw_thread_of(const struct rw_capture* c
 
 // Until the recorder has seen a fork, the child goes by its parent's settings.
 static __always_inline const struct rw_process* rw_process_of(const struct rw_capture* capture) {
-  const __u32 pid = capture->sample.pid;  // Older kernels want a key on the stack.
-  const struct rw_process* own = bpf_map_lookup_elem(&rw_processes, &pid);
+  const struct rw_process* own = rw_find_process(capture->sample.pid);
   struct task_struct* task = bpf_get_current_task_btf();
   if (own || !(task->flags & RW_FORKED_WITHOUT_EXEC) || task->pid != task->tgid) return own;
-  const __u32 parent = rw_visible_id((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid));
-  return bpf_map_lookup_elem(&rw_processes, &parent);
+  return rw_find_process(rw_visible_id((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid)));
 }
 
 // Room for a capture, borrowed from the ring: the BPF stack is too small, and a per-CPU buffer is
@@ -165,6 +185,6 @@ __noinline int rw_send_user_side(struct rw_capture* capture, const struct rw_sta
 
 static __always_inline void rw_finish(struct rw_capture* capture) {
   if (capture->failed ||
-      bpf_ringbuf_output(&rw_ring, &capture->sample, sizeof capture->sample, rw_wakeup_flag()) != 0)
+      bpf_ringbuf_output(rw_ring(), &capture->sample, sizeof capture->sample, rw_wakeup_flag()) != 0)
     rw_count_lost(capture->sample.weight);
 }

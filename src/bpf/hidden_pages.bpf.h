@@ -7,9 +7,6 @@
 #include "bpf/kernel.bpf.h"
 #include "bpf/wire.h"
 
-// This is the smallest page: a kernel's own may hold several.
-#define RW_PAGE 4096ULL
-
 #ifdef __x86_64__
 // Bits of a page table's entry. The physical address stops short of the bits that mean encryption.
 #define RW_ENTRY_PRESENT 0x1

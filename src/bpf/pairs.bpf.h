@@ -21,7 +21,7 @@ static __always_inline struct rw_capture* rw_begin_hit(struct rw_capture* room) 
 
 // The rest of the ring is kept for the ends of the calls and waits that have been sent.
 static __always_inline int rw_has_room(void) {
-  if (bpf_ringbuf_query(&rw_ring, BPF_RB_AVAIL_DATA) < rw_config.ring_bytes / 8 * 7) return 1;
+  if (bpf_ringbuf_query(rw_ring(), BPF_RB_AVAIL_DATA) < rw_config.ring_bytes / 8 * 7) return 1;
   rw_count_lost(1);
   return 0;
 }
@@ -29,7 +29,7 @@ static __always_inline int rw_has_room(void) {
 // False if the hit did not fit.
 static __always_inline int rw_submit(struct rw_capture* capture) {
   return !capture->failed &&
-         bpf_ringbuf_output(&rw_ring, &capture->sample, sizeof capture->sample, rw_wakeup_flag()) == 0;
+         bpf_ringbuf_output(rw_ring(), &capture->sample, sizeof capture->sample, rw_wakeup_flag()) == 0;
 }
 
 static __always_inline void rw_count_lost_end(void) {

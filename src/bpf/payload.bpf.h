@@ -2,7 +2,7 @@
 // What a runtime's part of the BPF program builds on.
 #pragma once
 
-#include "bpf/pieces.bpf.h"
+#include "bpf/mirror.bpf.h"
 #include "bpf/plans.h"
 
 // Room for a part of the runtime's payload, of a constant size. Null, and the sample is lost, if the

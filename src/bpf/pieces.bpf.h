@@ -5,10 +5,27 @@
 #include "bpf/processor.bpf.h"
 #include "bpf/user_memory.bpf.h"
 
-struct {
+struct rw_ring_map {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
-  __uint(max_entries, 4096);  // Set by the loader.
-} rw_ring SEC(".maps");
+  __uint(max_entries, 65536);  // Set by the loader.
+} rw_first_ring SEC(".maps");
+
+// Those of the other groups of CPUs. Filling a slot takes the kernel tens of milliseconds, which a small
+// machine is spared.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+  __uint(max_entries, RW_MOST_CPUS / RW_CPUS_IN_GROUP);
+  __type(key, __u32);
+  __array(values, struct rw_ring_map);
+} rw_more_rings SEC(".maps");
+
+// This CPU's ring. A program never moves to another CPU while it runs, so a sample's pieces stay together.
+static __always_inline void* rw_ring(void) {
+  if (rw_config.ring_count == 1) return &rw_first_ring;
+  const __u32 group = bpf_get_smp_processor_id() / RW_CPUS_IN_GROUP;
+  void* ring = bpf_map_lookup_elem(&rw_more_rings, &group);
+  return ring ? ring : &rw_first_ring;
+}
 
 // How many samples did not fit.
 struct {
@@ -36,14 +53,15 @@ struct rw_capture {
 
 // In an NMI a reservation only tries the ring's lock, and may fail with room to spare.
 static __always_inline void* rw_reserve(__u64 size) {
-  void* record = bpf_ringbuf_reserve(&rw_ring, size, 0);
-  return record ? record : bpf_ringbuf_reserve(&rw_ring, size, 0);
+  void* ring = rw_ring();
+  void* record = bpf_ringbuf_reserve(ring, size, 0);
+  return record ? record : bpf_ringbuf_reserve(ring, size, 0);
 }
 
 // The recorder drains on a timer, so it is woken only when the ring is filling up.
 static __always_inline __u64 rw_wakeup_flag(void) {
-  return bpf_ringbuf_query(&rw_ring, BPF_RB_AVAIL_DATA) > rw_config.wakeup_bytes ? BPF_RB_FORCE_WAKEUP
-                                                                                 : BPF_RB_NO_WAKEUP;
+  return bpf_ringbuf_query(rw_ring(), BPF_RB_AVAIL_DATA) > rw_config.wakeup_bytes ? BPF_RB_FORCE_WAKEUP
+                                                                                  : BPF_RB_NO_WAKEUP;
 }
 
 // Room for up to `capacity` bytes, a constant, at (bytes + 1). Null, and the sample is lost, if the ring is
@@ -70,7 +88,7 @@ static __always_inline void rw_end_bytes(struct rw_capture* capture, struct rw_b
 // Memory is copied by pages, with smaller blocks at both ends. A page that
 // cannot be read, most often one that was never touched, spoils only itself.
 #define RW_SMALL_BLOCK 512ULL
-#define RW_PIECE_BYTES (4ULL << 20)
+#define RW_PIECE_BYTES (RW_LARGEST_RECORD / 2)
 
 struct rw_block_copy {
   struct bpf_dynptr* record;
@@ -107,7 +125,7 @@ __noinline int rw_send_memory(__u32 global_tid, __u64 time, __u64 start, __u64 e
   const __u32 size = sizeof header + (end - start) + (head + pages + tail) * sizeof(struct rw_block);
 
   struct bpf_dynptr record;
-  if (bpf_ringbuf_reserve_dynptr(&rw_ring, size, 0, &record) != 0) {
+  if (bpf_ringbuf_reserve_dynptr(rw_ring(), size, 0, &record) != 0) {
     bpf_ringbuf_discard_dynptr(&record, BPF_RB_NO_WAKEUP);
     return 0;
   }
@@ -140,23 +158,11 @@ static long rw_copy_piece(__u32 index, struct rw_range_copy* range) {
   return 1;
 }
 
-// Returns how many pieces it sent, or -1. One record cannot pass 16 MiB.
+// Returns how many pieces it sent, or -1.
 __noinline int rw_send_range(__u32 global_tid, __u64 time, __u64 start, __u64 end) {
   struct rw_range_copy range = {time, start & ~(RW_SMALL_BLOCK - 1),
                                 (end + RW_SMALL_BLOCK - 1) & ~(RW_SMALL_BLOCK - 1), global_tid, 0};
   const int pieces = (range.end - range.start + RW_PIECE_BYTES - 1) / RW_PIECE_BYTES;
   bpf_loop(pieces, rw_copy_piece, &range, 0);
   return range.failed ? -1 : pieces;
-}
-
-// Adds user memory to the sample, up to the byte budget.
-static __always_inline void rw_copy_range(struct rw_capture* capture, __u64 start, __u64 end) {
-  if (start >= end) return;
-  if (end - start > rw_config.stack_budget) {
-    end = start + rw_config.stack_budget;
-    capture->sample.flags |= RW_OVER_BUDGET;
-  }
-  const int pieces = rw_send_range(capture->sample.piece.global_tid, capture->sample.piece.time, start, end);
-  capture->failed |= (__u32)pieces >> 31;
-  capture->sample.pieces += pieces;
 }

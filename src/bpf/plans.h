@@ -7,7 +7,7 @@
 
 #include <linux/types.h>
 
-enum { RW_PLAN_WORDS = 16, RW_MOST_PLANS = 4 };
+enum { RW_PLAN_WORDS = 16, RW_MOST_PLANS = 4, RW_FIRST_PROCESSES = 512 };
 
 struct rw_plan {
   __u32 tag;         // 0 in a free slot.

@@ -15,6 +15,9 @@ enum rw_piece_type {
   RW_PAYLOAD,              // struct rw_bytes, then bytes for a runtime.
   RW_DETAIL,               // struct rw_bytes, then bytes for the source that owns the program.
   RW_PATCH,                // struct rw_bytes, then a struct rw_patch.
+  RW_NEW_PAGE,             // struct rw_pages, then the page's bytes, which are now those of its slot.
+  RW_SAME_PAGES,           // struct rw_pages: they hold what their slots do.
+  RW_ABSENT_PAGES,         // struct rw_pages: they could not be read.
   RW_FIRST_OWN_TYPE = 16,  // A source may send records of its own, which start with a type from here on.
 };
 
@@ -38,6 +41,22 @@ struct rw_memory {
 struct rw_block {
   __u32 size;
   __u32 is_valid;
+};
+
+// The smallest page: a kernel's own may hold several.
+#define RW_PAGE 4096ULL
+
+// No record is longer.
+#define RW_LARGEST_RECORD (512ULL << 10)
+
+// Whole pages of a stack. Each CPU has a mirror, a circle of slots with the pages that it sent last. The
+// recorder keeps the same one, so that a page that has not changed need not be sent again.
+struct rw_pages {
+  struct rw_piece piece;
+  __u64 address;
+  __u32 cpu;
+  __u16 slot;  // Of the first page. Those of the others follow it.
+  __u16 count;
 };
 
 // A word of the memory sent so far that a return probe may have replaced. On aarch64 the function has saved
@@ -96,6 +115,9 @@ struct rw_page_tables_trial {
   struct rw_page_tables tables;
 };
 
+// So many CPUs, by their numbers, share a ring.
+#define RW_CPUS_IN_GROUP 8
+
 // Fixed when a program is loaded.
 struct rw_config {
   __u64 stack_budget;
@@ -103,7 +125,10 @@ struct rw_config {
   __u64 wakeup_bytes;
   __u64 pid_namespace;  // Its inode number.
   __u64 with_kernel_frames;
-  __u64 ring_bytes;
+  __u64 ring_bytes;  // Of each.
+  __u64 ring_count;
+  __u64 mirror_slots;  // Of each CPU; a power of two.
+  __u64 mirrored_cpus;
   struct rw_page_tables page_tables;
 };
 

@@ -1,12 +1,11 @@
-// The recorder's side of bpf/capture.bpf.h: loads a program that copies stacks, and reads its ring.
+// The recorder's side of bpf/capture.bpf.h: loads a program that copies stacks, and reads its rings.
 #pragma once
 
 #include <functional>
-#include <unordered_map>
 
-#include "bpf/wire.h"
 #include "capture/bpf_object.h"
-#include "capture/copied_sample.h"
+#include "capture/bpf_ring.h"
+#include "capture/sample_assembler.h"
 #include "capture/shared_maps.h"
 #include "os/clock.h"
 #include "os/kernel_settings.h"
@@ -36,9 +35,10 @@ class BpfCapture {
   ~BpfCapture();
 
   const BpfObject& object() const { return object_; }
-  int wakeup_descriptor() const;
+  std::vector<int> wakeup_descriptors() const;
 
-  // Reads what the ring holds now, and no more, however fast it is filled.
+  // Reads what the rings hold now, and no more, however fast they are filled. Records keep their order only
+  // within a ring.
   void drain(const OnSample& on_sample, const OnOwnRecord& on_own_record = {});
 
   u64 lost() const;
@@ -48,24 +48,12 @@ class BpfCapture {
   void take_losses(const std::function<void(u64 time, u64 samples)>& on_loss);
 
  private:
-  struct Assembly {
-    u64 time = 0;
-    u32 pieces = 0;
-    std::unique_ptr<CopiedSample> sample;
-  };
-
   explicit BpfCapture(BpfObject object) : object_(std::move(object)) {}
-  Result<> map_ring(u64 size);
-  void read_piece(Bytes record, const OnSample& on_sample);
-  void complete(const rw_sample& header, CopiedSample& sample) const;
 
   BpfObject object_;
-  u64 ring_bytes_ = 0;
-  u64* consumer_position_ = nullptr;
-  const u8* producer_page_ = nullptr;  // The data follows, mapped twice so that no record wraps.
-  u64 kernel_frame_limit_ = 0;
-  std::unordered_map<u32, Assembly> assemblies_;  // By thread.
-  rw_losses* losses_ = nullptr;                   // Shared with the program.
+  std::vector<BpfRing> rings_;
+  std::optional<SampleAssembler> assembler_;
+  rw_losses* losses_ = nullptr;  // Shared with the program.
   u64 losses_taken_ = 0;
   u64 losses_taken_at_ = monotonic_now();
 };

@@ -2,13 +2,21 @@
 
 namespace rootward {
 
+void PairedHits::begin_round(const RecordQueue& queue) {
+  is_full_ = !queue.has_room();
+  if (!is_full_ && dropped_since_.size() != 0) dropped_since_.clear();
+}
+
 bool PairedHits::admits(const rw_piece& piece, Part part, RecordQueue& queue) {
-  if (part == end) return unadmitted_.empty() || !unadmitted_.contains(piece.global_tid);
-  if (queue.has_room()) {
-    if (part == start && !unadmitted_.empty()) unadmitted_.erase(piece.global_tid);
-    return true;
+  if (!is_full_) return true;
+  if (part == end) {
+    const u64* since = dropped_since_.find(piece.global_tid);
+    return since == nullptr || piece.time < *since;
   }
-  if (part == start) unadmitted_.insert(piece.global_tid);
+  if (part == start) {
+    const auto [since, is_new] = dropped_since_.insert(piece.global_tid);
+    *since = is_new ? piece.time : std::min<u64>(*since, piece.time);
+  }
   add_lost(piece.time, 1, queue);
   return false;
 }

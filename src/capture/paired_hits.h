@@ -1,8 +1,6 @@
 // The recorder's side of bpf/pairs.bpf.h: under overload, an end is dropped only with its start.
 #pragma once
 
-#include <unordered_set>
-
 #include "capture/bpf_capture.h"
 #include "capture/source.h"
 
@@ -18,6 +16,9 @@ class PairedHits {
   // `advice` is noted whenever hits are lost.
   explicit PairedHits(const char* advice) : advice_(advice) {}
 
+  // Before each round of draining.
+  void begin_round(const RecordQueue& queue);
+
   // Whether the record is to be queued. If not, it has been counted.
   bool admits(const rw_piece& piece, Part part, RecordQueue& queue);
 
@@ -31,7 +32,9 @@ class PairedHits {
   void add_lost(u64 time, u64 hits, RecordQueue& queue);
 
   const char* advice_;
-  std::unordered_set<u32> unadmitted_;  // The threads whose last start was dropped.
+  // A thread's records lie in several rings, and come in any order. So a round admits all starts or none.
+  bool is_full_ = false;
+  HashMap<u64, u64> dropped_since_;  // By thread: the time of its first start that was dropped.
   u64 next_advice_ = 0;
 };
 

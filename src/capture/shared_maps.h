@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <mutex>
+#include <unordered_map>
 
 #include "capture/bpf_object.h"
 #include "resolve/process_control.h"
@@ -21,10 +23,15 @@ class SharedMaps final : public ProcessControl {
   void add_program_plan(const rw_program& program, const rw_plan& plan) override;
 
  private:
-  enum Map : u8 { processes, programs, wait_copies };
-  static constexpr std::array kNames = {"rw_processes", "rw_programs", "rw_wait_copies"};
+  enum Map : u8 { processes, more_processes, programs, wait_copies };
+  static constexpr std::array kNames = {"rw_processes", "rw_more_processes", "rw_programs", "rw_wait_copies"};
+
+  bool grow_overflow();
 
   std::array<UniqueFd, kNames.size()> maps_;
+  std::mutex mutex_;
+  UniqueFd overflow_;  // The table in rw_more_processes.
+  std::unordered_map<i32, rw_process> overflowed_;
 };
 
 }  // namespace rootward

@@ -16,8 +16,8 @@ class ProcessControl {
   virtual bool set(i32 pid, const rw_process& settings) = 0;
   virtual void forget(i32 pid) = 0;
 
-  // For the processes of an executable that have no plan of their own with that tag. It may be called
-  // while another thread calls the two above.
+  // For the processes of an executable that have no plan of their own with that tag. Only one thread calls
+  // this, while any number call the two above.
   virtual void add_program_plan(const rw_program& program, const rw_plan& plan) = 0;
 };
 

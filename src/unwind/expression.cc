@@ -86,11 +86,10 @@ class ExpressionMachine {
   }
 
   void dereference(std::size_t size) {
-    const Bytes bytes = memory_.bytes_at(pop());
+    const u64 address = pop();
     if (size == 0 || size > sizeof(u64)) return stop(Unwound::malformed);
-    if (bytes.size() < size) return stop(Unwound::unreadable);
     u64 value = 0;
-    std::memcpy(&value, bytes.data(), size);
+    if (!memory_.copy(address, {reinterpret_cast<u8*>(&value), size})) return stop(Unwound::unreadable);
     push(value);
   }
 

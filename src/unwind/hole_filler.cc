@@ -74,7 +74,8 @@ bool HoleFiller::fill(CodeMap& code, SiteCache& sites, const LiveProcess& live, 
   const auto last = copies_.find(tid);
   const bool has_earlier = last != copies_.end();
   const bool is_earlier_near = has_earlier && time - last->second.time <= kWitnessReach;
-  const Memory earlier_copy(has_earlier ? last->second.segments : std::span<const Segment>{});
+  const Memory earlier_copy(has_earlier ? std::span<const Segment>(last->second.segments)
+                                        : std::span<const Segment>{});
   const Memory memory(capture.segments);
 
   std::deque<std::vector<u8>> buffers;
@@ -84,6 +85,11 @@ bool HoleFiller::fill(CodeMap& code, SiteCache& sites, const LiveProcess& live, 
     std::vector<u8>& buffer = buffers.emplace_back(size);
     return Bytes(buffer).first(live.read(start, buffer));
   };
+  const auto read_earlier_copy = [&](u64 start, u64 size) -> Bytes {
+    if (earlier_copy.bytes_at(start).empty()) return {};
+    std::vector<u8>& buffer = buffers.emplace_back(size);
+    return earlier_copy.copy(start, buffer) ? Bytes(buffer) : Bytes{};
+  };
   std::vector<Segment> segments(capture.segments.begin(), capture.segments.end());
   for (const Hole& bare : capture.holes) {
     const std::optional<RimmedHole> hole =
@@ -92,7 +98,7 @@ bool HoleFiller::fill(CodeMap& code, SiteCache& sites, const LiveProcess& live, 
       read_process(bare.start, bare.end - bare.start);  // It swaps the pages in, for the samples to come.
       continue;
     }
-    const Bytes earlier = hole->vouched_by(earlier_copy.bytes_at(hole->start));
+    const Bytes earlier = hole->vouched_by(read_earlier_copy(hole->start, hole->size()));
     const Bytes later = hole->vouched_by(read_process(hole->start, hole->size()));
     if (!earlier.empty() && !later.empty() && !std::ranges::equal(earlier, later)) return false;
     if (!earlier.empty() && is_earlier_near)

@@ -45,7 +45,7 @@ class CallSource final : public Source {
 
   Result<> start() override;
   void stop() override;
-  std::vector<int> wakeup_descriptors() const override { return {capture_->wakeup_descriptor()}; }
+  std::vector<int> wakeup_descriptors() const override { return capture_->wakeup_descriptors(); }
   void drain(RecordQueue& queue) override;
   void report(ErrorCounts& counts) const override;
 

@@ -25,7 +25,7 @@ class BpfSampler final : public Source {
   Result<> start() override;
   Result<> on_cpu_online(int cpu) override { return events_.reopen(cpu); }
   void stop() override;
-  std::vector<int> wakeup_descriptors() const override { return {capture_->wakeup_descriptor()}; }
+  std::vector<int> wakeup_descriptors() const override { return capture_->wakeup_descriptors(); }
   bool can_wait() const override { return true; }
   void drain(RecordQueue& queue) override;
 

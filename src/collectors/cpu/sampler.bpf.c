@@ -52,14 +52,14 @@ static __always_inline const struct perf_event* event_of(struct bpf_perf_event_d
 
 static __always_inline void send_tick(__u32 type) {
   struct rw_piece tick = {type, 0, bpf_ktime_get_ns()};
-  bpf_ringbuf_output(&rw_ring, &tick, sizeof tick, BPF_RB_NO_WAKEUP);
+  bpf_ringbuf_output(rw_ring(), &tick, sizeof tick, BPF_RB_NO_WAKEUP);
 }
 
 // 1 until the ring is half full, and then ever more, so that a reader that is behind loses no stretch of
 // time.
 static __always_inline __u64 shedding_factor(void) {
   const __u64 half = rw_config.ring_bytes / 2;
-  const __u64 used = bpf_ringbuf_query(&rw_ring, BPF_RB_AVAIL_DATA);
+  const __u64 used = bpf_ringbuf_query(rw_ring(), BPF_RB_AVAIL_DATA);
   if (used < half) return 1;
   if (used >= rw_config.ring_bytes - half / 8) return 64;
   const __u64 ratio = (half << 4) / (rw_config.ring_bytes - used);

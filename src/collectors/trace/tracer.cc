@@ -89,6 +89,7 @@ void Tracer::stop() {
 }
 
 void Tracer::drain(RecordQueue& queue) {
+  pairs_.begin_round(queue);
   capture_->drain([&](const rw_sample& header, std::unique_ptr<CopiedSample> sample) {
     const Report report{std::bit_cast<rw_origin>(header.event), header.piece.global_tid, header.value};
     const u32 phase = report.origin.phase;

@@ -66,6 +66,7 @@ void WaitSource::drain(RecordQueue& queue) {
         bytes);
   };
   const u64 started = monotonic_now();
+  pairs_.begin_round(queue);
   capture_->drain(on_start, [&](Bytes record) {
     const auto moment = load<rw_piece>(record.data());
     if (moment.time <= stop_time_ && pairs_.admits(moment, PairedHits::end, queue))

@@ -39,7 +39,7 @@ class WaitSource final : public Source {
 
   Result<> start() override;
   void stop() override;
-  std::vector<int> wakeup_descriptors() const override { return {capture_->wakeup_descriptor()}; }
+  std::vector<int> wakeup_descriptors() const override { return capture_->wakeup_descriptors(); }
   void drain(RecordQueue& queue) override;
   void report(ErrorCounts& counts) const override { PairedHits::report(*capture_, counts); }
 

@@ -24,7 +24,7 @@ struct bpf_iter__task {
 
 static __always_inline void rw_send_moment(__u32 type, __u32 global_tid) {
   struct rw_piece moment = {type, global_tid, bpf_ktime_get_ns()};
-  if (bpf_ringbuf_output(&rw_ring, &moment, sizeof moment, BPF_RB_NO_WAKEUP)) rw_count_lost_end();
+  if (bpf_ringbuf_output(rw_ring(), &moment, sizeof moment, BPF_RB_NO_WAKEUP)) rw_count_lost_end();
 }
 
 SEC("tp_btf/sched_wakeup")

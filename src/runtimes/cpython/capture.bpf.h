@@ -82,7 +82,7 @@ static __always_inline void rw_python_flush(struct cpython_walk* walk) {
   walk->payload = (struct rw_payload){rw_cpython_tag, size};
   size += sizeof walk->payload;
   walk->batch.size = size;
-  walk->failed |= bpf_ringbuf_output(&rw_ring, &walk->batch, sizeof walk->batch + size, BPF_RB_NO_WAKEUP);
+  walk->failed |= bpf_ringbuf_output(rw_ring(), &walk->batch, sizeof walk->batch + size, BPF_RB_NO_WAKEUP);
   walk->pieces++;
   walk->count = 0;
 }

@@ -106,15 +106,7 @@ void Frames::add(const cpython_record& record, const Memory& copies) {
 std::optional<Code> Frames::load_code(const cpython_record& record, const Memory& copies) {
   const auto may_read = [this](std::span<u8> into) { return budget_.work(1 + into.size() / kBytesPerWork); };
   const ReadMemory from_copies = [&](u64 address, std::span<u8> into) {
-    if (!may_read(into)) return false;
-    for (std::size_t done = 0; done < into.size();) {
-      const Bytes bytes = copies.bytes_at(address + done);
-      if (bytes.empty()) return false;
-      const std::size_t size = std::min(bytes.size(), into.size() - done);
-      std::memcpy(into.data() + done, bytes.data(), size);
-      done += size;
-    }
-    return true;
+    return may_read(into) && copies.copy(address, into);
   };
   const ReadMemory from_process = [&](u64 address, std::span<u8> into) {
     return may_read(into) && host_.memory().read(address, into) == into.size();
