@@ -28,6 +28,14 @@ class StackTable {
     return *id;
   }
 
+  // kEmptyStack if intern() would make a node.
+  StackId find(StackId parent, FrameId frame) const {
+    const StackId next = parent + 1;
+    if (next != size() && nodes_[next].parent == parent && nodes_[next].frame == frame) return next;
+    const StackId* id = index_.find(pair_key(parent, frame));
+    return id != nullptr ? *id : kEmptyStack;
+  }
+
   // For a reader whose input is interned already. intern() may not find these nodes.
   StackId append(StackId parent, FrameId frame) {
     nodes_.push_back({parent, frame, nodes_[parent].depth + 1});

@@ -9,6 +9,9 @@ namespace {
 
 constexpr u64 kSweepInterval = 60'000'000'000;
 
+// In records. A walking thread should still find its samples in the cache.
+constexpr std::size_t kLargestBatch = 8192;
+
 // A long run can meet any number of programs that each deserve a note.
 constexpr std::size_t kMostNotes = 100;
 
@@ -54,10 +57,14 @@ void SampleRouter::on_unsampled(const UnsampledTime& time) {
 void SampleRouter::walk(Session& session) {
   RecordQueue& queue = session.queue();
   for (LiveRecords records; queue.take(records);) {
-    for (std::unique_ptr<LiveRecord>& record : records) {
-      cut_before(record->time);
-      record->deliver(resolver_);
-      record.reset();
+    for (std::span left(records); !left.empty();) {
+      cut_before(left.front()->time);
+      const auto is_before_cut = [this](const auto& record) { return record->time < next_cut_; };
+      const std::size_t most = std::min(left.size(), kLargestBatch);
+      const std::size_t count =
+          std::find_if_not(left.begin(), left.begin() + most, is_before_cut) - left.begin();
+      deliver(left.first(count));
+      left = left.subspan(count);
     }
     for (Collector* collector : collectors_) collector->after_batch();
     cut_before(queue.taken_up_to());
@@ -65,6 +72,19 @@ void SampleRouter::walk(Session& session) {
     pause();
     retire_ended_sinks(session);
   }
+}
+
+void SampleRouter::deliver(std::span<std::unique_ptr<LiveRecord>> records) {
+  const unsigned threads = load_.threads();
+  const u64 start = monotonic_now();
+  resolver_.begin_batch(threads);
+  for (std::unique_ptr<LiveRecord>& record : records) {
+    record->deliver(resolver_);
+    if (threads == 1) record.reset();
+  }
+  resolver_.end_batch();
+  for (std::unique_ptr<LiveRecord>& record : records) record.reset();
+  load_.add_work(start, monotonic_now());
 }
 
 void SampleRouter::pause() {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "record/recorder.h"
+#include "record/walking_load.h"
 
 namespace rootward {
 
@@ -32,6 +33,7 @@ class SampleRouter final : public SampleSink, public LossListener {
   void on_unsampled(const UnsampledTime& time) override;
 
  private:
+  void deliver(std::span<std::unique_ptr<LiveRecord>> records);
   void pause();
   void cut_before(u64 time);
   void find_next_cut();
@@ -51,6 +53,7 @@ class SampleRouter final : public SampleSink, public LossListener {
   std::optional<Error> fatal_failure_;
   u64 next_cut_ = Sink::kNever;
   u64 next_sweep_ = 0;
+  WalkingLoad load_;
 };
 
 }  // namespace rootward

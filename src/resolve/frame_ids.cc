@@ -31,6 +31,7 @@ std::string key_of(const FrameDescription& frame) {
 }  // namespace
 
 FrameId FrameIds::add(PendingFrame frame) {
+  const std::lock_guard lock(mutex_);
   const auto* description = std::get_if<FrameDescription>(&frame);
   if (description == nullptr) return next_id(std::move(frame));
   const auto [known, is_new] = described_frames_.insert(key_of(*description));
@@ -62,6 +63,7 @@ FrameId FrameIds::kernel_frame(u64 address, bool is_return) {
 }
 
 FrameId FrameIds::unknown_frame(i32 pid, const MappingEvent* mapping, u64 address, bool is_return) {
+  const std::lock_guard lock(mutex_);
   // A source's names hold for one process only.
   const u64 owner = pair_key(source_namer ? pid : 0, mapping != nullptr ? 1 : 0);
   const auto [frame, is_new] = unknown_frames_.insert({address, owner});

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <functional>
+#include <mutex>
 
 #include "resolve/frame_namer.h"
 
@@ -14,12 +15,15 @@ namespace rootward {
 using SourceNamer = std::function<std::optional<FrameDescription>(i32 pid, const MappingEvent* mapping,
                                                                   u64 address, bool is_return)>;
 
+// The walking threads of a live run may add frames at the same time.
 class FrameIds {
  public:
   explicit FrameIds(FrameId first) : next_frame_(first) {}
 
   // Equal descriptions share a frame, so that a script that is run again adds no stacks.
   FrameId add(PendingFrame frame);
+
+  // For one thread at a time.
   FrameId kernel_frame(u64 address, bool is_return);
 
   // For an address with no binary: in anonymous memory if `mapping` is set, else in nothing.
@@ -46,6 +50,7 @@ class FrameIds {
  private:
   FrameId next_id(PendingFrame frame);
 
+  std::recursive_mutex mutex_;
   bool keeps_frames_ = false;
   std::deque<std::optional<PendingFrame>> kept_;
   std::vector<FrameId> free_;

@@ -3,7 +3,9 @@
 namespace rootward {
 
 const UnwindTable* Image::table() {
-  if (!table_ && binary->elf() != nullptr) table_.emplace(*binary);
+  std::call_once(has_table_, [this] {
+    if (binary->elf() != nullptr) table_.emplace(*binary);
+  });
   return table_ ? &*table_ : nullptr;
 }
 

@@ -15,14 +15,16 @@ class Image {
   // Null if the binary is missing.
   const UnwindTable* table();
 
-  // The runtimes in the file. Only the first call looks for them.
+  // The runtimes in the file. Only the first call looks for them. For one thread at a time.
   std::span<const std::unique_ptr<RuntimeImage>> runtimes(const RuntimeList& known);
 
   const std::shared_ptr<Binary> binary;
+  std::mutex mutex;  // For the next two.
   RuleCache rules;
   HashMap<u64, FrameId> frames;  // By code_key() of the linked address.
 
  private:
+  std::once_flag has_table_;
   std::optional<UnwindTable> table_;
   std::optional<std::vector<std::unique_ptr<RuntimeImage>>> runtimes_;
 };

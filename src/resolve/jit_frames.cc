@@ -16,9 +16,9 @@ const UnreadRuntime& interpreted_java() {
   return kJava;
 }
 
-void mark_as_uncertain(FrameDescription& frame, Profile& profile) {
+void mark_as_uncertain(FrameDescription& frame, Notes& notes) {
   frame.lines[0].function += " [uncertain]";
-  profile.note(
+  notes.add(
       "A JIT map reuses addresses and has no times, so the frames marked [uncertain] may have been other "
       "code. "
       "A jitdump file has times, and so does a recording by rootward.");
@@ -62,7 +62,7 @@ bool JitFrames::has_names() const { return state_ && state_->version != 0; }
 
 bool JitFrames::advance_state_to(u64 time) {
   state_->code.advance_to(time);
-  for (std::string& note : state_->code.take_notes()) shared_.profile.note(std::move(note));
+  for (std::string& note : state_->code.take_notes()) shared_.notes.add(std::move(note));
   return std::exchange(state_->version, state_->code.version()) != state_->code.version();
 }
 
@@ -74,7 +74,7 @@ std::optional<FrameId> JitFrames::frame_at(u64 address, bool is_return) {
     if (found.log != nullptr && found != known->found) {
       const std::string_view name = jit::ProcessCode::name_of(found);
       FrameDescription frame = parse_jit_name(shared_.runtimes, name);
-      if (found.is_uncertain) mark_as_uncertain(frame, shared_.profile);
+      if (found.is_uncertain) mark_as_uncertain(frame, shared_.notes);
       state_->code.locate(found, address, is_return, frame);
       known->frame = frames_.add(std::move(frame));
       unread_.add_named_jit_frame(known->frame);
@@ -86,7 +86,7 @@ std::optional<FrameId> JitFrames::frame_at(u64 address, bool is_return) {
   if (known->found.log != nullptr) return known->frame;
   if (state_->code.version() == 0 && !shared_.frames.source_namer &&
       !std::exchange(state_->noted_unnamed, true))
-    shared_.profile.note(
+    shared_.notes.add(
         "Some JIT-compiled code has no names: no /tmp/perf-PID.map or jitdump file told of it.");
   return std::nullopt;
 }

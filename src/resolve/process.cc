@@ -13,6 +13,7 @@ u64 next_generation() {
 
 Rule rule_at(const CodeLocation& location, bool is_return) {
   if (location.table == nullptr) return {.kind = Rule::no_binary};
+  const std::lock_guard lock(location.mapping->image->mutex);
   return location.mapping->image->rules.rule(*location.table, location.linked, is_return);
 }
 
@@ -33,7 +34,7 @@ Process::Process(SharedState& shared, i32 pid)
       frames_(shared.frames),
       settings_(shared.control, pid),
       runtimes_(shared.runtimes, settings_, *this),
-      unread_(frames_, shared.profile),
+      unread_(frames_, shared.notes),
       jit_(shared, frames_, unread_, pid),
       generation_(next_generation()) {}
 
@@ -125,6 +126,7 @@ FrameId Process::native_frame(u64 address, bool is_return) {
 FrameId Process::file_frame(const CodeLocation& location, u64 address, bool is_return) {
   const MappingEvent& event = location.mapping->event;
   Image& image = *location.mapping->image;
+  const std::lock_guard lock(image.mutex);
   const auto [frame, is_new] = image.frames.insert(code_key(location.linked, is_return));
   if (!is_new) return *frame;
   if (const auto named = shared_.frames.frame_named_by_source(pid_, &event, address, is_return))
@@ -145,6 +147,7 @@ FrameId Process::file_frame(const CodeLocation& location, u64 address, bool is_r
 const FrameRule* Process::frame_rule(u64 address, bool is_return) {
   const CodeLocation location = code_.locate(address, is_return);
   if (location.table == nullptr) return nullptr;
+  const std::lock_guard lock(location.mapping->image->mutex);
   return location.mapping->image->rules.frame_rule(*location.table, location.linked, is_return);
 }
 

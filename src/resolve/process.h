@@ -17,6 +17,10 @@ class Process final : public CodeMap, public Host {
   // Drops all that holds a frame id. Its runtimes start afresh, as in a process that we attach to.
   void forget_frames();
 
+  // Looks for runtimes in the files that are new. prepare() does so too, so only one thread at a time may
+  // call that until this has been.
+  void attach_runtimes();
+
   // To be called before a sample's frames are looked up.
   void prepare(u64 time, i32 tid);
 
@@ -55,12 +59,11 @@ class Process final : public CodeMap, public Host {
   std::optional<StackEnd> step_native(Cursor& cursor, const Memory& memory) override;
   FrameId add_frame(FrameDescription description) override { return frames_.add(std::move(description)); }
   void forget_claims() override;
-  void note(std::string text) override { shared_.profile.note(std::move(text)); }
+  void note(std::string text) override { shared_.notes.add(std::move(text)); }
 
  private:
   FrameId file_frame(const CodeLocation& location, u64 address, bool is_return);
   std::string_view function_name(u64 address);
-  void attach_runtimes();
 
   SharedState& shared_;
   const i32 pid_;

@@ -7,7 +7,8 @@ bool ProcessRuntimes::attach_new() {
   const std::size_t before = attached_.size();
   for (const std::shared_ptr<CodeMapping>& mapping : std::exchange(unexamined_, {})) {
     const auto has_same_file = [&](const Attached& other) { return other.mapping->image == mapping->image; };
-    if (std::ranges::any_of(attached_, has_same_file) || !mapping->bias()) continue;
+    // Asking for the bias stores it, which the walking threads of forked processes must not do at once.
+    if (!mapping->bias() || std::ranges::any_of(attached_, has_same_file)) continue;
     for (const std::unique_ptr<RuntimeImage>& image : mapping->image->runtimes(known_)) {
       MappedBinary mapped{mapping->image->binary, *mapping->bias()};
       const bool is_readable = host_.memory().kind() != TargetMemory::Kind::none;

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "resolve/stack_builder.h"
+#include "resolve/walk_batch.h"
 
 namespace rootward {
 
@@ -12,7 +12,17 @@ struct Resolver::State {
         shared(symbols.search, profile, runtimes),
         tasks(shared),
         builder(profile.stacks, shared.frames),
-        namer(symbols, runtimes) {}
+        batch(builder),
+        namer(symbols, runtimes) {
+    tasks.catch_up = [this](ProcessEntry& process) { batch.catch_up(process); };
+  }
+
+  void deliver(const Sample& sample) {
+    if (threads > 1)
+      batch.add_finished(sample);
+    else
+      sink.add(sample);
+  }
 
   void name_pending_frames() {
     if (shared.frames.pending.empty()) return;
@@ -24,6 +34,8 @@ struct Resolver::State {
   SharedState shared;
   TaskTable tasks;
   StackBuilder builder;
+  WalkBatch batch;
+  unsigned threads = 1;
   FrameNamer namer;
 };
 
@@ -41,15 +53,25 @@ void Resolver::on_mapping(const MappingEvent& mapping) {
 void Resolver::on_task(const TaskEvent& task) { state_->tasks.on_task(task); }
 
 void Resolver::on_sample(const RawSample& raw) {
-  if (state_->tasks.can_walk(raw)) return state_->sink.add(resolve(raw));
+  if (state_->tasks.can_walk(raw)) {
+    if (state_->threads == 1 || raw.capture == nullptr) return state_->deliver(resolve(raw));
+    ThreadEntry& entry = state_->tasks.thread(raw.pid, raw.tid);
+    Sample sample = raw.sample;
+    sample.thread = state_->tasks.id_of(entry, raw.tid);
+    return state_->batch.add(raw, entry, sample);
+  }
   Profile& profile = state_->shared.profile;
   profile.lost += std::llround(raw.sample.count);
   if (profile.events[raw.sample.event].unit != Unit::nanoseconds) return;
   Sample entry = raw.sample;
   entry.thread = thread(raw.pid, raw.tid);
   mark_unsampled("lost samples", entry);
-  state_->sink.add(entry);
+  state_->deliver(entry);
 }
+
+void Resolver::begin_batch(unsigned threads) { state_->threads = threads; }
+
+void Resolver::end_batch() { state_->batch.finish(std::exchange(state_->threads, 1), state_->sink); }
 
 void Resolver::mark_unsampled(std::string_view reason, Sample& entry) {
   entry.stack =
@@ -63,6 +85,7 @@ Sample Resolver::resolve(const RawSample& raw) {
   ThreadEntry& entry = state.tasks.thread(raw.pid, raw.tid);
   Sample sample = raw.sample;
   sample.thread = state.tasks.id_of(entry, raw.tid);
+  if (raw.capture != nullptr || !raw.user_chain.empty()) state.batch.catch_up(*entry.owner);
   state.builder.build(raw, entry, can_walk, sample);
   state.name_pending_frames();
   return sample;

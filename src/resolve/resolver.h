@@ -20,6 +20,11 @@ class Resolver final : public EventSink {
   void on_task(const TaskEvent& task) override;
   void on_sample(const RawSample& raw) override;
 
+  // Until end_batch(), on_sample() holds its samples back, and what they point to must last. They are then
+  // walked on up to `threads` threads, and reach the sink in their order. Needs leave_frames_unnamed().
+  void begin_batch(unsigned threads);
+  void end_batch();
+
   // What on_sample() would pass to the sink.
   Sample resolve(const RawSample& raw);
 

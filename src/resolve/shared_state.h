@@ -3,6 +3,7 @@
 
 #include "resolve/frame_ids.h"
 #include "resolve/image_store.h"
+#include "resolve/notes.h"
 #include "resolve/process_control.h"
 
 namespace rootward {
@@ -12,13 +13,15 @@ struct SharedState {
       : search(binary_search),
         runtimes(std::move(known)),
         profile(target),
+        notes(target),
         images(search),
         frames(profile.frames.frame_count()),
         open_memory(search.live ? open_live_memory : open_no_memory) {}
 
   const BinarySearch search;
   const RuntimeList runtimes;
-  Profile& profile;
+  Profile& profile;  // For the thread that takes the events, like `images`.
+  Notes notes;
   ImageStore images;
   FrameIds frames;
   OpenMemory open_memory;

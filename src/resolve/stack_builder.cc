@@ -23,52 +23,74 @@ void move_leaf_back(const RawSample& raw, Process& process, Walk& walk) {
   walk.frames.front() = process.native_frame(raw.precise_pc, false);
 }
 
-}  // namespace
-
-void StackBuilder::build(const RawSample& raw, ThreadEntry& thread, bool can_walk, Sample& sample) {
-  sample.stack = kEmptyStack;
-  sample.end = can_walk ? raw.chain_end : StackEnd::no_binary;
-  if (can_walk && (raw.capture != nullptr || !raw.user_chain.empty())) add_user_side(raw, thread, sample);
-  for (std::size_t i = raw.kernel_chain.size(); i-- > 0;)
-    sample.stack = stacks_.intern(sample.stack, frames_.kernel_frame(raw.kernel_chain[i], i > 0));
-  if (raw.max_frames != 0 && stacks_.depth(sample.stack) > raw.max_frames) trim(sample, raw.max_frames);
-}
-
-void StackBuilder::add_user_side(const RawSample& raw, ThreadEntry& thread, Sample& sample) {
+// False if the thread has no user side just now.
+bool prepare_user_side(const RawSample& raw, ThreadEntry& thread, Sample& sample) {
   Process& process = *thread.owner->process;
   if (thread.in_exec) {
     const u64 pc = raw.capture != nullptr ? raw.capture->registers.pc : raw.user_chain.front();
     thread.in_exec = !raw.kernel_chain.empty() && !process.is_code(pc);
     if (thread.in_exec) {
       sample.end = StackEnd::kernel_only;
-      return;
+      return false;
     }
   }
   process.prepare(sample.time, raw.tid);
-  if (raw.capture != nullptr)
-    unwind(raw, thread, sample);
-  else
-    follow_chain(raw, thread, sample);
+  return true;
 }
 
-void StackBuilder::unwind(const RawSample& raw, ThreadEntry& thread, Sample& sample) {
+}  // namespace
+
+void StackBuilder::build(const RawSample& raw, ThreadEntry& thread, bool can_walk, Sample& sample) {
+  sample.stack = kEmptyStack;
+  sample.end = can_walk ? raw.chain_end : StackEnd::no_binary;
+  if (can_walk && raw.capture != nullptr) {
+    if (unwind(raw, thread, walk_, sample)) sample.stack = thread.recent.walks.intern(stacks_, walk_.frames);
+  } else if (can_walk && !raw.user_chain.empty() && prepare_user_side(raw, thread, sample)) {
+    follow_chain(raw, thread, sample);
+  }
+  finish(raw, {}, sample);
+}
+
+void StackBuilder::begin(const RawSample& raw, ThreadEntry& thread, Walk& scratch, Sample& sample,
+                         Unfinished& rest) {
+  sample.stack = kEmptyStack;
+  sample.end = raw.chain_end;
+  if (!unwind(raw, thread, scratch, sample)) return;
+  std::span<const FrameId> frames = scratch.frames;
+  sample.stack = thread.recent.walks.find(stacks_, frames);
+  rest.assign(frames.begin(), frames.end());
+}
+
+void StackBuilder::finish(const RawSample& raw, const Unfinished& rest, Sample& sample) {
+  for (std::size_t i = rest.size(); i-- > 0;) sample.stack = stacks_.intern(sample.stack, rest[i]);
+  for (std::size_t i = raw.kernel_chain.size(); i-- > 0;)
+    sample.stack = stacks_.intern(sample.stack, frames_.kernel_frame(raw.kernel_chain[i], i > 0));
+  if (raw.max_frames != 0 && stacks_.depth(sample.stack) > raw.max_frames) trim(sample, raw.max_frames);
+}
+
+// Returns whether `walk` holds the sample's frames.
+bool StackBuilder::unwind(const RawSample& raw, ThreadEntry& thread, Walk& walk, Sample& sample) {
+  if (!prepare_user_side(raw, thread, sample)) return false;
   const Capture& capture = *raw.capture;
   if (capture.arch == Arch::other || !capture.registers.has(abi_of(capture.arch).sp)) {
     sample.end = StackEnd::unsupported;
-    return;
+    return false;
   }
   Process& process = *thread.owner->process;
   const bool is_dump = capture.beyond_copy == StackEnd::dump_end;
-  walk_stack(process, process.sites(), capture, walk_, is_dump || raw.precise_pc != 0);
-  if (raw.chain_end == StackEnd::kernel_only && walk_.end != StackEnd::root) return;
-  if (is_dump ? thread.recent.joiner.join(process, process.sites(), capture, sample.time, walk_)
-              : fill_holes(raw, process))
+  if (is_dump || raw.precise_pc != 0)
+    walk_stack(process, process.sites(), capture, walk, true);
+  else
+    walk_stack(process, process.sites(), capture, walk, thread.recent.last_walk);
+  if (raw.chain_end == StackEnd::kernel_only && walk.end != StackEnd::root) return false;
+  if (is_dump ? thread.recent.joiner.join(process, process.sites(), capture, sample.time, walk)
+              : fill_holes(raw, process, walk))
     sample.flags |= Sample::joined;
-  if (capture.open_ended) process.settings().tune_open_stack_bound(capture, walk_);
-  if (raw.precise_pc != 0) move_leaf_back(raw, process, walk_);
-  sample.end = raw.chain_end == StackEnd::max_stack ? StackEnd::max_stack : walk_.end;
-  if (process.unread().insert_marks(walk_.frames)) sample.end = end_with_unread_frames(sample.end);
-  sample.stack = thread.recent.walks.intern(stacks_, walk_.frames);
+  if (capture.open_ended) process.settings().tune_open_stack_bound(capture, walk);
+  if (raw.precise_pc != 0) move_leaf_back(raw, process, walk);
+  sample.end = raw.chain_end == StackEnd::max_stack ? StackEnd::max_stack : walk.end;
+  if (process.unread().insert_marks(walk.frames)) sample.end = end_with_unread_frames(sample.end);
+  return true;
 }
 
 void StackBuilder::follow_chain(const RawSample& raw, ThreadEntry& thread, Sample& sample) {
@@ -83,11 +105,11 @@ void StackBuilder::follow_chain(const RawSample& raw, ThreadEntry& thread, Sampl
 }
 
 // Returns whether that completed the walk.
-bool StackBuilder::fill_holes(const RawSample& raw, Process& process) {
-  if (walk_.end == StackEnd::root) filler_.remember(raw.tid, raw.sample.time, *raw.capture);
-  if (walk_.end == StackEnd::root || raw.capture->holes.empty()) return false;
+bool StackBuilder::fill_holes(const RawSample& raw, Process& process, Walk& walk) {
+  if (walk.end == StackEnd::root) filler_.remember(raw.tid, raw.sample.time, *raw.capture);
+  if (walk.end == StackEnd::root || raw.capture->holes.empty()) return false;
   const HoleFiller::LiveProcess live{std::bind_front(&TargetMemory::read, &process.memory()), monotonic_now};
-  return filler_.fill(process, process.sites(), live, raw.tid, raw.sample.time, *raw.capture, walk_);
+  return filler_.fill(process, process.sites(), live, raw.tid, raw.sample.time, *raw.capture, walk);
 }
 
 // Keeps the frames nearest the leaf, as the kernel does.

@@ -17,6 +17,7 @@ void rename_thread(ThreadEntry& entry, const std::string& comm) {
 
 void TaskTable::on_mapping(const MappingEvent& mapping) {
   ProcessEntry& entry = process_entry(mapping.pid);
+  catch_up(entry);
   if (mapping.time >= entry.read_at) entry.process->map(mapping);
 }
 
@@ -31,6 +32,7 @@ void TaskTable::on_task(const TaskEvent& task) {
   }
   rename_thread(entry, task.comm);
   if (task.kind == TaskEvent::exec) {
+    catch_up(*entry.owner);
     // Another thread that execs takes over the id of the main thread, which has just exited.
     entry.exit_time = 0;
     entry.in_exec = true;
@@ -45,9 +47,16 @@ ProcessEntry& TaskTable::process_entry(i32 pid) {
   return entry;
 }
 
+Process& TaskTable::process(i32 pid) {
+  ProcessEntry& entry = process_entry(pid);
+  catch_up(entry);
+  return *entry.process;
+}
+
 Process& TaskTable::restart_process(i32 pid, u64 known_since) {
-  // The old one must take its settings out of the kernel before the new one puts its own in.
   ProcessEntry& entry = processes_[pid];
+  catch_up(entry);
+  // The old one must take its settings out of the kernel before the new one puts its own in.
   entry.process.reset();
   entry = {.threads = entry.threads, .known_since = known_since};
   return process(pid);
@@ -69,6 +78,7 @@ ThreadEntry& TaskTable::thread(i32 pid, i32 tid) {
 void TaskTable::remove_thread(i32 tid) {
   const auto entry = threads_.find(tid);
   if (entry == threads_.end()) return;
+  catch_up(*entry->second.owner);
   if (--entry->second.owner->threads == 0) processes_.erase(entry->second.pid);
   threads_.erase(entry);
 }
@@ -143,6 +153,7 @@ void TaskTable::forget_stacks() {
   for (auto& [tid, entry] : threads_) {
     entry.id.reset();
     entry.recent.walks = {};
+    entry.recent.last_walk = {};
     entry.recent.chains = {};
   }
 }

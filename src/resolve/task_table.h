@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "resolve/chain_interner.h"
+#include "resolve/walk_interner.h"
 #include "unwind/stack_joiner.h"
 
 namespace rootward {
@@ -14,11 +15,13 @@ struct ProcessEntry {
   u64 known_since = 0;  // When its mappings were last all known: at its start, or when read from /proc.
   u64 read_at = 0;      // When they were read, if that was after a gap.
   u64 gone_at = 0;
+  std::vector<u32> waiting{};  // Its samples in the WalkBatch.
 };
 
 // What a thread's last stacks leave behind for its next one. It holds frame ids.
 struct RecentStacks {
-  StackInterner walks;
+  WalkInterner walks;
+  LastWalk last_walk;
   ChainInterner chains;
   StackJoiner joiner;
 };
@@ -38,6 +41,9 @@ class TaskTable {
  public:
   explicit TaskTable(SharedState& shared) : shared_(shared) {}
 
+  // Called before a process or one of its threads changes, and before process() gives it out.
+  std::function<void(ProcessEntry&)> catch_up = [](ProcessEntry& /*process*/) {};
+
   void on_mapping(const MappingEvent& mapping);
   void on_task(const TaskEvent& task);
 
@@ -48,7 +54,7 @@ class TaskTable {
   bool can_walk(const RawSample& raw);
 
   // These make the entry if there is none.
-  Process& process(i32 pid) { return *process_entry(pid).process; }
+  Process& process(i32 pid);
   ThreadEntry& thread(i32 pid, i32 tid);
   ThreadId id_of(ThreadEntry& entry, i32 tid);
 

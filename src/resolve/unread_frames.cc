@@ -26,7 +26,7 @@ std::optional<FrameId> UnreadFrames::mark_between(std::optional<FrameId> caller,
   if (is_new) {
     mark->second = frames_.add(FrameDescription{.lines = {{"[" + runtime.name + ": frames not read]"}},
                                                 .module_path = "[" + runtime.name + "]"});
-    profile_.note(runtime.note);
+    notes_.add(runtime.note);
   }
   return mark->second;
 }

@@ -10,7 +10,7 @@ namespace rootward {
 
 class UnreadFrames {
  public:
-  UnreadFrames(HeldFrames& frames, Profile& profile) : frames_(frames), profile_(profile) {}
+  UnreadFrames(HeldFrames& frames, Notes& notes) : frames_(frames), notes_(notes) {}
 
   // `frame` runs functions of `runtime`, which must last until clear().
   void add_interpreter(FrameId frame, const UnreadRuntime& runtime) { interpreters_[frame] = &runtime; }
@@ -29,7 +29,7 @@ class UnreadFrames {
 
  private:
   HeldFrames& frames_;
-  Profile& profile_;
+  Notes& notes_;
   HashMap<u64, const UnreadRuntime*> interpreters_;
   HashMap<u64, bool> named_jit_frames_;
   std::unordered_map<const UnreadRuntime*, FrameId> marks_;

@@ -53,29 +53,35 @@ void HoleFiller::forget_old_copies(u64 time) {
 
 void HoleFiller::remember(i32 tid, u64 time, const Capture& capture) {
   if (!capture.owner) return;
+  std::size_t size = 0;
+  for (const Segment& segment : capture.segments) size += segment.bytes.size();
+  for (const Hole& hole : capture.holes) size += hole.end - hole.start;  // Room was made for them.
+  std::shared_ptr<const void> replaced;                                  // It is freed outside the lock.
+  const std::lock_guard lock(mutex_);
   if (time >= next_sweep_) forget_old_copies(time);
   Copy& copy = copies_[tid];
-  copied_bytes_ -= copy.size;
+  copied_bytes_ -= std::exchange(copy.size, 0);
   copy.time = time;
-  copy.size = 0;
   copy.segments.clear();
-  copy.owner.reset();
+  replaced = std::move(copy.owner);
   if (copied_bytes_ > kMostRememberedBytes) return;
   copy.segments.assign(capture.segments.begin(), capture.segments.end());
   copy.owner = capture.owner;
-  for (const Segment& segment : copy.segments) copy.size += segment.bytes.size();
-  for (const Hole& hole : capture.holes) copy.size += hole.end - hole.start;  // Room was made for them.
-  copied_bytes_ += copy.size;
+  copied_bytes_ += copy.size = size;
+}
+
+std::optional<HoleFiller::Copy> HoleFiller::last_copy(i32 tid) {
+  const std::lock_guard lock(mutex_);
+  const auto last = copies_.find(tid);
+  return last != copies_.end() ? std::optional(last->second) : std::nullopt;
 }
 
 bool HoleFiller::fill(CodeMap& code, SiteCache& sites, const LiveProcess& live, i32 tid, u64 time,
                       const Capture& capture, Walk& walk) {
   if (capture.beyond_copy == StackEnd::budget) return false;
-  const auto last = copies_.find(tid);
-  const bool has_earlier = last != copies_.end();
-  const bool is_earlier_near = has_earlier && time - last->second.time <= kWitnessReach;
-  const Memory earlier_copy(has_earlier ? std::span<const Segment>(last->second.segments)
-                                        : std::span<const Segment>{});
+  const std::optional<Copy> last = last_copy(tid);
+  const bool is_earlier_near = last && time - last->time <= kWitnessReach;
+  const Memory earlier_copy(last ? std::span<const Segment>(last->segments) : std::span<const Segment>{});
   const Memory memory(capture.segments);
 
   std::deque<std::vector<u8>> buffers;
@@ -110,9 +116,10 @@ bool HoleFiller::fill(CodeMap& code, SiteCache& sites, const LiveProcess& live, 
 
   Capture filled = capture;
   filled.segments = segments;
-  walk_stack(code, sites, filled, scratch_);
-  if (scratch_.end != StackEnd::root) return false;
-  std::swap(walk, scratch_);
+  Walk whole;
+  walk_stack(code, sites, filled, whole);
+  if (whole.end != StackEnd::root) return false;
+  walk = std::move(whole);
   return true;
 }
 

@@ -8,12 +8,14 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <unordered_map>
 
 #include "unwind/walker.h"
 
 namespace rootward {
 
+// Safe to share between threads.
 class HoleFiller {
  public:
   struct LiveProcess {
@@ -37,11 +39,12 @@ class HoleFiller {
   };
 
   void forget_old_copies(u64 time);
+  std::optional<Copy> last_copy(i32 tid);
 
+  std::mutex mutex_;
   std::unordered_map<i32, Copy> copies_;  // By thread.
   std::size_t copied_bytes_ = 0;
   u64 next_sweep_ = 0;
-  Walk scratch_;
 };
 
 }  // namespace rootward

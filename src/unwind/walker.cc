@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <utility>
 
 #include "unwind/generated_code.h"
@@ -170,9 +171,10 @@ class NativeStepper {
 class Walker {
  public:
   Walker(CodeMap& code, SiteCache& sites, const Capture& capture, Walk& walk, bool keep_waypoints,
-         bool track_all)
+         bool track_all, LastWalk* last = nullptr)
       : code_(code),
         sites_(sites),
+        last_(last),
         capture_(capture),
         walk_(walk),
         memory_(capture.segments),
@@ -230,30 +232,40 @@ class Walker {
     return native_.step(site.rule);
   }
 
-  // The hot loop. It leaves anything unusual, failures included, to step().
+  // Leaves anything unusual, failures included, to step().
   void run_over_plain_frames() {
     if (!registers().has(abi_.fp)) return;
-    const u64 first_sp = registers()[abi_.sp];
-    u64 pc = registers().pc;
-    u64 sp = first_sp;
-    u64 fp = registers()[abi_.fp];
-    const Bytes stack = memory_.bytes_at(sp);
-    if (stack.size() < sizeof(u64)) return;
-    const u64 last_slot = stack.size() - sizeof(u64);
     const u64 unsigned_bits = capture_.arch == Arch::aarch64 ? code_.unsigned_bits() : ~u64{0};
+    PlainState state{registers().pc, registers()[abi_.sp], registers()[abi_.fp]};
+    for (bool was_plain = false;; was_plain = true) {
+      const Site* next = run_within_segment(state, unsigned_bits);
+      if (next == nullptr || !step_out_of_segment(state, *next, unsigned_bits)) break;
+      if (last_ != nullptr) last_->skip_known_frames(state, was_plain, walk_.frames);
+    }
+    if (state.sp != registers()[abi_.sp]) native_.move_to(state.pc, state.sp, state.fp);
+  }
+
+  // The hot loop. Gives the site at which it stopped, if that is plain.
+  const Site* run_within_segment(PlainState& state, u64 unsigned_bits) {
+    auto [pc, sp, fp] = state;
+    const u64 first_sp = sp;
+    const Bytes stack = memory_.bytes_at(sp);
+    const u64 slots_end = stack.size() < sizeof(u64) ? 0 : stack.size() - sizeof(u64) + 1;
     const std::span<SiteCache::PlainSite> recent = sites_.recent_plain_sites();
+    const Site* site = nullptr;
     while (true) {
       SiteCache::PlainSite& plain = recent[pc & (recent.size() - 1)];
       if (plain.address != pc) [[unlikely]] {
-        const Site* site = sites_.find_plain_site(pc);
+        site = sites_.find_plain_site(pc);
         if (site == nullptr) break;
         plain = {pc, *site};
       }
+      site = &plain.site;
       const auto& [rule, frame] = plain.site;
       const u64 cfa = (rule.kind == Rule::from_sp ? sp : fp) + rule.cfa_offset;
       const u64 return_slot = cfa + rule.return_offset - first_sp;
       const u64 fp_slot = rule.fp_offset == 0 ? return_slot : cfa + rule.fp_offset - first_sp;
-      if (cfa <= sp || return_slot > last_slot || fp_slot > last_slot) break;
+      if (cfa <= sp || return_slot >= slots_end || fp_slot >= slots_end) break;
       fetch_ahead_of(stack.data() + return_slot);
       add_waypoint(sp, pc);
       walk_.frames.push_back(frame);
@@ -262,7 +274,25 @@ class Walker {
       pc = load<u64>(stack.data() + return_slot) & unsigned_bits;
       sp = cfa;
     }
-    if (sp != first_sp) native_.move_to(pc, sp, fp);
+    state = {pc, sp, fp};
+    return site;
+  }
+
+  bool step_out_of_segment(PlainState& state, const Site& site, u64 unsigned_bits) {
+    const Rule& rule = site.rule;
+    const u64 cfa = (rule.kind == Rule::from_sp ? state.sp : state.fp) + rule.cfa_offset;
+    const auto read = [&](i16 offset, u64& word) {
+      return cfa + offset >= state.sp && memory_.read(cfa + offset, word);
+    };
+    PlainState caller{0, cfa, state.fp};
+    if (cfa <= state.sp || (rule.fp_offset != 0 && !read(rule.fp_offset, caller.fp)) ||
+        !read(rule.return_offset, caller.pc))
+      return false;
+    add_waypoint(state.sp, state.pc);
+    walk_.frames.push_back(site.frame);
+    caller.pc &= unsigned_bits;
+    state = caller;
+    return true;
   }
 
   void add_waypoint(u64 sp, u64 pc) {
@@ -271,6 +301,7 @@ class Walker {
 
   CodeMap& code_;
   SiteCache& sites_;
+  LastWalk* const last_;
   const Capture& capture_;
   Walk& walk_;
   const Memory memory_;
@@ -283,6 +314,11 @@ class Walker {
 };
 
 }  // namespace
+
+u64 SiteCache::next_version() {
+  static std::atomic<u64> last{0};
+  return ++last;
+}
 
 Site SiteCache::site(CodeMap& code, u64 address, bool is_return) {
   if (const Site* known = sites_.find(code_key(address, is_return))) return *known;
@@ -309,7 +345,10 @@ const Site* SiteCache::find_plain_site(u64 return_address) const {
   if (site == nullptr || site->frame == Site::kAskEachTime) return nullptr;
   const Rule& rule = site->rule;
   const bool is_plain = rule.kind <= Rule::from_fp && (rule.flags & ~kPlainFlags) == 0;
-  return is_plain && rule.return_offset != 0 ? site : nullptr;
+  constexpr i16 kLastSlot = -static_cast<i16>(sizeof(u64));
+  const bool reads_own_frame =
+      rule.return_offset <= kLastSlot && (rule.fp_offset == 0 || rule.fp_offset <= kLastSlot);
+  return is_plain && reads_own_frame ? site : nullptr;
 }
 
 std::optional<StackEnd> step_over_native_frame(CodeMap& code, SiteCache& sites, const Capture& capture,
@@ -333,6 +372,14 @@ std::span<const u64> with_leafs_caller(CodeMap& code, SiteCache& sites, std::spa
 void walk_stack(CodeMap& code, SiteCache& sites, const Capture& capture, Walk& walk, bool keep_waypoints) {
   if (!Walker(code, sites, capture, walk, keep_waypoints, false).run())
     Walker(code, sites, capture, walk, keep_waypoints, true).run();
+}
+
+void walk_stack(CodeMap& code, SiteCache& sites, const Capture& capture, Walk& walk, LastWalk& last) {
+  if (!last.begin(capture, {sites.version(), code.unsigned_bits()}))
+    return walk_stack(code, sites, capture, walk);
+  const bool is_done = Walker(code, sites, capture, walk, false, false, &last).run();
+  last.finish(capture, walk.frames);
+  if (!is_done) Walker(code, sites, capture, walk, false, true).run();
 }
 
 }  // namespace rootward

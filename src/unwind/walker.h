@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "unwind/last_walk.h"
 #include "unwind/stepper.h"
 #include "unwind/unwind_table.h"
 
@@ -67,7 +68,13 @@ class SiteCache {
 
   void clear() { *this = {}; }
 
+  // No other cache has had it, nor this one before it was cleared.
+  u64 version() const { return version_; }
+
  private:
+  static u64 next_version();
+
+  u64 version_ = next_version();
   HashMap<u64, Site> sites_;
   std::vector<PlainSite> recent_;
 };
@@ -99,5 +106,8 @@ std::span<const u64> with_leafs_caller(CodeMap& code, SiteCache& sites, std::spa
 // Replaces the content of `walk`, whose buffers are reused.
 void walk_stack(CodeMap& code, SiteCache& sites, const Capture& capture, Walk& walk,
                 bool keep_waypoints = false);
+
+// The same result, for less where the thread's last walk can be reused.
+void walk_stack(CodeMap& code, SiteCache& sites, const Capture& capture, Walk& walk, LastWalk& last);
 
 }  // namespace rootward

@@ -119,7 +119,8 @@ TEST(UnreadFrames, AnInterpreterThatNamedCodeCalledLacksNothing) {
   Profile profile;
   FrameIds ids(100);
   HeldFrames held(ids);
-  UnreadFrames unread(held, profile);
+  Notes notes(profile);
+  UnreadFrames unread(held, notes);
   const UnreadRuntime runtime{"Toy", "A note.", true};
   unread.add_interpreter(1, runtime);
   unread.add_named_jit_frame(2);
