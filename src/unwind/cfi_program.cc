@@ -8,6 +8,7 @@ namespace rootward {
 namespace {
 
 constexpr std::size_t kMostRememberedRows = 256;
+constexpr std::size_t kUsualSavedRegisters = 8;
 
 // A row while it is built: indexed by register, since most instructions set one.
 struct WorkingRow {
@@ -31,6 +32,7 @@ class CfiMachine {
                    fde_.return_register, fde_.is_signal_frame, row_.return_is_signed};
     // A walk evaluates them at each of up to a million frames.
     std::size_t expression_bytes = row_.cfa_expression.size();
+    rule.registers.reserve(kUsualSavedRegisters);
     for (const RegisterRule& each : row_.registers) {
       if (each.kind != RegisterRule::same) rule.registers.push_back(each);
       expression_bytes += each.expression.size();

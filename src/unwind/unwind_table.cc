@@ -112,7 +112,11 @@ Rule UnwindTable::rule(u64 address, bool is_return) const {
   const std::optional<Fde> fde = find_fde(instruction);
   // __start_context has ordinary tables, though nothing called it.
   const u64 start = fde && address < fde->end ? fde->start : function_start(address);
-  if ((!is_return || start == address || start == 0) && is_context_start(start != 0 ? start : address))
+  // It is short, and reading a longer function's code would only cost a page fault.
+  constexpr u64 kLongestContextStart = 256;
+  const bool is_short = !fde || start != fde->start || fde->end - start <= kLongestContextStart;
+  if (is_short && (!is_return || start == address || start == 0) &&
+      is_context_start(start != 0 ? start : address))
     return {.kind = Rule::root};
   // Its tables, if it has any, may say so only from the second instruction on.
   if (is_startup_code(instruction)) return {.kind = Rule::root};

@@ -16,6 +16,19 @@ constexpr std::string_view kFrameIndent = "                            ";
 // On a terminal, a call that lasts this long is shown before it returns.
 constexpr u64 kPatienceWithACall = 200'000'000;
 
+constexpr std::size_t kUsualLine = 256;
+
+// A format string, which is parsed each time, would make these two a fifth of a hit's cost.
+std::string milliseconds(u64 span) {
+  std::string fraction = std::to_string(1000 + span / 1000 % 1000);
+  fraction.front() = '.';
+  return std::to_string(span / 1'000'000) + fraction;
+}
+
+void append_aligned(std::string_view cell, std::size_t width, std::string& line) {
+  line.append(width - std::min(width, cell.size()), ' ').append(cell).append(" ");
+}
+
 std::string quoted_text(std::string_view text) {
   constexpr std::string_view kSpecial = "\"\\\n\t\r";
   constexpr std::string_view kLetters = "\"\\ntr";
@@ -81,7 +94,7 @@ class LinePrinter final : public HitPrinter {
                                                        (hit.sample.flags & Sample::start_unseen) != 0);
     std::string line = heading(hit, is_continued ? hit.end_time : hit.sample.time, hit.duration());
     if (is_continued) line += "... [continued] ";
-    out_.write(line + call_text(hit) + result_text(hit) + "\n");
+    out_.write(line.append(call_text(hit)).append(result_text(hit)).append("\n"));
     if (!was_begun) show_stack(hit);
   }
 
@@ -102,13 +115,13 @@ class LinePrinter final : public HitPrinter {
   std::string heading(const Hit& hit, u64 time, std::optional<u64> duration) {
     if (first_time_ == 0) first_time_ = time;
     last_time_ = std::max(last_time_, time);
-    const auto milliseconds = [](u64 span) {
-      return fmt::format("{}.{:03}", span / 1'000'000, span / 1000 % 1000);
-    };
     const Thread& thread = names_.thread_of(hit.sample);
-    return fmt::format("{:>10} {:>14} {}/{} ", milliseconds(std::max(time, first_time_) - first_time_),
-                       duration ? "(" + milliseconds(*duration) + " ms)" : "", printable(thread.comm),
-                       thread.tid);
+    std::string text;
+    text.reserve(kUsualLine);
+    append_aligned(milliseconds(std::max(time, first_time_) - first_time_), 10, text);
+    append_aligned(duration ? "(" + milliseconds(*duration) + " ms)" : "", 14, text);
+    text.append(printable(thread.comm)).append("/").append(std::to_string(thread.tid)).append(" ");
+    return text;
   }
 
   std::string call_text(const Hit& hit) const {
