@@ -1,6 +1,6 @@
 """How much a profiler adds to a program's CPU time, on a guest whose speed drifts from second to second.
 
-Four copies of the program exist at once: one under Rootward, one under perf -g, and two alone. They
+Four copies of the program exist at once: one under Rootward, one under a peer, and two alone. They
 take turns of 50 ms, in which the others are stopped, recorders included. So all meet the same drift,
 and each has the machine to itself. What the second lone copy differs by is the method's own error.
 """
@@ -11,12 +11,20 @@ import random
 import signal
 import statistics
 import subprocess
+from collections.abc import Callable
 
 from measure import ROOTWARD, WORK, Command, row
 
 TURN = 0.05
-OURS: Command = [ROOTWARD, "record", "-F", 999, "-o", WORK / "slowdown.data", "--"]
-PERF: Command = ["perf", "record", "-qN", "-F", 999, "-g", "-o", WORK / "slowdown-perf.data", "--"]
+
+
+def ours_at(rate: int) -> Command:
+    return [ROOTWARD, "record", "-F", rate, "-o", WORK / "slowdown.data", "--"]
+
+
+def perf_at(rate: int) -> Command:
+    return ["perf", "record", "-qN", "-F", rate, "-g", "-o", WORK / "slowdown-perf.data", "--"]
+
 
 # Holds the program until every recorder has started.
 GATE: Command = ["sh", "-c", 'echo; read go; exec "$@"', "sh"]
@@ -59,15 +67,27 @@ def seconds_in_turns(profilers: list[Command], command: Command) -> list[float]:
     return [sum(map(float, text.split())) for text in printed]
 
 
-def slowdown_row(title: str, command: Command, margin: int = 3, runs: int = 5) -> None:
-    """The command prints the CPU seconds of fixed work that lasts many turns. Figures are medians."""
-    alone, again, ours, perf = zip(*(seconds_in_turns([[], [], OURS, PERF], command) for _ in range(runs)))
+def seconds_one_by_one(profilers: list[Command], command: Command) -> list[float]:
+    """For wall time, which turns would spoil. The order is random, and only the last number counts."""
+    seconds = [0.0] * len(profilers)
+    for index in random.sample(range(len(profilers)), len(profilers)):
+        words = map(str, [*profilers[index], "sh", "-c", '"$@" >seconds.time', "sh", *command])
+        subprocess.run(list(words), cwd=WORK, capture_output=True)
+        seconds[index] = float((WORK / "seconds.time").read_text().split()[-1])
+        (WORK / "seconds.time").unlink()
+    return seconds
 
-    def added(seconds: tuple[float, ...]) -> float:
-        return 100 * float(statistics.median(each / base - 1 for each, base in zip(seconds, alone)))
 
-    is_result = abs(added(again)) <= abs(added(ours))
-    row(f"{title}: slowdown", f"{added(ours):.1f}%",
-        f"perf -g {added(perf):.1f}%, no profiler {added(again):.1f}%",
-        f"perf -g + {margin}" + ("" if is_result else ": inconclusive"),
-        added(ours) <= added(perf) + margin if is_result else None)
+def slowdown_row(title: str, command: Command, rate: int = 999, peer: tuple[str, Command] | None = None,
+                 runs: int = 5,
+                 method: Callable[[list[Command], Command], list[float]] = seconds_in_turns) -> None:
+    """The command prints the seconds of fixed work that lasts many turns. Figures are medians."""
+    peer_name, peer_command = peer or ("perf -g", perf_at(rate))
+    alone, *others = zip(*(method([[], [], ours_at(rate), peer_command], command) for _ in range(runs)))
+    control, ours, theirs = (100 * statistics.median(each / base - 1 for each, base in zip(seconds, alone))
+                             for seconds in others)
+    is_result = abs(control) < abs(ours - theirs)
+    row(f"{title}: slowdown" + ("" if rate == 999 else f" at {rate:,} Hz"), f"{ours:.1f}%",
+        f"{peer_name} {theirs:.1f}%, no profiler {control:.1f}%",
+        "no more than the peer's" + ("" if is_result else ": no difference shown"),
+        ours <= theirs if is_result else None)

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import workloads
-from java_tools import VERSIONS, java_home, javac_command
+from java_tools import VERSIONS, async_profiler, java_home, javac_command
 from measure import WORK, Command, measure
 from runtime_rows import DEPTH, depth_row, whole_row
 from slowdown import slowdown_row
@@ -70,4 +70,7 @@ def run() -> None:
     with tempfile.TemporaryDirectory() as classes:
         javac = javac_command(21, "util/*", Path(classes))
         whole_row("javac, 21", javac, [javac[0], *(f"-J{flag}" for flag in PERF_MAP), *javac[1:]])
-    slowdown_row("Java 21", java(21, "fixed"))
+    for rate in (999, 4000):
+        agent = f"-agentpath:{async_profiler()}=start,event=cpu,interval={10**9 // rate},file=async.collapsed"
+        slowdown_row("Java 21", java(21, "fixed"), rate,
+                     ("async-profiler", ["env", f"JAVA_TOOL_OPTIONS={agent},quiet"]))

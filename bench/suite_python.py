@@ -5,8 +5,9 @@ The slowdown is that of parsing and copying syntax trees some 40 Python frames d
 
 import toolbox
 import workloads
+from measure import Command
 from runtime_rows import DEPTH, depth_row, whole_row
-from slowdown import slowdown_row
+from slowdown import seconds_one_by_one, slowdown_row
 
 RECURSION = f"""import sys, time
 def at_bottom():
@@ -48,3 +49,9 @@ def run() -> None:
         whole_row(name, workloads.command(name), with_trampolines(workloads.command(name)))
     for version in ("3.11", "3.13"):
         slowdown_row(f"Python {version}", [pythons[version], workloads.source("fixed_work.py", FIXED_WORK)])
+    # py-spy stops the program at each sample, which only wall time shows. It falls behind at 999 Hz.
+    spy: Command = [toolbox.conda("py-spy") / "py-spy", "record", "--native", "--subprocesses", "-r", 99,
+                    "-o", "py-spy.svg", "--"]
+    timed = workloads.source("timed_work.py", FIXED_WORK.replace("process_time", "perf_counter"))
+    slowdown_row("Python 3.11, wall time", [pythons["3.11"], timed], 99, ("py-spy --native", spy),
+                 method=seconds_one_by_one)

@@ -14,6 +14,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import workloads
 from measure import ROOT, ROOTWARD, WORK, best, info, row, whole_percent
 
 SECONDS = int(os.environ.get("SOAK_SECONDS", 1200))
@@ -43,8 +44,7 @@ def start_recorder(period: str, pid: int) -> Recorder:
 def memory_rows() -> None:
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir()
-    program = FOLDER / "known_path"
-    subprocess.run(["gcc", "-O2", "-g", ROOT / "tests/programs/known_path.c", "-o", program], check=True)
+    program = workloads.known_path()
     with subprocess.Popen([sys.executable, ROOT / "bench/churn.py", str(SECONDS), program],
                           stdout=subprocess.PIPE) as churn:
         recorders = {period: start_recorder(period, churn.pid) for period in ("60s", "1s")}

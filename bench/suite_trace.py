@@ -73,6 +73,13 @@ def burst() -> None:
     row("Their stacks", f"{whole_percent(facts):.2f}% whole", "", "99.9%", whole_percent(facts) >= 99.9)
 
 
+def burst_of_threads() -> None:
+    measure([ROOTWARD, "trace", "-e", "getppid", "-o", DATA, "--", *workload("four-threads", 250_000)])
+    facts = info(DATA)
+    row("A million system calls from four threads", f"{facts['samples']:,} hits, {facts['lost']:,} lost", "",
+        "nothing lost", facts["lost"] == 0 and facts["samples"] == 1_000_000)
+
+
 def microseconds_a_call(tracer: Tracer, calls: int) -> float:
     few, many = (min(measure(tracer(workload("syscalls", count)), OUTPUT).wall for _ in range(3))
                  for count in (1, calls + 1))
@@ -100,7 +107,7 @@ def slowdown() -> None:
     row("Time added to a system call, with its stack printed", f"{ours:.1f} µs, {ours_kept}",
         f"strace -k: {strace:.0f} µs; perf trace --call-graph dwarf: {perf:.1f} µs, {perf_kept}; "
         f"bpftrace, only counting frame-pointer stacks: {by_frame_pointers:.1f} µs",
-        "a tenth of strace -k", ours <= strace / 10)
+        "4 µs", ours <= 4)
     recorded = added(50_000, ROOTWARD, "trace", "-e", "getppid", "-o", DATA, "--")
     row("The same, into a recording", f"{recorded:.1f} µs, {info(DATA)['lost']:,} lost")
 
@@ -109,4 +116,5 @@ def run() -> None:
     source = ROOT / "tests" / "programs" / "trace" / "traced.c"
     subprocess.run(["gcc", "-O2", "-fomit-frame-pointer", "-pthread", source, "-o", PROGRAM], check=True)
     burst()
+    burst_of_threads()
     slowdown()

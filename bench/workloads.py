@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import toolbox
-from measure import WORK
+from measure import ROOT, WORK
 
 TEMPLATES_CC = """#include <map>
 #include <regex>
@@ -74,12 +74,21 @@ REDIS_LOAD = """socket=$PWD/redis.socket
 "$@"; status=$?; wait; exit $status
 """
 
+# Around a workload: leaves its CPU seconds in a file, whose time is then that of the exit.
+TIMED = ["time", "-f", "%U %S", "-o", "program.time"]
+
 
 def source(name: str, text: str) -> str:
     path = WORK / name
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     return name
+
+
+def known_path() -> Path:
+    program = WORK / "known_path"
+    subprocess.run(["gcc", "-O2", "-g", ROOT / "tests/programs/known_path.c", "-o", program], check=True)
+    return program
 
 
 def rustc() -> list[str]:

@@ -1,5 +1,7 @@
 """The JDKs that tests and benchmarks use, and real code for javac to compile."""
 
+import platform
+import subprocess
 import zipfile
 from pathlib import Path
 
@@ -14,6 +16,20 @@ def java_home(version: int) -> Path:
     for compiler in Path("/usr/lib/jvm").glob("java-17-openjdk-*/bin/javac"):
         return compiler.parents[1]
     raise toolbox.Unavailable("openjdk-17-jdk-headless is not installed")
+
+
+def async_profiler() -> Path:
+    """The library of async-profiler, a peer, from its makers' jar."""
+
+    def unpack(folder: Path) -> None:
+        subprocess.run(["mvn", "-qB", "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy",
+                        "-Dartifact=tools.profiler:async-profiler:4.6", f"-DoutputDirectory={folder}"],
+                       check=True)
+        with zipfile.ZipFile(next(folder.glob("*.jar"))) as jar:
+            jar.extractall(folder)
+
+    processor = "arm64" if platform.machine() == "aarch64" else "x64"
+    return toolbox.cached("async-profiler", unpack) / f"linux-{processor}" / "libasyncProfiler.so"
 
 
 def javac_command(version: int, classes: str, output: Path) -> list[str | Path]:

@@ -82,6 +82,12 @@ KEPT void* in_thread(void* action) {
   return NULL;
 }
 
+KEPT void four_threads(void) {
+  pthread_t threads[4];
+  for (int i = 0; i < 4; ++i) pthread_create(&threads[i], NULL, in_thread, ask_parent);
+  for (int i = 0; i < 4; ++i) pthread_join(threads[i], NULL);
+}
+
 // `count` calls each in the main thread, a thread, a child, and a program that a grandchild runs.
 KEPT void family(void) {
   caller();
@@ -158,10 +164,19 @@ int main(int argc, char** argv) {
   const struct {
     const char* name;
     void (*action)(void);
-  } modes[] = {
-      {"calls", caller}, {"malloc", allocate}, {"syscalls", ask_parent}, {"naps", nap},
-      {"work", work},    {"files", files},     {"family", family},       {"thread-execs", thread_execs},
-      {"jumps", jumps},  {"markers", markers}, {"serve", serve},         {"contend", contend}};
+  } modes[] = {{"calls", caller},
+               {"malloc", allocate},
+               {"syscalls", ask_parent},
+               {"naps", nap},
+               {"work", work},
+               {"files", files},
+               {"family", family},
+               {"thread-execs", thread_execs},
+               {"jumps", jumps},
+               {"markers", markers},
+               {"serve", serve},
+               {"contend", contend},
+               {"four-threads", four_threads}};
   program = argv[0];
   count = argc > 2 ? atol(argv[2]) : 1;
   depth = argc > 3 ? atol(argv[3]) : 1;
