@@ -1,37 +1,29 @@
 #include "capture/copied_sample.h"
 
 namespace rootward {
-namespace {
-
-template <class Element>
-void reserve_more(std::vector<Element>& elements, std::size_t more) {
-  if (elements.size() + more > elements.capacity())
-    elements.reserve(std::max(elements.size() + more, 2 * elements.capacity()));
-}
-
-}  // namespace
 
 CopiedSample::Storage& CopiedSample::storage() {
   if (!storage_) storage_ = std::make_shared<Storage>();
   return *storage_;
 }
 
-void CopiedSample::reserve_memory(std::size_t bytes) { reserve_more(storage().bytes, bytes); }
-
-// The ends of the stack take an extent each.
-void CopiedSample::reserve_pages(std::size_t pages) { reserve_more(storage().extents, pages + 2); }
+void CopiedSample::reserve_memory(std::size_t more) {
+  std::vector<u8>& own = storage().bytes;
+  if (own.size() + more > own.capacity()) own.reserve(std::max(own.size() + more, 2 * own.capacity()));
+}
 
 void CopiedSample::add_memory(u64 address, Bytes content) {
   auto& [own, extents] = storage();
-  if (extents.empty() || extents.back().page || extents.back().address + extents.back().size != address ||
+  if (extents.empty() || extents.back().group || extents.back().address + extents.back().size != address ||
       extents.back().offset + extents.back().size != own.size())
     extents.push_back({address, own.size(), 0, nullptr});
   extents.back().size += content.size();
   own.insert(own.end(), content.begin(), content.end());
 }
 
-void CopiedSample::add_page(u64 address, SharedPage page) {
-  storage().extents.push_back({address, 0, RW_PAGE, std::move(page)});
+void CopiedSample::add_pages(u64 address, std::shared_ptr<const PageGroup> group, std::size_t first,
+                             std::size_t count) {
+  storage().extents.push_back({address, first * RW_PAGE, count * RW_PAGE, std::move(group)});
 }
 
 void CopiedSample::add_hole(u64 address, u64 size) {
@@ -44,9 +36,10 @@ u8* CopiedSample::memory_at(u64 address, std::size_t size) {
   for (Extent& extent : extents) {
     const u64 offset = address - extent.address;
     if (offset >= extent.size || size > extent.size - offset) continue;
-    if (const SharedPage page = std::move(extent.page)) {
-      extent.offset = own.size();
-      own.insert(own.end(), page->begin(), page->end());
+    if (const std::shared_ptr<const PageGroup> group = std::move(extent.group)) {
+      const std::size_t first = std::exchange(extent.offset, own.size()) / RW_PAGE;
+      for (const auto& page : std::span(*group).subspan(first, extent.size / RW_PAGE))
+        own.insert(own.end(), page->begin(), page->end());
     }
     return own.data() + extent.offset + offset;
   }
@@ -65,12 +58,16 @@ const RawSample& CopiedSample::linked() {
   raw.kernel_chain = kernel_chain;
   raw.user_chain = user_chain;
   if (!capture) return raw;
-  segments_.clear();
   const auto& [own, extents] = storage();
-  segments_.reserve(extents.size());
-  for (const Extent& extent : extents)
-    segments_.push_back(
-        {extent.address, extent.page ? Bytes(*extent.page) : Bytes(own).subspan(extent.offset, extent.size)});
+  std::size_t count = 0;
+  for (const Extent& extent : extents) count += extent.group ? extent.size / RW_PAGE : 1;
+  segments_.resize(count);
+  Segment* segment = segments_.data();
+  for (const auto& [address, offset, size, group] : extents) {
+    if (!group) *segment++ = {address, Bytes(own).subspan(offset, size)};
+    for (std::size_t done = 0; group && done < size; done += RW_PAGE)
+      *segment++ = {address + done, *(*group)[(offset + done) / RW_PAGE]};
+  }
   capture->segments = segments_;
   capture->holes = holes_;
   capture->owner = storage_;

@@ -6,19 +6,18 @@
 
 namespace rootward {
 
-// A page of a stack, shared by all the samples between which it has not changed.
-using SharedPage = std::shared_ptr<const std::array<u8, RW_PAGE>>;
+// Pages of stacks, each shared by all the samples between which it has not changed. A sample refers to them
+// by groups, so that a deep stack costs it few references.
+using Page = std::array<u8, RW_PAGE>;
+using PageGroup = std::array<std::shared_ptr<const Page>, 16>;
 
 class CopiedSample : public LiveRecord {
  public:
   // Appends memory. Bytes that go on from the last ones extend their segment.
   void add_memory(u64 address, Bytes content);
   void add_hole(u64 address, u64 size);
-  void add_page(u64 address, SharedPage page);
-
-  // Make room for so many more.
-  void reserve_memory(std::size_t bytes);
-  void reserve_pages(std::size_t pages);
+  void add_pages(u64 address, std::shared_ptr<const PageGroup> group, std::size_t first, std::size_t count);
+  void reserve_memory(std::size_t more);
 
   // The copied bytes at `address`, for a source that must correct them; null if they were not copied. They
   // must not cross a page's end, and stay where they are only until the next call.
@@ -43,9 +42,9 @@ class CopiedSample : public LiveRecord {
  private:
   struct Extent {
     u64 address;
-    std::size_t offset;  // In Storage::bytes, unless it is a shared page.
+    std::size_t offset;  // In `group` if there is one, else in Storage::bytes.
     std::size_t size;
-    SharedPage page;
+    std::shared_ptr<const PageGroup> group;
   };
 
   struct Storage {

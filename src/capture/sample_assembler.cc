@@ -80,22 +80,31 @@ void SampleAssembler::turn_to(const rw_piece& piece) {
 }
 
 void SampleAssembler::add_pages(Bytes record) {
-  using Page = std::array<u8, RW_PAGE>;
+  constexpr u64 kGroupSize = std::tuple_size_v<PageGroup>;
   const auto pages = load<rw_pages>(record.data());
   CopiedSample& sample = *current_.sample;
   if (pages.piece.type == RW_ABSENT_PAGES) return sample.add_hole(pages.address, pages.count * RW_PAGE);
   if (pages.cpu >= mirrors_.size()) mirrors_.resize(pages.cpu + 1);
-  std::vector<SharedPage>& mirror = mirrors_[pages.cpu];
-  // The program's slots start as zeros too.
-  if (mirror.empty()) mirror.assign(mirror_slots_, std::make_shared<const Page>());
+  auto& mirror = mirrors_[pages.cpu];
+  if (mirror.empty()) {
+    // The program's slots start as zeros too.
+    PageGroup zeros;
+    zeros.fill(std::make_shared<const Page>());
+    mirror.assign(mirror_slots_ / kGroupSize, std::make_shared<const PageGroup>(zeros));
+  }
   if (pages.piece.type == RW_NEW_PAGE) {
-    mirror[pages.slot] =
+    auto changed = std::make_shared<PageGroup>(*mirror[pages.slot / kGroupSize]);
+    (*changed)[pages.slot % kGroupSize] =
         std::make_shared<const Page>(*reinterpret_cast<const Page*>(record.data() + sizeof pages));
+    mirror[pages.slot / kGroupSize] = std::move(changed);
     ++sample.new_pages;
   }
-  sample.reserve_pages(pages.count);
-  for (u64 index = 0; index < pages.count; ++index)
-    sample.add_page(pages.address + index * RW_PAGE, mirror[(pages.slot + index) & (mirror_slots_ - 1)]);
+  for (u64 done = 0; done < pages.count;) {
+    const u64 slot = (pages.slot + done) & (mirror_slots_ - 1);
+    const u64 count = std::min<u64>(pages.count - done, kGroupSize - slot % kGroupSize);
+    sample.add_pages(pages.address + done * RW_PAGE, mirror[slot / kGroupSize], slot % kGroupSize, count);
+    done += count;
+  }
 }
 
 std::unique_ptr<CopiedSample> SampleAssembler::finish(const rw_sample& header) {

@@ -10,7 +10,8 @@ namespace rootward {
 
 class SampleAssembler {
  public:
-  // `kernel_frame_limit` is how many of the kernel's frames a sample can have.
+  // `mirror_slots` fill whole groups. `kernel_frame_limit` is how many of the kernel's frames a sample can
+  // have.
   SampleAssembler(u64 mirror_slots, u64 kernel_frame_limit)
       : mirror_slots_(mirror_slots), kernel_frame_limit_(kernel_frame_limit) {}
 
@@ -36,7 +37,8 @@ class SampleAssembler {
 
   const u64 mirror_slots_;
   const u64 kernel_frame_limit_;
-  std::vector<std::vector<SharedPage>> mirrors_;  // By CPU. Each is made when it is first used.
+  std::vector<std::vector<std::shared_ptr<const PageGroup>>>
+      mirrors_;  // By CPU. Each is made when it is first used.
 
   // A sample's pieces mostly come one after the other.
   Assembly current_;

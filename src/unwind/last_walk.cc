@@ -12,6 +12,7 @@ bool LastWalk::begin(const Capture& capture, std::array<u64, 2> code_version) {
   new_segments_ = capture.segments;
   new_checkpoints_.clear();
   next_ = 0;
+  reused_ = {};
   return true;
 }
 
@@ -40,12 +41,16 @@ void LastWalk::skip_known_frames(PlainState& state, bool was_plain, std::vector<
   // The frames up to a checkpoint were read from below its stack pointer.
   const u64 end = unchanged_up_to(state.sp);
   const u32 first = checkpoints_[next_].frames_before;
-  while (next_ + 1 < checkpoints_.size() && checkpoints_[next_ + 1].was_plain &&
-         checkpoints_[next_ + 1].state.sp <= end) {
-    const Checkpoint& passed = checkpoints_[++next_];
-    new_checkpoints_.push_back({passed.state, depth + passed.frames_before - first, true});
-  }
-  frames.insert(frames.end(), frames_.begin() + first, frames_.begin() + checkpoints_[next_].frames_before);
+  const auto passed = std::span(checkpoints_).subspan(next_ + 1);
+  const auto is_known = [end](const Checkpoint& each) { return each.was_plain && each.state.sp <= end; };
+  const auto unknown = std::ranges::find_if_not(passed, is_known);
+  for (auto copy = new_checkpoints_.insert(new_checkpoints_.end(), passed.begin(), unknown);
+       copy != new_checkpoints_.end(); ++copy)
+    copy->frames_before += depth - first;
+  next_ += unknown - passed.begin();
+  const std::span known = frames_.subspan(first, checkpoints_[next_].frames_before - first);
+  frames.insert(frames.end(), known.begin(), known.end());
+  if (known.size() > reused_.count) reused_ = {first, depth, known.size()};
   state = checkpoints_[next_].state;
 }
 
@@ -54,8 +59,15 @@ void LastWalk::finish(const Capture& capture, const std::vector<FrameId>& frames
   owner_ = capture.owner;
   segments_.assign(capture.segments.begin(), capture.segments.end());
   std::swap(checkpoints_, new_checkpoints_);
-  frames_.assign(frames.begin(),
-                 frames.begin() + (checkpoints_.empty() ? 0 : checkpoints_.back().frames_before));
+  if (checkpoints_.size() < 2) return;
+  const bool has_room = frames.size() <= room_.size();
+  if (!has_room || frames_.size() - reused_.from != frames.size() - reused_.to) reused_ = {};
+  if (!has_room) room_.resize(frames.size() + frames.size() / 4);
+  frames_ = std::span(room_).last(frames.size());
+  const std::span all(frames);
+  std::ranges::copy(all.first(reused_.to), frames_.begin());
+  std::ranges::copy(all.subspan(reused_.to + reused_.count),
+                    frames_.subspan(reused_.to + reused_.count).begin());
 }
 
 }  // namespace rootward

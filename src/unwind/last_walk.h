@@ -39,19 +39,27 @@ class LastWalk {
     bool was_plain = false;
   };
 
+  struct Reused {
+    std::size_t from = 0;  // In frames_.
+    std::size_t to = 0;
+    std::size_t count = 0;
+  };
+
   u64 unchanged_up_to(u64 address) const;
 
   std::array<u64, 2> code_version_{};
   std::weak_ptr<const void> owner_;
   std::vector<Segment> segments_;
   std::vector<Checkpoint> checkpoints_;
-  std::vector<FrameId> frames_;
+  std::vector<FrameId> room_;
+  std::span<FrameId> frames_;  // The end of room_, so that outer frames stay in place as the depth changes.
 
   // Of the walk in progress.
   std::shared_ptr<const void> held_owner_;
   std::span<const Segment> new_segments_;
   std::vector<Checkpoint> new_checkpoints_;
   std::size_t next_ = 0;  // In checkpoints_.
+  Reused reused_;         // The longest part.
 };
 
 }  // namespace rootward

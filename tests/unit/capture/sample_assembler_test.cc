@@ -10,7 +10,7 @@ namespace rootward {
 namespace {
 
 constexpr u64 kStack = 0x10000;
-constexpr u64 kSlots = 4;
+constexpr u64 kSlots = 32;
 
 class AssemblerTest : public testing::Test {
  protected:
@@ -40,14 +40,14 @@ class AssemblerTest : public testing::Test {
 };
 
 TEST_F(AssemblerTest, EachCpusMirrorSuppliesThePagesThatAreNotSent) {
-  send_pages(RW_NEW_PAGE, 1, 10, 0, 3, 1, 0, 'a');
+  send_pages(RW_NEW_PAGE, 1, 10, 0, kSlots - 1, 1, 0, 'a');
   send_pages(RW_NEW_PAGE, 1, 10, 0, 0, 1, 1, 'b');
   const auto first = finish(1, 10, 2);
-  send_pages(RW_NEW_PAGE, 2, 20, 9, 3, 1, 0, 'x');
+  send_pages(RW_NEW_PAGE, 2, 20, 9, kSlots - 1, 1, 0, 'x');
   const auto other = finish(2, 20, 1);
-  send_pages(RW_SAME_PAGES, 1, 30, 0, 3, 3);
+  send_pages(RW_SAME_PAGES, 1, 30, 0, kSlots - 1, 3);
   const auto same = finish(1, 30, 1);
-  send_pages(RW_NEW_PAGE, 1, 40, 0, 3, 1, 0, 'c');
+  send_pages(RW_NEW_PAGE, 1, 40, 0, kSlots - 1, 1, 0, 'c');
   send_pages(RW_SAME_PAGES, 1, 40, 0, 0, 1, 1);
   const auto changed = finish(1, 40, 2);
   EXPECT_EQ(pages_of(*first), "ab");
