@@ -44,7 +44,7 @@ include(cmake/Layers.cmake)
 
 # Each layer may use only the layers before it.
 foreach(layer base os model bpf isa binary process unwind symbols runtimes resolve calls formats hwtrace input
-              analysis output capture collectors sinks record doctor)
+              analysis output net capture collectors sinks record doctor)
   rootward_layer(${layer})
 endforeach()
 
@@ -58,6 +58,15 @@ set_source_files_properties(src/cli/main.cc PROPERTIES
 foreach(shell bash zsh fish)
   rootward_embed(rootward ${shell}_completion ${PROJECT_SOURCE_DIR}/packaging/completions/rootward.${shell})
 endforeach()
+
+# The texts of cli/bundled.h. The single file links others in their place.
+file(READ LICENSE licence)
+configure_file(packaging/copyright.in copyright @ONLY)
+file(CONFIGURE OUTPUT embedded/no_certificates CONTENT "")
+add_library(bundled_texts STATIC)
+rootward_embed(bundled_texts licence_notices ${PROJECT_BINARY_DIR}/copyright)
+rootward_embed(bundled_texts fallback_certificates ${PROJECT_BINARY_DIR}/embedded/no_certificates)
+target_link_libraries(rootward PRIVATE bundled_texts)
 
 # The public API, which the program does not use.
 rootward_layer(library)
@@ -73,6 +82,9 @@ endif()
 if(ROOTWARD_TESTS)
   include(cmake/Tests.cmake)
   target_include_directories(library_test PRIVATE include)
+endif()
+if(ROOTWARD_ARCHIVES AND NOT ROOTWARD_SANITIZE)
+  include(cmake/SingleFile.cmake)
 endif()
 if(ROOTWARD_FUZZ)
   include(cmake/Fuzzers.cmake)

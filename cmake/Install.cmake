@@ -3,12 +3,8 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 set(staging ${PROJECT_BINARY_DIR}/installed)
 
-# build/rootward has static archives, so that it can be copied. What is installed uses the system's shared
-# libraries: they get its security updates, and elfutils' licence lets users replace it.
-set(shared_links ${ROOTWARD_LAYERS})
-list(REMOVE_ITEM shared_links rootward_library rootward_dependencies)
-set(layer_targets ${shared_links})
-list(TRANSFORM shared_links REPLACE ".+" "$<TARGET_FILE:\\0>")
+# What is installed uses the system's shared libraries, which get its security updates.
+set(shared_links "")
 get_target_property(dependencies rootward_dependencies INTERFACE_LINK_LIBRARIES)
 foreach(dependency ${dependencies})
   string(REGEX REPLACE "\\.a$" ".so" shared ${dependency})
@@ -22,9 +18,10 @@ endforeach()
 add_executable(installed_program $<TARGET_OBJECTS:rootward>)
 add_library(installed_library SHARED $<TARGET_OBJECTS:rootward_library>)
 add_dependencies(installed_program rootward)
+target_link_libraries(installed_program PRIVATE bundled_texts)
 foreach(target installed_program installed_library)
-  add_dependencies(${target} ${layer_targets})
-  target_link_libraries(${target} PRIVATE ${shared_links})
+  rootward_layer_archives(${target} layers)
+  target_link_libraries(${target} PRIVATE ${layers} ${shared_links})
   target_link_options(${target} PRIVATE LINKER:--as-needed,-z,relro,-z,now)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME rootward
@@ -62,9 +59,7 @@ install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE)
 
 # Notices for the code that is compiled in. Debian keeps each library's with its package.
-file(READ LICENSE licence)
-configure_file(packaging/copyright.in ${staging}/copyright @ONLY)
-install(FILES ${staging}/copyright TYPE DOC)
+install(FILES ${PROJECT_BINARY_DIR}/copyright TYPE DOC)
 foreach(package libiberty-dev libcli11-dev libfmt-dev libprotozero-dev rapidjson-dev libxxhash-dev robin-map-dev libbpf-dev)
   install(FILES /usr/share/doc/${package}/copyright
           DESTINATION ${CMAKE_INSTALL_DOCDIR}/notices RENAME ${package} OPTIONAL)

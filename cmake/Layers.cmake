@@ -50,9 +50,18 @@ function(rootward_enforce_layers)
   add_dependencies(rootward check_layers)
 endfunction()
 
+# Sets `variable` to the archives of the program's layers, for another link of the same objects.
+function(rootward_layer_archives target variable)
+  set(layers ${ROOTWARD_LAYERS})
+  list(REMOVE_ITEM layers rootward_library rootward_dependencies)
+  add_dependencies(${target} ${layers})
+  list(TRANSFORM layers REPLACE ".+" "$<TARGET_FILE:\\0>")
+  set(${variable} ${layers} PARENT_SCOPE)
+endfunction()
+
 # Compiles a generated file into `target`, as `std::string_view rootward::FUNCTION()`.
 function(rootward_embed target function file)
-  set(source ${PROJECT_BINARY_DIR}/embedded/${function}.cc)
+  set(source ${PROJECT_BINARY_DIR}/embedded/${target}/${function}.cc)
   configure_file(${PROJECT_SOURCE_DIR}/cmake/embedded.cc.in ${source} @ONLY)
   target_sources(${target} PRIVATE ${source})
   set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${file} SKIP_UNITY_BUILD_INCLUSION ON)

@@ -18,8 +18,8 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_COMPRESSION_TYPE xz)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# It is loaded only for --debuginfod, and brings an HTTP client with it.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libdebuginfod1)
+# For --debuginfod over https.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, libc6-dbg")
 
 get_target_property(soversion installed_library SOVERSION)

@@ -16,7 +16,10 @@ from pathlib import Path
 import toolbox
 
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
-UNUSED_FOLDERS = ("doc", "info", "lintian", "locale", "man")
+# A root's list of its packages, with the name and version of the source of each.
+INDEX = ".packages"
+INDEX_FORMAT = "${Package} ${source:Package} ${source:Version}\n"
+UNUSED_FOLDERS = ("info", "lintian", "locale", "man")
 
 
 def apt_options(state: Path) -> list[str]:
@@ -89,6 +92,9 @@ def unpacked(*packages: str, suite: str | None = None) -> Path:
                             "install", "-qqy", "--download-only", *packages], check=True, stdout=sys.stderr)
             for archive in sorted(Path(archives).glob("*.deb")):
                 extract(archive, root, *(f"--exclude=./usr/share/{name}" for name in UNUSED_FOLDERS))
+                with open(root / INDEX, "a") as index:
+                    subprocess.run(["dpkg-deb", "--show", f"--showformat={INDEX_FORMAT}", archive],
+                                   stdout=index, check=True)
         keep_links_inside(root)
 
     digest = hashlib.sha256(repr((sorted(packages), suite)).encode()).hexdigest()[:8]

@@ -1,20 +1,26 @@
 #include "binary/debuginfod.h"
 
-#include <dlfcn.h>
-#include <elfutils/debuginfod.h>
+#include <elf.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <ctime>
 #include <mutex>
 
 #include "base/text.h"
 #include "os/file.h"
+#include "os/folder.h"
 
 namespace rootward::debuginfod {
 namespace {
+
+constexpr const char* kCacheRemedy = "Set DEBUGINFOD_CACHE_PATH to a folder that you can write.";
+
+Downloader* the_downloader = nullptr;
 
 bool has_servers() {
   const char* servers = std::getenv("DEBUGINFOD_URLS");
@@ -28,95 +34,112 @@ std::string cache_folder() {
   return std::string(home != nullptr ? home : "") + "/.cache/debuginfod_client";
 }
 
+std::string entry_name(Kind kind, const std::string& build_id) {
+  return build_id + (kind == Kind::debuginfo ? "/debuginfo" : "/executable");
+}
+
 std::string cache_path(Kind kind, const std::string& build_id) {
-  return cache_folder() + "/" + build_id + (kind == Kind::debuginfo ? "/debuginfo" : "/executable");
+  return cache_folder() + "/" + entry_name(kind, build_id);
 }
 
-u64 size_of_file(const std::string& path) {
+std::optional<struct stat> status_of_entry(const std::string& path) {
   struct stat status {};
-  return ::stat(path.c_str(), &status) == 0 ? status.st_size : 0;
+  return ::stat(path.c_str(), &status) == 0 ? std::optional(status) : std::nullopt;
 }
 
-struct Client {
-  template <class Function>
-  Function* function(const char* name) const {
-    return reinterpret_cast<Function*>(::dlsym(library, name));
+// The cache's settings are files in it that each hold a number of seconds.
+bool is_older_than_setting(std::time_t time, const char* setting, u64 default_seconds) {
+  const std::string text = read_file_or_empty(cache_folder() + "/" + setting);
+  const std::time_t age = std::max<std::time_t>(std::time(nullptr) - time, 0);
+  return static_cast<u64>(age) >= parse_unsigned(trim(text)).value_or(default_seconds);
+}
+
+void remove_unused_entries() {
+  for (const std::string& build_id : names_in(cache_folder())) {
+    if (build_id.find_first_not_of("0123456789abcdef") != std::string::npos) continue;
+    for (const Kind kind : {Kind::executable, Kind::debuginfo}) {
+      const std::string path = cache_path(kind, build_id);
+      const auto status = status_of_entry(path);
+      if (status && is_older_than_setting(status->st_atime, "max_unused_age_s", u64{7} * 86400)) {
+        ::unlink(path.c_str());
+        ::rmdir((cache_folder() + "/" + build_id).c_str());
+      }
+    }
+  }
+}
+
+// A download, which enters the cache whole or not at all.
+class PartialEntry {
+ public:
+  explicit PartialEntry(const std::string& path) : path_(path), temporary_(path + ".XXXXXX") {}
+  PartialEntry(const PartialEntry&) = delete;
+  PartialEntry& operator=(const PartialEntry&) = delete;
+
+  ~PartialEntry() {
+    if (file_) ::unlink(temporary_.c_str());
   }
 
-  void* library = nullptr;  // It brings in curl and TLS, so it is loaded only when it is wanted.
-  debuginfod_client* handle = nullptr;
-  Listener* listener = nullptr;
-  std::mutex mutex;
-  std::optional<Error> lasting_failure;  // No request is made after one.
+  Result<int> create() {
+    for (std::size_t end = 0; (end = path_.find('/', end + 1)) != std::string::npos;)
+      ::mkdir(path_.substr(0, end).c_str(), 0700);
+    file_.reset(::mkostemp(temporary_.data(), O_CLOEXEC));
+    if (!file_) return system_error("cannot write to " + cache_folder(), errno, kCacheRemedy);
+    return file_.get();
+  }
+
+  bool is_elf() const {
+    std::string start(SELFMAG, '\0');
+    return ::pread(file_.get(), start.data(), SELFMAG, 0) == SELFMAG && start == ELFMAG;
+  }
+
+  Result<> commit() {
+    if (::rename(temporary_.c_str(), path_.c_str()) != 0)
+      return system_error("cannot write " + path_, errno, kCacheRemedy);
+    file_.reset();
+    return {};
+  }
+
+ private:
+  const std::string path_;
+  std::string temporary_;
+  UniqueFd file_;
 };
-
-Client& the_client() {
-  static Client client;
-  return client;
-}
-
-int report_progress(debuginfod_client* /*handle*/, long done, long total) {
-  Client& client = the_client();
-  if (client.listener->on_progress(std::max(done, 0L), std::max(total, 0L))) return 0;
-  client.lasting_failure = Error{"the download was interrupted"};
-  return 1;
-}
 
 }  // namespace
 
-Result<> allow_downloads(Listener& listener) {
-  if (!has_servers())
-    return usage_error(
-        "--debuginfod needs DEBUGINFOD_URLS, which is not set",
-        "Set it to your distribution's server. sudo passes it on with --preserve-env=DEBUGINFOD_URLS.");
-  Client& client = the_client();
-  client.library = ::dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (client.library == nullptr)
-    return Error{"--debuginfod needs libdebuginfod.so.1", "Install it; Debian's package is libdebuginfod1."};
-  client.handle = client.function<decltype(debuginfod_begin)>("debuginfod_begin")();
-  if (client.handle == nullptr) return Error{"libdebuginfod could not start", "Leave out --debuginfod."};
-  client.function<decltype(debuginfod_set_progressfn)>("debuginfod_set_progressfn")(client.handle,
-                                                                                    report_progress);
-  client.listener = &listener;
-  return {};
+void allow_downloads(Downloader& downloader) {
+  the_downloader = &downloader;
+  remove_unused_entries();
 }
 
-bool are_downloads_allowed() { return the_client().listener != nullptr; }
+bool are_downloads_allowed() { return the_downloader != nullptr; }
 
 std::string cached(Kind kind, const std::string& build_id) {
   // An empty file stands for "not found".
   const std::string path = cache_path(kind, build_id);
-  return has_servers() && size_of_file(path) > 0 ? path : "";
+  const auto status = has_servers() ? status_of_entry(path) : std::nullopt;
+  return status && status->st_size > 0 ? path : "";
 }
 
 Result<std::string> fetch(Kind kind, const std::string& build_id, std::string_view name) {
-  Client& client = the_client();
-  if (std::string path = cached(kind, build_id); !path.empty() || client.listener == nullptr) return path;
-  const std::lock_guard lock(client.mutex);
-  if (client.lasting_failure) return *client.lasting_failure;
-
-  const bool wants_debug_file = kind == Kind::debuginfo;
-  client.listener->on_start(std::string(wants_debug_file ? "the debug file of " : "").append(name));
-  const auto find = client.function<decltype(debuginfod_find_debuginfo)>(
-      wants_debug_file ? "debuginfod_find_debuginfo" : "debuginfod_find_executable");
-  char* path = nullptr;
-  const int result = find(client.handle, as_bytes(build_id).data(), 0, &path);
-  const UniqueFd file(result);
-  const std::unique_ptr<char, void (*)(void*)> owned(path, std::free);
-  client.listener->on_end(file ? size_of_file(path) : 0);
-  if (file) return std::string(path);
-
-  if (client.lasting_failure) {
-    // The library would remember an interrupted download as a file that no server has.
-    if (cached(kind, build_id).empty()) ::unlink(cache_path(kind, build_id).c_str());
-    return *client.lasting_failure;
+  if (std::string path = cached(kind, build_id); !path.empty() || the_downloader == nullptr) return path;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  const std::string path = cache_path(kind, build_id);
+  if (const auto status = status_of_entry(path)) {
+    if (status->st_size > 0) return path;
+    if (!is_older_than_setting(status->st_mtime, "cache_miss_s", 600)) return std::string();
   }
-  if (result == -ENOENT) return std::string();
-  const Error failure = system_error("debuginfod failed", -result);
-  // Each further request would wait as long again.
-  if (result == -ETIME || result == -EHOSTUNREACH || result == -ECONNREFUSED)
-    client.lasting_failure = failure;
-  return failure;
+
+  PartialEntry entry(path);
+  RW_ASSIGN(const int fd, entry.create());
+  const std::string what = std::string(kind == Kind::debuginfo ? "the debug file of " : "").append(name);
+  const Result<bool> is_found = the_downloader->download("buildid/" + entry_name(kind, build_id), fd, what);
+  if (!is_found) return Error{"debuginfod failed: " + is_found.error().message, is_found.error().remedy};
+  // A network's login page would otherwise stay in the cache.
+  if (*is_found && !entry.is_elf()) return Error{"debuginfod failed: its answer is not an ELF file"};
+  RW_TRY(entry.commit());
+  return *is_found ? path : std::string();
 }
 
 }  // namespace rootward::debuginfod

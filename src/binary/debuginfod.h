@@ -1,4 +1,4 @@
-// Fetches files by build id from the servers that DEBUGINFOD_URLS names.
+// The cache of files that debuginfod servers gave for build ids. It is shared with gdb, perf and elfutils.
 //
 // A request tells a server what runs here, so none is made until the program calls allow_downloads().
 #pragma once
@@ -10,29 +10,25 @@ namespace rootward::debuginfod {
 
 enum class Kind : u8 { executable, debuginfo };
 
-// Is told of one download at a time, on the thread that needs the file.
-class Listener {
+// Is asked for one download at a time, on the thread that needs the file.
+class Downloader {
  public:
-  virtual ~Listener() = default;
+  virtual ~Downloader() = default;
 
-  virtual void on_start(const std::string& what) = 0;
-
-  // In bytes; `total` is 0 if unknown. Returning false gives up this download and all later ones.
-  virtual bool on_progress(u64 done, u64 total) = 0;
-
-  // `size` is 0 if no file came.
-  virtual void on_end(u64 size) = 0;
+  // Writes a resource such as "buildid/ID/debuginfo" to `fd`. False if no server has it. `what` is for
+  // the user.
+  virtual Result<bool> download(const std::string& resource, int fd, const std::string& what) = 0;
 };
 
 // For the rest of the process's life. To be called before any thread is started.
-Result<> allow_downloads(Listener& listener);
+void allow_downloads(Downloader& downloader);
 bool are_downloads_allowed();
 
 // The path of a file that was fetched earlier, or nothing.
 std::string cached(Kind kind, const std::string& build_id);
 
 // Waits for the file and gives its path. That is empty if downloads are not allowed, or no server has
-// the file. `name` is the binary's, for the listener. Safe to call from any thread.
+// the file. `name` is the binary's, for the user. Safe to call from any thread.
 Result<std::string> fetch(Kind kind, const std::string& build_id, std::string_view name);
 
 }  // namespace rootward::debuginfod

@@ -1,35 +1,37 @@
 #include "cli/downloads.h"
 
+#include <unistd.h>
+
 #include <csignal>
 
 #include "base/text.h"
 #include "binary/debuginfod.h"
+#include "cli/bundled.h"
 #include "cli/console.h"
 #include "cli/progress.h"
+#include "net/debuginfod_servers.h"
 #include "os/clock.h"
 
 namespace rootward {
 namespace {
 
-class DownloadPrinter final : public debuginfod::Listener {
+class DownloadPrinter final : public debuginfod::Downloader {
  public:
-  void on_start(const std::string& what) override {
-    what_ = what;
+  explicit DownloadPrinter(DebuginfodServers servers) : servers_(std::move(servers)) {}
+
+  Result<bool> download(const std::string& resource, int fd, const std::string& what) override {
+    if (const std::optional<Error> failure = servers_.lasting_failure()) return *failure;
     print_message("asking debuginfod for " + what);
-    progress_.emplace(what, "fetching");
+    std::optional<Progress> progress(std::in_place, what, "fetching");
+    Result<bool> is_found = servers_.download(resource, fd, [&](u64 done, u64 total) {
+      progress->update(done, total);
+      return !is_interrupted();
+    });
+    progress.reset();
+    if (is_found && *is_found)
+      print_message("fetched " + what + " (" + format_size(::lseek(fd, 0, SEEK_CUR)) + ")");
+    return is_found;
   }
-
-  bool on_progress(u64 done, u64 total) override {
-    progress_->update(done, total);
-    return !is_interrupted();
-  }
-
-  void on_end(u64 size) override {
-    progress_.reset();
-    if (size > 0) print_message("fetched " + what_ + " (" + format_size(size) + ")");
-  }
-
-  bool is_wanted = false;
 
  private:
   // A recorder blocks these signals, and takes them at once only while it records. One that stays
@@ -45,25 +47,26 @@ class DownloadPrinter final : public debuginfod::Listener {
     return pending_since_ && monotonic_now() - *pending_since_ > kTimeToTakeSignal;
   }
 
-  std::string what_;
-  std::optional<Progress> progress_;
+  DebuginfodServers servers_;
   std::optional<u64> pending_since_;
 };
 
-DownloadPrinter& download_printer() {
-  static DownloadPrinter printer;
-  return printer;
-}
+bool wants_debuginfod = false;
 
 }  // namespace
 
 void declare_debuginfod(Arguments& arguments) {
-  arguments.flag("--debuginfod", download_printer().is_wanted,
+  arguments.flag("--debuginfod", wants_debuginfod,
                  "Fetch missing debug files from the servers in DEBUGINFOD_URLS");
 }
 
 Result<> allow_downloads_if_asked() {
-  return download_printer().is_wanted ? debuginfod::allow_downloads(download_printer()) : Result<>{};
+  if (!wants_debuginfod) return {};
+  RW_ASSIGN(DebuginfodServers servers, DebuginfodServers::from_environment());
+  http::prepare(fallback_certificates());
+  static DownloadPrinter printer(std::move(servers));
+  debuginfod::allow_downloads(printer);
+  return {};
 }
 
 }  // namespace rootward

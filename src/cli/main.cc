@@ -7,6 +7,7 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 
+#include "cli/bundled.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/downloads.h"
@@ -123,6 +124,10 @@ Result<int> dispatch(std::vector<std::string> words) {
   }
   if (name == "--version") {
     fmt::print("rootward {}\n", ROOTWARD_VERSION);
+    return 0;
+  }
+  if (name == "--licenses") {
+    fmt::print("{}", licence_notices());
     return 0;
   }
   // For the build, which installs them.

@@ -29,12 +29,18 @@ List the commands. After a command, list its options.
 .TP
 .B \-\-version
 Print the version.
+.TP
+.B \-\-licenses
+Print the licence, and the notices of the libraries inside the program.
 )";
 
 constexpr std::string_view kManEnvironment = R"(.SH ENVIRONMENT
 .TP
 .B DEBUGINFOD_URLS
-Servers that \-\-debuginfod asks for debug files that are not installed. It needs libdebuginfod.
+Servers that \-\-debuginfod asks for debug files that are not installed.
+.TP
+.B SSL_CERT_FILE
+The certificate authorities to trust, in place of the machine's.
 .TP
 .B PERF_BUILDID_DIR
 Where perf keeps its copies of binaries (~/.debug).
