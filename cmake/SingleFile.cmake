@@ -4,8 +4,9 @@ set(single_sources ${PROJECT_SOURCE_DIR}/packaging/single_file)
 set(run_script /usr/bin/python3 -B)
 file(MAKE_DIRECTORY ${single})
 
-add_executable(single_file EXCLUDE_FROM_ALL
-  $<TARGET_OBJECTS:rootward> ${single_sources}/fmt.cc ${single_sources}/standalone.cc)
+file(GLOB additions CONFIGURE_DEPENDS ${single_sources}/*.cc)
+add_executable(single_file EXCLUDE_FROM_ALL $<TARGET_OBJECTS:rootward> ${additions})
+target_include_directories(single_file PRIVATE src)
 add_dependencies(single_file rootward)
 set_target_properties(single_file PROPERTIES OUTPUT_NAME rootward-${CMAKE_SYSTEM_PROCESSOR} UNITY_BUILD OFF)
 rootward_layer_archives(single_file layers)
@@ -42,8 +43,14 @@ rootward_embed(single_file fallback_certificates ${single}/certificates)
 file(CREATE_LINK /usr/bin/ld.lld ${single}/ld.lld SYMBOLIC)
 target_link_options(single_file PRIVATE
   -static-pie -s -fuse-ld=lld -B${single} LINKER:--reproduce=${single}/relink.tar
-  LINKER:--build-id=sha1,-z,relro,-z,now,-z,noexecstack,--wrap=dlopen,--wrap=ossl_config_int)
+  LINKER:--build-id=sha1,--pack-dyn-relocs=relr,-z,relro,-z,now,-z,noexecstack)
+foreach(function dlopen ossl_config_int getpwnam getpwuid initgroups)
+  target_link_options(single_file PRIVATE LINKER:--wrap=${function})
+endforeach()
 if(CMAKE_SYSROOT)
   # The cross compiler's own copy of glibc gets no security updates.
   target_link_options(single_file PRIVATE -B${CMAKE_SYSROOT}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+endif()
+if(ROOTWARD_TESTS)
+  add_dependencies(test_tools single_file)
 endif()

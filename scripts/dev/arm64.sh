@@ -4,7 +4,7 @@
 # configure_arm64 FOLDER [-DNAME=VALUE...]
 configure_arm64() {
   local sysroot
-  install_packages build arm64
+  install_packages build arm64 package
   sysroot=$($python scripts/arm64_packages.py)
   # CMake would keep the libraries that it found in an earlier sysroot.
   grep -qs "^CMAKE_SYSROOT:.*=$sysroot$" "$root/$1/CMakeCache.txt" || rm -rf "${root:?}/$1"
@@ -28,11 +28,11 @@ build_arm64() {
 
 # test_arm64 [--short] [ARGUMENT...]: the arguments go to pytest.
 test_arm64() {
-  local selection='arm64 or arm64_long' targets=(rootward step_oracle step_java unit_tests)
+  local selection='arm64 or arm64_long' targets=(rootward single_file step_oracle step_java unit_tests)
   if [ "${1:-}" = --short ]; then
     shift
     selection='arm64 and not arm64_long'
-    targets=(rootward)
+    targets=(rootward single_file)
   fi
   build rootward compare_rules compare_inference
   build_arm64 --for-tests "${targets[@]}"

@@ -38,6 +38,8 @@ struct DownloadRace {
 
   void end(std::size_t server, http::Reply reply) {
     const std::lock_guard lock(mutex);
+    if (reply.status == 200 && !reply.failure && winner != server)
+      reply.failure = Error{"its answer is empty"};
     replies[server] = std::move(reply);
     has_changed.notify_one();
   }
@@ -93,7 +95,8 @@ Result<std::vector<http::Header>> headers_from_file(const std::string& path) {
   RW_ASSIGN(const std::string text, read_file(path));
   for (const std::string_view line : split(text, '\n'))
     if (const std::size_t colon = line.find(':'); colon != std::string_view::npos)
-      headers.push_back({std::string(trim(line.substr(0, colon))), std::string(trim(line.substr(colon + 1)))});
+      headers.push_back(
+          {std::string(trim(line.substr(0, colon))), std::string(trim(line.substr(colon + 1)))});
   return headers;
 }
 
@@ -112,7 +115,8 @@ Result<DebuginfodServers> DebuginfodServers::from_environment() {
       self.servers_.push_back({.folder = address.substr(std::string_view("file://").size())});
       continue;
     }
-    const auto url = http::Url::parse(address.find("://") == std::string::npos ? "http://" + address : address);
+    const auto url =
+        http::Url::parse(address.find("://") == std::string::npos ? "http://" + address : address);
     // The address may hold a password, so it is not repeated.
     if (!url)
       return usage_error(fmt::format("address {} of DEBUGINFOD_URLS is not valid", self.servers_.size() + 1),
@@ -125,8 +129,9 @@ Result<DebuginfodServers> DebuginfodServers::from_environment() {
         "Set it to your distribution's server. sudo passes it on with --preserve-env=DEBUGINFOD_URLS.");
   RW_ASSIGN(self.headers_, headers_from_file(std::string(debuginfod_setting("DEBUGINFOD_HEADERS_FILE"))));
   const std::string_view timeout = debuginfod_setting("DEBUGINFOD_TIMEOUT");
-  self.timeout_seconds_ =
-      timeout.starts_with('-') ? 0 : static_cast<int>(std::min<u64>(parse_unsigned(timeout).value_or(90), 86400));
+  self.timeout_seconds_ = timeout.starts_with('-')
+                              ? 0
+                              : static_cast<int>(std::min<u64>(parse_unsigned(timeout).value_or(90), 86400));
   self.largest_size_ = parse_unsigned(debuginfod_setting("DEBUGINFOD_MAXSIZE")).value_or(0);
   self.most_seconds_ = parse_unsigned(debuginfod_setting("DEBUGINFOD_MAXTIME")).value_or(0);
   return self;
@@ -149,7 +154,8 @@ Result<bool> DebuginfodServers::download(const std::string& resource, int fd, co
       race->replies[index] = {0, servers_[index].failure};
       continue;
     }
-    std::thread([race, index, resource, server = servers_[index], headers = headers_, timeout = timeout_seconds_] {
+    std::thread([race, index, resource, server = servers_[index], headers = headers_,
+                 timeout = timeout_seconds_] {
       const auto write = [&](std::string_view piece, u64 total) { return race->write(index, piece, total); };
       if (!server.url) return race->end(index, ask_folder(server.folder + resource, write));
       http::Request request{*server.url, headers, timeout};

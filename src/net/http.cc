@@ -67,7 +67,8 @@ class Exchange {
     ne_set_connect_timeout(session_, request.timeout_seconds);
     ne_set_read_timeout(session_, request.timeout_seconds);
     if (url_.is_secure())
-      for (const ne_ssl_certificate* authority : trusted_authorities()) ne_ssl_trust_cert(session_, authority);
+      for (const ne_ssl_certificate* authority : trusted_authorities())
+        ne_ssl_trust_cert(session_, authority);
     if (proxy) use_proxy(*proxy);
     request_ = ne_request_create(session_, "GET", url_.target.c_str());
     if (!url_.credentials.empty())
@@ -120,7 +121,9 @@ class Exchange {
     ne_hook_create_request(session_, authorize, this);
   }
 
-  Error last_failure() const { return {fmt::format("{}: {}", url_.origin(), printable(ne_get_error(session_)))}; }
+  Error last_failure() const {
+    return {fmt::format("{}: {}", url_.origin(), printable(ne_get_error(session_)))};
+  }
 
   const Url url_;
   ne_session* const session_;

@@ -3,6 +3,7 @@
 They are in one file, so that one worker builds them once.
 """
 
+import json
 import os
 import re
 import shutil
@@ -10,10 +11,12 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, ROOT, folded, parse_folded, run
+from harness import PROGRAMS, ROOT, folded, needs_root, parse_folded, run
 from known_path import exact_share
 
 pytestmark = pytest.mark.slow
+
+ARCH = os.uname().machine
 
 
 def require(*programs):
@@ -29,8 +32,9 @@ def require_recording():
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """A folder with `prefix`, from cmake --install, and `root`, from the package. The sources are gone."""
-    require("git", "dpkg-shlibdeps", "file", "ccache")
+    """A folder with `prefix`, from cmake --install, and `root`, from the package, and the other files
+    that `./dev package` makes. The sources are gone."""
+    require("git", "rpmbuild", "dpkg-shlibdeps", "file", "ccache")
     if not (ROOT / ".git").exists():
         pytest.skip("the sources are not a git checkout")
     folder = tmp_path_factory.mktemp("installed")
@@ -46,7 +50,9 @@ def installed(tmp_path_factory):
     cached = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CCACHE_BASEDIR": str(clone), "CCACHE_NOHASHDIR": "1"}
     environment = {**os.environ, **cached, "URL": origin.as_uri(), "PREFIX": str(folder / "prefix")}
     run("sh", "-ec", commands, cwd=folder, env=environment, timeout=3600)
-    shutil.move(run(clone / "dev", "package", cwd=folder).stdout.strip(), folder / "rootward.deb")
+    shutil.move(run(clone / "dev", "package", "--native", cwd=folder).stdout.strip(), folder / "rootward.deb")
+    for made in (clone / "build").glob("rootward-*"):
+        shutil.move(made, folder)
     run("dpkg-deb", "--extract", folder / "rootward.deb", folder / "root")
     shutil.rmtree(clone)
     return folder
@@ -94,7 +100,54 @@ def test_the_package_depends_on_the_owner_of_each_library_that_it_loads(installe
     owners = run("dpkg-query", "--search", *places, status=None).stdout.splitlines()
     assert {Path(line.split()[-1]).name for line in owners} == needed
     assert field("Depends") == {line.partition(":")[0] for line in owners}
-    assert field("Recommends") == {"libdebuginfod1"}
+    assert field("Recommends") == {"ca-certificates"}
+
+
+def test_the_library_loads_no_http_client(installed):
+    needed = run("readelf", "-d", installed / "root/usr/lib/librootward.so").stdout
+    assert "libdw" in needed and not re.search("neon|ssl|crypto", needed)
+
+
+@needs_root
+def test_the_rpm_installs_into_an_empty_system_and_leaves_nothing_when_removed(installed, tmp_path):
+    system = tmp_path / "system"
+    rpm = ["rpm", "--root", system, "--dbpath", "/database"]
+    run(*rpm, "--install", *installed.glob(f"rootward-*.{ARCH}.rpm"))
+    assert run(*rpm, "--verify", "rootward").stdout == ""
+    assert (system / "usr/bin/rootward").read_bytes() == (installed / f"rootward-{ARCH}").read_bytes()
+    notices = run("chroot", system, "/usr/bin/rootward", "--licenses").stdout
+    assert (system / "usr/share/licenses/rootward/notices").read_text() == notices
+    pages = "usr/share/man/man1"
+    assert set(os.listdir(system / pages)) == set(os.listdir(installed / "root" / pages))
+    run(*rpm, "--erase", "rootward")
+    assert [path for path in (system / "usr").rglob("*") if "rootward" in path.name] == []
+
+
+@pytest.mark.parametrize("transport", ["oci-archive", "docker-archive"])
+def test_the_image_holds_the_single_file_and_no_other(installed, transport):
+    require("skopeo", "umoci")
+    run("skopeo", "--insecure-policy", "copy", f"{transport}:{installed}/rootward-{ARCH}-image.tar",
+        "oci:layout:copy")
+    run("umoci", "unpack", "--rootless", "--image", "layout:copy", "bundle")
+    (program,) = (path for path in Path("bundle/rootfs").rglob("*") if not path.is_dir())
+    assert program.read_bytes() == (installed / f"rootward-{ARCH}").read_bytes()
+    command = json.loads(Path("bundle/config.json").read_text())["process"]["args"]
+    assert "Usage: rootward" in run(f"bundle/rootfs{command[0]}", *command[1:]).stdout
+
+
+def test_the_single_file_can_be_linked_again_without_the_sources(installed):
+    run("tar", "xf", installed / f"rootward-{ARCH}-relink.tar.gz")
+    run("ld.lld", "@response.txt", cwd="relink")
+    assert Path(f"relink/rootward-{ARCH}").read_bytes() == (installed / f"rootward-{ARCH}").read_bytes()
+
+
+def test_without_apt_dev_lists_what_to_install(tmp_path):
+    for tool in ("bash", "dirname", "uname", "sed", "tr", "awk", "paste", "fold"):
+        (tmp_path / tool).symlink_to(shutil.which(tool))
+    said = run(ROOT / "dev", "build", env={"PATH": str(tmp_path)}, status=1).stderr
+    listed = re.findall(r"^build: (.*)", (ROOT / "scripts/packages.txt").read_text(), re.M)
+    assert set(" ".join(listed).split()) <= set(said.split())
+    assert "cannot go on without cmake ninja" in said
 
 
 def test_the_library_exports_its_public_names_and_no_others(installed):
