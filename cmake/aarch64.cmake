@@ -10,3 +10,5 @@ set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
 # The program is to run on another machine, where the sysroot's path means nothing.
 set(CMAKE_SKIP_BUILD_RPATH ON)
+# CMake would look in the sysroot for the name of the release, and find none.
+set(ROOTWARD_ARCHIVES ON CACHE BOOL "")

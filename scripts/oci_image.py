@@ -39,18 +39,18 @@ def write(program: Path, arch: str, version: str, path: Path) -> None:
                 "Env": ["PATH=/usr/bin:/bin", "HOME=/tmp"],
                 "Labels": {"org.opencontainers.image.title": "Rootward",
                            "org.opencontainers.image.version": version}}
-    config = blob("config.v1+json", json.dumps(
-        {**platform, "config": settings, "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]}}).encode())
+    rootfs = {"type": "layers", "diff_ids": [layer["digest"]]}
+    config = blob("config.v1+json", json.dumps({**platform, "config": settings, "rootfs": rootfs}).encode())
     layer_path, config_path = files
     manifest = blob("manifest.v1+json", json.dumps(
         {"schemaVersion": 2, "mediaType": MEDIA_TYPE + "manifest.v1+json", "config": config,
          "layers": [layer]}).encode())
-    names = {"org.opencontainers.image.ref.name": version,
-             "io.containerd.image.name": f"localhost/rootward:{version}"}
-    documents = {
+    tags = {"org.opencontainers.image.ref.name": version,
+            "io.containerd.image.name": f"localhost/rootward:{version}"}
+    documents: dict[str, object] = {
         "oci-layout": {"imageLayoutVersion": "1.0.0"},
         "index.json": {"schemaVersion": 2,
-                       "manifests": [{**manifest, "platform": platform, "annotations": names}]},
+                       "manifests": [manifest | {"platform": platform, "annotations": tags}]},
         "manifest.json": [{"Config": config_path, "RepoTags": [f"localhost/rootward:{version}"],
                            "Layers": [layer_path]}]}
     files |= {name: json.dumps(document).encode() for name, document in documents.items()}

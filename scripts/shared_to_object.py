@@ -36,7 +36,7 @@ class Library:
         self.symbols = [row for row in self.rows("--dyn-syms") if re.fullmatch(r"\d+:", row[0]) and row[7:]]
 
     def rows(self, table: str) -> list[list[str]]:
-        text = subprocess.check_output(["readelf", "--wide", table, self.path], env={"LC_ALL": "C"}, text=True)
+        text = subprocess.check_output(["env", "LC_ALL=C", "readelf", "-W", table, self.path], text=True)
         return [line.split() for line in text.splitlines() if line.strip()]
 
     def check_is_plain(self) -> None:
@@ -91,7 +91,8 @@ class Library:
 
     def linker_script(self) -> str:
         first = f".{self.name}.0"
-        lines = [f"{first} ALIGN({max(segment.alignment for segment in self.segments)}) : {{ KEEP(*({first})) }}"]
+        alignment = max(segment.alignment for segment in self.segments)
+        lines = [f"{first} ALIGN({alignment}) : {{ KEEP(*({first})) }}"]
         for index, segment in list(enumerate(self.segments))[1:]:
             section = f".{self.name}.{index}"
             lines.append(f"{section} ADDR({first}) + {segment.address} : {{ KEEP(*({section})) }}")

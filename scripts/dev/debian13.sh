@@ -6,7 +6,7 @@ test_debian13() {
   install_packages debian13
   [ $# -gt 0 ] || set -- g++ clang++
   mapfile -t packages < <(packages_for build)
-  folder=$(as_root $python -B scripts/debian_root.py trixie "${packages[@]}")
+  folder=$(as_root "$python" -B scripts/debian_root.py trixie "${packages[@]}")
   for compiler in "$@"; do
     # The mounts end with the command. The builds stay in the root, for the next run.
     # shellcheck disable=SC2016

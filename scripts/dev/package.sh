@@ -13,7 +13,7 @@ package() {
   install_packages build package
   configure_optimised
   if ! grep -qE '^ROOTWARD_ARCHIVES:BOOL=(ON|1)$' build/CMakeCache.txt; then
-    echo "dev: packages are made on Debian 12. Here, install with CMake: see docs/reference/install.md." >&2
+    echo "dev: packages are made on Debian 12. Here, install with CMake: see docs/install.md." >&2
     exit 1
   fi
   compile build installed_files

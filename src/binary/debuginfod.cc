@@ -57,12 +57,15 @@ bool is_older_than_setting(std::time_t time, const char* setting, u64 default_se
 void remove_unused_entries() {
   for (const std::string& build_id : names_in(cache_folder())) {
     if (build_id.find_first_not_of("0123456789abcdef") != std::string::npos) continue;
-    for (const Kind kind : {Kind::executable, Kind::debuginfo}) {
-      const std::string path = cache_path(kind, build_id);
+    const std::string folder = cache_folder() + "/" + build_id + "/";
+    for (const std::string& name : names_in(folder)) {
+      // This takes in the part of a download whose process was killed.
+      if (!name.starts_with("debuginfo") && !name.starts_with("executable")) continue;
+      const std::string path = folder + name;
       const auto status = status_of_entry(path);
       if (status && is_older_than_setting(status->st_atime, "max_unused_age_s", u64{7} * 86400)) {
         ::unlink(path.c_str());
-        ::rmdir((cache_folder() + "/" + build_id).c_str());
+        ::rmdir(folder.c_str());
       }
     }
   }

@@ -8,8 +8,9 @@ from pathlib import Path
 import guest
 import oci_image
 import pytest
-from harness import BUILD, folded, info, needs_root, run
+from harness import folded, info, needs_root, run
 from known_path import exact_share
+from single_file import single_file
 
 pytestmark = [pytest.mark.guest, needs_root]
 
@@ -67,7 +68,7 @@ def ran(compiled, tmp_path_factory):
     containers, arch = folder / "tree/containers", os.uname().machine
     containers.mkdir(parents=True)
     (containers / "run").write_text(SCRIPT)
-    oci_image.write(BUILD / f"rootward-{arch}", arch, "test", folder / "image.tar")
+    oci_image.write(single_file(), arch, "test", folder / "image.tar")
     run("skopeo", "--insecure-policy", "copy", f"oci-archive:{folder}/image.tar", f"oci:{folder}/layout:test")
     run("umoci", "unpack", "--image", f"{folder}/layout:test", containers / "image")
     template = (containers / "image/config.json").read_text()
@@ -106,7 +107,8 @@ def recording(ran, name):
     return ran.files / name
 
 
-@pytest.mark.parametrize("name", ["by_pid", "by_cgroup", "around", "admin", "launched", "sidecar", "whole_host"])
+@pytest.mark.parametrize("name",
+                         ["by_pid", "by_cgroup", "around", "admin", "launched", "sidecar", "whole_host"])
 def test_the_stacks_are_whole_and_named(ran, name):
     assert exact_share(folded(recording(ran, name)), DEPTH) == 1
     assert info(recording(ran, name))["lost"] == 0

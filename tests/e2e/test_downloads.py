@@ -139,8 +139,8 @@ def test_all_servers_are_asked_at_once_and_one_file_is_kept(wanted):
     def any_file(request):
         request.reply(200, wanted.body)
 
-    with socket.create_server(("127.0.0.1", 0)) as silent, serving(lambda request: request.reply(404)) as empty:
-        with serving(any_file) as one, serving(any_file) as other:
+    with socket.create_server(("127.0.0.1", 0)) as silent, serving(any_file) as one:
+        with serving(lambda request: request.reply(404)) as empty, serving(any_file) as other:
             urls = [f"http://127.0.0.1:{silent.getsockname()[1]}", empty.url, one.url, other.url + "/"]
             assert wanted.fetch(*urls, DEBUGINFOD_TIMEOUT="0") is True
     assert wanted.cached() == {"debuginfo": wanted.body}
@@ -169,14 +169,16 @@ def test_a_miss_is_remembered_for_ten_minutes(wanted):
 
 
 def test_entries_that_went_unused_for_a_week_are_removed(wanted):
-    files = {"cache/aa/debuginfo": 8, "cache/bb/debuginfo": 6, "cache/bb/other": 8, "cache/notes/debuginfo": 8}
+    files = {"cache/aa/debuginfo": 8, "cache/bb/debuginfo": 6, "cache/bb/other": 8,
+             "cache/cc/executable.Xa81bQ": 8, "cache/notes/debuginfo": 8}
     for name, days in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(__file__, name)
         os.utime(name, (time.time() - days * 86400, 0))
     with serving(wanted.answer) as server:
         wanted.fetch(server.url)
-    assert [name for name in files if not Path(name).exists()] == ["cache/aa/debuginfo"]
+    removed = [name for name in files if not Path(name).exists()]
+    assert removed == ["cache/aa/debuginfo", "cache/cc/executable.Xa81bQ"]
 
 
 def test_a_launched_command_keeps_its_signals(wanted):

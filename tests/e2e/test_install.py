@@ -45,7 +45,7 @@ def installed(tmp_path_factory):
     run(*git, "add", "--all", cwd=ROOT)
     run(*git, "commit", "--no-gpg-sign", "--no-verify", "-m", "Snapshot", cwd=ROOT)
 
-    manual = (ROOT / "docs/reference/install.md").read_text()
+    manual = (ROOT / "docs/install.md").read_text()
     commands = re.search(r"```sh\n(git clone .*?)```", manual, re.S)[1]
     cached = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CCACHE_BASEDIR": str(clone), "CCACHE_NOHASHDIR": "1"}
     environment = {**os.environ, **cached, "URL": origin.as_uri(), "PREFIX": str(folder / "prefix")}

@@ -13,44 +13,15 @@ import guest
 import pytest
 from harness import BUILD, ROOT, folded, installed, needs_root, parse_folded, rootward, run, weight
 from known_path import exact_share, expected_path, is_marked
+from single_file import Root, single_file
 from test_branch_traces import Truth, encode, own_calls
 from test_downloads import Wanted
 from web_servers import certificate, serving
 
 pytestmark = [needs_root, pytest.mark.slow]
 
-SINGLE_FILE = BUILD / f"rootward-{os.uname().machine}"
 # The first exception of a static program would take three million steps.
-WITHOUT_SORTING_TABLES = "-Wl,--eh-frame-hdr,--defsym=__register_frame_info=0,--defsym=__deregister_frame_info=0"
-MOUNT_AND_ENTER = 'mkdir -p proc sys; mount -t proc p proc; mount --rbind /sys sys; exec chroot . "$@"'
-
-
-class Root:
-    """A folder with the single file and nothing else, until a test adds to it."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        self.add(SINGLE_FILE, "rootward")
-
-    def add(self, source, name=None):
-        copy = self.folder / str(name or Path(source).name).lstrip("/")
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(source, copy)
-
-    def write(self, name, text):
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / name).write_text(text)
-
-    def read(self, *arguments, under=(), **variables):
-        """Without even /proc."""
-        return run(*under, shutil.which("chroot"), self.folder, "/rootward", *arguments, env=variables)
-
-    def record(self, *arguments, under=(), **options):
-        return run(*under, "unshare", "--mount", "sh", "-ec", MOUNT_AND_ENTER, "sh", "/rootward", *arguments,
-                   cwd=self.folder, **options)
-
-    def stacks(self):
-        return parse_folded(self.read("export", "--format", "folded").stdout)
+UNSORTED_TABLES = "-Wl,--eh-frame-hdr,--defsym=__register_frame_info=0,--defsym=__deregister_frame_info=0"
 
 
 @pytest.fixture
@@ -65,7 +36,7 @@ def check_is_small_and_static(program):
 
 
 def test_it_is_small_and_static():
-    check_is_small_and_static(SINGLE_FILE)
+    check_is_small_and_static(single_file())
 
 
 @pytest.mark.parametrize("way, depth", [("auto", 10_000), ("dwarf", 200)])
@@ -83,11 +54,23 @@ def test_it_traces_counts_calls_and_diagnoses_in_an_empty_root(root, compiled):
     assert json.loads(root.record("doctor", "--json").stdout)
 
 
-@pytest.mark.parametrize("linking", [[], ["-static"]], ids=["dynamic", "static"])
-def test_it_records_musl_programs_where_there_is_only_musl(root, compiled, linking):
-    root.add(compiled("known_path.c", *linking, compiler="musl-gcc"))
+@pytest.fixture(params=[[], ["-static"]], ids=["dynamic", "static"])
+def add_musl_program(root, compiled, request):
     loader = f"/lib/ld-musl-{os.uname().machine}.so.1"
     root.add(loader, loader)
+    return lambda source: root.add(compiled(source, *request.param, compiler="musl-gcc"))
+
+
+def test_threads_of_musl_have_a_root(root, add_musl_program):
+    add_musl_program("one_thread.c")
+    root.record("record", "-F", 199, "--", "/one_thread")
+    in_spin = [stack for stack in root.stacks() if "spin" in stack]
+    assert in_spin and not any(map(is_marked, in_spin))
+    assert {stack[stack.index("spin") - 1] for stack in in_spin} == {"thread_main"}
+
+
+def test_it_records_musl_programs_where_there_is_only_musl(root, add_musl_program):
+    add_musl_program("known_path.c")
     root.record("record", "-F", 199, "--", "/known_path", 2000, 0.3)
     in_spin = [stack for stack in root.stacks() if "spin" in stack]
     assert in_spin and not any(map(is_marked, in_spin))
@@ -138,7 +121,7 @@ def test_it_knows_the_widths_of_characters_without_a_locale(root):
 
 
 def test_it_decodes_intel_pt(root, compiled):
-    program = compiled("calls/control_flow.cc", "-static", WITHOUT_SORTING_TABLES)
+    program = compiled("calls/control_flow.cc", "-static", UNSORTED_TABLES)
     encode(root.folder, program)
     root.add(program, program)
     stacks = parse_folded(root.record("export", "pt.data", "--format", "folded").stdout)
@@ -185,7 +168,8 @@ def test_it_fetches_over_http(root, wanted):
         assert can_fetch(root, wanted, server.url)
 
 
-@pytest.mark.parametrize("authorities", ["etc/ssl/certs/ca-certificates.crt", "etc/pki/tls/certs/ca-bundle.crt"])
+@pytest.mark.parametrize("authorities",
+                         ["etc/ssl/certs/ca-certificates.crt", "etc/pki/tls/certs/ca-bundle.crt"])
 def test_it_fetches_over_https_with_each_systems_authorities(root, wanted, authorities):
     ours = certificate(".", "localhost")
     # With this, a build that read the machine's settings for OpenSSL would have no ciphers.
@@ -199,13 +183,14 @@ def test_it_fetches_over_https_with_each_systems_authorities(root, wanted, autho
 def test_it_can_be_linked_again_and_trusts_its_own_authorities_only_where_there_are_none(root, wanted):
     run("tar", "xf", BUILD / "single-file/relink.tar")
     run("ld.lld", "@response.txt", "-o", "../same", cwd="relink")
-    assert Path("same").read_bytes() == SINGLE_FILE.read_bytes()
+    assert Path("same").read_bytes() == single_file().read_bytes()
 
     ours = certificate(".", "localhost")
     part = next(Path("relink").rglob("fallback_certificates.cc.o"))
     assert Path("/usr/share/ca-certificates/mozilla/ISRG_Root_X1.crt").read_bytes() in part.read_bytes()
-    Path("ours.cc").write_text("#include <string_view>\nnamespace rootward {\n"
-                               f'std::string_view fallback_certificates() {{ return R"({ours.read_text()})"; }} }}')
+    Path("ours.cc").write_text("#include <string_view>\n"
+                               "namespace rootward { std::string_view fallback_certificates() {"
+                               f'return R"({ours.read_text()})"; }} }}')
     run("g++", "-c", "ours.cc", "-o", part)
     run("ld.lld", "@response.txt", "-o", root.folder / "rootward", cwd="relink")
     with serving(wanted.answer, ours) as server:
@@ -220,7 +205,7 @@ def test_it_has_the_notice_and_the_version_of_each_library_inside(root):
     with tarfile.open(BUILD / "single-file/relink.tar") as inputs:
         paths = [name.removeprefix("relink") for name in inputs.getnames()]
     archives = [path for path in paths if re.fullmatch(r"/usr/lib/[\w-]+/[^/]+\.a", path)]
-    owners = {line.partition(": ")[0] for line in run("dpkg-query", "--search", *archives).stdout.splitlines()}
+    owners = set(re.findall(r"^(\S+): ", run("dpkg-query", "--search", *archives).stdout, re.M))
     assert len(owners) > 10
     for package in [*owners, "libzydis-dev", "libipt-dev", "libfmt-dev", "ca-certificates"]:
         source = run("dpkg-query", "-Wf", "${source:Package} ${source:Version}", package).stdout
@@ -244,8 +229,8 @@ def test_the_file_for_aarch64_records_and_decodes_in_an_empty_root(tmp_path):
     # An x86-64 program without unwind tables makes it decode that processor's instructions.
     run("gcc", "-O2", "-static", "-fno-asynchronous-unwind-tables", ROOT / "tests/programs/known_path.c",
         "-o", tmp_path / "x86")
-    run("perf", "record", "-N", "-e", "cpu-clock:u", "-F", 99, "--call-graph", "dwarf", "-o", empty / "perf.data",
-        tmp_path / "x86", 20, 0.2)
+    run("perf", "record", "-N", "-e", "cpu-clock:u", "-F", 99, "--call-graph", "dwarf",
+        "-o", empty / "perf.data", tmp_path / "x86", 20, 0.2)
     guest.place(tmp_path / "x86", empty / tmp_path.relative_to("/") / "x86")
     inside = "chroot /empty /rootward"
     ran = guest.boot("arm64-6.1", tmp_path, {
