@@ -19,7 +19,8 @@ KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 # A root's list of its packages, with the name and version of the source of each.
 INDEX = ".packages"
 INDEX_FORMAT = "${Package} ${source:Package} ${source:Version}\n"
-UNUSED_FOLDERS = ("info", "lintian", "locale", "man")
+# Of the documents only the copyright files are wanted, for the notices of the single file.
+UNUSED = ("doc/*.gz", "doc/*/*/*", "info", "lintian", "locale", "man")
 
 
 def apt_options(state: Path) -> list[str]:
@@ -91,7 +92,7 @@ def unpacked(*packages: str, suite: str | None = None) -> Path:
             subprocess.run(["apt-get", *apt_options(apt_state(suite)), f"-oDir::Cache::archives={archives}",
                             "install", "-qqy", "--download-only", *packages], check=True, stdout=sys.stderr)
             for archive in sorted(Path(archives).glob("*.deb")):
-                extract(archive, root, *(f"--exclude=./usr/share/{name}" for name in UNUSED_FOLDERS))
+                extract(archive, root, *(f"--exclude=./usr/share/{name}" for name in UNUSED))
                 with open(root / INDEX, "a") as index:
                     subprocess.run(["dpkg-deb", "--show", f"--showformat={INDEX_FORMAT}", archive],
                                    stdout=index, check=True)

@@ -50,7 +50,7 @@ _rootward() {
   _init_completion -s -n : || return
   if [[ $cword == 1 || ($cword == 2 && ${words[1]} == help) ]]; then
     _rootward_describe ''
-    [[ $cur != -* ]] || commands='--help --version'
+    [[ $cur != -* ]] || commands='--help --licenses --version'
     read -ra kind <<<"one choice $commands"
     _rootward_values "${kind[@]}"
     return

@@ -56,5 +56,6 @@ end
 
 complete -c rootward -f
 complete -c rootward -n __rootward_needs_command -s h -l help -d 'List the commands'
+complete -c rootward -n __rootward_needs_command -l licenses -d 'Print the licences'
 complete -c rootward -n __rootward_needs_command -l version -d 'Print the version'
 # TABLE

@@ -31,7 +31,7 @@ _rootward() {
   local launches=false dashes=${words[(ie)--]}
   if (( CURRENT == 2 )) || [[ $CURRENT == 3 && $words[2] == help ]]; then
     _rootward_describe ''
-    [[ $PREFIX == -* ]] && subcommands=('--help:List the commands' '--version:Print the version')
+    [[ $PREFIX == -* ]] && subcommands=('--help:List the commands' '--licenses:Print the licences' '--version:Print the version')
     _describe command subcommands
     return
   fi
