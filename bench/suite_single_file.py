@@ -26,7 +26,7 @@ def run() -> None:
     row("Size of the single file", f"{size:.1f} MB", "", "under 15 MB", size < 15)
     compare("Starting", ["--version"], 30)
     compare("Call chains from perf.data to a report", ["report", large_files.frame_pointers()], 5)
-    compare("Stack dumps from perf.data to a report", ["report", large_files.stack_dumps()], 5)
+    compare("A long recording to a report", ["report", large_files.long_recording()], 5)
     program = WORK / "known_path"
     subprocess.run(["gcc", "-O2", ROOT / "tests/programs/known_path.c", "-o", program], check=True)
     compare("Recording one second, 10,000 frames deep", ["record", "--", program, 10_000, 1], 5)
