@@ -24,7 +24,7 @@ Result<Pattern> Pattern::compile(const std::string& text) {
 
 // Parameters count only for a pattern that has a parenthesis, so that "int" does not match f(int).
 bool Pattern::matches_name(const RE2& expression, const FunctionIdentity& function) const {
-  return RE2::PartialMatch(function.name, expression) ||
+  return RE2::PartialMatch({function.name.data(), function.name.size()}, expression) ||
          (has_variant_ && RE2::PartialMatch(std::string(function.name).append(function.variant), expression));
 }
 

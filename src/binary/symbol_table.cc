@@ -18,7 +18,7 @@ void radix_sort_by_address(std::vector<Item>& items) {
   u64 differing = 0;
   for (const Item& item : items) differing |= item.address ^ items.front().address;
   std::vector<Item> sorted(items.size());
-  for (unsigned shift = 0; shift < std::bit_width(differing); shift += kBits) {
+  for (unsigned shift = 0; shift < 64 && differing >> shift != 0; shift += kBits) {
     const auto digit = [shift](const Item& item) { return item.address >> shift & ((1U << kBits) - 1); };
     std::vector<u32> starts((1U << kBits) + 1);
     for (const Item& item : items) ++starts[digit(item) + 1];

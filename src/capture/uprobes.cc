@@ -46,7 +46,7 @@ UniqueFd create_multi_link(const MultiUprobeLink& link) {
 
 UniqueFd load_empty_program(bpf_attach_type attach_type) {
   const bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}};
-  const bpf_prog_load_opts options{.sz = sizeof options, .expected_attach_type = attach_type};
+  bpf_prog_load_opts options{.sz = sizeof options, .expected_attach_type = attach_type};
   return UniqueFd(bpf_prog_load(BPF_PROG_TYPE_KPROBE, nullptr, "Dual MIT/GPL", nothing, 2, &options));
 }
 

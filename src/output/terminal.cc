@@ -2,12 +2,11 @@
 
 #include <sys/ioctl.h>
 #include <unistd.h>
+#include <uniwidth.h>
 
 #include <algorithm>
 #include <bit>
-#include <clocale>
 #include <cstdlib>
-#include <cwchar>
 
 #include "base/text.h"
 
@@ -36,10 +35,8 @@ std::size_t take_character(std::string_view& text) {
   for (std::size_t i = 1; i < length; ++i) code = code << 6 | (text[i] & 0x3f);
   text.remove_prefix(length);
   if (length == 1) return 1;
-  static const locale_t utf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  const locale_t previous = ::uselocale(utf8);
-  const int width = ::wcwidth(static_cast<wchar_t>(code));
-  ::uselocale(previous);
+  // wcwidth() would need the files of a locale.
+  const int width = ::uc_width(code, "UTF-8");
   return width < 0 ? 1 : width;
 }
 

@@ -51,6 +51,35 @@ std::size_t startup_code_length(Bytes code) {
   return 0;
 }
 
+// musl reaches the function that calls main by jumps alone. That function finds the environment behind the
+// arguments, with lea 8(%rdx, ARGC, 8), and ends with call *MAIN; mov %eax, %edi; call exit
+bool returns_from_main(CodeView& code, u64 address) {
+  constexpr u64 kLongestFunction = 64;
+  if (!begins_with(code.bytes_at(address), {0x89, 0xc7, 0xe8}) ||
+      decode(code.bytes_at(address - 2)).flow != Flow::indirect_call)
+    return false;
+  for (u64 back = 1; back <= kLongestFunction; ++back)
+    if (const Bytes lea = code.bytes_at(address - back); lea.size() >= 4 && lea[0] == 0x8d &&
+                                                         (lea[1] & 0xc7) == 0x44 && (lea[2] & 0xc7) == 0xc2 &&
+                                                         lea[3] == 8)
+      return true;
+  return false;
+}
+
+// musl starts a thread with syscall; mov 8(%rbx), %rdi; call *(%rbx); mov %rax, %rdi; call pthread_exit
+// Only the stub of clone lies above that.
+bool returns_from_thread(CodeView& code, u64 address) {
+  return begins_with(code.bytes_at(address - 8),
+                     {0x0f, 0x05, 0x48, 0x8b, 0x7b, 8, 0xff, 0x13, 0x48, 0x89, 0xc7, 0xe8}) ||
+         begins_with(code.bytes_at(address - 9),
+                     {0x0f, 0x05, 0x48, 0x8b, 0x7d, 8, 0xff, 0x55, 0, 0x48, 0x89, 0xc7, 0xe8});
+}
+
+// That stub, once the thread's function has returned: mov %eax, %edi; xor %eax, %eax; mov $60, %al; syscall
+bool is_musl_thread_exit(Bytes code) {
+  return begins_with(code, {0x89, 0xc7, 0x31, 0xc0, 0xb0, 60, 0x0f, 0x05});
+}
+
 // `code` is at a function's start.
 bool sets_frame_pointer(Bytes code) {
   // Compilers schedule other instructions between push %rbp and mov %rsp, %rbp.
@@ -92,12 +121,15 @@ Rule rule_with_tables(CodeView& code, u64 /*start*/, u64 address, bool /*is_retu
 }
 
 Rule rule_without_tables(CodeView& code, u64 address, bool is_return) {
+  if (is_return && is_musl_thread_exit(code.bytes_at(address))) return {.kind = Rule::root};
   // lld writes no tables for the PLT.
   const Segment plt = code.plt();
   if (const auto pushed = bytes_pushed_in_plt(plt.bytes, address - plt.address))
     return {8 + *pushed, -8, 0, Rule::from_sp, Rule::inferred};
   if (const std::optional<Rule> inferred = infer_rule(code, address, is_return)) return *inferred;
   const std::optional<u64> start = code.symbol_start(is_return ? address - 1 : address);
+  if (!start && is_return && (returns_from_main(code, address) || returns_from_thread(code, address)))
+    return {.kind = Rule::root};
   if (!start) return {.kind = Rule::frame_pointer};
   if (const std::optional<Rule> inferred = infer_rule_from_start(code, *start, address)) return *inferred;
   return {.kind = sets_frame_pointer(code.bytes_at(*start)) ? Rule::frame_pointer : Rule::no_rule};

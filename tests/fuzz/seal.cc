@@ -1,5 +1,5 @@
 // Keeps an input from reaching the files that it names. The linker sends our calls, and libdw's,
-// through these (--wrap). A download needs dlopen(), and so is ruled out too.
+// through these (--wrap). No HTTP client is linked in, so nothing is downloaded.
 #include <dirent.h>
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
