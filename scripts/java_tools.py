@@ -22,9 +22,9 @@ def async_profiler() -> Path:
     """The library of async-profiler, a peer, from its makers' jar."""
 
     def unpack(folder: Path) -> None:
-        subprocess.run(["mvn", "-qB", "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy",
-                        "-Dartifact=tools.profiler:async-profiler:4.6", f"-DoutputDirectory={folder}"],
-                       check=True)
+        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy"
+        subprocess.run(["mvn", "-q", "-B", goal, "-Dartifact=tools.profiler:async-profiler:4.6",
+                        f"-DoutputDirectory={folder}"], check=True)
         with zipfile.ZipFile(next(folder.glob("*.jar"))) as jar:
             jar.extractall(folder)
 
