@@ -1,8 +1,9 @@
 """Reading large perf.data files, beside perf and samply, and a long recording of our own.
 
-Each figure is the CPU time (user and system) and peak resident memory of a whole command, on a file
-in the page cache: the best of five runs for Rootward, of two for perf script and samply, and one run
-for perf report. Nobody expands inline frames unless the row says so. large_files.py makes the inputs.
+Each figure is the wall time, CPU time (user and system) and peak resident memory of a whole command, on a
+file in the page cache: the quickest of five runs for Rootward, of two for perf script and samply, and one
+run for perf report. Targets are on wall time. Nobody expands inline frames unless the row says so.
+large_files.py makes the inputs.
 """
 
 import os
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import large_files
 import toolbox
-from measure import ROOTWARD, WORK, Command, Cost, best, info, measure, row
+from measure import ROOTWARD, WORK, Command, Cost, info, measure, row
 
 MOST_MB = 150
 
@@ -20,15 +21,19 @@ def to_folded(path: Path, *options: str) -> Command:
 
 
 def shown(cost: Cost) -> str:
-    return f"{cost.cpu:.2f} s, {cost.peak_mb:.0f} MB"
+    return f"{cost.wall:.2f} s, {cost.cpu:.2f} s of CPU, {cost.peak_mb:.0f} MB"
+
+
+def quickest(command: Command, runs: int) -> Cost:
+    return min((measure(command) for _ in range(runs)), key=lambda cost: cost.wall)
 
 
 def peers_of(path: Path, with_report: bool) -> dict[str, Cost]:
     samply = toolbox.conda("samply") / "samply"
     peers = {
-        "perf script": best(["perf", "script", "--no-inline", "--max-stack", 4096, "-i", path], runs=2),
-        "samply import": best([samply, "import", "--save-only", "--unstable-presymbolicate",
-                               "-o", WORK / "samply.json", path], runs=2),
+        "perf script": quickest(["perf", "script", "--no-inline", "--max-stack", 4096, "-i", path], runs=2),
+        "samply import": quickest([samply, "import", "--save-only", "--unstable-presymbolicate",
+                                   "-o", WORK / "samply.json", path], runs=2),
     }
     if with_report:
         peers["perf report"] = measure(["perf", "report", "--stdio", "--no-inline", "-i", path])
@@ -38,14 +43,14 @@ def peers_of(path: Path, with_report: bool) -> dict[str, Cost]:
 def compare(kind: str, path: Path, targets: dict[str, int]) -> Cost:
     title = f"{info(path)['samples']:,} {kind}, {path.stat().st_size / 1e6:,.0f} MB"
     peers = peers_of(path, "perf report" in targets)
-    ours = {"to folded stacks": best(to_folded(path, "--no-inline"), runs=5),
-            "to a report": best([ROOTWARD, "report", "--no-inline", path], runs=5)}
+    ours = {"to folded stacks": quickest(to_folded(path, "--no-inline"), runs=5),
+            "to a report": quickest([ROOTWARD, "report", "--no-inline", path], runs=5)}
     for task, cost in ours.items():
         for peer, factor in targets.items():
-            ratio = peers[peer].cpu / cost.cpu
+            ratio = peers[peer].wall / cost.wall
             row(f"{title}, {task}", f"{shown(cost)}: {ratio:.1f}x", f"{peer}: {shown(peers[peer])}",
                 f"{factor}x", ratio >= factor)
-    inlined = best(to_folded(path), runs=2)
+    inlined = quickest(to_folded(path), runs=2)
     row(f"{title}, to folded stacks with inline frames", shown(inlined))
     peak = max(cost.peak_mb for cost in (*ours.values(), inlined))
     row(f"{title}, peak memory", f"{peak:.0f} MB", target=f"under {MOST_MB} MB", met=peak < MOST_MB)
@@ -54,18 +59,18 @@ def compare(kind: str, path: Path, targets: dict[str, int]) -> Cost:
 
 def grow(kind: str, path: Path, once: Cost, keep: bool) -> None:
     larger = large_files.repeated(path, 10)
-    cost = best(to_folded(larger, "--no-inline"), runs=2)
+    cost = quickest(to_folded(larger, "--no-inline"), runs=2)
     if not keep:
         larger.unlink()
-    row(f"The {kind} ten times over", f"{shown(cost)}: {cost.cpu / once.cpu:.1f} times as long",
-        target=f"linear, under {MOST_MB} MB", met=cost.cpu < 11 * once.cpu and cost.peak_mb < MOST_MB)
+    row(f"The {kind} ten times over", f"{shown(cost)}: {cost.wall / once.wall:.1f} times as long",
+        target=f"linear, under {MOST_MB} MB", met=cost.wall < 11 * once.wall and cost.peak_mb < MOST_MB)
 
 
 def own_recording() -> None:
     path = large_files.long_recording()
-    cost = best([ROOTWARD, "report", path], runs=5)
+    cost = quickest([ROOTWARD, "report", path], runs=5)
     row(f"Our own recording of {info(path)['samples']:,} samples, to a report", shown(cost),
-        target="1 s", met=cost.cpu <= 1)
+        target="1 s", met=cost.wall <= 1)
 
 
 def run() -> None:

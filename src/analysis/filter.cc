@@ -64,6 +64,13 @@ bool names_event(std::string_view wanted, const Event& event) {
          (name.size() == wanted.size() || name[wanted.size()] == ':' || name[wanted.size()] == '/');
 }
 
+void SampleFilter::add_all(std::span<const Sample> samples) {
+  if (!filters_.lets_all_through()) return SampleSink::add_all(samples);
+  seen_ += samples.size();
+  kept_ += samples.size();
+  next_.add_all(samples);
+}
+
 void SampleFilter::add(const Sample& sample) {
   ++seen_;
   if (sample.time != 0) first_time_ = first_time_ == 0 ? sample.time : std::min(first_time_, sample.time);

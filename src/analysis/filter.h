@@ -23,6 +23,11 @@ struct TimeRange {
 
 // An empty member lets everything through.
 struct Filters {
+  bool lets_all_through() const {
+    return pids.empty() && tids.empty() && comms.empty() && event.empty() && !time && focus.empty() &&
+           ignore.empty();
+  }
+
   std::vector<u64> pids;
   std::vector<u64> tids;
   std::vector<std::string> comms;
@@ -44,6 +49,7 @@ class SampleFilter final : public SampleSink {
       : filters_(filters), profile_(profile), next_(next) {}
 
   void add(const Sample& sample) override;
+  void add_all(std::span<const Sample> samples) override;
 
   // Passes on the samples held back for a time range that depends on the whole input.
   void finish();
@@ -51,7 +57,7 @@ class SampleFilter final : public SampleSink {
   u64 seen() const { return seen_; }
   u64 kept() const { return kept_; }
 
-  // The start and the end of all samples seen; 0 if they have no times.
+  // With a time range: the start and the end of all samples seen, or 0 if they have no times.
   u64 first_time() const { return first_time_; }
   u64 last_time() const { return last_time_; }
 

@@ -58,7 +58,8 @@ TreeBuilder::TreeBuilder(FunctionTree& tree, const Profile& profile, const Funct
       profile_(profile),
       names_(names != nullptr ? *names : own_names_.emplace(profile.frames)),
       first_placement_(profile.stacks.size()),
-      labels_(std::size_t{2} * profile.frames.function_count()) {}
+      labels_(std::size_t{2} * profile.frames.function_count()),
+      lone_labels_(profile.frames.frame_count()) {}
 
 NodeId TreeBuilder::place(const Sample& sample) {
   const auto [top, is_new] = comms_.insert(sample.thread);
@@ -80,8 +81,7 @@ NodeId TreeBuilder::place_under(NodeId top, const Sample& sample) {
   }
   for (; !unplaced_.empty(); unplaced_.pop_back()) {
     const StackId stack = unplaced_.back();
-    const auto lines = profile_.frames.lines(profile_.stacks.frame(stack));
-    for (std::size_t i = 0; i < lines.size(); ++i) node = tree_.child(node, label_of(lines[i], i > 0));
+    node = place_frame(node, profile_.stacks.frame(stack));
     if (first_placement_[stack].node == kRootNode)
       first_placement_[stack] = {base, node};
     else
@@ -89,6 +89,14 @@ NodeId TreeBuilder::place_under(NodeId top, const Sample& sample) {
   }
   if ((sample.flags & Sample::runnable) != 0) return tree_.child(node, tree_.intern({kRunnableLeaf}));
   return node;
+}
+
+NodeId TreeBuilder::place_frame(NodeId parent, FrameId frame) {
+  if (lone_labels_[frame] != 0) return tree_.child(parent, lone_labels_[frame]);
+  const auto lines = profile_.frames.lines(frame);
+  for (std::size_t i = 0; i < lines.size(); ++i) parent = tree_.child(parent, label_of(lines[i], i > 0));
+  if (lines.size() == 1) lone_labels_[frame] = tree_.label_id(parent);
+  return parent;
 }
 
 NodeId TreeBuilder::marked(NodeId top, StackEnd end) {

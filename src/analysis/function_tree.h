@@ -93,6 +93,7 @@ class TreeBuilder {
 
   NodeId marked(NodeId top, StackEnd end);
   NodeId placed(NodeId base, StackId stack);
+  NodeId place_frame(NodeId parent, FrameId frame);
   LabelId label_of(const SourceLine& line, bool inlined);
 
   FunctionTree& tree_;
@@ -103,7 +104,8 @@ class TreeBuilder {
   HashMap<u64, NodeId> markers_;            // By the node above, and the reason.
   std::vector<Placement> first_placement_;  // By stack. Most stand under only one comm and marker.
   HashMap<u64, NodeId> other_placements_;
-  std::vector<LabelId> labels_;  // By function and whether it is inlined; 0 if not known yet.
+  std::vector<LabelId> labels_;       // By function and whether it is inlined; 0 if not known yet.
+  std::vector<LabelId> lone_labels_;  // By frame; 0 if not known yet, or if it has inlined functions.
   std::vector<StackId> unplaced_;
 };
 

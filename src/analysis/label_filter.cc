@@ -26,6 +26,12 @@ void LabelFilter::add(const Sample& sample) {
   next_.add(sample);
 }
 
+void LabelFilter::add_all(std::span<const Sample> samples) {
+  if (!conditions_.empty()) return SampleSink::add_all(samples);
+  kept_ += samples.size();
+  next_.add_all(samples);
+}
+
 bool LabelFilter::matches(const Sample& sample) {
   const Thread& thread = profile_.threads[sample.thread];
   const bool is_joined = sample.end == StackEnd::root && (sample.flags & Sample::joined) != 0;

@@ -22,6 +22,7 @@ class LabelFilter final : public SampleSink {
       : conditions_(conditions), profile_(profile), next_(next) {}
 
   void add(const Sample& sample) override;
+  void add_all(std::span<const Sample> samples) override;
 
   u64 kept() const { return kept_; }
 

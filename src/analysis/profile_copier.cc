@@ -25,7 +25,8 @@ void ProfileCopier::start(const Profile& source) {
   events_.clear();
   for (std::vector<u32>* copies : {&threads_, &label_sets_, &frames_, &functions_, &strings_})
     copies->clear();
-  stacks_.assign(1, kEmptyStack);
+  stacks_.resize(0);
+  stacks_.push_back(kEmptyStack);
 }
 
 void ProfileCopier::add(const Sample& original) {
@@ -37,6 +38,15 @@ void ProfileCopier::add(const Sample& original) {
   sample.labels = copied_once(label_sets_, sample.labels,
                               [&] { return target_.labels.intern(source_->labels[original.labels]); });
   next_.add(sample);
+}
+
+void ProfileCopier::add_all(std::span<const Sample> originals) {
+  constexpr std::size_t kLookAhead = 8;
+  stacks_.resize(source_->stacks.size(), kNotCopied);
+  for (std::size_t i = 0; i < originals.size(); ++i) {
+    if (i + kLookAhead < originals.size()) __builtin_prefetch(&stacks_[originals[i + kLookAhead].stack]);
+    add(originals[i]);
+  }
 }
 
 ThreadId ProfileCopier::copy_thread(const Sample& sample) {
@@ -111,11 +121,11 @@ StringId ProfileCopier::copy_string(StringId string) {
 }
 
 FrameId ProfileCopier::intern_frame(u64 address, u32 offset, std::span<const SourceLine> lines) {
-  std::string key;
-  append_raw(key, address);
-  append_raw(key, offset);
-  for (const SourceLine& line : lines) append_raw(key, std::array{line.function, line.file, line.line});
-  const StringId number = frame_keys_.intern(key);
+  key_.clear();
+  append_raw(key_, address);
+  append_raw(key_, offset);
+  for (const SourceLine& line : lines) append_raw(key_, std::array{line.function, line.file, line.line});
+  const StringId number = frame_keys_.intern(key_);
   return copied_once(frames_by_key_, number,
                      [&] { return target_.frames.add_frame(address, offset, lines); });
 }

@@ -25,6 +25,7 @@ class ProfileCopier final : public SampleSink {
   // `source` may grow while its samples are copied.
   void start(const Profile& source);
   void add(const Sample& original) override;
+  void add_all(std::span<const Sample> originals) override;
 
   // Adds the source's losses, counters, notes and properties to the target's.
   void finish();
@@ -43,6 +44,7 @@ class ProfileCopier final : public SampleSink {
   Profile& target_;
   CopyOptions options_;
   SampleSink& next_;
+  std::string key_;
   StringTable frame_keys_;  // All the numbers of each target frame, as bytes.
   std::vector<FrameId> frames_by_key_;
   std::vector<bool> called_;  // By target function: whether any stack has it yet.
@@ -52,7 +54,7 @@ class ProfileCopier final : public SampleSink {
   std::vector<EventId> events_;
   std::vector<ThreadId> threads_;
   std::vector<LabelSetId> label_sets_;
-  std::vector<StackId> stacks_;
+  GrowingArray<StackId> stacks_;
   std::vector<FrameId> frames_;
   std::vector<FunctionId> functions_;
   std::vector<StringId> strings_;

@@ -9,16 +9,19 @@ namespace {
 
 constexpr u8 kTalliedFlags = Sample::joined | Sample::runnable;
 
+// So many samples wait for memory together.
+constexpr std::size_t kTalliedAtOnce = 128;
+
 // All that tells the rows of one event apart, but the stack.
 bool has_same_context(const Sample& left, const Sample& right) {
   return left.thread == right.thread && left.labels == right.labels && left.end == right.end &&
          ((left.flags ^ right.flags) & kTalliedFlags) == 0;
 }
 
-// The same and the event, as a key.
-std::array<u32, 3> context_of(const Sample& sample) {
-  return {sample.thread, sample.labels,
-          u32{sample.event} << 16 | static_cast<u32>(sample.end) << 8 | (sample.flags & kTalliedFlags)};
+// Whether a StackQuality can count the two together.
+bool are_alike(const Sample& left, const Sample& right) {
+  return left.event == right.event && left.end == right.end && left.flags == right.flags &&
+         (left.flags & Sample::summed) == 0;
 }
 
 // The rest of a call that was counted elsewhere, in a fork's parent or a fiber's first turn, is no call.
@@ -43,63 +46,84 @@ Weight natural_weight(const Event& event) {
 }
 
 void Tally::add(const Sample& sample) {
-  add_to_totals(sample);
+  add_to_totals({&sample, 1});
   add_to_row(sample);
 }
 
-// Each loop starts the loads of one step for all samples, and the next finds their memory in the cache.
 void Tally::add_all(std::span<const Sample> samples) {
-  constexpr std::size_t kAtOnce = 64;
-  while (!samples.empty()) {
-    const std::span<const Sample> batch = samples.first(std::min(samples.size(), kAtOnce));
-    samples = samples.subspan(batch.size());
-    std::array<u32, kAtOnce> rows{};
-    for (std::size_t i = 0; i < batch.size(); ++i) {
-      [[maybe_unused]] const volatile u32 depth = profile_.stacks.depth(batch[i].stack);
-      if (batch[i].event == indexed_event_ && batch[i].stack < first_rows_.size())
-        rows[i] = first_rows_[batch[i].stack];
-    }
-    for (std::size_t i = 0; i < batch.size(); ++i) {
-      if (rows[i] != 0) prefetch_row(events_[indexed_event_].samples[rows[i] - 1]);
-      add_to_totals(batch[i]);
-    }
-
-    std::array<std::pair<std::size_t, u64>, kAtOnce> others;
-    std::size_t other_count = 0;
-    for (std::size_t i = 0; i < batch.size(); ++i) {
-      if (rows[i] != 0 && has_same_context(events_[indexed_event_].samples[rows[i] - 1], batch[i])) continue;
-      rows[i] = 0;
-      if (const u32* context = contexts_.find(context_of(batch[i])))
-        others[other_count++] = {i, pair_key(*context, batch[i].stack)};
-    }
-    for (const auto& [i, key] : std::span(others).first(other_count))
-      if (const u32* row = other_rows_.find(key)) rows[i] = *row;
-    for (const auto& [i, key] : std::span(others).first(other_count))
-      if (rows[i] != 0) prefetch_row(events_[batch[i].event].samples[rows[i] - 1]);
-
-    for (std::size_t i = 0; i < batch.size(); ++i) {
-      const Sample& sample = batch[i];
-      if (rows[i] == 0 || profile_.events[sample.event].kind == EventKind::calls)
-        add_to_row(sample);
-      else
-        add_to_sums(events_[sample.event].samples[rows[i] - 1], sample);
-    }
+  add_to_totals(samples);
+  for (std::size_t at = 0; at < samples.size(); at += kTalliedAtOnce) {
+    const std::span<const Sample> batch = samples.subspan(at, std::min(samples.size() - at, kTalliedAtOnce));
+    if (has_calls_ || synthesized_ > 0)
+      for (const Sample& sample : batch) add_to_row(sample);
+    else
+      add_to_rows(batch);
   }
 }
 
-void Tally::add_to_totals(const Sample& sample) {
-  if (sample.event >= events_.size()) events_.resize(sample.event + 1);
-  EventTotals& totals = events_[sample.event];
-  totals.quality.add(sample, profile_);
-  totals.count += sample.count;
-  totals.value += static_cast<double>(sample.value);
-  if ((sample.flags & Sample::synthesized) != 0)
-    ++synthesized_;
-  else
-    quality_.add(sample, profile_);
-  if (sample.time != 0) {
-    first_time_ = first_time_ == 0 ? sample.time : std::min(first_time_, sample.time);
-    last_time_ = std::max(last_time_, sample.time + sample.duration);
+// Each loop starts the loads of one step for all samples, and the next finds their memory in the cache.
+void Tally::add_to_rows(std::span<const Sample> batch) {
+  std::array<u32, kTalliedAtOnce> rows;
+  for (std::size_t i = 0; i < batch.size(); ++i)
+    rows[i] = batch[i].event == indexed_event_ && batch[i].stack < first_rows_.size()
+                  ? first_rows_[batch[i].stack]
+                  : 0;
+  GrowingArray<Sample>& indexed = events_[indexed_event_].samples;
+  for (std::size_t i = 0; i < batch.size(); ++i)
+    if (rows[i] != 0) prefetch_row(indexed[rows[i] - 1]);
+
+  std::array<u32, kTalliedAtOnce> others;
+  std::size_t other_count = 0;
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    if (rows[i] != 0 && has_same_context(indexed[rows[i] - 1], batch[i]))
+      add_to_sums(indexed[rows[i] - 1], batch[i]);
+    else
+      others[other_count++] = i;
+  }
+  const std::span<const u32> rest = std::span(others).first(other_count);
+  for (const u32 i : rest) {
+    if (rows[i] == 0 && batch[i].event == indexed_event_) continue;
+    const u32* row = other_rows_.find(other_key(batch[i]));
+    rows[i] = row != nullptr ? *row : 0;
+    if (row != nullptr) prefetch_row(events_[batch[i].event].samples[*row - 1]);
+  }
+  for (const u32 i : rest) {
+    if (rows[i] == 0)
+      add_to_row(batch[i]);
+    else
+      add_to_sums(events_[batch[i].event].samples[rows[i] - 1], batch[i]);
+  }
+}
+
+void Tally::add_to_totals(std::span<const Sample> samples) {
+  for (auto next = samples.begin(); next != samples.end();) {
+    const auto first = next;
+    if (first->event >= events_.size()) events_.resize(first->event + 1);
+    EventTotals& totals = events_[first->event];
+    double count = totals.count;
+    double value = totals.value;
+    double run_value = 0;
+    u64 before_first = first_time_ - 1;  // A time of 0 wraps around, and so is never the least.
+    u64 last = last_time_;
+    do {
+      count += next->count;
+      value += static_cast<double>(next->value);
+      run_value += static_cast<double>(next->value);
+      before_first = std::min(before_first, next->time - 1);
+      if (next->time != 0) last = std::max(last, next->time + next->duration);
+    } while (++next != samples.end() && are_alike(*first, *next));
+    totals.count = count;
+    totals.value = value;
+    first_time_ = before_first + 1;
+    last_time_ = last;
+
+    const auto times = static_cast<double>(next - first);
+    totals.quality.add_alike(*first, times, run_value, profile_);
+    if ((first->flags & Sample::synthesized) != 0)
+      synthesized_ += next - first;
+    else
+      quality_.add_alike(*first, times, run_value, profile_);
+    has_calls_ |= profile_.events[first->event].kind == EventKind::calls;
   }
 }
 
@@ -107,6 +131,11 @@ void Tally::add_to_row(const Sample& sample) {
   EventTotals& totals = events_[sample.event];
   const u64 duration = counted_duration(sample);
   u32& row = row_of(sample);
+  // A row's first sample has told its depth, but not to `quality_` if it was synthesized.
+  if (row == 0 || synthesized_ > 0) {
+    totals.quality.add_depth(sample, profile_);
+    if ((sample.flags & Sample::synthesized) == 0) quality_.add_depth(sample, profile_);
+  }
   if (row == 0) {
     totals.samples.push_back(sample);
     totals.samples.back().flags = (sample.flags & kTalliedFlags) | Sample::summed;
@@ -138,9 +167,20 @@ u32& Tally::row_of(const Sample& sample) {
     u32& row = first_rows_[sample.stack];
     if (row == 0 || has_same_context(events_[sample.event].samples[row - 1], sample)) return row;
   }
-  const auto [context, is_new] = contexts_.insert(context_of(sample));
-  if (is_new) *context = contexts_.size();
-  return other_rows_[pair_key(*context, sample.stack)];
+  return other_rows_[other_key(sample)];
+}
+
+u64 Tally::other_key(const Sample& sample) {
+  const u32 rest =
+      u32{sample.event} << 16 | static_cast<u32>(sample.end) << 8 | (sample.flags & kTalliedFlags);
+  if (sample.thread >= last_contexts_.size()) last_contexts_.resize(sample.thread + 1);
+  Context& last = last_contexts_[sample.thread];
+  if (last.number == 0 || last.key != pair_key(sample.labels, rest)) {
+    const auto [number, is_new] = contexts_.insert({sample.thread, sample.labels, rest});
+    if (is_new) *number = contexts_.size();
+    last = {pair_key(sample.labels, rest), *number};
+  }
+  return pair_key(last.number, sample.stack);
 }
 
 EventId Tally::first_event() const {

@@ -22,7 +22,7 @@ class Tally final : public SampleSink {
   struct EventTotals {
     // One for each thread, set of labels, stack, end and state, in order of appearance, with the
     // first one's time and the sums of count, value and duration.
-    std::vector<Sample> samples;
+    GrowingArray<Sample> samples;
     std::vector<u64> longest;  // For calls: the longest duration among those of samples[i].
     StackQuality quality;
     double count = 0;  // With the time that was not sampled, like `value`.
@@ -32,10 +32,8 @@ class Tally final : public SampleSink {
   explicit Tally(const Profile& profile) : profile_(profile) {}
 
   void add(const Sample& sample) override;
+  void add_all(std::span<const Sample> samples) override;
   void weigh_by_period(const MeanPeriods& periods) override;
-
-  // Like add() for each, but a few dozen samples wait for memory together.
-  void add_all(std::span<const Sample> samples);
 
   // Empty for an event without samples.
   const EventTotals& of(EventId event) const { return event < events_.size() ? events_[event] : none_; }
@@ -53,9 +51,17 @@ class Tally final : public SampleSink {
   u64 last_time() const { return last_time_; }
 
  private:
-  void add_to_totals(const Sample& sample);
+  // All that tells rows apart but the thread and the stack, and the number that it has with a thread.
+  struct Context {
+    u64 key = 0;
+    u32 number = 0;
+  };
+
+  void add_to_totals(std::span<const Sample> samples);
+  void add_to_rows(std::span<const Sample> batch);
   void add_to_row(const Sample& sample);
   u32& row_of(const Sample& sample);
+  u64 other_key(const Sample& sample);
 
   const Profile& profile_;
   std::vector<EventTotals> events_;
@@ -64,12 +70,14 @@ class Tally final : public SampleSink {
 
   // Rows count from 1. Most stacks have one row, which an array finds with fewer cache misses than a map.
   EventId indexed_event_ = 0;
-  std::vector<u32> first_rows_;
+  GrowingArray<u32> first_rows_;
   HashMap<std::array<u32, 3>, u32> contexts_;
-  HashMap<u64, u32> other_rows_;  // By the context's number and the stack.
+  std::vector<Context> last_contexts_;  // By thread.
+  HashMap<u64, u32> other_rows_;        // By the context's number and the stack.
 
   StackQuality quality_;
   u64 synthesized_ = 0;
+  bool has_calls_ = false;
   u64 first_time_ = 0;
   u64 last_time_ = 0;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <type_traits>
+#include <utility>
 
 #include "base/bytes.h"
 
@@ -52,7 +53,7 @@ class ByteReader {
     return static_cast<T>(__builtin_bswap64(static_cast<u64>(value)) >> (64 - 8 * sizeof(T)));
   }
 
-  u64 uleb() {
+  [[gnu::always_inline]] u64 uleb() {
     if (position_ < bytes_.size() && bytes_[position_] < 0x80) [[likely]]
       return bytes_[position_++];
     return leb(false);
@@ -69,17 +70,25 @@ class ByteReader {
   }
 
  private:
-  u64 leb(bool is_signed) {
+  [[gnu::always_inline]] u64 leb(bool is_signed) {
+    const auto [value, size] = decode_leb(rest(), is_signed);
+    position_ += size;
+    if (size == 0) fail();
+    return value;
+  }
+
+  // The number and its size, which is 0 if it has no end. It is static so that a reader's address need not be
+  // taken, which would keep the reader out of registers.
+  static std::pair<u64, std::size_t> decode_leb(Bytes bytes, bool is_signed) {
     u64 value = 0;
-    for (unsigned shift = 0; position_ < bytes_.size() && shift < 128; shift += 7) {
-      const u8 byte = bytes_[position_++];
+    for (unsigned size = 0, shift = 0; size < bytes.size() && shift < 128; shift += 7) {
+      const u8 byte = bytes[size++];
       if (shift < 64) value |= u64{byte & 0x7fU} << shift;
       if ((byte & 0x80) != 0) continue;
       if (is_signed && shift < 57 && (byte & 0x40) != 0) value |= ~u64{0} << (shift + 7);
-      return value;
+      return {value, size};
     }
-    fail();
-    return 0;
+    return {0, 0};
   }
 
   Bytes bytes_;

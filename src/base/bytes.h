@@ -47,6 +47,16 @@ inline void append_uleb(std::string& out, u64 value) {
   out.push_back(static_cast<char>(value));
 }
 
+// The most bytes that write_uleb() writes.
+constexpr std::size_t kLongestUleb = 10;
+
+// Gives the end of what it wrote.
+inline char* write_uleb(char* to, u64 value) {
+  for (; value >= 0x80; value >>= 7) *to++ = static_cast<char>(value | 0x80);
+  *to++ = static_cast<char>(value);
+  return to;
+}
+
 // Maps small numbers of either sign to small unsigned ones.
 constexpr u64 zigzag(i64 value) { return (static_cast<u64>(value) << 1) ^ static_cast<u64>(value >> 63); }
 constexpr i64 unzigzag(u64 value) { return static_cast<i64>((value >> 1) ^ (0 - (value & 1))); }

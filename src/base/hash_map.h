@@ -69,6 +69,7 @@ class HashMap {
   }
 
   Value& operator[](const Key& key) { return map_[key]; }
+  void reserve(std::size_t count) { map_.reserve(count); }
   void erase(const Key& key) { map_.erase(key); }
 
   // Gives the memory back too.

@@ -74,7 +74,7 @@ class StoredBinary final : public Binary {
 
   const ElfFile* debug_elf() const override {
     if (const ElfFile* local = local_debug_elf()) return local;
-    if (!finder_->search().live) download_debug_files();
+    if (!finder_->search().live) std::call_once(tried_downloads_, [this] { download_debug_files(); });
     return downloaded_debug_.if_loaded();
   }
 
@@ -198,6 +198,7 @@ class StoredBinary final : public Binary {
   FileVersion version_;
   mutable std::mutex problem_mutex_;
   mutable std::string problem_;
+  mutable std::once_flag tried_downloads_;
   LoadedOnce<ElfFile> elf_;
   LoadedOnce<ElfFile> debug_;
   LoadedOnce<ElfFile> shared_dwarf_;

@@ -190,7 +190,9 @@ ElfFile::State::Decompressed ElfFile::State::decompress(const ElfFile& elf, cons
   if (!is_within(std::min(size_limit_of(header), most - std::min(most, unpacked_size)), size, header))
     return {};
   unpacked_size += size;
-  return {decompress_section(format, reader.rest(), size), size};
+  Decompressed result{decompress_section(format, reader.rest(), size), size};
+  if (mapped) mapped->release(stored);
+  return result;
 }
 
 std::vector<ElfFile::Note> parse_notes(ByteReader reader, u64 alignment) {

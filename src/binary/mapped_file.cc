@@ -158,6 +158,15 @@ MappedFile::~MappedFile() {
   ::munmap(const_cast<u8*>(bytes_.data()), with_zero_page(bytes_.size()));
 }
 
+// The first page has the canary, and stays.
+void MappedFile::release(Bytes part) const {
+  if (part.empty()) return;
+  const u64 offset = part.data() - bytes_.data();
+  const u64 start = (offset / Guard::page_size + 1) * Guard::page_size;
+  const u64 end = (offset + part.size()) / Guard::page_size * Guard::page_size;
+  if (start < end) ::madvise(const_cast<u8*>(bytes_.data()) + start, end - start, MADV_DONTNEED);
+}
+
 bool MappedFile::changed() const {
   const volatile u8* canary = bytes_.data() + kCanaryOffset;
   if (*canary != canary_) guard_->changed = true;

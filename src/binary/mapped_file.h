@@ -29,6 +29,9 @@ class MappedFile {
   // The file, but for the byte at kCanaryOffset.
   Bytes bytes() const { return bytes_; }
 
+  // Lets go of the pages of a part that is not to be read again soon.
+  void release(Bytes part) const;
+
   // Tells of a truncation at once, and of a write without one within a clock tick.
   bool changed() const;
 

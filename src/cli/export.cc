@@ -21,9 +21,11 @@ namespace {
 struct ExportSink final : SampleSink {
   ExportSink(const Profile& profile, bool keep) : tally(profile), keeps_samples(keep) {}
 
-  void add(const Sample& sample) override {
-    tally.add(sample);
-    if (keeps_samples) samples.push_back(sample);
+  void add(const Sample& sample) override { add_all({&sample, 1}); }
+
+  void add_all(std::span<const Sample> added) override {
+    tally.add_all(added);
+    if (keeps_samples) samples.insert(samples.end(), added.begin(), added.end());
   }
 
   // Formats that hold periods beside counts need no correction, so the command decides.
@@ -139,7 +141,8 @@ class ExportCommand final : public Command {
     const std::string& title = command != profile.properties.end() ? command->second : name;
     exports::note_omissions(format_, annotate_, subject.totals.samples, profile);
     if (format_ == "pprof") note_rounding(profile, subject.totals.samples);
-    if (format_ == "folded") sink.samples = subject.totals.samples;
+    if (format_ == "folded")
+      sink.samples.assign(subject.totals.samples.begin(), subject.totals.samples.end());
     sink.weigh(sink.samples);
     if (format_ == "folded")
       write_folded(profile, sink.samples, weight_.value_or(Weight::count), annotate_, out);

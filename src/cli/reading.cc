@@ -15,6 +15,7 @@
 #include "input/read_profile.h"
 #include "model/labels.h"
 #include "model/mean_periods.h"
+#include "model/sample_batch.h"
 
 namespace rootward {
 namespace {
@@ -24,9 +25,11 @@ class PeriodMeter final : public SampleSink {
   PeriodMeter(const Profile& profile, bool has_periods, SampleSink& next)
       : profile_(profile), has_periods_(has_periods), next_(next) {}
 
-  void add(const Sample& sample) override {
-    if (has_periods_) periods_.add(sample, profile_.events[sample.event]);
-    next_.add(sample);
+  void add(const Sample& sample) override { add_all({&sample, 1}); }
+
+  void add_all(std::span<const Sample> samples) override {
+    if (has_periods_) periods_.add_all(samples, profile_.events);
+    next_.add_all(samples);
   }
 
   void finish() { next_.weigh_by_period(periods_); }
@@ -36,28 +39,6 @@ class PeriodMeter final : public SampleSink {
   bool has_periods_;
   SampleSink& next_;
   MeanPeriods periods_;
-};
-
-class TallyInBatches final : public SampleSink {
- public:
-  explicit TallyInBatches(Tally& tally) : tally_(tally) {}
-
-  void add(const Sample& sample) override {
-    batch_[size_++] = sample;
-    if (size_ == batch_.size()) flush();
-  }
-
-  void weigh_by_period(const MeanPeriods& periods) override {
-    flush();
-    tally_.weigh_by_period(periods);
-  }
-
-  void flush() { tally_.add_all({batch_.data(), std::exchange(size_, 0)}); }
-
- private:
-  Tally& tally_;
-  std::array<Sample, 64> batch_;
-  std::size_t size_ = 0;
 };
 
 Arguments::Parse id_list_into(std::vector<u64>& ids) {
@@ -261,27 +242,23 @@ Result<> ProfileReader::State::read_filtered(const std::string& path, Profile& p
   return {};
 }
 
-Result<> ProfileReader::read(const std::string& path, Profile& profile, Tally& tally) const {
-  TallyInBatches batches(tally);
-  Result<> outcome = read(path, profile, batches);
-  batches.flush();
-  return outcome;
-}
-
 Result<> ProfileReader::read(const std::string& path, Profile& profile, SampleSink& sink) const {
   // The value of a branch is whether it was mispredicted.
   PeriodMeter meter(profile, !state_->options.branches.branch_stack, sink);
+  SampleBatch batch(meter);
   if (!state_->fold_recursion) {
-    RW_TRY(state_->read_filtered(path, profile, meter));
+    RW_TRY(state_->read_filtered(path, profile, batch));
+    batch.flush();
     meter.finish();
     if (state_->no_inline) drop_inline_frames(profile.frames);
     return {};
   }
   // A reader counts on being alone in adding to its profile, so the folded stacks go in another.
   Profile source;
-  ProfileCopier copier(profile, {.inline_frames = inline_frames(), .fold_recursion = true}, meter);
+  ProfileCopier copier(profile, {.inline_frames = inline_frames(), .fold_recursion = true}, batch);
   copier.start(source);
   RW_TRY(state_->read_filtered(path, source, copier));
+  batch.flush();
   copier.finish();
   meter.finish();
   return {};

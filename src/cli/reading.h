@@ -43,7 +43,6 @@ class ProfileReader {
   // Passes on the samples that the filters keep, and then has `sink` weigh them by their periods.
   // `profile` must be empty.
   Result<> read(const std::string& path, Profile& profile, SampleSink& sink) const;
-  Result<> read(const std::string& path, Profile& profile, Tally& tally) const;
 
   // False after --no-inline. A sink that looks at frames during read() must drop them itself.
   bool inline_frames() const;

@@ -23,15 +23,28 @@ StackEnd end_at_function(std::string_view outermost) {
   if (outermost.starts_with("__GI_")) outermost.remove_prefix(5);
   // Without the file that tells it from a namesake. A name may be megabytes long, and no root has a long one.
   outermost = outermost.substr(0, outermost.substr(0, 64).find(" ("));
-  for (const std::string_view name :
-       {"_start", "clone", "__clone", "clone3", "__clone3", "_dl_start_user", "thread_start",
-        "__start_thread", "__start_context", "runtime.goexit", "runtime.goexit.abi0", "runtime.mstart",
-        "runtime.mstart.abi0", "runtime.rt0_go", "runtime.rt0_go.abi0"})
+  static constexpr std::string_view kRoots[] = {"_start",
+                                                "clone",
+                                                "__clone",
+                                                "clone3",
+                                                "__clone3",
+                                                "_dl_start_user",
+                                                "thread_start",
+                                                "__start_thread",
+                                                "__start_context",
+                                                "runtime.goexit",
+                                                "runtime.goexit.abi0",
+                                                "runtime.mstart",
+                                                "runtime.mstart.abi0",
+                                                "runtime.rt0_go",
+                                                "runtime.rt0_go.abi0"};
+  static constexpr std::string_view kKernelRoots[] = {
+      "ret_from_fork",     "ret_from_fork_asm", "secondary_startup_64", "secondary_startup_64_no_verify",
+      "common_startup_64", "start_secondary",   "x86_64_start_kernel",  "__secondary_switched",
+      "__primary_switched"};
+  for (const std::string_view name : kRoots)
     if (outermost == name) return StackEnd::root;
-  for (const std::string_view name :
-       {"ret_from_fork", "ret_from_fork_asm", "secondary_startup_64", "secondary_startup_64_no_verify",
-        "common_startup_64", "start_secondary", "x86_64_start_kernel", "__secondary_switched",
-        "__primary_switched"})
+  for (const std::string_view name : kKernelRoots)
     if (outermost == name) return StackEnd::kernel_only;
   return StackEnd::unverified;
 }

@@ -30,31 +30,36 @@ bool FunctionFiles::is_another_function(FrameKind kind, StringId first_file, Str
 
 FunctionId FunctionFiles::intern(Function function, StringId line_file, u64 start) {
   function.file = line_file;
-  const auto [first, is_first] =
-      first_of_name_.insert({function.name, function.module, function.kind, 0, function.variant});
-  if (is_first) *first = frames_.intern_function(function);
+  const auto [namesakes, is_first] =
+      of_name_.insert({function.name, function.module, function.kind, 0, function.variant});
+  if (is_first) namesakes->first = frames_.intern_function(function);
+  const FunctionId first = namesakes->first;
+  const auto by_file = [&] {
+    return is_another_function(function.kind, frames_.function(first).file, line_file)
+               ? frames_.intern_function(function)
+               : first;
+  };
   // A runtime uses an address again for other code.
-  const bool has_start = start != 0 && !is_managed(function.kind);
-  if (const FunctionId* known = has_start ? by_start_.find({*first, start}) : nullptr) return *known;
-  const FunctionId id = is_another_function(function.kind, frames_.function(*first).file, line_file)
-                            ? frames_.intern_function(function)
-                            : *first;
-  if (has_start) by_start_[{*first, start}] = id;
-  return id;
+  if (start == 0 || is_managed(function.kind)) return by_file();
+  if (namesakes->first_start == 0) *namesakes = {first, by_file(), start};
+  if (namesakes->first_start == start) return namesakes->at_first_start;
+  const auto [id, is_new] = by_start_.insert({first, start});
+  if (is_new) *id = by_file();
+  return *id;
 }
 
 FrameId FunctionFiles::add_frame(const FrameDescription& description) {
   const ModuleId module =
       frames_.intern_module({frames_.intern_string(description.module_path),
                              frames_.intern_string(description.build_id), description.address_bias});
-  std::vector<SourceLine> lines;
+  lines_.clear();
   for (const FrameDescription::Line& line : description.lines) {
     const StringId file = frames_.intern_string(line.file);
-    const u64 start = lines.empty() ? description.address - description.offset : 0;
-    lines.push_back({intern({frames_.intern_string(line.function), module, description.kind}, file, start),
-                     file, line.line});
+    const u64 start = lines_.empty() ? description.address - description.offset : 0;
+    lines_.push_back({intern({frames_.intern_string(line.function), module, description.kind}, file, start),
+                      file, line.line});
   }
-  return frames_.add_frame(description.address, description.offset, lines);
+  return frames_.add_frame(description.address, description.offset, lines_);
 }
 
 }  // namespace rootward

@@ -18,11 +18,20 @@ class FunctionFiles {
   FrameId add_frame(const FrameDescription& description);
 
  private:
+  // Most names belong to one function, with one start.
+  struct Namesakes {
+    FunctionId first = 0;
+    FunctionId at_first_start = 0;
+    u64 first_start = 0;
+  };
+
   bool is_another_function(FrameKind kind, StringId first_file, StringId file) const;
 
   FrameTable& frames_;
-  HashMap<Function, FunctionId> first_of_name_;       // The keys have no file.
-  HashMap<std::array<u64, 2>, FunctionId> by_start_;  // And by the first function of the name.
+  std::vector<SourceLine> lines_;
+  HashMap<Function, Namesakes> of_name_;  // The keys have no file.
+  HashMap<std::array<u64, 2>, FunctionId>
+      by_start_;  // For the other starts; also by the first function of the name.
 };
 
 }  // namespace rootward

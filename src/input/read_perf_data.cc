@@ -6,6 +6,7 @@
 #include "formats/perf/file_header.h"
 #include "formats/perf/replay.h"
 #include "hwtrace/branch_observer.h"
+#include "model/sample_batch.h"
 
 namespace rootward {
 namespace {
@@ -27,12 +28,14 @@ void note_unused_branch_options(const perf::FileInfo& file, const BranchOptions&
 void resolve_perf_records(perf::Reader& reader, const ReadOptions& options, Profile& profile,
                           SampleSink& sink) {
   perf::EmbeddedSymbols symbols(reader.info());
-  Resolver resolver(options.symbols, profile, sink);
+  SampleBatch batch(sink);
+  Resolver resolver(options.symbols, profile, batch);
   resolver.name_with([&](i32 /*pid*/, const MappingEvent* mapping, u64 address, bool is_return) {
     return symbols.describe(mapping, address, is_return);
   });
-  const auto observer = make_branch_observer(reader.info(), options.branches, resolver, profile, sink);
+  const auto observer = make_branch_observer(reader.info(), options.branches, resolver, profile, batch);
   perf::replay(reader, {profile, resolver, symbols, observer.get()}, options.on_progress);
+  batch.flush();
   resolver.finish();
   note_unused_branch_options(reader.info(), options.branches, profile);
 }

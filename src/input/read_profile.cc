@@ -10,6 +10,7 @@
 #include "formats/text/script_reader.h"
 #include "formats/unknown_format.h"
 #include "input/read_perf_data.h"
+#include "model/sample_batch.h"
 #include "os/input_stream.h"
 
 namespace rootward {
@@ -32,7 +33,10 @@ Result<> read_text(InputStream& input, Profile& profile, SampleSink& sink) {
 Result<> read_pprof_or_text(InputStream& input, Profile& profile, SampleSink& sink) {
   const Bytes start = input.peek(kTextPreview);
   const auto read = is_pprof(start) ? read_pprof : is_legacy_pprof(start) ? read_legacy_pprof : read_text;
-  return read(input, profile, sink);
+  SampleBatch batch(sink);
+  RW_TRY(read(input, profile, batch));
+  batch.flush();
+  return {};
 }
 
 // Only perf.data has addresses that are still to be named, or branches that are still to be decoded.

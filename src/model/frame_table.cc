@@ -25,7 +25,7 @@ FunctionId FrameTable::intern_function(const Function& function) {
 FrameId FrameTable::add_frame(u64 address, u32 offset, std::span<const SourceLine> outermost_first) {
   frames_.push_back(
       {address, offset, static_cast<u32>(lines_.size()), static_cast<u32>(outermost_first.size())});
-  lines_.insert(lines_.end(), outermost_first.begin(), outermost_first.end());
+  for (const SourceLine& line : outermost_first) lines_.push_back(line);
   return frame_count() - 1;
 }
 
@@ -36,18 +36,20 @@ FrameId FrameTable::add_frame(const FrameDescription& description) {
       string(modules_[module].build_id) != description.build_id)
     module = intern_module({intern_string(description.module_path), intern_string(description.build_id),
                             description.address_bias});
-  std::vector<SourceLine> lines;
+  const auto first_line = static_cast<u32>(lines_.size());
   for (const FrameDescription::Line& line : description.lines) {
     const StringId name = intern_string(line.function);
     const StringId file = intern_string(line.file);
     const StringId defined_in = line.defined_in ? intern_string(*line.defined_in) : file;
     const FunctionId function =
         intern_function({name, module, description.kind, defined_in, intern_string(line.variant)});
-    lines.push_back({function, file, line.line});
+    lines_.push_back({function, file, line.line});
   }
-  if (lines.empty())
-    lines.push_back({intern_function({intern_string("[unknown]"), module, description.kind})});
-  return add_frame(description.address, description.offset, lines);
+  if (description.lines.empty())
+    lines_.push_back({intern_function({intern_string("[unknown]"), module, description.kind})});
+  frames_.push_back(
+      {description.address, description.offset, first_line, static_cast<u32>(lines_.size()) - first_line});
+  return frame_count() - 1;
 }
 
 }  // namespace rootward

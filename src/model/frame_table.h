@@ -85,7 +85,7 @@ class FrameTable {
 
   // The real function first, then those inlined into it.
   std::span<const SourceLine> lines(FrameId id) const {
-    return {lines_.data() + frames_[id].first_line, frames_[id].line_count};
+    return {lines_.begin() + frames_[id].first_line, frames_[id].line_count};
   }
 
   u32 string_count() const { return strings_.size(); }
@@ -97,8 +97,8 @@ class FrameTable {
   StringTable strings_;
   std::vector<Module> modules_;
   std::vector<Function> functions_;
-  std::vector<Frame> frames_;
-  std::vector<SourceLine> lines_;
+  GrowingArray<Frame> frames_;
+  GrowingArray<SourceLine> lines_;
   HashMap<u64, ModuleId> module_index_;
   HashMap<Function, FunctionId> function_index_;
 };

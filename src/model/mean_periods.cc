@@ -5,23 +5,30 @@
 
 namespace rootward {
 
-void MeanPeriods::add(const Sample& sample, const Event& event) {
-  // The values of hits, waits, calls and allocations are sizes, and not periods.
-  if (event.kind != EventKind::sampled || event.unit == Unit::bytes) return;
-  if (sample.event >= events_.size()) events_.resize(sample.event + 1);
-  Sums& sums = events_[sample.event];
+inline void MeanPeriods::Sums::add(const Sample& sample) {
   if (sample.end == StackEnd::not_sampled) {
-    sums.has_unsampled_time = true;
+    has_unsampled_time = true;
     return;
   }
-  const auto value = static_cast<double>(sample.value);
-  sums.count += sample.count;
-  sums.value += value;
-  sums.has_periods |= std::abs(value - sample.count) > 0.5;
-  sums.has_negative_weights |= value < 0 || sample.count < 0;
+  const auto period = static_cast<double>(sample.value);
+  count += sample.count;
+  value += period;
+  has_periods = has_periods || std::abs(period - sample.count) > 0.5;
+  if (period < 0 || sample.count < 0) has_negative_weights = true;
   if (sample.count <= 0) return;
-  sums.shortest = std::min(sums.shortest, value / sample.count);
-  sums.longest = std::max(sums.longest, value / sample.count);
+  shortest = std::min(shortest, period / sample.count);
+  longest = std::max(longest, period / sample.count);
+}
+
+void MeanPeriods::add_all(std::span<const Sample> samples, std::span<const Event> events) {
+  if (events_.size() < events.size()) events_.resize(events.size());
+  for (auto next = samples.begin(); next != samples.end();) {
+    const EventId id = next->event;
+    Sums sums = events_[id];
+    for (; next != samples.end() && next->event == id; ++next) sums.add(*next);
+    // The values of hits, waits, calls and allocations are sizes, and not periods.
+    if (events[id].kind == EventKind::sampled && events[id].unit != Unit::bytes) events_[id] = sums;
+  }
 }
 
 double MeanPeriods::of(EventId event) const {

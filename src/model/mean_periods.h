@@ -13,7 +13,7 @@ namespace rootward {
 
 class MeanPeriods {
  public:
-  void add(const Sample& sample, const Event& event);
+  void add_all(std::span<const Sample> samples, std::span<const Event> events);
 
   // What samples of `event` whose counts and values add up to these are worth, in samples of the mean period.
   double weighted_count(EventId event, double count, double value) const {
@@ -26,6 +26,8 @@ class MeanPeriods {
 
  private:
   struct Sums {
+    void add(const Sample& sample);
+
     double count = 0;
     double value = 0;
     double shortest = std::numeric_limits<double>::infinity();

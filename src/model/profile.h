@@ -70,6 +70,11 @@ class SampleSink {
   // The profile already holds all that `sample` refers to.
   virtual void add(const Sample& sample) = 0;
 
+  // Like add() for each. A sink that has a quicker way with many samples overrides it.
+  virtual void add_all(std::span<const Sample> samples) {
+    for (const Sample& sample : samples) add(sample);
+  }
+
   // May follow the last sample. A sink that shows shares of counts corrects those that it has kept.
   virtual void weigh_by_period(const MeanPeriods& /*periods*/) {}
 };

@@ -7,13 +7,12 @@
 
 namespace rootward {
 
-void StackCounts::count(const Sample& sample, u32 depth) {
-  const double samples = (sample.flags & Sample::summed) != 0 ? std::abs(sample.count) : 1;
+void StackCounts::count(const Sample& sample, double times) {
+  const double samples = times * ((sample.flags & Sample::summed) != 0 ? std::abs(sample.count) : 1);
   if (sample.end == StackEnd::root && (sample.flags & Sample::joined) != 0)
     joined_ += samples;
   else
     ended_[static_cast<std::size_t>(sample.end)] += samples;
-  max_depth_ = std::max(max_depth_, depth);
 }
 
 u64 StackCounts::joined() const { return std::llround(joined_); }
@@ -47,16 +46,22 @@ std::string StackCounts::shares() const {
   return text;
 }
 
-void StackQuality::add(const Sample& sample, const Profile& profile) {
+void StackQuality::add_alike(const Sample& sample, double times, double value, const Profile& profile) {
   if (sample.event >= by_event_.size()) by_event_.resize(sample.event + 1);
-  by_event_[sample.event].in_all += static_cast<double>(sample.value);
+  by_event_[sample.event].in_all += value;
   if (sample.end == StackEnd::not_sampled) {
-    by_event_[sample.event].not_sampled += static_cast<double>(sample.value);
+    by_event_[sample.event].not_sampled += value;
     return;
   }
+  count(sample, times);
+  by_kind_[static_cast<std::size_t>(profile.events[sample.event].kind)].count(sample, times);
+}
+
+void StackQuality::add_depth(const Sample& sample, const Profile& profile) {
+  if (sample.end == StackEnd::not_sampled) return;
   const u32 depth = profile.stacks.depth(sample.stack);
-  count(sample, depth);
-  by_kind_[static_cast<std::size_t>(profile.events[sample.event].kind)].count(sample, depth);
+  reach(depth);
+  by_kind_[static_cast<std::size_t>(profile.events[sample.event].kind)].reach(depth);
 }
 
 std::vector<StackQuality::Group> StackQuality::groups() const {

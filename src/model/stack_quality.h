@@ -10,7 +10,9 @@ namespace rootward {
 // Each sample is in exactly one of: whole, joined, kernel-only, unverified, truncated.
 class StackCounts {
  public:
-  void count(const Sample& sample, u32 depth);
+  // Counts `times` samples like this one.
+  void count(const Sample& sample, double times);
+  void reach(u32 depth) { max_depth_ = std::max(max_depth_, depth); }
 
   u64 samples() const { return whole() + joined() + kernel_only() + unverified() + truncated(); }
   u64 whole() const { return ended(StackEnd::root); }
@@ -48,7 +50,15 @@ class StackQuality : public StackCounts {
   };
 
   // Time that was not sampled counts as no sample.
-  void add(const Sample& sample, const Profile& profile);
+  void add(const Sample& sample, const Profile& profile) {
+    add_alike(sample, 1, static_cast<double>(sample.value), profile);
+    add_depth(sample, profile);
+  }
+
+  // The two halves of add(), for a caller that knows which samples and stacks repeat. `value` is the sum of
+  // `times` samples that have this one's event, end, flags and count.
+  void add_alike(const Sample& sample, double times, double value, const Profile& profile);
+  void add_depth(const Sample& sample, const Profile& profile);
 
   // The kinds of event that have samples. The first gives the headline share.
   std::vector<Group> groups() const;

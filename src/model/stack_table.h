@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/growing_array.h"
 #include "base/hash_map.h"
 
 namespace rootward {
@@ -50,7 +51,7 @@ class StackTable {
     u32 depth;
   };
 
-  std::vector<Node> nodes_{Node{}};
+  GrowingArray<Node> nodes_ = GrowingArray<Node>(1);
   HashMap<u64, StackId> index_;
 };
 

@@ -20,10 +20,12 @@ void Table::add(std::vector<Cell> row) {
 }
 
 void Table::measure(const std::vector<Cell>& row) {
-  for (std::size_t i = 0; i < row.size(); ++i)
-    widths_[i] =
-        std::max(widths_[i], display_width(row[i].before) + display_width(printable(row[i].text)) +
-                                 display_width(printable(row[i].qualifier)) + display_width(row[i].after));
+  for (std::size_t i = 0; i + 1 < row.size(); ++i)
+    widths_[i] = std::max(widths_[i], display_width(printable(row[i].text)));
+  const Cell& last = row.back();
+  std::size_t& width = widths_[row.size() - 1];
+  width = std::max(width, display_width(last.before) + display_width(printable(last.text)) +
+                              display_width(printable(last.qualifier)) + display_width(last.after));
 }
 
 void Table::fit_widths() {
@@ -69,14 +71,17 @@ std::string Table::fit_name(const Cell& name, std::size_t room) const {
 }
 
 void Table::write_row(const std::vector<Cell>& row, OutputFile& out) const {
+  constexpr std::size_t kUsualLine = 256;
   std::string line;
+  line.reserve(kUsualLine);
   for (std::size_t i = 0; i + 1 < row.size(); ++i) {
     if (widths_[i] == 0) continue;
     const std::string text = cut_to(printable(row[i].text), widths_[i], terminal_.unicode);
-    const std::string padding(widths_[i] - display_width(text), ' ');
-    const std::string painted = terminal_.paint(text, row[i].ink);
-    line += columns_[i].content == Column::number ? padding + painted : painted + padding;
-    line.append(kColumnGap, ' ');
+    const std::size_t padding = widths_[i] - display_width(text);
+    const std::size_t before = columns_[i].content == Column::number ? padding : 0;
+    line.append(before, ' ')
+        .append(terminal_.paint(text, row[i].ink))
+        .append(padding - before + kColumnGap, ' ');
   }
   const Cell& name = row.back();
   const std::size_t room = widths_.back() - std::min(widths_.back(), display_width(name.before));
@@ -86,7 +91,7 @@ void Table::write_row(const std::vector<Cell>& row, OutputFile& out) const {
   line += terminal_.paint(fit_name(name, room - (has_after ? display_width(name.after) : 0)), name.ink);
   if (has_after) line += terminal_.paint(name.after, Ink::dim);
   line.erase(line.find_last_not_of(' ') + 1);
-  out.write(line + "\n");
+  out.write(line += '\n');
 }
 
 }  // namespace rootward

@@ -12,7 +12,6 @@ std::vector<FrameDescription::Line> NativeFunctions::lines_at(u64 address,
     return look_up(address, symbol, reads_dwarf);
   } catch (const std::bad_alloc&) {
     // The identity that was being worked out may be in its table half done.
-    if (symbol) by_symbol_.erase({symbol->address, symbol->size});
     by_entry_.clear();
     dwarf_.reset();
     lacked_memory_ = true;
@@ -23,8 +22,10 @@ std::vector<FrameDescription::Line> NativeFunctions::lines_at(u64 address,
 std::vector<FrameDescription::Line> NativeFunctions::look_up(u64 address,
                                                              const std::optional<ElfSymbol>& symbol,
                                                              bool reads_dwarf) {
-  if (reads_dwarf && !std::exchange(looked_for_dwarf_, true) && binary_.dwarf_elf() != nullptr)
-    dwarf_.emplace(*binary_.dwarf_elf(), binary_.shared_dwarf_elf(), binary_.is_trusted());
+  if (reads_dwarf && !std::exchange(looked_for_dwarf_, true)) {
+    dwarf_elf_ = binary_.dwarf_elf();
+    if (dwarf_elf_ != nullptr) dwarf_.emplace(*dwarf_elf_, binary_.shared_dwarf_elf(), binary_.is_trusted());
+  }
   std::vector<DwarfLines::Line> found;
   if (dwarf_) {
     require_spare_memory();
@@ -50,9 +51,13 @@ const std::string& NativeFunctions::external_file(std::string_view symbol, const
 }
 
 const NativeFunctions::Identity& NativeFunctions::identity_of(const ElfSymbol& symbol) {
-  const auto [entry, is_new] = by_symbol_.insert({symbol.address, symbol.size});
-  Identity& identity = *entry;
-  if (!is_new) return identity;
+  const Identity*& identity = by_symbol_[{symbol.address, symbol.size}];
+  if (identity == nullptr) identity = &of_symbols_.emplace_back(work_out_identity(symbol));
+  return *identity;
+}
+
+NativeFunctions::Identity NativeFunctions::work_out_identity(const ElfSymbol& symbol) {
+  Identity identity;
   const std::string_view stem = without_clone_suffixes(symbol.name);
   const DwarfFunction* described = dwarf_ ? dwarf_->function_at(symbol.address) : nullptr;
   if (described != nullptr && !described->file.empty()) {

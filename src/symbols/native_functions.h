@@ -1,6 +1,7 @@
 // Gives a native function one name, file and variant, at each of its addresses and wherever it is inlined.
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "symbols/dwarf_lines.h"
@@ -17,7 +18,8 @@ class NativeFunctions {
   std::vector<FrameDescription::Line> lines_at(u64 address, const std::optional<ElfSymbol>& symbol,
                                                bool reads_dwarf);
 
-  bool has_dwarf() const { return dwarf_.has_value(); }
+  // The file whose DWARF is in use, or null.
+  const ElfFile* dwarf_elf() const { return dwarf_ ? dwarf_elf_ : nullptr; }
 
   // Whether it gave up on DWARF for want of memory.
   bool lacked_memory() const { return lacked_memory_; }
@@ -32,15 +34,18 @@ class NativeFunctions {
   std::vector<FrameDescription::Line> look_up(u64 address, const std::optional<ElfSymbol>& symbol,
                                               bool reads_dwarf);
   const Identity& identity_of(const ElfSymbol& symbol);
+  Identity work_out_identity(const ElfSymbol& symbol);
   const Identity& identity_of(const DwarfFunction& function);
   const std::string& external_file(std::string_view symbol, const std::string& file);
 
   const Binary& binary_;
   bool looked_for_dwarf_ = false;
   bool lacked_memory_ = false;
+  const ElfFile* dwarf_elf_ = nullptr;
   std::optional<DwarfLines> dwarf_;
   std::optional<StaticFunctions> statics_;
-  HashMap<std::array<u64, 2>, Identity> by_symbol_;  // By its address and size.
+  HashMap<std::array<u64, 2>, const Identity*> by_symbol_;  // By its address and size.
+  std::deque<Identity> of_symbols_;
   std::unordered_map<const DwarfFunction*, Identity> by_entry_;
 
   // Each unit describes a header's functions anew, or not at all. The first description holds.

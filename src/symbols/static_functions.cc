@@ -35,6 +35,15 @@ bool may_be_static(std::string_view symbol) {
 }
 
 StaticFunctions::StaticFunctions(const Binary& binary) {
+  list(binary);
+  last_named_.reserve(entries_.size());
+  for (u32 index = 1; index < entries_.size(); ++index) {
+    Entry& entry = entries_[index];
+    entry.previous = std::exchange(last_named_[entry.name.substr(0, entry.stem_size)], index);
+  }
+}
+
+void StaticFunctions::list(const Binary& binary) {
   const bool has_own = binary.elf()->find_section(".symtab") != nullptr;
   const ElfFile* elf = has_own ? binary.elf() : binary.debug_elf();
   if (elf == nullptr) {
@@ -65,9 +74,8 @@ StaticFunctions::StaticFunctions(const Binary& binary) {
 bool StaticFunctions::add(const ElfSymbol& symbol, std::string_view file, u32 unit, bool is_local) {
   if (!may_be_static(symbol.name)) return true;
   const std::string_view stem = without_clone_suffixes(symbol.name);
-  const u32 previous = std::exchange(last_named_[stem], entries_.size());
-  entries_.push_back({symbol.name, file, symbol.address, unit, previous, is_local,
-                      has_part_suffix(symbol.name.substr(stem.size()))});
+  entries_.push_back({symbol.name, file, symbol.address, unit, 0, static_cast<u32>(stem.size()), is_local,
+                      stem.size() < symbol.name.size() && has_part_suffix(symbol.name.substr(stem.size()))});
   return entries_.size() < kMostStaticCandidates;
 }
 

@@ -1,6 +1,7 @@
 // Tells functions of one name apart by the symbol table alone, for code that has no DWARF.
 #pragma once
 
+#include "base/growing_array.h"
 #include "base/hash_map.h"
 #include "binary/binary.h"
 
@@ -29,16 +30,18 @@ class StaticFunctions {
     std::string_view name;
     std::string_view file;
     u64 address = 0;
-    u32 unit = 0;      // Counts the STT_FILE entries before it. Several may have one name.
-    u32 previous = 0;  // The namesake before it, or 0.
+    u32 unit = 0;       // Counts the STT_FILE entries before it. Several may have one name.
+    u32 previous = 0;   // The namesake before it, or 0.
+    u32 stem_size = 0;  // Of the name without its clone suffixes.
     bool is_local = false;
     bool is_part = false;
   };
 
+  void list(const Binary& binary);
   bool add(const ElfSymbol& symbol, std::string_view file, u32 unit, bool is_local);
   u32 owner_of(u32 part, std::span<const u32> namesakes) const;
 
-  std::vector<Entry> entries_{Entry{}};
+  GrowingArray<Entry> entries_ = GrowingArray<Entry>(1);
   HashMap<std::string_view, u32> last_named_;
   u64 name_bytes_ = 0;
 };

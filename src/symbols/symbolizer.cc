@@ -44,7 +44,7 @@ class BinaryNames {
   std::string passed_limit() const {
     if (functions_.lacked_memory()) return lack_of_memory_note(binary_.identity().path);
     const std::string own = binary_.elf()->passed_limit();
-    return own.empty() && functions_.has_dwarf() ? binary_.dwarf_elf()->passed_limit() : own;
+    return own.empty() && functions_.dwarf_elf() != nullptr ? functions_.dwarf_elf()->passed_limit() : own;
   }
 
  private:

@@ -39,8 +39,12 @@ std::string file_header() {
 std::string make_chunk(ChunkKind kind, std::string_view content) {
   std::string chunk(sizeof(ChunkHeader) + ZSTD_compressBound(content.size()), '\0');
   char* stored = chunk.data() + sizeof(ChunkHeader);
-  const std::size_t size =
-      ZSTD_compress(stored, chunk.size() - sizeof(ChunkHeader), content.data(), content.size(), 3);
+  // Setting up a context takes longer than compressing a live recording's chunk.
+  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> kContext(ZSTD_createCCtx(),
+                                                                                   ZSTD_freeCCtx);
+  if (kContext == nullptr) throw std::bad_alloc();
+  const std::size_t size = ZSTD_compressCCtx(kContext.get(), stored, chunk.size() - sizeof(ChunkHeader),
+                                             content.data(), content.size(), 3);
   // With room for the worst case, only memory can run out.
   if (ZSTD_isError(size) != 0) throw std::bad_alloc();
   ChunkHeader header{load<u32>(kMarker.data()), kind, static_cast<u32>(size),

@@ -1,6 +1,7 @@
 #include "formats/recording/encoder.h"
 
 #include <algorithm>
+#include <array>
 
 #include "formats/recording/chunk.h"
 #include "formats/recording/recording.h"
@@ -13,8 +14,11 @@ void append_text(std::string& out, std::string_view text) {
   out += text;
 }
 
-void append_numbers(std::string& out, std::initializer_list<u64> numbers) {
-  for (const u64 number : numbers) append_uleb(out, number);
+void append_numbers(std::string& out, auto... numbers) {
+  std::array<char, sizeof...(numbers) * kLongestUleb> bytes;
+  char* end = bytes.data();
+  ((end = write_uleb(end, numbers)), ...);
+  out.append(bytes.data(), end - bytes.data());
 }
 
 // Appends the number of entries that a table has gained, then each of them.
@@ -28,7 +32,7 @@ u64 difference(u64 value, u64 previous) { return zigzag(static_cast<i64>(value -
 
 std::string encode_facts(const Profile& profile, bool is_complete) {
   std::string out;
-  append_numbers(out, {is_complete ? 1U : 0U, profile.lost, profile.properties.size()});
+  append_numbers(out, is_complete ? 1U : 0U, profile.lost, profile.properties.size());
   for (const auto& [name, value] : profile.properties) {
     append_text(out, name);
     append_text(out, value);
@@ -48,10 +52,9 @@ std::string encode_facts(const Profile& profile, bool is_complete) {
 void BatchEncoder::add(const Sample& sample) {
   const u64 flags = sample.flags | (sample.count != 1 ? kHasCount : 0) |
                     (sample.duration != 0 ? kHasDuration : 0) | (sample.labels != 0 ? kHasLabels : 0);
-  append_numbers(samples_,
-                 {flags, static_cast<u8>(sample.end), sample.event, sample.thread, sample.cpu + u32{1},
-                  difference(sample.value, previous_.value), difference(sample.time, previous_.time),
-                  difference(sample.stack, previous_.stack)});
+  append_numbers(samples_, flags, static_cast<u8>(sample.end), sample.event, sample.thread,
+                 sample.cpu + u32{1}, difference(sample.value, previous_.value),
+                 difference(sample.time, previous_.time), difference(sample.stack, previous_.stack));
   if ((flags & kHasCount) != 0) append_raw(samples_, sample.count);
   if ((flags & kHasDuration) != 0) append_uleb(samples_, sample.duration);
   if ((flags & kHasLabels) != 0) append_uleb(samples_, sample.labels);
@@ -60,22 +63,21 @@ void BatchEncoder::add(const Sample& sample) {
 
 Batch BatchEncoder::take(const Profile& profile, bool is_last) {
   std::string sizes;
-  append_numbers(sizes, {events_done_, threads_done_, stacks_done_, label_sets_done_});
+  append_numbers(sizes, events_done_, threads_done_, stacks_done_, label_sets_done_);
   std::string out;
   append_new(out, events_done_, profile.events.size(), [&](u32 id) {
     const Event& event = profile.events[id];
     append_text(out, event.name);
-    append_numbers(out, {static_cast<u8>(event.kind), static_cast<u8>(event.unit)});
+    append_numbers(out, static_cast<u8>(event.kind), static_cast<u8>(event.unit));
   });
   append_new(out, threads_done_, profile.threads.size(), [&](u32 id) {
     const Thread& thread = profile.threads[id];
-    append_numbers(out, {zigzag(thread.pid), zigzag(thread.tid)});
+    append_numbers(out, zigzag(thread.pid), zigzag(thread.tid));
     append_text(out, thread.comm);
     append_text(out, thread.host);
   });
-  append_new(out, stacks_done_, profile.stacks.size(), [&](u32 id) {
-    append_numbers(out, {id - profile.stacks.parent(id), profile.stacks.frame(id)});
-  });
+  append_new(out, stacks_done_, profile.stacks.size(),
+             [&](u32 id) { append_numbers(out, id - profile.stacks.parent(id), profile.stacks.frame(id)); });
   append_new(out, label_sets_done_, profile.labels.size(), [&](u32 id) {
     const Labels labels = profile.labels[id];
     append_uleb(out, labels.size());
@@ -92,28 +94,27 @@ void FileEncoder::append_names(std::string& out, const FrameTable& frames) {
   append_new(out, strings_done_, frames.string_count(), [&](u32 id) { append_text(out, frames.string(id)); });
   append_new(out, modules_done_, frames.module_count(), [&](u32 id) {
     const Module& module = frames.module(id);
-    append_numbers(out, {module.path, module.build_id, module.address_bias});
+    append_numbers(out, module.path, module.build_id, module.address_bias);
   });
   StringId previous_name = 0;
   append_new(out, functions_done_, frames.function_count(), [&](u32 id) {
     const Function& function = frames.function(id);
-    append_numbers(out, {difference(function.name, previous_name), function.module, function.file,
-                         function.variant, is_managed(function.kind) ? 1U : 0U});
+    append_numbers(out, difference(function.name, previous_name), function.module, function.file,
+                   function.variant, is_managed(function.kind) ? 1U : 0U);
     append_text(out, name_of(function.kind));
     previous_name = function.name;
   });
   append_new(out, frames_done_, frames.frame_count(), [&](u32 id) {
     // The start of the function repeats from frame to frame, and so compresses.
     const Frame& frame = frames.frame(id);
-    append_numbers(out, {frame.offset, frame.address - frame.offset, frame.line_count});
-    for (const SourceLine& line : frames.lines(id))
-      append_numbers(out, {line.function, line.file, line.line});
+    append_numbers(out, frame.offset, frame.address - frame.offset, frame.line_count);
+    for (const SourceLine& line : frames.lines(id)) append_numbers(out, line.function, line.file, line.line);
   });
 }
 
 std::string FileEncoder::encode(const FrameTable& frames, const Batch& batch) {
   std::string sizes;
-  append_numbers(sizes, {strings_done_, modules_done_, functions_done_, frames_done_});
+  append_numbers(sizes, strings_done_, modules_done_, functions_done_, frames_done_);
   std::string definitions;
   append_names(definitions, frames);
   definitions += batch.stacks;

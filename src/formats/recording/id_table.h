@@ -15,6 +15,8 @@ class IdTable {
   // How many ids the file has given out, lost ones included.
   u64 size() const { return size_; }
 
+  bool has_gaps() const { return !gaps_.empty(); }
+
   void add(Entry entry) {
     entries_.push_back(entry);
     ++size_;
@@ -39,7 +41,7 @@ class IdTable {
 
   // The entry of `id`, or else what `placeholder` makes.
   template <class Make>
-  Entry find_or(u64 id, Make placeholder) const {
+  [[gnu::always_inline]] Entry find_or(u64 id, Make placeholder) const {
     const std::optional<u64> index = index_of(id);
     return index ? entries_[*index] : placeholder();
   }

@@ -27,6 +27,19 @@ std::string_view read_text(ByteReader& in) { return as_text(in.take(in.uleb()));
   return in.ok() ? number : 0;
 }
 
+// These nearly always take one byte each, which a single test can tell.
+template <std::size_t kCount>
+[[gnu::always_inline]] inline std::array<u64, kCount> read_small_numbers(ByteReader& in) {
+  constexpr u64 kContinuations = u64{0x8080808080808080} >> (64 - 8 * kCount);
+  const u64 word = in.remaining() >= sizeof(u64) ? load<u64>(in.rest().data()) : ~u64{0};
+  const bool are_small = (word & kContinuations) == 0;
+  std::array<u64, kCount> numbers;
+#pragma GCC unroll 8
+  for (std::size_t at = 0; at < kCount; ++at) numbers[at] = are_small ? word >> 8 * at & 0x7f : in.uleb();
+  if (are_small) in.skip(kCount);
+  return numbers;
+}
+
 // The lengths of these numbers cannot be predicted, so the usual ones are read without a branch on it.
 [[gnu::always_inline]] inline u64 read_difference(ByteReader& in) {
   const u32 word = in.remaining() >= sizeof(u32) ? load<u32>(in.rest().data()) : ~u32{0};
@@ -231,41 +244,8 @@ void Tables::skip_to_sizes(ByteReader& in) {
   if (version_ > 1) skip(label_sets_);
 }
 
-void Tables::read_samples(ByteReader& in, bool lacks_definitions) {
-  const auto bound = [&](u64 size) { return lacks_definitions ? ~u64{0} : size; };
-  // The sinks copy samples, which stalls the processor if the fields have only just been written.
-  std::array<Sample, 32> batch;
-  u64 value = 0;
-  u64 time = 0;
-  StackId stack = kEmptyStack;
-  while (!in.at_end()) {
-    std::size_t count = 0;
-    for (; count < batch.size() && !in.at_end(); ++count) {
-      Sample& sample = batch[count];
-      const u64 flags = in.uleb();
-      sample.flags = flags & (kHasCount - 1);
-      sample.end = stack_end_numbered(in.uleb());
-      const u64 event = read_below(in, bound(events_.size()));
-      const u64 thread = read_below(in, bound(threads_.size()));
-      sample.cpu = in.uleb() - 1;
-      sample.value = static_cast<i64>(value += unzigzag(in.uleb()));
-      sample.time = time += read_difference(in);
-      sample.stack = stack += static_cast<StackId>(read_difference(in));
-      sample.count = (flags & kHasCount) != 0 ? std::bit_cast<double>(in.read<u64>()) : 1;
-      sample.duration = (flags & kHasDuration) != 0 ? in.uleb() : 0;
-      const u64 labels = (flags & kHasLabels) != 0 ? read_below(in, bound(label_sets_.size())) : 0;
-      if (!in.ok() || stack >= bound(stacks_.size()) || !(std::abs(sample.count) < kLargestCount)) {
-        in.fail();
-        break;
-      }
-      translate_ids(sample, event, thread, labels);
-    }
-    for (std::size_t index = 0; index < count; ++index) sink_.add(batch[index]);
-  }
-}
-
 // From the file's ids, of which the sample has the stack's, to the profile's.
-void Tables::translate_ids(Sample& sample, u64 event, u64 thread, u64 labels) {
+[[gnu::always_inline]] inline void Tables::translate_ids(Sample& sample, u64 event, u64 thread, u64 labels) {
   sample.labels = label_sets_.find_or(labels, [&] { return labels_of_run_; });
   sample.event = events_.find_or(event, [&] {
     if (!lost_event_) lost_event_ = profile_.intern_event({kDamaged});
@@ -274,10 +254,47 @@ void Tables::translate_ids(Sample& sample, u64 event, u64 thread, u64 labels) {
   sample.thread = threads_.find_or(thread, [&] { return profile_.threads.intern(-1, -1, kDamaged); });
   const std::optional<u64> stack = stacks_.index_of(sample.stack);
   sample.stack = stack.value_or(kEmptyStack);
-  if (!stack || stacks_.at(*stack)) [[unlikely]] {
+  if (!stack || (stacks_.has_gaps() && stacks_.at(*stack))) [[unlikely]] {
     sample.end = StackEnd::corrupt;
     ++damaged_samples_;
   }
+}
+
+void Tables::read_samples(ByteReader& chunk, bool lacks_definitions) {
+  const auto bound = [&](u64 size) { return lacks_definitions ? ~u64{0} : size; };
+  const u64 event_bound = bound(events_.size());
+  const u64 thread_bound = bound(threads_.size());
+  const u64 stack_bound = bound(stacks_.size());
+  // A copy can stay in registers, since no store to a sample can change it.
+  ByteReader in = chunk;
+  std::array<Sample, 256> batch;
+  u64 value = 0;
+  u64 time = 0;
+  StackId stack = kEmptyStack;
+  while (!in.at_end()) {
+    std::size_t count = 0;
+    for (; count < batch.size() && !in.at_end(); ++count) {
+      Sample& sample = batch[count];
+      const auto [flags, end, event, thread, cpu, value_change] = read_small_numbers<6>(in);
+      sample.flags = flags & (kHasCount - 1);
+      sample.end = stack_end_numbered(end);
+      sample.cpu = cpu - 1;
+      sample.value = static_cast<i64>(value += unzigzag(value_change));
+      sample.time = time += read_difference(in);
+      sample.stack = stack += static_cast<StackId>(read_difference(in));
+      sample.count = (flags & kHasCount) != 0 ? std::bit_cast<double>(in.read<u64>()) : 1;
+      sample.duration = (flags & kHasDuration) != 0 ? in.uleb() : 0;
+      const u64 labels = (flags & kHasLabels) != 0 ? read_below(in, bound(label_sets_.size())) : 0;
+      if (!in.ok() || event >= event_bound || thread >= thread_bound || stack >= stack_bound ||
+          !(std::abs(sample.count) < kLargestCount)) {
+        in.fail();
+        break;
+      }
+      translate_ids(sample, event, thread, labels);
+    }
+    sink_.add_all({batch.data(), count});
+  }
+  chunk = in;
 }
 
 bool Tables::read_facts(ByteReader& in) {

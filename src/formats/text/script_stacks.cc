@@ -54,7 +54,7 @@ inline void ScriptStacks::add_line(u32 id) {
 
 bool ScriptStacks::add_frame(std::string_view line) {
   u32 id = chain_.empty() ? kNone : lines_[chain_.back().frame_line].next;
-  if (id == kNone || frame_texts_[id] != line) {
+  if (id == kNone || lines_[id].text != line) {
     id = number_of(line);
     if (!lines_[id].is_frame) return false;
     if (!chain_.empty()) lines_[chain_.back().frame_line].next = id;
@@ -66,7 +66,7 @@ bool ScriptStacks::add_frame(std::string_view line) {
 void ScriptStacks::add_expected_frames(LineReader& lines) {
   for (u32 id = lines_[chain_.back().frame_line].next; id != kNone; id = lines_[id].next) {
     // Without a tab, only the reader can tell a frame from a header.
-    const std::string_view text = frame_texts_[id];
+    const std::string_view text = lines_[id].text;
     if (!text.starts_with('\t') || !lines.skip(text)) return;
     add_line(id);
   }
@@ -76,8 +76,10 @@ u32 ScriptStacks::number_of(std::string_view line) {
   const auto [id, is_new] = frame_texts_.insert(line);
   if (!is_new) return id;
   const auto frame = parse_script_frame(line);
-  lines_.push_back(frame ? Line{.address = frame->address, .is_frame = true, .inlined = frame->inlined}
-                         : Line{});
+  lines_.push_back({.text = frame_texts_[id],
+                    .address = frame ? frame->address : 0,
+                    .is_frame = frame.has_value(),
+                    .inlined = frame && frame->inlined});
   has_modules_ = has_modules_ || (frame && !frame->module.empty());
   return id;
 }
@@ -161,8 +163,10 @@ FrameDescription ScriptStacks::describe(std::span<const Entry> innermost_first) 
     const Entry& entry = innermost_first[i];
     const ScriptSource source =
         entry.source_line == kNone ? ScriptSource{} : *parse_script_source(source_texts_[entry.source_line]);
-    description.lines.push_back({function_named(*parse_script_frame(frame_texts_[entry.frame_line])),
-                                 std::string(source.file), source.line});
+    const bool is_real = i + 1 == innermost_first.size();
+    description.lines.push_back(
+        {function_named(is_real ? real : *parse_script_frame(frame_texts_[entry.frame_line])),
+         std::string(source.file), source.line});
     size += description.lines.back().function.size() + source.file.size();
     limits::check_names(size);
     if (description.kind == FrameKind::jit) split_inlined_methods(description.lines);

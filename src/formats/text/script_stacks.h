@@ -34,6 +34,7 @@ class ScriptStacks {
   static constexpr u32 kNone = ~u32{0};
 
   struct Line {
+    std::string_view text;
     u64 address = 0;
     u32 next = kNone;       // The line that followed it last time, and most likely will again.
     FrameId frame = kNone;  // When it is a frame by itself.
@@ -59,7 +60,7 @@ class ScriptStacks {
   FunctionFiles function_files_{profile_.frames};
   TextIndex frame_texts_{expansion_};
   TextIndex source_texts_{expansion_};
-  std::vector<Line> lines_;
+  GrowingArray<Line> lines_;
   bool has_modules_ = false;
   std::vector<Entry> chain_;
 

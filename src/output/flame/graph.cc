@@ -59,7 +59,7 @@ class StackCopier {
         profile_(profile),
         names_(names),
         copies_(profile.stacks.size()),
-        first_location_(profile.frames.frame_count(), kUnseen),
+        located_(profile.frames.frame_count()),
         subjects_(profile.frames.function_count(), kUnseen) {}
 
   StackId root_of(const Thread& thread) {
@@ -85,6 +85,12 @@ class StackCopier {
     StackId node = kEmptyStack;
   };
 
+  // A frame's part of frame_locations_.
+  struct Located {
+    u32 first = 0;
+    u32 count = 0;
+  };
+
   StackId mark(StackId parent, std::string_view name, FixedStyle style) {
     return graph_.nodes.intern(parent, locations_.marker(name, style));
   }
@@ -102,14 +108,15 @@ class StackCopier {
   }
 
   std::span<const u32> locations_of(FrameId frame) {
-    const std::span<const SourceLine> lines = profile_.frames.lines(frame);
-    if (first_location_[frame] == kUnseen) {
-      first_location_[frame] = static_cast<u32>(frame_locations_.size());
+    Located& located = located_[frame];
+    if (located.count == 0) {
+      const std::span<const SourceLine> lines = profile_.frames.lines(frame);
+      located = {static_cast<u32>(frame_locations_.size()), static_cast<u32>(lines.size())};
       for (const SourceLine& line : lines)
         frame_locations_.push_back(locations_.location(
             subject_of(line.function), profile_.frames.string(line.file), line.line, &line != lines.data()));
     }
-    return {frame_locations_.data() + first_location_[frame], lines.size()};
+    return {frame_locations_.data() + located.first, located.count};
   }
 
   u32 subject_of(FunctionId function) {
@@ -126,7 +133,7 @@ class StackCopier {
   const Profile& profile_;
   const FunctionNames& names_;
   std::vector<Copy> copies_;
-  std::vector<u32> first_location_;  // For each frame, an index into frame_locations_.
+  std::vector<Located> located_;  // By frame.
   std::vector<u32> frame_locations_;
   std::vector<u32> subjects_;
   std::vector<StackId> pending_;

@@ -98,7 +98,9 @@ std::vector<Column> cost_columns(const ReportSubject& subject, CostLayout layout
 }
 
 std::vector<Cell> cost_cells(const ReportSubject& subject, CostLayout layout, const Cost& cost) {
+  constexpr std::size_t kUsualColumns = 6;
   std::vector<Cell> cells;
+  cells.reserve(kUsualColumns);
   const auto add_amount = [&](double size, Unit unit) {
     cells.push_back(size == 0 ? Cell{"-", Ink::dim} : Cell{format_amount(size, unit)});
   };
