@@ -10,7 +10,7 @@ namespace {
 constexpr u8 kTalliedFlags = Sample::joined | Sample::runnable;
 
 // So many samples wait for memory together.
-constexpr std::size_t kTalliedAtOnce = 128;
+constexpr std::size_t kTalliedAtOnce = 256;
 
 // All that tells the rows of one event apart, but the stack.
 bool has_same_context(const Sample& left, const Sample& right) {
@@ -81,12 +81,14 @@ void Tally::add_to_rows(std::span<const Sample> batch) {
       others[other_count++] = i;
   }
   const std::span<const u32> rest = std::span(others).first(other_count);
+  std::array<u64, kTalliedAtOnce> keys;
+  for (const u32 i : rest) keys[i] = other_key(batch[i]);
   for (const u32 i : rest) {
-    if (rows[i] == 0 && batch[i].event == indexed_event_) continue;
-    const u32* row = other_rows_.find(other_key(batch[i]));
+    const u32* row = other_rows_.find(keys[i]);
     rows[i] = row != nullptr ? *row : 0;
-    if (row != nullptr) prefetch_row(events_[batch[i].event].samples[*row - 1]);
   }
+  for (const u32 i : rest)
+    if (rows[i] != 0) prefetch_row(events_[batch[i].event].samples[rows[i] - 1]);
   for (const u32 i : rest) {
     if (rows[i] == 0)
       add_to_row(batch[i]);

@@ -68,8 +68,28 @@ class StackCopier {
     return mark(kEmptyStack, thread.comm, FixedStyle::thread);
   }
 
+  void copy_all(StackId root, std::span<Track::Entry> entries) {
+    constexpr std::size_t kLookAhead = 8;
+    const auto ahead = [&](std::size_t at) { return entries[std::min(at, entries.size() - 1)].record; };
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      __builtin_prefetch(ahead(i + 3 * kLookAhead));
+      __builtin_prefetch(&copies_[ahead(i + 2 * kLookAhead)->stack]);
+      const StackId soon = ahead(i + kLookAhead)->stack;
+      if (soon != kEmptyStack && copies_[soon].root == kUnseen) {
+        __builtin_prefetch(&copies_[profile_.stacks.parent(soon)]);
+        __builtin_prefetch(&located_[profile_.stacks.frame(soon)]);
+      }
+      entries[i].node = copy(root, *entries[i].record);
+    }
+  }
+
+ private:
   StackId copy(StackId root, const Record& record) {
-    if (is_truncated(record.end)) root = mark(root, truncation_marker(record.end), FixedStyle::truncated);
+    if (is_truncated(record.end)) {
+      u32& marker = truncations_[static_cast<std::size_t>(record.end)];
+      if (marker == 0) marker = locations_.marker(truncation_marker(record.end), FixedStyle::truncated);
+      root = graph_.nodes.intern(root, marker);
+    }
     const StackId node = copy_frames(root, record.stack);
     if (profile_.events[record.event].kind != EventKind::off_cpu || record.end == StackEnd::not_sampled)
       return node;
@@ -78,7 +98,6 @@ class StackCopier {
     return mark(node, "[sleeping]", FixedStyle::sleeping);
   }
 
- private:
   // Where a stack was last copied to. Records come thread by thread, so the root seldom changes.
   struct Copy {
     StackId root = kUnseen;
@@ -136,6 +155,7 @@ class StackCopier {
   std::vector<Located> located_;  // By frame.
   std::vector<u32> frame_locations_;
   std::vector<u32> subjects_;
+  std::array<u32, kStackEndCount> truncations_{};  // The location of each marker, or 0.
   std::vector<StackId> pending_;
 };
 
@@ -179,8 +199,7 @@ void add_input(Graph& graph, LocationTable& locations, const FunctionNames& name
       last_event = track.event;
     }
     const Thread& thread = profile.threads[track.thread];
-    const StackId root = copier.root_of(thread);
-    for (Track::Entry& entry : track.entries) entry.node = copier.copy(root, *entry.record);
+    copier.copy_all(copier.root_of(thread), track.entries);
     track.input = index;
     track.event = static_cast<u32>(graph.events.size() - 1);
     track.thread = graph.is_diff() ? graph.threads.intern(-1, -1, thread.comm)
