@@ -59,7 +59,7 @@ class StackCopier {
         profile_(profile),
         names_(names),
         copies_(profile.stacks.size()),
-        first_location_(profile.frames.frame_count(), kUnseen),
+        located_(profile.frames.frame_count()),
         subjects_(profile.frames.function_count(), kUnseen) {}
 
   StackId root_of(const Thread& thread) {
@@ -68,8 +68,28 @@ class StackCopier {
     return mark(kEmptyStack, thread.comm, FixedStyle::thread);
   }
 
+  void copy_all(StackId root, std::span<Track::Entry> entries) {
+    constexpr std::size_t kLookAhead = 8;
+    const auto ahead = [&](std::size_t at) { return entries[std::min(at, entries.size() - 1)].record; };
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      __builtin_prefetch(ahead(i + 3 * kLookAhead));
+      __builtin_prefetch(&copies_[ahead(i + 2 * kLookAhead)->stack]);
+      const StackId soon = ahead(i + kLookAhead)->stack;
+      if (soon != kEmptyStack && copies_[soon].root == kUnseen) {
+        __builtin_prefetch(&copies_[profile_.stacks.parent(soon)]);
+        __builtin_prefetch(&located_[profile_.stacks.frame(soon)]);
+      }
+      entries[i].node = copy(root, *entries[i].record);
+    }
+  }
+
+ private:
   StackId copy(StackId root, const Record& record) {
-    if (is_truncated(record.end)) root = mark(root, truncation_marker(record.end), FixedStyle::truncated);
+    if (is_truncated(record.end)) {
+      u32& marker = truncations_[static_cast<std::size_t>(record.end)];
+      if (marker == 0) marker = locations_.marker(truncation_marker(record.end), FixedStyle::truncated);
+      root = graph_.nodes.intern(root, marker);
+    }
     const StackId node = copy_frames(root, record.stack);
     if (profile_.events[record.event].kind != EventKind::off_cpu || record.end == StackEnd::not_sampled)
       return node;
@@ -78,11 +98,16 @@ class StackCopier {
     return mark(node, "[sleeping]", FixedStyle::sleeping);
   }
 
- private:
   // Where a stack was last copied to. Records come thread by thread, so the root seldom changes.
   struct Copy {
     StackId root = kUnseen;
     StackId node = kEmptyStack;
+  };
+
+  // A frame's part of frame_locations_.
+  struct Located {
+    u32 first = 0;
+    u32 count = 0;
   };
 
   StackId mark(StackId parent, std::string_view name, FixedStyle style) {
@@ -102,14 +127,15 @@ class StackCopier {
   }
 
   std::span<const u32> locations_of(FrameId frame) {
-    const std::span<const SourceLine> lines = profile_.frames.lines(frame);
-    if (first_location_[frame] == kUnseen) {
-      first_location_[frame] = static_cast<u32>(frame_locations_.size());
+    Located& located = located_[frame];
+    if (located.count == 0) {
+      const std::span<const SourceLine> lines = profile_.frames.lines(frame);
+      located = {static_cast<u32>(frame_locations_.size()), static_cast<u32>(lines.size())};
       for (const SourceLine& line : lines)
         frame_locations_.push_back(locations_.location(
             subject_of(line.function), profile_.frames.string(line.file), line.line, &line != lines.data()));
     }
-    return {frame_locations_.data() + first_location_[frame], lines.size()};
+    return {frame_locations_.data() + located.first, located.count};
   }
 
   u32 subject_of(FunctionId function) {
@@ -126,9 +152,10 @@ class StackCopier {
   const Profile& profile_;
   const FunctionNames& names_;
   std::vector<Copy> copies_;
-  std::vector<u32> first_location_;  // For each frame, an index into frame_locations_.
+  std::vector<Located> located_;  // By frame.
   std::vector<u32> frame_locations_;
   std::vector<u32> subjects_;
+  std::array<u32, kStackEndCount> truncations_{};  // The location of each marker, or 0.
   std::vector<StackId> pending_;
 };
 
@@ -172,8 +199,7 @@ void add_input(Graph& graph, LocationTable& locations, const FunctionNames& name
       last_event = track.event;
     }
     const Thread& thread = profile.threads[track.thread];
-    const StackId root = copier.root_of(thread);
-    for (Track::Entry& entry : track.entries) entry.node = copier.copy(root, *entry.record);
+    copier.copy_all(copier.root_of(thread), track.entries);
     track.input = index;
     track.event = static_cast<u32>(graph.events.size() - 1);
     track.thread = graph.is_diff() ? graph.threads.intern(-1, -1, thread.comm)
