@@ -30,10 +30,13 @@ void resolve_perf_records(perf::Reader& reader, const ReadOptions& options, Prof
   perf::EmbeddedSymbols symbols(reader.info());
   SampleBatch batch(sink);
   Resolver resolver(options.symbols, profile, batch);
+  batch.before_flush = [&resolver] { resolver.name_frames(); };
   resolver.name_with([&](i32 /*pid*/, const MappingEvent* mapping, u64 address, bool is_return) {
     return symbols.describe(mapping, address, is_return);
   });
   const auto observer = make_branch_observer(reader.info(), options.branches, resolver, profile, batch);
+  // An observer reads the names of frames as it goes.
+  if (!observer) resolver.name_in_batches();
   perf::replay(reader, {profile, resolver, symbols, observer.get()}, options.on_progress);
   batch.flush();
   resolver.finish();

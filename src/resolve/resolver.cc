@@ -37,6 +37,7 @@ struct Resolver::State {
   WalkBatch batch;
   unsigned threads = 1;
   FrameNamer namer;
+  std::size_t most_unnamed = 0;
 };
 
 Resolver::Resolver(const SymbolOptions& symbols, Profile& profile, SampleSink& sink,
@@ -46,8 +47,9 @@ Resolver::Resolver(const SymbolOptions& symbols, Profile& profile, SampleSink& s
 Resolver::~Resolver() = default;
 
 void Resolver::on_mapping(const MappingEvent& mapping) {
-  if (mapping.pid == kKernelPid) return state_->namer.symbolizer().add_kernel_mapping(mapping);
-  state_->tasks.on_mapping(mapping);
+  if (mapping.pid != kKernelPid) return state_->tasks.on_mapping(mapping);
+  state_->name_pending_frames();
+  state_->namer.symbolizer().add_kernel_mapping(mapping);
 }
 
 void Resolver::on_task(const TaskEvent& task) { state_->tasks.on_task(task); }
@@ -87,7 +89,7 @@ Sample Resolver::resolve(const RawSample& raw) {
   sample.thread = state.tasks.id_of(entry, raw.tid);
   if (raw.capture != nullptr || !raw.user_chain.empty()) state.batch.catch_up(*entry.owner);
   state.builder.build(raw, entry, can_walk, sample);
-  state.name_pending_frames();
+  if (state.shared.frames.pending.size() > state.most_unnamed) state.name_pending_frames();
   return sample;
 }
 
@@ -126,6 +128,10 @@ const FrameIds& Resolver::leave_frames_unnamed() {
   state_->shared.frames.keep_frames();
   return state_->shared.frames;
 }
+
+void Resolver::name_in_batches() { state_->most_unnamed = 4096; }
+
+void Resolver::name_frames() { state_->name_pending_frames(); }
 
 void Resolver::on_gap(u64 end) { state_->tasks.on_gap(end); }
 

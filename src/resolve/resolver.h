@@ -55,6 +55,11 @@ class Resolver final : public EventSink {
   // for, so that sinks can name those that they need, on any thread.
   const FrameIds& leave_frames_unnamed();
 
+  // Naming many frames in a row is quicker. From now on, a sample may reach the sink before its frames reach
+  // the profile. name_frames() adds those that are missing.
+  void name_in_batches();
+  void name_frames();
+
   // Makes `entry` stand for time that was not sampled.
   void mark_unsampled(std::string_view reason, Sample& entry);
 
