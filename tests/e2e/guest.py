@@ -23,7 +23,10 @@ import pytest
 import toolbox
 from harness import PROGRAMS, ROOT, ROOTWARD, installed, run
 
-KERNEL_PACKAGES = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
+# Each with the release of Debian that has it, if that is not the host's.
+KERNEL_PACKAGES = {"5.10": ("linux-image-cloud-amd64", "bullseye"),
+                   "6.1": ("linux-image-cloud-amd64", None),
+                   "6.12": ("linux-image-6.12-cloud-amd64", None)}
 KERNELS = list(KERNEL_PACKAGES)
 ARM64_KERNELS = {"arm64-6.1": ("linux-image-cloud-arm64", None),
                  "arm64-6.12": ("linux-image-6.12-cloud-arm64", None),
@@ -66,17 +69,28 @@ class Outcome:
         return Step(int(status), stdout, stderr)
 
 
+def apt_options_for(suite, state):
+    """Makes apt see another release of Debian, on the host's mirror, with lists of its own in `state`."""
+    for name in ("cache/archives/partial", "empty", "lists/partial"):
+        (state / name).mkdir(parents=True)
+    (state / "status").touch()
+    (state / "sources.list").write_text(arm64_packages.host_sources(suite))
+    return [*arm64_packages.apt_options(state), "-oAPT::Architecture=amd64", "-oAPT::Architectures=amd64"]
+
+
 def kernel_image(version):
     """The kernel is unpacked, never installed."""
+    metapackage, suite = KERNEL_PACKAGES[version]
 
     def unpack(folder):
         folder.mkdir()
-        query = ["apt-cache", "depends", KERNEL_PACKAGES[version]]
+        options = apt_options_for(suite, folder / "apt") if suite else []
+        query = ["apt-cache", *options, "depends", metapackage]
         if "Depends" not in subprocess.run(query, capture_output=True, text=True).stdout:
-            subprocess.run(["apt-get", "update", "-qq"], check=True)
+            subprocess.run(["apt-get", *options, "update", "-qq"], check=True)
         package = re.search(r"Depends: (linux-image\S+)", subprocess.check_output(query, text=True))[1]
-        subprocess.run(["apt-get", "download", "-qq", package], cwd=folder, check=True)
-        extract = "dpkg-deb --fsys-tarfile *.deb | tar x --wildcards './boot/vmlinuz-*' && rm *.deb"
+        subprocess.run(["apt-get", *options, "download", "-qq", package], cwd=folder, check=True)
+        extract = "dpkg-deb --fsys-tarfile *.deb | tar x --wildcards './boot/vmlinuz-*' && rm -rf *.deb apt"
         subprocess.run(extract, shell=True, cwd=folder, check=True)
 
     folder = installed(lambda name: toolbox.cached(name, unpack), f"linux-{version}")

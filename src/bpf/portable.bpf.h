@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Each program is compiled twice: for the BPF of Linux 5.19, and with RW_BASELINE for that of 5.10. Code that
+// uses these names, and no helper newer than 5.10, works in both.
+#pragma once
+
+#include "bpf/kernel.bpf.h"
+
+// The verifier checks a global function once, and a static one at each call. A function that takes only
+// numbers is made global by __noinline. One that takes pointers is marked with this instead.
+#ifdef RW_BASELINE
+#define RW_TAKES_POINTERS static __noinline __attribute__((unused))
+#else
+#define RW_TAKES_POINTERS __noinline
+#endif
+
+// RW_DEFINE_LOOP(name, step, count) defines `__u64 name(__u64 argument)`, which calls
+// `__u64 step(__u32 index, __u64 argument)` with each index below `count`. It stops at the first result other
+// than 0, and returns it. `step` must be global, and `count` made of constants and the loader's settings.
+#define RW_MOST_STEPS (1 << 21)
+
+#ifdef RW_BASELINE
+// The verifier follows every turn of a plain loop, but only the sum of the turns of two loops that are in
+// different global functions.
+#define RW_ROUND 512
+
+#define RW_DEFINE_LOOP(name, step, count)                                        \
+  __noinline __u64 name##_round(__u64 first, __u64 argument) {                   \
+    const __u64 most = (count), left = most - first;                             \
+    _Pragma("nounroll") for (__u64 turn = 0; turn < RW_ROUND; turn++) {          \
+      if (turn >= *(volatile __u64*)&most || turn >= left) break;                \
+      const __u64 result = step(first + turn, argument);                         \
+      if (result) return result;                                                 \
+    }                                                                            \
+    return 0;                                                                    \
+  }                                                                              \
+  static __always_inline __u64 name(__u64 argument) {                            \
+    _Pragma("nounroll") for (__u64 first = 0; first < (count); first += RW_ROUND) { \
+      const __u64 result = name##_round(first, argument);                        \
+      if (result) return result;                                                 \
+    }                                                                            \
+    return 0;                                                                    \
+  }
+#else
+struct rw_loop {
+  __u64 argument;
+  __u64 result;
+};
+
+#define RW_DEFINE_LOOP(name, step, count)                      \
+  static long name##_turn(__u32 index, struct rw_loop* loop) { \
+    const __u64 result = step(index, loop->argument);          \
+    if (!result) return 0;                                     \
+    loop->result = result;                                     \
+    return 1;                                                  \
+  }                                                            \
+  static __always_inline __u64 name(__u64 argument) {          \
+    struct rw_loop loop = {argument, 0};                       \
+    bpf_loop(count, name##_turn, &loop, 0);                    \
+    return loop.result;                                        \
+  }
+#endif
+
+// rw_field() reads a field of the current task, or of what it points to. rw_user_registers() gives the
+// kernel's address of the registers that a task had in user space.
+#ifdef RW_BASELINE
+#define rw_current_task() ((struct task_struct*)bpf_get_current_task())
+#define rw_field(pointer, field) BPF_CORE_READ(pointer, field)
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct vm_struct {
+  unsigned long size;  // With a guard page, which is not among nr_pages.
+  unsigned int nr_pages;
+};
+
+struct task_struct___stack {
+  void* stack;
+  struct vm_struct* stack_vm_area;
+  unsigned int kasan_depth;
+};
+
+struct pt_regs___size {};
+
+#pragma clang attribute pop
+
+// They lie at the top of its kernel stack.
+static __always_inline void* rw_user_registers(struct task_struct* task) {
+  const struct task_struct___stack* owner = (const void*)task;
+  __u64 size = bpf_core_field_exists(owner->kasan_depth) ? 32 << 10 : 16 << 10;
+  if (bpf_core_field_exists(owner->stack_vm_area)) {
+    const struct vm_struct* area = BPF_CORE_READ(owner, stack_vm_area);
+    size = BPF_CORE_READ(area, size);
+    size -= size / (BPF_CORE_READ(area, nr_pages) + 1);
+  }
+  return BPF_CORE_READ(owner, stack) + size - bpf_core_type_size(struct pt_regs___size);
+}
+#else
+#define rw_current_task() bpf_get_current_task_btf()
+#define rw_field(pointer, field) ((pointer)->field)
+#define rw_user_registers(task) ((void*)bpf_task_pt_regs(task))
+#endif
