@@ -2,7 +2,7 @@
 // What stack capture needs to know about aarch64.
 #pragma once
 
-#include "bpf/kernel.bpf.h"
+#include "bpf/portable.bpf.h"
 
 // Words of struct pt_regs, which start with x0 to x30. Those up to the flags are a part of the kernel's ABI.
 enum {
@@ -24,12 +24,12 @@ enum {
 static __always_inline int rw_is_32_bit_call(void) {
   __u64 flags = 0;
   bpf_probe_read_kernel(&flags, sizeof flags,
-                        (__u64*)bpf_task_pt_regs(bpf_get_current_task_btf()) + RW_FLAGS);
+                        (__u64*)rw_user_registers(rw_current_task()) + RW_FLAGS);
   return flags & 0x10;
 }
 
 // The kernel has it from clone, and notes a thread's own change only when that leaves its CPU.
-static __always_inline __u64 rw_tls_base(struct task_struct* task) { return task->thread.uw.tp_value; }
+static __always_inline __u64 rw_tls_base(struct task_struct* task) { return rw_field(task, thread.uw.tp_value); }
 
 // Offsets in the kernel's struct rt_sigframe, and its least size.
 #define RW_SIGNAL_FP 544
@@ -37,30 +37,21 @@ static __always_inline __u64 rw_tls_base(struct task_struct* task) { return task
 #define RW_SIGNAL_FRAME 4688
 #define RW_FIRST_EXTENSION 0x46508001
 
-struct rw_signal_search {
-  __u64 record;
-  __u64 fp;
-  __u64 interrupted_sp;
-};
-
 // The kernel puts a frame record at the top of a signal stack, and below it a
 // frame that holds the same registers. Scalable vectors make that frame larger.
-static long rw_try_signal_frame(__u32 index, struct rw_signal_search* search) {
-  const __u64 frame = search->record - RW_SIGNAL_FRAME - (__u64)index * 16;
-  __u64 word = 0;
+static __always_inline __u64 rw_try_signal_frame(__u32 index, __u64 top) {
+  const __u64 record = (top - 16) & ~15ULL;
+  const __u64 frame = record - RW_SIGNAL_FRAME - (__u64)index * 16;
+  __u64 word = 0, fp;
   bpf_probe_read_user(&word, sizeof(__u32), (void*)(frame + RW_SIGNAL_EXTENSIONS));
   if (word != RW_FIRST_EXTENSION) return 0;
   // Not the link register, which Go's handler rewrites in order to preempt.
+  bpf_probe_read_user(&fp, sizeof fp, (void*)record);
   bpf_probe_read_user(&word, sizeof word, (void*)(frame + RW_SIGNAL_FP));
-  if (word != search->fp) return 0;
-  bpf_probe_read_user(&search->interrupted_sp, sizeof(__u64), (void*)(frame + RW_SIGNAL_FP + 16));
-  return 1;
+  if (word != fp) return 0;
+  bpf_probe_read_user(&word, sizeof word, (void*)(frame + RW_SIGNAL_FP + 16));
+  return word;
 }
 
-// The stack pointer of the code that a handler on the signal stack ending at `top` interrupted, or 0.
-static __always_inline __u64 rw_interrupted_sp(__u64 top) {
-  struct rw_signal_search search = {(top - 16) & ~15ULL, 0, 0};
-  bpf_probe_read_user(&search.fp, sizeof search.fp, (void*)search.record);
-  bpf_loop(1024, rw_try_signal_frame, &search, 0);
-  return search.interrupted_sp;
-}
+// The stack pointer of the code that a handler interrupted, or 0, from where its signal stack ends.
+RW_DEFINE_LOOP(rw_interrupted_sp, rw_try_signal_frame, 1024)

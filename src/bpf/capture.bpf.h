@@ -3,6 +3,7 @@
 // rw_borrow, rw_begin, rw_find_stack, rw_send_kernel_frames, rw_send_user_side, rw_finish, rw_give_back.
 #pragma once
 
+#include "bpf/areas.bpf.h"
 #include "bpf/identity.bpf.h"
 #include "bpf/runtimes.bpf.h"
 #include "bpf/uprobes.bpf.h"
@@ -42,8 +43,7 @@ static __always_inline const struct rw_process* rw_find_process(__u32 pid) {
 // What is remembered about a thread. Threads that collide in the table only cost each other a lookup.
 struct rw_thread {
   __u64 owner;
-  __u64 area_start;  // The mapping that held its stack pointer.
-  __u64 area_end;
+  struct rw_area area;  // The mapping that held its stack pointer.
   __u32 runtime_cost;
   __u32 credit;  // Towards its next sample, while its rate is lowered.
   __u64 credited_tid;
@@ -66,8 +66,8 @@ static __always_inline struct rw_thread* rw_thread_of(const struct rw_capture* c
 // Until the recorder has seen a fork, the child goes by its parent's settings.
 static __always_inline const struct rw_process* rw_process_of(const struct rw_capture* capture) {
   const struct rw_process* own = rw_find_process(capture->sample.pid);
-  struct task_struct* task = bpf_get_current_task_btf();
-  if (own || !(task->flags & RW_FORKED_WITHOUT_EXEC) || task->pid != task->tgid) return own;
+  struct task_struct* task = rw_current_task();
+  if (own || !(rw_field(task, flags) & RW_FORKED_WITHOUT_EXEC) || rw_field(task, pid) != rw_field(task, tgid)) return own;
   return rw_find_process(rw_visible_id((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid)));
 }
 
@@ -85,17 +85,17 @@ static __always_inline void rw_give_back(struct rw_capture* capture) {
 
 // Fills in all of the sample but event, value and event_pc.
 static __always_inline void rw_begin(struct rw_capture* capture) {
-  struct task_struct* task = bpf_get_current_task_btf();
+  struct task_struct* task = rw_current_task();
   struct rw_sample* sample = &capture->sample;
   __builtin_memset(capture, 0, sizeof *capture);
   sample->piece.time = bpf_ktime_get_ns();
-  sample->piece.global_tid = task->pid;
+  sample->piece.global_tid = rw_field(task, pid);
   sample->pid = rw_visible_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
   sample->tid = rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid));
   sample->cpu = bpf_get_smp_processor_id();
   sample->weight = 1;
-  if (!task->mm || (task->flags & RW_KERNEL_THREAD_FLAGS)) return;
-  bpf_probe_read_kernel(sample->registers, sizeof sample->registers, (void*)bpf_task_pt_regs(task));
+  if (!rw_field(task, mm) || (rw_field(task, flags) & RW_KERNEL_THREAD_FLAGS)) return;
+  bpf_probe_read_kernel(sample->registers, sizeof sample->registers, rw_user_registers(task));
   if (sample->registers[RW_PC] == 0 && sample->registers[RW_SP] == 0) return;
   sample->tls_base = rw_tls_base(task);
   sample->flags = sample->tid == 0 ? RW_FOREIGN : RW_HAS_USER_SIDE;
@@ -114,42 +114,36 @@ struct rw_stack {
   __u64 signal_end;
 };
 
-static long rw_note_area(struct task_struct* task __attribute__((unused)), struct vm_area_struct* area,
-                         struct rw_thread** thread) {
-  (*thread)->area_start = area->vm_start;
-  (*thread)->area_end = area->vm_end;
-  return 0;
-}
-
 // The end of the stack that holds `sp`, or 0 if nothing tells. `area_end` is set where it is known.
 static __always_inline __u64 rw_native_stack_end(struct rw_capture* capture, __u64 sp, __u64* area_end) {
-  struct task_struct* task = bpf_get_current_task_btf();
+  struct task_struct* task = rw_current_task();
   const __u64 main_end = BPF_CORE_READ(task, mm, start_stack);
   if (main_end + RW_PAGE - sp < RW_MAIN_STACK_GAP) return main_end + sizeof(__u64);
 
-  // bpf_find_vma is slow in an interrupt, and fails while the address space is locked.
+  // Finding the mapping is slow in an interrupt, and can fail.
   struct rw_thread* thread = rw_thread_of(capture);
   if (!thread) return 0;
   const __u64 tls = capture->sample.tls_base;
   const __u64 owner = main_end ^ tls ^ ((__u64)capture->sample.piece.global_tid << 42);
-  if (thread->owner != owner || sp < thread->area_start || sp >= thread->area_end) {
+  if (thread->owner != owner || sp < thread->area.start || sp >= thread->area.end) {
     thread->owner = owner;
-    thread->area_start = thread->area_end = 0;
-    bpf_find_vma(task, sp, rw_note_area, &thread, 0);
+    thread->area = (struct rw_area){};
+    rw_find_area(sp, &thread->area);
   }
-  *area_end = thread->area_end;
+  *area_end = thread->area.end;
   if (main_end - sp < *area_end - sp && *area_end) return main_end + sizeof(__u64);
   // A C library puts a thread's control block at the top of its stack. The main thread's is on the heap.
-  if (task->pid == task->tgid || tls <= sp) return 0;
+  if (rw_field(task, pid) == rw_field(task, tgid) || tls <= sp) return 0;
   return tls < (*area_end ? *area_end : sp + rw_config.stack_budget) ? tls : 0;
 }
 
 static __always_inline void rw_find_stack(struct rw_capture* capture, struct rw_stack* stack) {
   *stack = (struct rw_stack){capture->sample.registers[RW_SP], 0, 0};
   if (!(capture->sample.flags & RW_HAS_USER_SIDE)) return;
-  struct task_struct* task = bpf_get_current_task_btf();
-  if (stack->sp - task->sas_ss_sp < task->sas_ss_size) {
-    stack->signal_end = task->sas_ss_sp + task->sas_ss_size;
+  struct task_struct* task = rw_current_task();
+  const __u64 signal_start = rw_field(task, sas_ss_sp), signal_size = rw_field(task, sas_ss_size);
+  if (stack->sp - signal_start < signal_size) {
+    stack->signal_end = signal_start + signal_size;
     stack->sp = rw_interrupted_sp(stack->signal_end);
     if (stack->sp == 0) return;
   }
@@ -172,8 +166,8 @@ static __always_inline void rw_send_kernel_frames(struct rw_capture* capture, vo
   rw_end_bytes(capture, frames, size > 0 ? size : 0);
 }
 
-// Global, so that the verifier checks the runtimes' hooks once and not on every path to here.
-__noinline int rw_send_user_side(struct rw_capture* capture, const struct rw_stack* stack) {
+// Not inline, so that the verifier need not check the runtimes' hooks on every path to here.
+RW_TAKES_POINTERS int rw_send_user_side(struct rw_capture* capture, const struct rw_stack* stack) {
   if (!capture || !stack || !(capture->sample.flags & RW_HAS_USER_SIDE)) return 0;
   if (stack->signal_end)
     rw_copy_range(capture, capture->sample.registers[RW_SP] - RW_RED_ZONE, stack->signal_end);

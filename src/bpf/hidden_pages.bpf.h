@@ -4,7 +4,7 @@
 // fault that would bring one back. The page is still there, though, in the kernel's direct map.
 #pragma once
 
-#include "bpf/kernel.bpf.h"
+#include "bpf/portable.bpf.h"
 #include "bpf/wire.h"
 
 #ifdef __x86_64__
@@ -18,7 +18,7 @@
 // The kernel's address for a byte in a hidden page of the current process, or else 0.
 static __always_inline __u64 rw_hidden_address(const volatile struct rw_page_tables* tables, __u64 address) {
   if (address >> (tables->top_shift + 8) != 0) return 0;
-  __u64 table = (__u64)BPF_CORE_READ(bpf_get_current_task_btf(), mm, pgd);
+  __u64 table = (__u64)BPF_CORE_READ(rw_current_task(), mm, pgd);
 #pragma nounroll
   for (__u64 shift = tables->top_shift; shift >= 12; shift -= 9) {
     __u64 entry;

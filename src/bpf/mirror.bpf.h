@@ -4,7 +4,7 @@
 // spares the ring and the recorder nearly all of a deep stack.
 #pragma once
 
-#include "bpf/pieces.bpf.h"
+#include "bpf/blocks.bpf.h"
 
 #define RW_PAGE_WORDS (RW_PAGE / sizeof(__u64))
 
@@ -45,12 +45,16 @@ static __always_inline struct rw_mirror_use* rw_mirror_use(void) {
 }
 
 static __always_inline int rw_is_same_page(const struct rw_page* a, const struct rw_page* b) {
+  const __u64 *left = a->words, *right = b->words;
 #pragma nounroll
-  for (const __u64 *left = a->words, *right = b->words, *end = left + RW_PAGE_WORDS; left != end;
-       left += 32, right += 32) {
+  for (__u64 turns = RW_PAGE_WORDS / 32; turns > 0; turns--, left += 32, right += 32) {
+    barrier_var(turns);  // The compiler would compare pointers instead, which older verifiers cannot follow.
     __u64 difference = 0;
 #pragma unroll
-    for (int word = 0; word < 32; word++) difference |= left[word] ^ right[word];
+    for (int word = 0; word < 32; word++) {
+      difference |= left[word] ^ right[word];
+      barrier_var(difference);  // It would also load all words first, and keep them on the stack.
+    }
     if (difference) return 0;
   }
   return 1;
@@ -70,8 +74,8 @@ __noinline int rw_compare_page(__u32 index) {
   return use && known && rw_is_same_page(known, &use->page) ? RW_SAME_PAGES : RW_NEW_PAGE;
 }
 
-// Returns 1 once the ring is full.
-__noinline int rw_mirror_next_page(void) {
+// Returns 1 after the page before `end`, or once the ring is full.
+static __always_inline __u64 rw_mirror_next_page(__u32 turn __attribute__((unused)), __u64 end) {
   struct rw_mirror_use* use = rw_mirror_use();
   if (!use) return 1;
   const __u32 index = use->next.cpu * rw_config.mirror_slots + use->next.slot;
@@ -95,42 +99,35 @@ __noinline int rw_mirror_next_page(void) {
   }
   use->next.address += RW_PAGE;
   use->next.slot = (use->next.slot + 1) & (rw_config.mirror_slots - 1);
-  return use->failed != 0;
+  return use->failed || use->next.address >= end;
 }
 
-static long rw_mirror_page(__u32 index __attribute__((unused)), void* context __attribute__((unused))) {
-  return rw_mirror_next_page() != 0;
-}
+RW_DEFINE_LOOP(rw_mirror_pages, rw_mirror_next_page, rw_config.mirror_slots)
 
-// Like rw_send_range(), for whole pages.
+// Like rw_send_range(), for whole pages: at least one, and no more than the mirror has slots.
 __noinline int rw_send_pages(__u32 global_tid, __u64 time, __u64 start, __u64 end) {
   struct rw_mirror_use* use = rw_mirror_use();
   const __u32 cpu = bpf_get_smp_processor_id();
   if (!use || cpu >= rw_config.mirrored_cpus) return rw_send_range(global_tid, time, start, end);
-  __sync_fetch_and_add(&use->users, 1);
+  rw_atomic_add(&use->users, 1);
   if (*(volatile __u64*)&use->users != 1) {
-    __sync_fetch_and_add(&use->users, -1);
+    rw_atomic_add(&use->users, -1);
     return rw_send_range(global_tid, time, start, end);
   }
   // The stacks of a process's threads lie a round distance apart, and would share their slots.
   const __u16 slot = (start / RW_PAGE + global_tid * 37) & (rw_config.mirror_slots - 1);
   use->next = (struct rw_pages){{RW_NEW_PAGE, global_tid, time}, start, cpu, slot, 1};
   use->pieces = use->failed = use->run.count = 0;
-  bpf_loop((end - start) / RW_PAGE, rw_mirror_page, 0, 0);
+  rw_mirror_pages(end);
   rw_end_run(use);
   const int pieces = use->failed ? -1 : use->pieces;
-  __sync_fetch_and_add(&use->users, -1);
+  rw_atomic_add(&use->users, -1);
   return pieces;
-}
-
-static __always_inline void rw_add_pieces(struct rw_capture* capture, int pieces) {
-  capture->failed |= (__u32)pieces >> 31;
-  capture->sample.pieces += pieces;
 }
 
 // Adds user memory to the sample, up to the byte budget. Of a stack that is larger than the mirror, the
 // outer end goes through it, which changes least.
-__noinline int rw_copy_range(struct rw_capture* capture, __u64 start, __u64 end) {
+RW_TAKES_POINTERS int rw_copy_range(struct rw_capture* capture, __u64 start, __u64 end) {
   if (!capture || start >= end) return 0;
   if (end - start > rw_config.stack_budget) {
     end = start + rw_config.stack_budget;

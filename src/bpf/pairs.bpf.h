@@ -35,5 +35,5 @@ static __always_inline int rw_submit(struct rw_capture* capture) {
 static __always_inline void rw_count_lost_end(void) {
   const __u32 zero = 0;
   struct rw_losses* lost = bpf_map_lookup_elem(&rw_lost, &zero);
-  if (lost) __sync_fetch_and_add(&lost->ends, 1);
+  if (lost) rw_atomic_add(&lost->ends, 1);
 }

@@ -13,21 +13,30 @@
 #define RW_TAKES_POINTERS __noinline
 #endif
 
-// RW_DEFINE_LOOP(name, step, count) defines `__u64 name(__u64 argument)`, which calls
+// For other atomic operations, and those that give the old value, newer compilers emit instructions of 5.12.
+#define rw_atomic_add(to, amount) ((void)__atomic_fetch_add(to, amount, __ATOMIC_RELAXED))
+
+// RW_DEFINE_LOOP(name, step, count) defines `__u64 name(__u64 argument)`, which calls the inline function
 // `__u64 step(__u32 index, __u64 argument)` with each index below `count`. It stops at the first result other
-// than 0, and returns it. `step` must be global, and `count` made of constants and the loader's settings.
-#define RW_MOST_STEPS (1 << 21)
+// than 0, and returns it. `count` is at most 2^21, and made of constants and the loader's settings, which the
+// verifier knows. What else the steps share must be in a map.
+#define RW_DEFINE_LOOP(name, step, count) \
+  __noinline __u64 name##_step(__u32 index, __u64 argument) { \
+    /* The compiler would not pass an unused argument, which the verifier demands. */ \
+    asm volatile("" : : "r"(index), "r"(argument)); \
+    return step(index, argument); \
+  } \
+  RW_REPEAT(name, name##_step, count)
 
 #ifdef RW_BASELINE
 // The verifier follows every turn of a plain loop, but only the sum of the turns of two loops that are in
 // different global functions.
 #define RW_ROUND 512
 
-#define RW_DEFINE_LOOP(name, step, count)                                        \
+#define RW_REPEAT(name, step, count)                                        \
   __noinline __u64 name##_round(__u64 first, __u64 argument) {                   \
-    const __u64 most = (count), left = most - first;                             \
-    _Pragma("nounroll") for (__u64 turn = 0; turn < RW_ROUND; turn++) {          \
-      if (turn >= *(volatile __u64*)&most || turn >= left) break;                \
+    const __u64 left = (count) - first; \
+    _Pragma("nounroll") for (__u64 turn = 0; turn < RW_ROUND && turn < (count) && turn < left; turn++) { \
       const __u64 result = step(first + turn, argument);                         \
       if (result) return result;                                                 \
     }                                                                            \
@@ -46,7 +55,7 @@ struct rw_loop {
   __u64 result;
 };
 
-#define RW_DEFINE_LOOP(name, step, count)                      \
+#define RW_REPEAT(name, step, count)                      \
   static long name##_turn(__u32 index, struct rw_loop* loop) { \
     const __u64 result = step(index, loop->argument);          \
     if (!result) return 0;                                     \

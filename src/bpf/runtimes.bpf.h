@@ -38,13 +38,13 @@ struct {
 } rw_programs SEC(".maps");
 
 static __always_inline const struct rw_plans* rw_program_plans(void) {
-  const struct mm_struct___program* memory = (void*)bpf_get_current_task_btf()->mm;
+  const struct mm_struct___program* memory = (void*)rw_field(rw_current_task(), mm);
   if (!memory) return 0;
-  const struct file___program* file = memory->exe_file;
+  const struct file___program* file = rw_field(memory, exe_file);
   if (!file) return 0;
-  const struct inode___program* inode = file->f_inode;
+  const struct inode___program* inode = rw_field(file, f_inode);
   if (!inode) return 0;
-  const struct rw_program program = {inode->i_ino, inode->i_size};
+  const struct rw_program program = {rw_field(inode, i_ino), rw_field(inode, i_size)};
   return bpf_map_lookup_elem(&rw_programs, &program);
 }
 
@@ -66,8 +66,8 @@ static __always_inline const struct rw_plan* rw_plan_of(const struct rw_capture*
   return own ? own : rw_plan_among(program, tag, capture->sample.pid);
 }
 
-// Global, so that the verifier checks the hooks once. 0 if `sp` is on no runtime's stack.
-__noinline __u64 rw_runtime_stack_end(struct rw_capture* capture, const struct rw_process* process,
+// 0 if `sp` is on no runtime's stack.
+RW_TAKES_POINTERS __u64 rw_runtime_stack_end(struct rw_capture* capture, const struct rw_process* process,
                                       __u64 sp) {
   if (!capture) return 0;
   const struct rw_plans* program = rw_program_plans();

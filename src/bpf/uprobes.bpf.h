@@ -47,7 +47,7 @@ struct task_struct___uprobes {
 #define RW_MOST_RETURN_PROBES 64
 
 // To be called after the stack has been sent.
-__noinline int rw_undo_uprobes(struct rw_capture* capture) {
+RW_TAKES_POINTERS int rw_undo_uprobes(struct rw_capture* capture) {
   struct task_struct___uprobes* task = (void*)bpf_get_current_task();
   if (!capture || !bpf_core_field_exists(task->utask)) return 0;
   struct uprobe_task* probed = BPF_CORE_READ(task, utask);

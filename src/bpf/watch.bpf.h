@@ -105,8 +105,8 @@ static __always_inline __u8* rw_current_state(void) {
 // The same for a program that has no hook in the exec, from which a launched command is watched.
 static __always_inline __u8* rw_state_since_exec(void) {
   __u8* state = rw_current_state();
-  const struct task_struct* task = bpf_get_current_task_btf();
-  if (state && *state == RW_AWAITING_EXEC && !(task->flags & RW_FORKED_WITHOUT_EXEC)) *state = RW_WATCHED;
+  const struct task_struct* task = rw_current_task();
+  if (state && *state == RW_AWAITING_EXEC && !(rw_field(task, flags) & RW_FORKED_WITHOUT_EXEC)) *state = RW_WATCHED;
   return state;
 }
 

@@ -108,8 +108,12 @@ struct rw_page_tables {
   __u64 top_shift;  // The lowest bit of an address that indexes the top table.
 };
 
-// The context of page_tables.bpf.c, which reads `word` at `address`.
+// What page_tables.bpf.c gets and gives. It reads `word` at `address`.
 struct rw_page_tables_trial {
+  // The addresses of these variables of the kernel's, for a program that cannot look them up.
+  __u64 page_offset_base;
+  __u64 max_pfn;
+  __u64 pgdir_shift;
   __u64 address;
   __u64 word;
   struct rw_page_tables tables;

@@ -2,7 +2,7 @@
 // What stack capture needs to know about x86-64.
 #pragma once
 
-#include "bpf/kernel.bpf.h"
+#include "bpf/portable.bpf.h"
 
 // Words of struct pt_regs, whose layout is a part of the kernel's ABI.
 enum {
@@ -48,31 +48,22 @@ struct task_struct___syscalls {
 
 // TS_COMPAT: the call came through the 32-bit entry, whose numbers mean other calls.
 static __always_inline int rw_is_32_bit_call(void) {
-  return ((struct task_struct___syscalls*)bpf_get_current_task_btf())->thread_info.status & 2;
+  return rw_field((struct task_struct___syscalls*)rw_current_task(), thread_info.status) & 2;
 }
 
-static __always_inline __u64 rw_tls_base(struct task_struct* task) { return task->thread.fsbase; }
-
-struct rw_signal_search {
-  __u64 top;
-  __u64 interrupted_sp;
-};
+static __always_inline __u64 rw_tls_base(struct task_struct* task) { return rw_field(task, thread.fsbase); }
 
 // The kernel puts the floating-point state, of a size that varies, at the top
 // of a signal stack, and right below it a ucontext that points to it.
-static long rw_try_signal_frame(__u32 index, struct rw_signal_search* search) {
-  const __u64 fp_state = (search->top & ~63ULL) - 512 - (__u64)index * 64;
+static __always_inline __u64 rw_try_signal_frame(__u32 index, __u64 top) {
+  const __u64 fp_state = (top & ~63ULL) - 512 - (__u64)index * 64;
   const __u64 context = fp_state - 448;
-  __u64 pointer = 0;
-  bpf_probe_read_user(&pointer, sizeof pointer, (void*)(context + 224));
-  if (pointer != fp_state) return 0;
-  bpf_probe_read_user(&search->interrupted_sp, sizeof(__u64), (void*)(context + 160));
-  return 1;
+  __u64 word = 0;
+  bpf_probe_read_user(&word, sizeof word, (void*)(context + 224));
+  if (word != fp_state) return 0;
+  bpf_probe_read_user(&word, sizeof word, (void*)(context + 160));
+  return word;
 }
 
-// The stack pointer of the code that a handler on the signal stack ending at `top` interrupted, or 0.
-static __always_inline __u64 rw_interrupted_sp(__u64 top) {
-  struct rw_signal_search search = {top, 0};
-  bpf_loop(256, rw_try_signal_frame, &search, 0);
-  return search.interrupted_sp;
-}
+// The stack pointer of the code that a handler interrupted, or 0, from where its signal stack ends.
+RW_DEFINE_LOOP(rw_interrupted_sp, rw_try_signal_frame, 256)

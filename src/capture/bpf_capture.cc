@@ -11,19 +11,51 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "capture/bpf_features.h"
 #include "capture/page_tables.h"
 #include "os/kernel_faults.h"
 
 namespace rootward {
+namespace {
+
+Error refusal_of_bpf(const KernelSettings& kernel) {
+  if (kernel.under_seccomp)
+    return {"a seccomp filter refuses the bpf system call",
+            "Allow it in the seccomp profile; Docker's does with --cap-add BPF --cap-add PERFMON."};
+  return {"the kernel refuses the bpf system call",
+          "Allow it in the security policy, or use a kernel built with CONFIG_BPF_SYSCALL."};
+}
+
+Error explain_load_failure(int code) {
+  const std::string complaint = BpfObject::complaint();
+  const KernelSettings kernel = KernelSettings::read();
+  if (code == EPERM && kernel.memlock_limit && !kernel.is_at_least(5, 11))
+    return {"the BPF program's maps do not fit in the limit on locked memory",
+            "Set ulimit -l to unlimited, or run under sudo."};
+  return system_error("the kernel refused the BPF program (" + complaint + ")", code,
+                      code == EPERM ? "Allow the bpf system call in the seccomp profile or security policy." : "");
+}
+
+}  // namespace
+
 std::optional<Error> bpf_obstacle(const KernelSettings& kernel, bool only_at_user_boundaries) {
-  // Some distributions carry newer BPF in older kernels.
-  if (!kernel.is_at_least(5, 19) &&
-      libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_dynptr_data, nullptr) != 1)
-    return Error{fmt::format("Linux {} is too old for the BPF program, which needs 5.19", kernel.release),
-                 "Use a newer kernel."};
+  // Without the right to ask the verifier, only the version can hint that root would not be enough.
   if (!kernel.has_capability(CAP_SYS_ADMIN) &&
       !(kernel.has_capability(CAP_BPF) && kernel.has_capability(CAP_PERFMON)))
-    return Error{"the BPF program needs root, or CAP_BPF with CAP_PERFMON", "Run under sudo."};
+    return Error{"the BPF program needs root, or CAP_BPF with CAP_PERFMON",
+                 kernel.is_at_least(5, 10) ? "Run under sudo."
+                                           : "Run under sudo, on a kernel with the BPF of Linux 5.10."};
+  switch (bpf_level()) {
+    case BpfLevel::refused: return refusal_of_bpf(kernel);
+    case BpfLevel::too_old:
+      return Error{fmt::format("Linux {} lacks features that the BPF program needs", kernel.release),
+                   "Use Linux 5.10 or later, built with CONFIG_BPF_EVENTS."};
+    case BpfLevel::locked_down:
+      return Error{"the kernel's lockdown forbids the BPF program to read the kernel's memory",
+                   "Boot with lockdown=integrity."};
+    case BpfLevel::baseline:
+    case BpfLevel::full: break;
+  }
   if (::access("/sys/kernel/btf/vmlinux", R_OK) != 0)
     return Error{"the BPF program needs /sys/kernel/btf/vmlinux",
                  "Mount /sys, or use a kernel built with CONFIG_DEBUG_INFO_BTF."};
@@ -56,10 +88,7 @@ Result<std::unique_ptr<BpfCapture>> BpfCapture::load(std::string_view image, con
   object.set_map_size("rw_mirror", config.mirrored_cpus * config.mirror_slots);
   maps.share_with(object);
   RW_TRY(prepare(object));
-  if (const int code = object.load(); code != 0)
-    return system_error(
-        "the kernel refused the BPF program (" + BpfObject::complaint() + ")", code,
-        code == EPERM ? "Allow the bpf system call in the seccomp profile or security policy." : "");
+  if (const int code = object.load(); code != 0) return explain_load_failure(code);
   maps.adopt_from(object);
 
   std::unique_ptr<BpfCapture> capture(new BpfCapture(std::move(object)));

@@ -11,6 +11,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "capture/bpf_features.h"
 #include "capture/kernel_types.h"
 
 namespace rootward {
@@ -98,7 +99,28 @@ int BpfObject::load() {
   if (types)
     if (const int code = write_all(types.get(), running_kernel_types_needed_by(*bpf_object__btf(get()))))
       return code;
-  return -bpf_object__load(get());
+  if (bpf_level() != BpfLevel::full) raise_locked_memory_limit();
+  if (const int code = -bpf_object__load(get())) return code;
+  return map("rw_cookies") < 0 ? 0 : make_jump_tables();
+}
+
+int BpfObject::make_jump_tables() {
+  for (bpf_program* each = nullptr; (each = bpf_object__next_program(get(), each)) != nullptr;) {
+    const bpf_prog_type type = bpf_program__type(each);
+    if (!bpf_program__autoload(each) || (type != BPF_PROG_TYPE_KPROBE && type != BPF_PROG_TYPE_TRACEPOINT))
+      continue;
+    UniqueFd table = make_jump_table(bpf_program__fd(each));
+    if (!table) return errno;
+    jump_tables_[bpf_program__name(each)] = std::move(table);
+  }
+  return 0;
+}
+
+ProbeProgram BpfObject::probe_program(const char* name) const {
+  const auto table = jump_tables_.find(name);
+  if (table == jump_tables_.end()) return {program(name)};
+  return {program(name), map("rw_cookies"), table->second.get(),
+          bpf_program__type(bpf_object__find_program_by_name(get(), name)) == BPF_PROG_TYPE_TRACEPOINT};
 }
 
 std::string BpfObject::complaint() {

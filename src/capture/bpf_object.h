@@ -1,10 +1,11 @@
 // Loading one of the embedded BPF objects.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
-#include "os/file.h"
+#include "capture/probe_program.h"
 
 struct bpf_object;
 
@@ -33,6 +34,7 @@ class BpfObject {
   // After load(); -1 if there is none of that name.
   int map(const char* name) const;
   int program(const char* name) const;
+  ProbeProgram probe_program(const char* name) const;
 
   // The program runs for as long as the descriptor is open. Only a raw_tp program needs `tracepoint`.
   Result<UniqueFd> attach(const std::string& program, const char* tracepoint = nullptr) const;
@@ -48,9 +50,11 @@ class BpfObject {
   };
 
   Result<> set_constant_bytes(const char* section, const void* value, std::size_t size);
+  int make_jump_tables();
 
   std::unique_ptr<bpf_object, Close> object_;
   UniqueFd kernel_types_;  // Until load(), which fills it for libbpf.
+  std::map<std::string, UniqueFd> jump_tables_;  // By program.
 };
 
 }  // namespace rootward

@@ -6,21 +6,41 @@ list(TRANSFORM runtime_parts REPLACE "runtimes/(.+)/.+" " RUNTIME(\\1)" OUTPUT_V
 string(JOIN "" runtime_list ${runtime_includes} "#define RW_BPF_RUNTIMES(RUNTIME)" ${runtime_names} "\n")
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/runtime_list.bpf.h CONTENT "${runtime_list}")
 
-# Each NAME.bpf.c is compiled and embedded as `std::string_view rootward::NAME_bpf_object()`.
+# Each NAME.bpf.c is compiled twice, as bpf/portable.bpf.h explains, and embedded.
+# `std::string_view rootward::NAME_bpf_object()` gives the one for the running kernel.
 find_program(ROOTWARD_CLANG clang REQUIRED)
 file(GLOB_RECURSE bpf_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.bpf.c)
+set(bpf_choices "")
 foreach(source ${bpf_sources})
   get_filename_component(program ${source} NAME_WE)
-  set(object ${PROJECT_BINARY_DIR}/embedded/${program}.bpf.o)
-  add_custom_command(
-    OUTPUT ${object}
-    COMMAND ${ROOTWARD_CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -D__${CMAKE_SYSTEM_PROCESSOR}__
-            -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_BINARY_DIR}/embedded
-            -I${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
-            -idirafter ${CMAKE_SYSROOT}/usr/include
-            -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -MD -MF ${object}.d -c ${source} -o ${object}
-    DEPENDS ${source}
-    DEPFILE ${object}.d
-    COMMENT "Building BPF object ${program}")
-  rootward_embed(rootward_capture ${program}_bpf_object ${object})
+  foreach(level full baseline)
+    set(object ${PROJECT_BINARY_DIR}/embedded/${program}_${level}.bpf.o)
+    add_custom_command(
+      OUTPUT ${object}
+      COMMAND ${ROOTWARD_CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -D__${CMAKE_SYSTEM_PROCESSOR}__
+              $<$<STREQUAL:${level},baseline>:-DRW_BASELINE>
+              -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_BINARY_DIR}/embedded
+              -I${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+              -idirafter ${CMAKE_SYSROOT}/usr/include
+              -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -MD -MF ${object}.d -c ${source} -o ${object}
+      DEPENDS ${source}
+      DEPFILE ${object}.d
+      COMMAND_EXPAND_LISTS
+      COMMENT "Building BPF object ${program} (${level})")
+    rootward_embed(rootward_capture ${program}_${level}_object ${object})
+    string(APPEND bpf_choices "std::string_view ${program}_${level}_object();\n")
+  endforeach()
+  string(APPEND bpf_choices "std::string_view ${program}_bpf_object() {
+  return bpf_level() == BpfLevel::full ? ${program}_full_object() : ${program}_baseline_object();
+}\n")
 endforeach()
+set(choice_source ${PROJECT_BINARY_DIR}/embedded/bpf_objects.cc)
+file(CONFIGURE OUTPUT ${choice_source} @ONLY CONTENT [[
+#include <string_view>
+
+#include "capture/bpf_features.h"
+
+namespace rootward {
+@bpf_choices@}
+]])
+target_sources(rootward_capture PRIVATE ${choice_source})

@@ -130,20 +130,18 @@ Result<UniqueFd> attach_all_uprobes(int program, const UprobeTarget& target,
   return link;
 }
 
-Result<UniqueFd> attach_one_uprobe(int program, u32 pmu, const UprobeTarget& target, const UprobeSite& site) {
+Result<UniqueFd> attach_one_uprobe(const ProbeProgram& program, u32 pmu, const UprobeTarget& target, const UprobeSite& site) {
   perf_event_attr attr{
       .type = pmu, .size = sizeof attr, .config = site.semaphore_offset << 32 | (target.at_return ? 1 : 0)};
   attr.uprobe_path = reinterpret_cast<u64>(target.path.c_str());
   attr.probe_offset = site.file_offset;
   // The program runs for every thread that shares the task's memory, on every CPU.
-  const UniqueFd event(static_cast<int>(
+  UniqueFd event(static_cast<int>(
       syscall(SYS_perf_event_open, &attr, target.pid, target.pid < 0 ? 0 : -1, -1, PERF_FLAG_FD_CLOEXEC)));
   if (!event) return uprobe_error(target, errno);
-  bpf_link_create_opts options{.sz = sizeof options};
-  options.perf_event.bpf_cookie = site.cookie;
-  const int link = bpf_link_create(program, event.get(), BPF_PERF_EVENT, &options);
-  if (link < 0) return uprobe_error(target, errno);
-  return UniqueFd(link);
+  UniqueFd link = program.attach(std::move(event), site.cookie);
+  if (!link) return uprobe_error(target, errno);
+  return link;
 }
 
 }  // namespace
@@ -166,12 +164,12 @@ void prepare_for_uprobes(bpf_program* program) {
   if (has_multi_uprobes()) bpf_program__set_expected_attach_type(program, kMultiUprobe);
 }
 
-Result<std::vector<UniqueFd>> attach_uprobes(int program, const UprobeTarget& target,
+Result<std::vector<UniqueFd>> attach_uprobes(const ProbeProgram& program, const UprobeTarget& target,
                                              std::span<const UprobeSite> sites) {
   std::vector<UniqueFd> links;
   if (sites.empty()) return links;
   if (has_multi_uprobes()) {
-    RW_ASSIGN(links.emplace_back(), attach_all_uprobes(program, target, sites));
+    RW_ASSIGN(links.emplace_back(), attach_all_uprobes(program.program, target, sites));
     return links;
   }
   const Result<std::string> type = read_file("/sys/bus/event_source/devices/uprobe/type");

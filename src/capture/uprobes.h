@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "os/file.h"
+#include "capture/probe_program.h"
 
 struct bpf_program;
 
@@ -11,7 +11,7 @@ namespace rootward {
 
 struct UprobeSite {
   u64 file_offset = 0;
-  u64 cookie = 0;            // What bpf_get_attach_cookie() gives the program there.
+  u64 cookie = 0;            // What rw_cookie() gives the program there.
   u64 semaphore_offset = 0;  // In the file, of a counter that the kernel raises meanwhile; 0 if none.
 };
 
@@ -37,7 +37,7 @@ struct UprobeTarget {
 };
 
 // The probes last until the descriptors are closed. If one fails, none is left.
-Result<std::vector<UniqueFd>> attach_uprobes(int program, const UprobeTarget& target,
+Result<std::vector<UniqueFd>> attach_uprobes(const ProbeProgram& program, const UprobeTarget& target,
                                              std::span<const UprobeSite> sites);
 
 }  // namespace rootward

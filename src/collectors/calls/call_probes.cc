@@ -35,7 +35,7 @@ std::string some_of(const std::vector<std::string>& names) {
 
 }  // namespace
 
-CallProbes::CallProbes(int program, std::vector<std::string> globs, bool pauses, Warn warn)
+CallProbes::CallProbes(const ProbeProgram& program, std::vector<std::string> globs, bool pauses, Warn warn)
     : program_(program),
       globs_(std::move(globs)),
       pauses_(pauses),

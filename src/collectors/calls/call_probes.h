@@ -17,7 +17,7 @@ class CallProbes {
   using Warn = std::function<void(const std::string&)>;
 
   // `program` is calls.bpf.c's. If `pauses`, a process stops whenever its loader has mapped libraries.
-  CallProbes(int program, std::vector<std::string> globs, bool pauses, Warn warn);
+  CallProbes(const ProbeProgram& program, std::vector<std::string> globs, bool pauses, Warn warn);
   ~CallProbes();
 
   // Each says whether it has put probes on any function. `pid` is -1 for all processes.
@@ -57,7 +57,7 @@ class CallProbes {
   void attach_probes(i32 pid, const File& file);
   void close_in_background(std::vector<UniqueFd> links);
 
-  const int program_;
+  const ProbeProgram program_;
   const std::vector<std::string> globs_;
   const bool pauses_;
   const Warn warn_;

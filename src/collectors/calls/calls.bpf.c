@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Reports the entries and exits of probed functions, and pauses processes that have new code.
+#include "bpf/cookie.bpf.h"
 #include "bpf/identity.bpf.h"
 #include "collectors/calls/calls_wire.h"
 
@@ -28,12 +29,12 @@ static __always_inline struct rw_call_record* begin_record(struct task_struct* t
   if (!lost || pid == 0 || pid == rw_calls_config.recorder_pid) return 0;
   struct rw_call_record* record = rw_reserve(sizeof *record);
   if (!record) {
-    __sync_fetch_and_add(&lost->total, 1);
+    rw_atomic_add(&lost->total, 1);
     return 0;
   }
   record->type = type;
   record->pid = pid;
-  record->tid = task->pid == task->tgid ? pid : rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid));
+  record->tid = rw_field(task, pid) == rw_field(task, tgid) ? pid : rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid));
   record->losses = lost->total;
   return record;
 }
@@ -54,8 +55,8 @@ static __always_inline __u64 word_at(const __u64* registers, __u32 word, __u32 n
 
 SEC("uprobe")
 int rw_on_probe(const __u64* registers) {
-  struct task_struct* task = bpf_get_current_task_btf();
-  const union rw_call_cookie cookie = {.bits = bpf_get_attach_cookie((void*)registers)};
+  struct task_struct* task = rw_current_task();
+  const union rw_call_cookie cookie = {.bits = rw_cookie(registers)};
   if (cookie.fields.probe == RW_PAUSING_PROBE) {
     pause_process(task);
     return 0;
@@ -67,7 +68,8 @@ int rw_on_probe(const __u64* registers) {
   record->address = registers[RW_PC];
   // A signal stack may lie anywhere. Its offsets are below every address, as a deeper frame's are.
   const __u64 sp = registers[RW_SP];
-  record->stack_pointer = sp - task->sas_ss_sp < task->sas_ss_size ? sp - task->sas_ss_sp : sp;
+  const __u64 signal_offset = sp - rw_field(task, sas_ss_sp);
+  record->stack_pointer = signal_offset < rw_field(task, sas_ss_size) ? signal_offset : sp;
   record->value = word_at(registers, cookie.fields.base, RW_NO_BASE) + cookie.fields.displacement +
                   (word_at(registers, cookie.fields.index, RW_NO_INDEX) << cookie.fields.scale);
   if (cookie.fields.is_memory)
@@ -81,8 +83,8 @@ int rw_on_probe(const __u64* registers) {
 // this event is inherited, and so costs no other process anything.
 SEC("perf_event")
 int rw_on_page_fault(void* context __attribute__((unused))) {
-  struct task_struct* task = bpf_get_current_task_btf();
-  const __u32 pid = task->tgid;
+  struct task_struct* task = rw_current_task();
+  const __u32 pid = rw_field(task, tgid);
   const __u64 space = (__u64)BPF_CORE_READ(task, mm) ^ BPF_CORE_READ(task, mm, start_stack);
   const __u64* known = bpf_map_lookup_elem(&rw_paused, &pid);
   if ((known && *known == space) || BPF_CORE_READ((struct task_struct___vfork*)task, vfork_done)) return 0;

@@ -123,8 +123,8 @@ static __always_inline void take_sample(struct bpf_perf_event_data* context, str
 // The kernel takes a task's perf events away when it runs a set-user-id program, and with them the records
 // of its mappings.
 static __always_inline int has_events(void) {
-  const struct task_struct* task = bpf_get_current_task_btf();
-  if (task->flags & RW_EXITING) return 1;
+  const struct task_struct* task = rw_current_task();
+  if (rw_field(task, flags) & RW_EXITING) return 1;
   const struct task_struct___two_contexts* older = (const void*)bpf_get_current_task();
   if (bpf_core_field_exists(older->perf_event_ctxp)) return BPF_CORE_READ(older, perf_event_ctxp[1]) != 0;
   return BPF_CORE_READ((const struct task_struct___one_context*)older, perf_event_ctxp) != 0;

@@ -24,7 +24,7 @@ struct {
 
 static __always_inline void rw_count(__u32 counter) {
   __u64* count = bpf_map_lookup_elem(&rw_counters, &counter);
-  if (count) __sync_fetch_and_add(count, 1);
+  if (count) rw_atomic_add(count, 1);
 }
 
 static __always_inline const struct rw_site* rw_site_at(__u32 index) {
@@ -50,52 +50,67 @@ static __always_inline void rw_end_detail(struct rw_capture* capture, struct rw_
   rw_end_bytes(capture, (struct rw_bytes*)detail - 1, sizeof *detail + size);
 }
 
-// Gives the size with the NUL, 0 if the string cannot be read, or -1 if it needs more room.
-static __always_inline int rw_try_string(struct rw_capture* capture, __u32 slot, __u64 address, int in_kernel,
+// The functions that send what an argument points to take only numbers, so that every verifier checks them
+// once. They return -1 if the ring is full, and else twice the number of pieces, plus 1 if the memory could not
+// be read.
+#define RW_ONE_PIECE 2
+#define RW_UNREAD 1
+
+// Takes such a result, and returns whether the memory is missing.
+static __always_inline int rw_add_pointee(struct rw_capture* capture, int sent) {
+  rw_add_pieces(capture, sent >> 1);
+  return sent & RW_UNREAD;
+}
+
+// 0 if the string needs more room.
+static __always_inline int rw_try_string(__u32 global_tid, __u64 time, __u32 slot, __u64 address, int in_kernel,
                                          int capacity) {
-  struct rw_detail* detail = rw_begin_detail(capture, slot, capacity);
-  if (!detail) return 0;
+  struct rw_bytes* bytes = rw_reserve_bytes(global_tid, time, RW_DETAIL, sizeof(struct rw_detail) + capacity);
+  if (!bytes) return -1;
+  struct rw_detail* detail = (struct rw_detail*)(bytes + 1);
   int size = in_kernel ? bpf_probe_read_kernel_str(detail + 1, capacity, (void*)address)
                        : bpf_probe_read_user_str(detail + 1, capacity, (void*)address);
   if (size == capacity && capacity < RW_MOST_TEXT) {
-    bpf_ringbuf_discard((struct rw_bytes*)detail - 1, BPF_RB_NO_WAKEUP);
-    return -1;
+    bpf_ringbuf_discard(bytes, BPF_RB_NO_WAKEUP);
+    return 0;
   }
   if (size < 0) size = 0;
-  rw_end_detail(capture, detail, size);
-  return size;
+  *detail = (struct rw_detail){slot, size};
+  rw_submit_bytes(bytes, sizeof *detail + size);
+  return RW_ONE_PIECE + (size ? 0 : RW_UNREAD);
 }
 
-// These return whether the memory could be read.
-
-__noinline int rw_send_string(struct rw_capture* capture, __u32 slot, __u64 address, int in_kernel) {
-  if (!capture) return 0;
-  const int size = rw_try_string(capture, slot, address, in_kernel, 192);
-  return size >= 0 ? size : rw_try_string(capture, slot, address, in_kernel, RW_MOST_TEXT);
+__noinline int rw_send_string(__u32 global_tid, __u64 time, __u32 slot, __u64 address, int in_kernel) {
+  const int sent = rw_try_string(global_tid, time, slot, address, in_kernel, 192);
+  return sent ? sent : rw_try_string(global_tid, time, slot, address, in_kernel, RW_MOST_TEXT);
 }
 
-__noinline int rw_send_strings(struct rw_capture* capture, __u32 slot, __u64 address) {
+__noinline int rw_send_strings(__u32 global_tid, __u64 time, __u32 slot, __u64 address) {
+  int index = 0;
   // One more than is shown, which tells that the list goes on.
-  for (int index = 0; index <= RW_MOST_STRINGS; index++) {
+  for (; index <= RW_MOST_STRINGS; index++) {
     __u64 string;
-    if (bpf_probe_read_user(&string, sizeof string, (__u64*)address + index)) return 0;
+    if (bpf_probe_read_user(&string, sizeof string, (__u64*)address + index))
+      return index * RW_ONE_PIECE + RW_UNREAD;
     if (!string) break;
-    rw_send_string(capture, slot, string, 0);
+    if (rw_send_string(global_tid, time, slot, string, 0) < 0) return -1;
   }
-  return 1;
+  return index * RW_ONE_PIECE;
 }
 
-__noinline int rw_send_buffer(struct rw_capture* capture, __u32 slot, __u64 address, __u64 size) {
-  if (!capture) return 0;
-  struct rw_detail* detail = rw_begin_detail(capture, slot, RW_MOST_BYTES);
-  if (!detail) return 0;
+__noinline int rw_send_buffer(__u32 global_tid, __u64 time, __u32 slot, __u64 address, __u64 size) {
+  struct rw_bytes* bytes =
+      rw_reserve_bytes(global_tid, time, RW_DETAIL, sizeof(struct rw_detail) + RW_MOST_BYTES);
+  if (!bytes) return -1;
+  struct rw_detail* detail = (struct rw_detail*)(bytes + 1);
   if (size > RW_MOST_BYTES) size = RW_MOST_BYTES;
   const long failure = bpf_probe_read_user(detail + 1, size, (void*)address);
-  rw_end_detail(capture, detail, failure ? 0 : size);
-  return !failure;
+  *detail = (struct rw_detail){slot, failure ? 0 : size};
+  rw_submit_bytes(bytes, sizeof *detail + detail->size);
+  return RW_ONE_PIECE + (failure ? RW_UNREAD : 0);
 }
 
-__noinline __u64 rw_operand_value(const struct rw_capture* capture, const struct rw_site* site, __u64 index) {
+RW_TAKES_POINTERS __u64 rw_operand_value(const struct rw_capture* capture, const struct rw_site* site, __u64 index) {
   if (!capture || !site || index >= RW_MOST_ARGUMENTS || index >= site->operand_count) return 0;
   const struct rw_operand* operand = &site->operands[index];
   __u64 base = operand->base, scaled = operand->index, size = operand->memory_size;
@@ -110,7 +125,7 @@ __noinline __u64 rw_operand_value(const struct rw_capture* capture, const struct
   return value;
 }
 
-__noinline int rw_read_arguments(const struct rw_capture* capture, const struct rw_site* site,
+RW_TAKES_POINTERS int rw_read_arguments(const struct rw_capture* capture, const struct rw_site* site,
                                  struct rw_arguments* arguments) {
   if (!arguments) return 0;
   for (int index = 0; index < RW_MOST_ARGUMENTS; index++)
@@ -122,27 +137,31 @@ __noinline int rw_read_arguments(const struct rw_capture* capture, const struct 
 #define RW_OUTPUTS 2
 
 // Returns whether an input could not be read. A page that is not present will be by the call's end.
-__noinline int rw_fetch(struct rw_capture* capture, const struct rw_site* site,
+RW_TAKES_POINTERS int rw_fetch(struct rw_capture* capture, const struct rw_site* site,
                         const struct rw_arguments* arguments, __u64 index, int which) {
   if (!capture || !site || !arguments || index >= RW_MOST_ARGUMENTS) return 0;
   const __u32 fetch = site->operands[index].fetch;
   const __u64 address = arguments->words[index];
   const __s64 result = capture->sample.value;
   if (!fetch || !address || !(which & (fetch < RW_FETCH_RESULT ? RW_INPUTS : RW_OUTPUTS))) return 0;
+  const __u32 tid = capture->sample.piece.global_tid;
+  const __u64 time = capture->sample.piece.time;
   if (fetch >= RW_FETCH_RESULT) {
-    if (result >= 0)
-      rw_send_buffer(capture, index, address, fetch == RW_FETCH_RESULT ? result : sizeof(__u64));
+    const __u64 size = fetch == RW_FETCH_RESULT ? result : sizeof(__u64);
+    if (result >= 0) rw_add_pointee(capture, rw_send_buffer(tid, time, index, address, size));
     return 0;
   }
-  if (fetch == RW_FETCH_STRINGS) return !rw_send_strings(capture, index, address);
-  if (fetch == RW_FETCH_TWO_WORDS) return !rw_send_buffer(capture, index, address, 2 * sizeof(__u64));
-  if (fetch == RW_FETCH_BYTES)
-    return !rw_send_buffer(capture, index, address, rw_operand_value(capture, site, index + 1));
-  return !rw_send_string(capture, index, address, fetch == RW_FETCH_KERNEL_STRING && (__s64)address < 0);
+  if (fetch == RW_FETCH_STRINGS) return rw_add_pointee(capture, rw_send_strings(tid, time, index, address));
+  if (fetch == RW_FETCH_TWO_WORDS || fetch == RW_FETCH_BYTES) {
+    const __u64 size = fetch == RW_FETCH_BYTES ? rw_operand_value(capture, site, index + 1) : 2 * sizeof(__u64);
+    return rw_add_pointee(capture, rw_send_buffer(tid, time, index, address, size));
+  }
+  const int in_kernel = fetch == RW_FETCH_KERNEL_STRING && (__s64)address < 0;
+  return rw_add_pointee(capture, rw_send_string(tid, time, index, address, in_kernel));
 }
 
 // `saved` is from the call's entry, or null to read the registers. Returns whether an input is missing.
-__noinline int rw_send_arguments(struct rw_capture* capture, const struct rw_site* site,
+RW_TAKES_POINTERS int rw_send_arguments(struct rw_capture* capture, const struct rw_site* site,
                                  const struct rw_arguments* saved, int which) {
   if (!capture || !site) return 0;
   struct rw_detail* detail = rw_begin_detail(capture, RW_ARGUMENTS_SLOT, sizeof(struct rw_arguments));
@@ -185,7 +204,7 @@ struct {
 
 static const struct rw_arguments rw_no_arguments = {};
 
-__noinline int rw_save_call(const struct rw_capture* capture, const struct rw_site* site, __u32 index,
+RW_TAKES_POINTERS int rw_save_call(const struct rw_capture* capture, const struct rw_site* site, __u32 index,
                             __u64 sp, __u64 function) {
   if (!capture) return 0;
   const struct rw_call_key key = {capture->sample.piece.global_tid, index, sp};
@@ -199,7 +218,7 @@ __noinline int rw_save_call(const struct rw_capture* capture, const struct rw_si
 }
 
 // Sends the arguments that were saved at the call's entry, unless it was too quick or there is no room.
-__noinline int rw_send_saved_call(struct rw_capture* capture, const struct rw_site* site, __u32 index,
+RW_TAKES_POINTERS int rw_send_saved_call(struct rw_capture* capture, const struct rw_site* site, __u32 index,
                                   __u64 sp) {
   if (!capture) return 0;
   const struct rw_call_key key = {capture->sample.piece.global_tid, index, sp};

@@ -2,10 +2,11 @@
 // Tracepoints, kprobes and uprobes.
 #pragma once
 
+#include "bpf/cookie.bpf.h"
 #include "collectors/trace/hit.bpf.h"
 
-static __always_inline struct rw_origin rw_cookie(void* context) {
-  return __builtin_bit_cast(struct rw_origin, bpf_get_attach_cookie(context));
+static __always_inline struct rw_origin rw_origin_of(void* context) {
+  return __builtin_bit_cast(struct rw_origin, rw_cookie(context));
 }
 
 static __always_inline void rw_try_record(struct rw_capture* capture, void* record, __u64 size,
@@ -32,7 +33,7 @@ static __noinline void rw_send_record(struct rw_capture* capture, const struct r
 SEC("tracepoint")
 int on_tracepoint(void* record) {
   if (!rw_wants_current()) return 1;
-  const __u32 index = rw_cookie(record).site;
+  const __u32 index = rw_origin_of(record).site;
   const struct rw_site* site = rw_site_at(index);
   if (!site || !rw_has_room()) return 1;
   struct rw_capture* room = rw_borrow();
@@ -48,7 +49,7 @@ int on_tracepoint(void* record) {
 // A return probe comes with one at the function's entry, which only saves the time and the arguments.
 static __always_inline void rw_on_probe(__u64* registers, int in_kernel) {
   if (!rw_wants_current()) return;
-  const struct rw_origin origin = rw_cookie(registers);
+  const struct rw_origin origin = rw_origin_of(registers);
   const struct rw_site* site = rw_site_at(origin.site);
   if (!site || (origin.phase == RW_HIT && !rw_has_room())) return;
   struct rw_capture* room = rw_reserve(sizeof *room);
@@ -75,7 +76,7 @@ static __always_inline void rw_on_probe(__u64* registers, int in_kernel) {
     capture->sample.event = rw_origin_word(origin.site, RW_HIT);
     rw_send_arguments(capture, site, 0, RW_INPUTS);
   }
-  if (in_kernel) rw_set_registers(capture, (void*)bpf_task_pt_regs(bpf_get_current_task_btf()));
+  if (in_kernel) rw_set_registers(capture, rw_user_registers(rw_current_task()));
   if (rw_tracer_config.with_stacks && site->with_stack) rw_send_stack(capture, in_kernel ? registers : 0);
   rw_finish(capture);
 }

@@ -18,7 +18,7 @@ namespace rootward::trace {
 
 class ProcessProbes {
  public:
-  explicit ProcessProbes(int program) : program_(program) {}
+  explicit ProcessProbes(const ProbeProgram& program) : program_(program) {}
   ~ProcessProbes();
 
   void add_site(const TracedEvent& event, rw_origin cookie);
@@ -62,7 +62,7 @@ class ProcessProbes {
   void remove_in_background(std::vector<UniqueFd> links);
   void resume_parents();
 
-  const int program_;
+  const ProbeProgram program_;
   std::vector<File> files_;
   bool has_chosen_sites_ = false;
   std::vector<std::string> incomplete_;  // Events of which some returns have no probe.

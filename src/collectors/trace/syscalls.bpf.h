@@ -118,7 +118,8 @@ int on_exec(__u64* arguments) {
   rw_begin(&capture);
   capture.sample.event = rw_origin_word(0, RW_EXEC);
   capture.sample.value = old_tid;
-  rw_send_string(&capture, 0, (__u64)BPF_CORE_READ((struct linux_binprm*)arguments[2], filename), 1);
+  const __u64 path = (__u64)BPF_CORE_READ((struct linux_binprm*)arguments[2], filename);
+  rw_add_pointee(&capture, rw_send_string(capture.sample.piece.global_tid, capture.sample.piece.time, 0, path, 1));
   rw_submit(&capture);
   return 0;
 }

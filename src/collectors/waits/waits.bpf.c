@@ -16,11 +16,23 @@ struct task_struct___waits {
   int on_cpu;
 };
 
+// Before Linux 5.14.
+struct task_struct___older_state {
+  long state;
+};
+
 struct bpf_iter__task {
   struct task_struct* task;
 };
 
 #pragma clang attribute pop
+
+// `task` is one of the program's arguments.
+static __always_inline int rw_is_runnable(const struct task_struct* task) {
+  const struct task_struct___waits* waiting = (const void*)task;
+  if (bpf_core_field_exists(waiting->__state)) return !waiting->__state;
+  return !((const struct task_struct___older_state*)task)->state;
+}
 
 static __always_inline void rw_send_moment(__u32 type, __u32 global_tid) {
   struct rw_piece moment = {type, global_tid, bpf_ktime_get_ns()};
@@ -90,14 +102,14 @@ static __always_inline void rw_send_wait(struct rw_capture* capture, void* conte
   thread->runtime_cost = capture->runtime_cost;
 }
 
-static __always_inline void rw_note_leaving(const struct task_struct* task, __u32 flags, void* context) {
+static __always_inline void rw_note_leaving(const struct task_struct* task, int is_preempted, void* context) {
   __u8* state = rw_state_since_exec();
   if (!state || !rw_is_watched(*state) || task->pid == 0 || (task->flags & RW_EXITING)) return;
   if (!rw_is_in_scope() || !rw_has_room()) return;
   struct rw_capture* room = rw_borrow();
   if (!room) return;
   RW_BORROWED struct rw_capture* capture = rw_begin_hit(room);
-  capture->sample.event = flags;
+  capture->sample.event = is_preempted || rw_is_runnable(task) ? RW_COULD_RUN : 0;
   rw_send_wait(capture, context);
   if (rw_submit(capture))
     *state |= RW_OFF_CPU;
@@ -107,11 +119,10 @@ static __always_inline void rw_note_leaving(const struct task_struct* task, __u3
   if (copy) *copy = (struct rw_wait_copy){capture->sample.piece.time, bpf_ktime_get_ns()};
 }
 
-// The arguments: whether the thread is preempted, it, the next one, and its state.
+// The arguments: whether the thread is preempted, it, and the next one.
 SEC("tp_btf/sched_switch")
 int on_switch(__u64* arguments) {
-  const int could_run = (__u8)arguments[0] || !(__u32)arguments[3];
-  rw_note_leaving((const struct task_struct*)arguments[1], could_run ? RW_COULD_RUN : 0, arguments);
+  rw_note_leaving((const struct task_struct*)arguments[1], (__u8)arguments[0], arguments);
   rw_note_running(((const struct task_struct*)arguments[2])->pid);
   return 0;
 }
@@ -139,14 +150,14 @@ int find_waiting(struct bpf_iter__task* context) {
   struct rw_sample* sample = &capture.sample;
   if (!*state) *state = rw_decide_watch(address);
   *state |= RW_OFF_CPU;
-  sample->event = RW_FOUND | (BPF_CORE_READ(waiting, __state) ? 0 : RW_COULD_RUN);
+  sample->event = RW_FOUND | (rw_is_runnable(task) ? RW_COULD_RUN : 0);
   sample->pid = rw_visible_pid(task);
   sample->tid = rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid));
   sample->cpu = ~0U;
   if (task->mm && !(task->flags & RW_KERNEL_THREAD_FLAGS)) {
     sample->flags = RW_HAS_USER_SIDE;
     sample->tls_base = rw_tls_base(task);
-    rw_set_registers(&capture, (void*)bpf_task_pt_regs(task));
+    rw_set_registers(&capture, rw_user_registers(task));
   }
   struct rw_bytes* frames = rw_begin_bytes(&capture, RW_KERNEL, RW_MOST_KERNEL_FRAMES * sizeof(__u64));
   if (frames) {

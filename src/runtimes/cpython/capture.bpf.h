@@ -14,6 +14,7 @@
 
 // A frame counts as this much of the byte budget, which is about what it takes of the heap.
 #define RW_PYTHON_FRAME_CHARGE 128
+#define RW_PYTHON_MOST_FRAMES (rw_config.stack_budget / RW_PYTHON_FRAME_CHARGE)
 
 // Estimates in nanoseconds.
 #define RW_PYTHON_FRAME_COST 100
@@ -92,10 +93,11 @@ __noinline int rw_python_copy(__u64 address, __u64 size) {
   struct cpython_walk* walk = rw_python_walk();
   if (!walk) return 0;
   if (size > RW_PYTHON_LARGEST_OBJECT) size = RW_PYTHON_LARGEST_OBJECT;
-  walk->failed |= 1 ^ rw_send_memory(walk->batch.piece.global_tid, walk->batch.piece.time,
+  const int pieces = rw_send_memory(walk->batch.piece.global_tid, walk->batch.piece.time,
                                      address & ~(RW_SMALL_BLOCK - 1),
                                      (address + size + RW_SMALL_BLOCK - 1) & ~(RW_SMALL_BLOCK - 1));
-  walk->pieces++;
+  walk->failed |= (__u32)pieces >> 31;
+  walk->pieces += pieces;
   return 0;
 }
 
@@ -141,26 +143,26 @@ static __always_inline __u32 cpython_code_stamp(struct cpython_walk* walk, __u64
 #define cpython_read(walk, to, size, address) rw_read_user(to, size, address)
 #include "runtimes/cpython/walk.h"
 
-// Global, like the others here, so that the verifier checks it once. Returns 1 when the walk is over.
-__noinline int rw_python_step(__u32 index) {
+// Once the walk is over, this returns how many steps it took.
+static __always_inline __u64 rw_python_step(__u32 index, __u64 nothing __attribute__((unused))) {
   struct cpython_walk* walk = rw_python_walk();
-  if (!walk || walk->failed || cpython_step(walk, index)) return 1;
+  if (!walk || walk->failed || cpython_step(walk, index)) return index + 1;
   if (walk->count >= RW_PYTHON_BATCH) rw_python_flush(walk);
   return 0;
 }
 
-static long rw_python_next_frame(__u32 index, void* context __attribute__((unused))) {
-  return rw_python_step(index) != 0;
-}
+RW_DEFINE_LOOP(rw_python_list_frames, rw_python_step, RW_PYTHON_MOST_FRAMES)
 
-static long rw_python_try_key(__u32 index, void* context __attribute__((unused))) {
+static __always_inline __u64 rw_python_try_key(__u32 index, __u64 nothing __attribute__((unused))) {
   struct cpython_walk* walk = rw_python_walk();
   return !walk || cpython_try_key(walk, index);
 }
 
+RW_DEFINE_LOOP(rw_python_find_key, rw_python_try_key, CPYTHON_THREAD_KEYS)
+
 #ifdef __aarch64__
 // `self` is still the TLS base.
-static long rw_python_try_size(__u32 index, void* context __attribute__((unused))) {
+static __always_inline __u64 rw_python_try_size(__u32 index, __u64 nothing __attribute__((unused))) {
   struct cpython_walk* walk = rw_python_walk();
   if (!walk) return 1;
   const __u64 size = CPYTHON_SMALLEST_THREAD + 16 * index;
@@ -168,6 +170,8 @@ static long rw_python_try_size(__u32 index, void* context __attribute__((unused)
   walk->thread_size = size;
   return 1;
 }
+
+RW_DEFINE_LOOP(rw_python_find_size, rw_python_try_size, CPYTHON_THREAD_SIZES)
 #endif
 
 static __always_inline void rw_python_find_self(struct cpython_walk* walk, __u64 tls_base) {
@@ -175,7 +179,7 @@ static __always_inline void rw_python_find_self(struct cpython_walk* walk, __u64
 #ifdef __aarch64__
   const int is_known = walk->plan.thread_size != CPYTHON_UNKNOWN_SIZE;
   if (!is_known && !cpython_is_thread(walk, tls_base - walk->thread_size))
-    bpf_loop(CPYTHON_THREAD_SIZES, rw_python_try_size, 0, 0);
+    rw_python_find_size(0);
   walk->self -= is_known ? walk->plan.thread_size : walk->thread_size;
 #endif
 }
@@ -195,18 +199,16 @@ static __always_inline void rw_cpython_collect(struct rw_capture* capture, const
   rw_python_find_self(walk, capture->sample.tls_base);
   walk->pieces = walk->failed = walk->count = 0;
   cpython_read_keys(walk);
-  bpf_loop(CPYTHON_THREAD_KEYS, rw_python_try_key, 0, 0);
+  rw_python_find_key(0);
   if (!walk->thread) return;
 
   cpython_start(walk);
-  const __u64 allowed = rw_config.stack_budget / RW_PYTHON_FRAME_CHARGE;
-  const __u64 most = allowed < (1 << 23) ? allowed : 1 << 23;  // The limit of bpf_loop.
-  const __u64 steps = bpf_loop(most, rw_python_next_frame, 0, 0);
-  cpython_finish(walk, steps == most);
+  const __u64 steps = rw_python_list_frames(0);
+  cpython_finish(walk, steps == 0);
   rw_python_flush(walk);
 
   capture->sample.pieces += walk->pieces;
-  capture->runtime_cost += steps * RW_PYTHON_FRAME_COST;
+  capture->runtime_cost += (steps ? steps : RW_PYTHON_MOST_FRAMES) * RW_PYTHON_FRAME_COST;
   // A uprobe's program can be preempted by another run, which takes over the state. Both samples are then
   // lost.
   walk->failed |= walk->batch.piece.time != capture->sample.piece.time;
