@@ -23,13 +23,14 @@ enum {
 // PSR_MODE32_BIT: the numbers of a 32-bit program mean other calls.
 static __always_inline int rw_is_32_bit_call(void) {
   __u64 flags = 0;
-  bpf_probe_read_kernel(&flags, sizeof flags,
-                        (__u64*)rw_user_registers(rw_current_task()) + RW_FLAGS);
+  bpf_probe_read_kernel(&flags, sizeof flags, (__u64*)rw_user_registers(rw_current_task()) + RW_FLAGS);
   return flags & 0x10;
 }
 
 // The kernel has it from clone, and notes a thread's own change only when that leaves its CPU.
-static __always_inline __u64 rw_tls_base(struct task_struct* task) { return rw_field(task, thread.uw.tp_value); }
+static __always_inline __u64 rw_tls_base(struct task_struct* task) {
+  return rw_field(task, thread.uw.tp_value);
+}
 
 // Offsets in the kernel's struct rt_sigframe, and its least size.
 #define RW_SIGNAL_FP 544

@@ -13,8 +13,8 @@ static __always_inline void rw_fill_block(struct rw_block* block, __u32 size, __
   block->is_valid = rw_read_within_page(block + 1, size, address) == 0;
 }
 
-// rw_send_memory() takes multiples of RW_SMALL_BLOCK, and sends at most the first RW_PIECE_BYTES. It returns how
-// many pieces it sent, or -1.
+// rw_send_memory() takes multiples of RW_SMALL_BLOCK, and sends at most the first RW_PIECE_BYTES. It returns
+// how many pieces it sent, or -1.
 #ifdef RW_BASELINE
 // The size of a reservation must be a constant, so each block is a piece of its own.
 static __always_inline int rw_send_block(__u32 global_tid, __u64 time, __u64 address, __u32 size) {

@@ -67,27 +67,24 @@ static __always_inline struct rw_thread* rw_thread_of(const struct rw_capture* c
 static __always_inline const struct rw_process* rw_process_of(const struct rw_capture* capture) {
   const struct rw_process* own = rw_find_process(capture->sample.pid);
   struct task_struct* task = rw_current_task();
-  if (own || !(rw_field(task, flags) & RW_FORKED_WITHOUT_EXEC) || rw_field(task, pid) != rw_field(task, tgid)) return own;
+  if (own || !(rw_field(task, flags) & RW_FORKED_WITHOUT_EXEC) || rw_field(task, pid) != rw_field(task, tgid))
+    return own;
   return rw_find_process(rw_visible_id((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid)));
 }
 
-// Room for a capture, borrowed from the ring: the BPF stack is too small, and a per-CPU buffer is
-// unsafe in a uprobe, which can be preempted. Null, with the sample counted as lost, if the ring is full.
+// Null, with the sample counted as lost, if there is no room for a capture.
 static __always_inline struct rw_capture* rw_borrow(void) {
-  struct rw_capture* capture = rw_reserve(sizeof *capture);
+  struct rw_capture* capture = rw_find_room();
   if (!capture) rw_count_lost(1);
   return capture;
-}
-
-static __always_inline void rw_give_back(struct rw_capture* capture) {
-  bpf_ringbuf_discard(capture, BPF_RB_NO_WAKEUP);
 }
 
 // Fills in all of the sample but event, value and event_pc.
 static __always_inline void rw_begin(struct rw_capture* capture) {
   struct task_struct* task = rw_current_task();
   struct rw_sample* sample = &capture->sample;
-  __builtin_memset(capture, 0, sizeof *capture);
+  __builtin_memset(sample, 0, sizeof *sample);
+  capture->failed = capture->runtime_cost = 0;
   sample->piece.time = bpf_ktime_get_ns();
   sample->piece.global_tid = rw_field(task, pid);
   sample->pid = rw_visible_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
@@ -166,15 +163,19 @@ static __always_inline void rw_send_kernel_frames(struct rw_capture* capture, vo
   rw_end_bytes(capture, frames, size > 0 ? size : 0);
 }
 
-// Not inline, so that the verifier need not check the runtimes' hooks on every path to here.
-RW_TAKES_POINTERS int rw_send_user_side(struct rw_capture* capture, const struct rw_stack* stack) {
-  if (!capture || !stack || !(capture->sample.flags & RW_HAS_USER_SIDE)) return 0;
-  if (stack->signal_end)
-    rw_copy_range(capture, capture->sample.registers[RW_SP] - RW_RED_ZONE, stack->signal_end);
-  rw_copy_range(capture, stack->sp - RW_RED_ZONE, stack->end);
-  rw_undo_uprobes(capture);
-  rw_collect_runtimes(capture, rw_process_of(capture), stack->sp);
+// Global, so that the verifier checks the runtimes' hooks once and not on every path to here.
+__noinline int rw_send_stacks(rw_handle handle, __u64 sp, __u64 end, __u64 signal_end) {
+  struct rw_capture* capture = rw_capture_of(handle);
+  if (!capture || !(capture->sample.flags & RW_HAS_USER_SIDE)) return 0;
+  if (signal_end) rw_copy_range(capture, capture->sample.registers[RW_SP] - RW_RED_ZONE, signal_end);
+  rw_copy_range(capture, sp - RW_RED_ZONE, end);
+  rw_undo_uprobes(handle);
+  rw_collect_runtimes(capture, rw_process_of(capture), sp);
   return 0;
+}
+
+static __always_inline void rw_send_user_side(struct rw_capture* capture, const struct rw_stack* stack) {
+  rw_send_stacks(rw_handle_of(capture), stack->sp, stack->end, stack->signal_end);
 }
 
 static __always_inline void rw_finish(struct rw_capture* capture) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/blocks.bpf.h"
+#include "bpf/rooms.bpf.h"
 
 #define RW_PAGE_WORDS (RW_PAGE / sizeof(__u64))
 
@@ -127,7 +128,8 @@ __noinline int rw_send_pages(__u32 global_tid, __u64 time, __u64 start, __u64 en
 
 // Adds user memory to the sample, up to the byte budget. Of a stack that is larger than the mirror, the
 // outer end goes through it, which changes least.
-RW_TAKES_POINTERS int rw_copy_range(struct rw_capture* capture, __u64 start, __u64 end) {
+__noinline int rw_add_range(rw_handle handle, __u64 start, __u64 end) {
+  struct rw_capture* capture = rw_capture_of(handle);
   if (!capture || start >= end) return 0;
   if (end - start > rw_config.stack_budget) {
     end = start + rw_config.stack_budget;
@@ -147,3 +149,5 @@ RW_TAKES_POINTERS int rw_copy_range(struct rw_capture* capture, __u64 start, __u
   rw_add_pieces(capture, rw_send_range(tid, time, start, end));
   return 0;
 }
+
+#define rw_copy_range(capture, start, end) rw_add_range(rw_handle_of(capture), start, end)

@@ -13,7 +13,7 @@ static __always_inline void rw_end_hit(struct rw_capture** capture) { rw_give_ba
 // For a capture from rw_begin_hit(), which is given back wherever its block is left.
 #define RW_BORROWED __attribute__((cleanup(rw_end_hit)))
 
-// `room` is in the ring. rw_borrow() counts a failure as a lost hit, and rw_reserve() does not.
+// `room` is from rw_borrow(), which counts a failure as a lost hit, or from rw_find_room(), which does not.
 static __always_inline struct rw_capture* rw_begin_hit(struct rw_capture* room) {
   rw_begin(room);
   return room;

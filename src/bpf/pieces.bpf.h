@@ -49,6 +49,9 @@ struct rw_capture {
   struct rw_sample sample;
   __u32 failed;
   __u32 runtime_cost;  // An estimate of the nanoseconds that a runtime's hook took.
+#ifdef RW_BASELINE
+  __u32 room;
+#endif
 };
 
 // In an NMI a reservation only tries the ring's lock, and may fail with room to spare.

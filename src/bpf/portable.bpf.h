@@ -20,12 +20,12 @@
 // `__u64 step(__u32 index, __u64 argument)` with each index below `count`. It stops at the first result other
 // than 0, and returns it. `count` is at most 2^21, and made of constants and the loader's settings, which the
 // verifier knows. What else the steps share must be in a map.
-#define RW_DEFINE_LOOP(name, step, count) \
-  __noinline __u64 name##_step(__u32 index, __u64 argument) { \
+#define RW_DEFINE_LOOP(name, step, count)                                             \
+  __noinline __u64 name##_step(__u32 index, __u64 argument) {                         \
     /* The compiler would not pass an unused argument, which the verifier demands. */ \
-    asm volatile("" : : "r"(index), "r"(argument)); \
-    return step(index, argument); \
-  } \
+    asm volatile("" : : "r"(index), "r"(argument));                                   \
+    return step(index, argument);                                                     \
+  }                                                                                   \
   RW_REPEAT(name, name##_step, count)
 
 #ifdef RW_BASELINE
@@ -33,21 +33,21 @@
 // different global functions.
 #define RW_ROUND 512
 
-#define RW_REPEAT(name, step, count)                                        \
-  __noinline __u64 name##_round(__u64 first, __u64 argument) {                   \
-    const __u64 left = (count) - first; \
+#define RW_REPEAT(name, step, count)                                                                     \
+  __noinline __u64 name##_round(__u64 first, __u64 argument) {                                           \
+    const __u64 left = (count)-first;                                                                    \
     _Pragma("nounroll") for (__u64 turn = 0; turn < RW_ROUND && turn < (count) && turn < left; turn++) { \
-      const __u64 result = step(first + turn, argument);                         \
-      if (result) return result;                                                 \
-    }                                                                            \
-    return 0;                                                                    \
-  }                                                                              \
-  static __always_inline __u64 name(__u64 argument) {                            \
-    _Pragma("nounroll") for (__u64 first = 0; first < (count); first += RW_ROUND) { \
-      const __u64 result = name##_round(first, argument);                        \
-      if (result) return result;                                                 \
-    }                                                                            \
-    return 0;                                                                    \
+      const __u64 result = step(first + turn, argument);                                                 \
+      if (result) return result;                                                                         \
+    }                                                                                                    \
+    return 0;                                                                                            \
+  }                                                                                                      \
+  __noinline __u64 name(__u64 argument) {                                                                \
+    _Pragma("nounroll") for (__u64 first = 0; first < (count); first += RW_ROUND) {                      \
+      const __u64 result = name##_round(first, argument);                                                \
+      if (result) return result;                                                                         \
+    }                                                                                                    \
+    return 0;                                                                                            \
   }
 #else
 struct rw_loop {
@@ -55,7 +55,7 @@ struct rw_loop {
   __u64 result;
 };
 
-#define RW_REPEAT(name, step, count)                      \
+#define RW_REPEAT(name, step, count)                           \
   static long name##_turn(__u32 index, struct rw_loop* loop) { \
     const __u64 result = step(index, loop->argument);          \
     if (!result) return 0;                                     \

@@ -3,7 +3,7 @@
 // trampoline's, and probed instructions run in the [uprobes] page. This takes that out of a sample.
 #pragma once
 
-#include "bpf/pieces.bpf.h"
+#include "bpf/rooms.bpf.h"
 #ifdef __aarch64__
 #include "bpf/aarch64_uprobes.bpf.h"
 #else
@@ -47,7 +47,8 @@ struct task_struct___uprobes {
 #define RW_MOST_RETURN_PROBES 64
 
 // To be called after the stack has been sent.
-RW_TAKES_POINTERS int rw_undo_uprobes(struct rw_capture* capture) {
+__noinline int rw_undo_uprobes(rw_handle handle) {
+  struct rw_capture* capture = rw_capture_of(handle);
   struct task_struct___uprobes* task = (void*)bpf_get_current_task();
   if (!capture || !bpf_core_field_exists(task->utask)) return 0;
   struct uprobe_task* probed = BPF_CORE_READ(task, utask);

@@ -106,7 +106,8 @@ static __always_inline __u8* rw_current_state(void) {
 static __always_inline __u8* rw_state_since_exec(void) {
   __u8* state = rw_current_state();
   const struct task_struct* task = rw_current_task();
-  if (state && *state == RW_AWAITING_EXEC && !(rw_field(task, flags) & RW_FORKED_WITHOUT_EXEC)) *state = RW_WATCHED;
+  if (state && *state == RW_AWAITING_EXEC && !(rw_field(task, flags) & RW_FORKED_WITHOUT_EXEC))
+    *state = RW_WATCHED;
   return state;
 }
 

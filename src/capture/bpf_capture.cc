@@ -32,8 +32,9 @@ Error explain_load_failure(int code) {
   if (code == EPERM && kernel.memlock_limit && !kernel.is_at_least(5, 11))
     return {"the BPF program's maps do not fit in the limit on locked memory",
             "Set ulimit -l to unlimited, or run under sudo."};
-  return system_error("the kernel refused the BPF program (" + complaint + ")", code,
-                      code == EPERM ? "Allow the bpf system call in the seccomp profile or security policy." : "");
+  return system_error(
+      "the kernel refused the BPF program (" + complaint + ")", code,
+      code == EPERM ? "Allow the bpf system call in the seccomp profile or security policy." : "");
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ class BpfObject {
   int make_jump_tables();
 
   std::unique_ptr<bpf_object, Close> object_;
-  UniqueFd kernel_types_;  // Until load(), which fills it for libbpf.
+  UniqueFd kernel_types_;                        // Until load(), which fills it for libbpf.
   std::map<std::string, UniqueFd> jump_tables_;  // By program.
 };
 

@@ -19,9 +19,9 @@ struct {
 #define RUN_ON_REQUEST SEC("syscall")
 #endif
 
-#define READ_VARIABLE(to, name) \
-  do { \
-    FIND_VARIABLE(name); \
+#define READ_VARIABLE(to, name)                                                 \
+  do {                                                                          \
+    FIND_VARIABLE(name);                                                        \
     if (trial->name) bpf_probe_read_kernel(&to, sizeof to, (void*)trial->name); \
   } while (0)
 

@@ -55,7 +55,8 @@ UniqueFd ProbeProgram::attach(UniqueFd event, u64 cookie) const {
 }
 
 UniqueFd make_jump_table(int program) {
-  UniqueFd table(bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, "rw_jump_table", sizeof(u32), sizeof(u32), 1, nullptr));
+  UniqueFd table(
+      bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, "rw_jump_table", sizeof(u32), sizeof(u32), 1, nullptr));
   const u32 slot = 0;
   if (!table || bpf_map_update_elem(table.get(), &slot, &program, BPF_ANY) != 0) return {};
   return table;

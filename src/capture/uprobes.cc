@@ -130,7 +130,8 @@ Result<UniqueFd> attach_all_uprobes(int program, const UprobeTarget& target,
   return link;
 }
 
-Result<UniqueFd> attach_one_uprobe(const ProbeProgram& program, u32 pmu, const UprobeTarget& target, const UprobeSite& site) {
+Result<UniqueFd> attach_one_uprobe(const ProbeProgram& program, u32 pmu, const UprobeTarget& target,
+                                   const UprobeSite& site) {
   perf_event_attr attr{
       .type = pmu, .size = sizeof attr, .config = site.semaphore_offset << 32 | (target.at_return ? 1 : 0)};
   attr.uprobe_path = reinterpret_cast<u64>(target.path.c_str());

@@ -34,7 +34,9 @@ static __always_inline struct rw_call_record* begin_record(struct task_struct* t
   }
   record->type = type;
   record->pid = pid;
-  record->tid = rw_field(task, pid) == rw_field(task, tgid) ? pid : rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid));
+  record->tid = rw_field(task, pid) == rw_field(task, tgid)
+                    ? pid
+                    : rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid));
   record->losses = lost->total;
   return record;
 }
@@ -55,6 +57,7 @@ static __always_inline __u64 word_at(const __u64* registers, __u32 word, __u32 n
 
 SEC("uprobe")
 int rw_on_probe(const __u64* registers) {
+  rw_stay_on_thread_stack(registers);
   struct task_struct* task = rw_current_task();
   const union rw_call_cookie cookie = {.bits = rw_cookie(registers)};
   if (cookie.fields.probe == RW_PAUSING_PROBE) {

@@ -51,8 +51,8 @@ static __always_inline void rw_end_detail(struct rw_capture* capture, struct rw_
 }
 
 // The functions that send what an argument points to take only numbers, so that every verifier checks them
-// once. They return -1 if the ring is full, and else twice the number of pieces, plus 1 if the memory could not
-// be read.
+// once. They return -1 if the ring is full, and else twice the number of pieces, plus 1 if the memory could
+// not be read.
 #define RW_ONE_PIECE 2
 #define RW_UNREAD 1
 
@@ -63,8 +63,8 @@ static __always_inline int rw_add_pointee(struct rw_capture* capture, int sent) 
 }
 
 // 0 if the string needs more room.
-static __always_inline int rw_try_string(__u32 global_tid, __u64 time, __u32 slot, __u64 address, int in_kernel,
-                                         int capacity) {
+static __always_inline int rw_try_string(__u32 global_tid, __u64 time, __u32 slot, __u64 address,
+                                         int in_kernel, int capacity) {
   struct rw_bytes* bytes = rw_reserve_bytes(global_tid, time, RW_DETAIL, sizeof(struct rw_detail) + capacity);
   if (!bytes) return -1;
   struct rw_detail* detail = (struct rw_detail*)(bytes + 1);
@@ -110,7 +110,8 @@ __noinline int rw_send_buffer(__u32 global_tid, __u64 time, __u32 slot, __u64 ad
   return RW_ONE_PIECE + (failure ? RW_UNREAD : 0);
 }
 
-RW_TAKES_POINTERS __u64 rw_operand_value(const struct rw_capture* capture, const struct rw_site* site, __u64 index) {
+RW_TAKES_POINTERS __u64 rw_operand_value(const struct rw_capture* capture, const struct rw_site* site,
+                                         __u64 index) {
   if (!capture || !site || index >= RW_MOST_ARGUMENTS || index >= site->operand_count) return 0;
   const struct rw_operand* operand = &site->operands[index];
   __u64 base = operand->base, scaled = operand->index, size = operand->memory_size;
@@ -126,7 +127,7 @@ RW_TAKES_POINTERS __u64 rw_operand_value(const struct rw_capture* capture, const
 }
 
 RW_TAKES_POINTERS int rw_read_arguments(const struct rw_capture* capture, const struct rw_site* site,
-                                 struct rw_arguments* arguments) {
+                                        struct rw_arguments* arguments) {
   if (!arguments) return 0;
   for (int index = 0; index < RW_MOST_ARGUMENTS; index++)
     arguments->words[index] = rw_operand_value(capture, site, index);
@@ -138,7 +139,7 @@ RW_TAKES_POINTERS int rw_read_arguments(const struct rw_capture* capture, const 
 
 // Returns whether an input could not be read. A page that is not present will be by the call's end.
 RW_TAKES_POINTERS int rw_fetch(struct rw_capture* capture, const struct rw_site* site,
-                        const struct rw_arguments* arguments, __u64 index, int which) {
+                               const struct rw_arguments* arguments, __u64 index, int which) {
   if (!capture || !site || !arguments || index >= RW_MOST_ARGUMENTS) return 0;
   const __u32 fetch = site->operands[index].fetch;
   const __u64 address = arguments->words[index];
@@ -153,7 +154,8 @@ RW_TAKES_POINTERS int rw_fetch(struct rw_capture* capture, const struct rw_site*
   }
   if (fetch == RW_FETCH_STRINGS) return rw_add_pointee(capture, rw_send_strings(tid, time, index, address));
   if (fetch == RW_FETCH_TWO_WORDS || fetch == RW_FETCH_BYTES) {
-    const __u64 size = fetch == RW_FETCH_BYTES ? rw_operand_value(capture, site, index + 1) : 2 * sizeof(__u64);
+    const __u64 size =
+        fetch == RW_FETCH_BYTES ? rw_operand_value(capture, site, index + 1) : 2 * sizeof(__u64);
     return rw_add_pointee(capture, rw_send_buffer(tid, time, index, address, size));
   }
   const int in_kernel = fetch == RW_FETCH_KERNEL_STRING && (__s64)address < 0;
@@ -162,21 +164,20 @@ RW_TAKES_POINTERS int rw_fetch(struct rw_capture* capture, const struct rw_site*
 
 // `saved` is from the call's entry, or null to read the registers. Returns whether an input is missing.
 RW_TAKES_POINTERS int rw_send_arguments(struct rw_capture* capture, const struct rw_site* site,
-                                 const struct rw_arguments* saved, int which) {
+                                        const struct rw_arguments* saved, int which) {
   if (!capture || !site) return 0;
-  struct rw_detail* detail = rw_begin_detail(capture, RW_ARGUMENTS_SLOT, sizeof(struct rw_arguments));
+  struct rw_arguments arguments = {};
+  if (saved)
+    arguments = *saved;
+  else
+    rw_read_arguments(capture, site, &arguments);
+  struct rw_detail* detail = rw_begin_detail(capture, RW_ARGUMENTS_SLOT, sizeof arguments);
   if (!detail) return 0;
-  struct rw_arguments* arguments = (struct rw_arguments*)(detail + 1);
-  if (saved) {
-    *arguments = *saved;
-  } else {
-    arguments->start = arguments->function = 0;
-    rw_read_arguments(capture, site, arguments);
-  }
+  *(struct rw_arguments*)(detail + 1) = arguments;
+  rw_end_detail(capture, detail, sizeof arguments);
   int is_missing = 0;
   for (int index = 0; index < RW_MOST_ARGUMENTS && index < site->operand_count; index++)
-    is_missing |= rw_fetch(capture, site, arguments, index, which);
-  rw_end_detail(capture, detail, sizeof *arguments);
+    is_missing |= rw_fetch(capture, site, &arguments, index, which);
   return is_missing;
 }
 
@@ -205,7 +206,7 @@ struct {
 static const struct rw_arguments rw_no_arguments = {};
 
 RW_TAKES_POINTERS int rw_save_call(const struct rw_capture* capture, const struct rw_site* site, __u32 index,
-                            __u64 sp, __u64 function) {
+                                   __u64 sp, __u64 function) {
   if (!capture) return 0;
   const struct rw_call_key key = {capture->sample.piece.global_tid, index, sp};
   bpf_map_update_elem(&rw_calls, &key, &rw_no_arguments, BPF_ANY);
@@ -219,7 +220,7 @@ RW_TAKES_POINTERS int rw_save_call(const struct rw_capture* capture, const struc
 
 // Sends the arguments that were saved at the call's entry, unless it was too quick or there is no room.
 RW_TAKES_POINTERS int rw_send_saved_call(struct rw_capture* capture, const struct rw_site* site, __u32 index,
-                                  __u64 sp) {
+                                         __u64 sp) {
   if (!capture) return 0;
   const struct rw_call_key key = {capture->sample.piece.global_tid, index, sp};
   const struct rw_arguments* saved = bpf_map_lookup_elem(&rw_calls, &key);

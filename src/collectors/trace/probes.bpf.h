@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/cookie.bpf.h"
+#include "collectors/trace/entry_frames.bpf.h"
 #include "collectors/trace/hit.bpf.h"
 
 static __always_inline struct rw_origin rw_origin_of(void* context) {
@@ -52,32 +53,41 @@ static __always_inline void rw_on_probe(__u64* registers, int in_kernel) {
   const struct rw_origin origin = rw_origin_of(registers);
   const struct rw_site* site = rw_site_at(origin.site);
   if (!site || (origin.phase == RW_HIT && !rw_has_room())) return;
-  struct rw_capture* room = rw_reserve(sizeof *room);
+  struct rw_capture* room = rw_find_room();
   if (!room) return rw_count_lost(origin.phase != RW_ENTRY);
   RW_BORROWED struct rw_capture* capture = rw_begin_hit(room);
   // After a vfork, the probes of both processes see each hit.
   if (origin.pid && origin.pid != capture->sample.pid) return;
   // Arguments are read from the sample's registers, so the kernel's stand there until the stack is copied.
   if (in_kernel) rw_set_registers(capture, registers);
+  const int with_stack = rw_tracer_config.with_stacks && site->with_stack;
+  struct rw_call_key call = {capture->sample.piece.global_tid, origin.site, registers[RW_SP]};
   if (origin.phase == RW_ENTRY) {
-    rw_save_call(capture, site, origin.site, registers[RW_SP] + RW_CALL_PUSHES, registers[RW_PC]);
+    call.sp += RW_CALL_PUSHES;
+    if (in_kernel && with_stack) rw_keep_entry_frames(&call, registers);
+    rw_save_call(capture, site, origin.site, call.sp, registers[RW_PC]);
     return;
   }
+  int lacks_kernel_frames = in_kernel;
   if (origin.phase == RW_EXIT || origin.phase == RW_BEFORE_RETURN) {
-    __u64 sp = registers[RW_SP];
     // The sample shows the thread as a return probe would find it, just after the return.
     if (origin.phase == RW_BEFORE_RETURN) {
-      bpf_probe_read_user(&capture->sample.registers[RW_PC], sizeof sp, (void*)sp);
-      capture->sample.registers[RW_SP] = sp += RW_CALL_PUSHES;
+      bpf_probe_read_user(&capture->sample.registers[RW_PC], sizeof call.sp, (void*)call.sp);
+      capture->sample.registers[RW_SP] = call.sp += RW_CALL_PUSHES;
     }
     capture->sample.value = registers[RW_RESULT];
-    if (!rw_send_saved_call(capture, site, origin.site, sp)) return;
+    const int is_sent = rw_send_saved_call(capture, site, origin.site, call.sp);
+    if (in_kernel && with_stack) {
+      lacks_kernel_frames = !(is_sent && rw_send_entry_frames(capture, &call));
+      rw_forget_entry_frames(&call);
+    }
+    if (!is_sent) return;
   } else {
     capture->sample.event = rw_origin_word(origin.site, RW_HIT);
     rw_send_arguments(capture, site, 0, RW_INPUTS);
   }
   if (in_kernel) rw_set_registers(capture, rw_user_registers(rw_current_task()));
-  if (rw_tracer_config.with_stacks && site->with_stack) rw_send_stack(capture, in_kernel ? registers : 0);
+  if (with_stack) rw_send_stack(capture, lacks_kernel_frames ? registers : 0);
   rw_finish(capture);
 }
 
@@ -89,6 +99,7 @@ int on_kprobe(__u64* registers) {
 
 SEC("uprobe")
 int on_uprobe(__u64* registers) {
+  rw_stay_on_thread_stack(registers);
   rw_on_probe(registers, 0);
   return 0;
 }

@@ -44,7 +44,7 @@ int on_syscall_entry(__u64* arguments) {
   if (is_launch && number != __NR_execve) return 0;
 
   if (!site->sends_entry) {
-    struct rw_capture* room = rw_reserve(sizeof *room);
+    struct rw_capture* room = rw_find_room();
     if (!room) return 0;
     RW_BORROWED struct rw_capture* capture = rw_begin_hit(room);
     rw_save_call(capture, site, number, 0, 0);
@@ -78,7 +78,7 @@ int on_syscall_exit(__u64* arguments) {
   const __u64 result = arguments[1];
 
   if (call & RW_ENTRY_SENT) {
-    struct rw_capture* room = rw_reserve(sizeof *room);
+    struct rw_capture* room = rw_find_room();
     if (!room) {
       rw_count_lost_end();
       return 0;
@@ -119,7 +119,8 @@ int on_exec(__u64* arguments) {
   capture.sample.event = rw_origin_word(0, RW_EXEC);
   capture.sample.value = old_tid;
   const __u64 path = (__u64)BPF_CORE_READ((struct linux_binprm*)arguments[2], filename);
-  rw_add_pointee(&capture, rw_send_string(capture.sample.piece.global_tid, capture.sample.piece.time, 0, path, 1));
+  rw_add_pointee(&capture,
+                 rw_send_string(capture.sample.piece.global_tid, capture.sample.piece.time, 0, path, 1));
   rw_submit(&capture);
   return 0;
 }

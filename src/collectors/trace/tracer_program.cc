@@ -112,11 +112,16 @@ Result<std::unique_ptr<BpfCapture>> load_tracer_program(const TraceOptions& opti
       std::any_of(options.events.begin(), options.events.end(), [&](const TracedEvent& event) {
         return event.is_call() && (event.origin != Origin::syscall || options.has_filter());
       });
+  const bool saves_frames =
+      std::any_of(options.events.begin(), options.events.end(), [](const TracedEvent& event) {
+        return event.is_call() && event.origin == Origin::kprobe && event.with_stack == true;
+      });
   const auto prepare = [&](BpfObject& object) -> Result<> {
     choose_programs(options, session.target(), object);
     RW_TRY(filter.prepare(object));
     object.set_map_size("rw_sites", RW_SYSCALLS + options.events.size());
     object.set_map_size("rw_calls", saves_calls ? kMostOpenCalls : 1);
+    object.set_map_size("rw_entry_frames", saves_frames ? kMostOpenCalls : 1);
     return object.set_constants(".rodata.own", config);
   };
   const KernelSettings kernel = KernelSettings::read();

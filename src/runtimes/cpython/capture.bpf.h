@@ -89,21 +89,18 @@ static __always_inline void rw_python_flush(struct cpython_walk* walk) {
 }
 
 // Adds the start of an object to the sample's memory.
-__noinline int rw_python_copy(__u64 address, __u64 size) {
-  struct cpython_walk* walk = rw_python_walk();
-  if (!walk) return 0;
+static __always_inline void rw_python_copy(struct cpython_walk* walk, __u64 address, __u64 size) {
   if (size > RW_PYTHON_LARGEST_OBJECT) size = RW_PYTHON_LARGEST_OBJECT;
-  const int pieces = rw_send_memory(walk->batch.piece.global_tid, walk->batch.piece.time,
-                                     address & ~(RW_SMALL_BLOCK - 1),
-                                     (address + size + RW_SMALL_BLOCK - 1) & ~(RW_SMALL_BLOCK - 1));
+  const int pieces =
+      rw_send_memory(walk->batch.piece.global_tid, walk->batch.piece.time, address & ~(RW_SMALL_BLOCK - 1),
+                     (address + size + RW_SMALL_BLOCK - 1) & ~(RW_SMALL_BLOCK - 1));
   walk->failed |= (__u32)pieces >> 31;
   walk->pieces += pieces;
-  return 0;
 }
 
 static __always_inline void rw_python_copy_field(struct cpython_walk* walk, __u32 offset, __u64 unit) {
   const __u64 object = cpython_code_word(walk->code, offset);
-  rw_python_copy(object, walk->plan.wide_text + unit * rw_user_word(object + CPYTHON_OBJECT_LENGTH));
+  rw_python_copy(walk, object, walk->plan.wide_text + unit * rw_user_word(object + CPYTHON_OBJECT_LENGTH));
 }
 
 // The stamp of a code object, which it copies unless it has done so before.
@@ -125,7 +122,7 @@ __noinline __u32 rw_python_meet(__u64 address) {
   __u64* sent = bpf_map_lookup_elem(&rw_python_sent, &slot);
   if (!sent || *sent == hash) return stamp;
   *sent = hash;
-  rw_python_copy(address, sizeof walk->code);
+  rw_python_copy(walk, address, sizeof walk->code);
   rw_python_copy_field(walk, plan->code_name, 4);  // A character takes up to four bytes.
   rw_python_copy_field(walk, plan->code_file, 4);
   rw_python_copy_field(walk, plan->code_lines, 1);
@@ -178,8 +175,7 @@ static __always_inline void rw_python_find_self(struct cpython_walk* walk, __u64
   walk->self = tls_base;
 #ifdef __aarch64__
   const int is_known = walk->plan.thread_size != CPYTHON_UNKNOWN_SIZE;
-  if (!is_known && !cpython_is_thread(walk, tls_base - walk->thread_size))
-    rw_python_find_size(0);
+  if (!is_known && !cpython_is_thread(walk, tls_base - walk->thread_size)) rw_python_find_size(0);
   walk->self -= is_known ? walk->plan.thread_size : walk->thread_size;
 #endif
 }
