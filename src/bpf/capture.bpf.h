@@ -134,6 +134,12 @@ static __always_inline __u64 rw_native_stack_end(struct rw_capture* capture, __u
   return tls < (*area_end ? *area_end : sp + rw_config.stack_budget) ? tls : 0;
 }
 
+// Global, so that the verifier checks the hooks once.
+__noinline __u64 rw_runtime_stack_end(rw_handle handle, __u64 sp) {
+  struct rw_capture* capture = rw_capture_of(handle);
+  return capture ? rw_ask_stack_end(capture, rw_process_of(capture), sp) : 0;
+}
+
 static __always_inline void rw_find_stack(struct rw_capture* capture, struct rw_stack* stack) {
   *stack = (struct rw_stack){capture->sample.registers[RW_SP], 0, 0};
   if (!(capture->sample.flags & RW_HAS_USER_SIDE)) return;
@@ -144,13 +150,13 @@ static __always_inline void rw_find_stack(struct rw_capture* capture, struct rw_
     stack->sp = rw_interrupted_sp(stack->signal_end);
     if (stack->sp == 0) return;
   }
-  const struct rw_process* process = rw_process_of(capture);
-  stack->end = rw_runtime_stack_end(capture, process, stack->sp);
+  stack->end = rw_runtime_stack_end(rw_handle_of(capture), stack->sp);
   __u64 area_end = 0;
   if (!stack->end) stack->end = rw_native_stack_end(capture, stack->sp, &area_end);
   if (stack->end) return;
   // A fiber's stack, somewhere in what may be a large heap.
   capture->sample.flags |= RW_OPEN_ENDED;
+  const struct rw_process* process = rw_process_of(capture);
   stack->end = stack->sp + (process ? process->open_stack_bound : rw_config.first_open_stack_bound);
   if (area_end && area_end < stack->end) stack->end = area_end;
 }

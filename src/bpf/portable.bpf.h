@@ -5,10 +5,13 @@
 
 #include "bpf/kernel.bpf.h"
 
-// The verifier checks a global function once, and a static one at each call. A function that takes only
+// The verifier checks a global function once, and an inline one at each call. A function that takes only
 // numbers is made global by __noinline. One that takes pointers is marked with this instead.
+//
+// No function may be static and not inline. Across a call of one, the verifier of Linux 5.10 can forget that
+// a caller's value matters, and then silently removes a branch that is taken.
 #ifdef RW_BASELINE
-#define RW_TAKES_POINTERS static __noinline __attribute__((unused))
+#define RW_TAKES_POINTERS static __always_inline
 #else
 #define RW_TAKES_POINTERS __noinline
 #endif

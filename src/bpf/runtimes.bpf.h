@@ -67,9 +67,8 @@ static __always_inline const struct rw_plan* rw_plan_of(const struct rw_capture*
 }
 
 // 0 if `sp` is on no runtime's stack.
-RW_TAKES_POINTERS __u64 rw_runtime_stack_end(struct rw_capture* capture, const struct rw_process* process,
-                                             __u64 sp) {
-  if (!capture) return 0;
+static __always_inline __u64 rw_ask_stack_end(struct rw_capture* capture, const struct rw_process* process,
+                                              __u64 sp) {
   const struct rw_plans* program = rw_program_plans();
   const struct rw_plan* plan;
   __u64 end = 0;

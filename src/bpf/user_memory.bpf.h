@@ -21,7 +21,7 @@ struct rw_read_room {
   __u8 bytes[2 * RW_LONGEST_READ];
 };
 
-// Not inline, which spares its callers' stacks.
+// Where it is global, it spares its callers' stacks.
 RW_TAKES_POINTERS int rw_read_across_pages(struct rw_read_room* to, __u64 size, __u64 from) {
   if (!rw_config.page_tables.direct_map || !to || size > RW_LONGEST_READ) return -1;
   __u64 head = RW_PAGE - from % RW_PAGE;

@@ -1,6 +1,7 @@
 #include "capture/bpf_features.h"
 
 #include <linux/bpf.h>
+#include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -51,8 +52,20 @@ BpfLevel ask_verifier() {
   return is_full ? BpfLevel::full : BpfLevel::baseline;
 }
 
+// Otherwise the system call is not tried, since some seccomp filters answer it with a signal.
+bool may_use_bpf() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  __user_cap_data_struct sets[2]{};
+  ::syscall(SYS_capget, &header, sets);
+  const auto has = [&](int number) {
+    return (sets[CAP_TO_INDEX(number)].effective & CAP_TO_MASK(number)) != 0;
+  };
+  return has(CAP_SYS_ADMIN) || has(CAP_BPF);
+}
+
 // A command that is launched afterwards must not inherit a higher limit.
 BpfLevel probe_bpf_level() {
+  if (!may_use_bpf()) return BpfLevel::refused;
   rlimit before{};
   ::getrlimit(RLIMIT_MEMLOCK, &before);
   raise_locked_memory_limit();

@@ -7,14 +7,13 @@
 namespace rootward {
 
 enum class BpfLevel : u8 {
-  refused,      // The bpf system call does not reach the kernel, or the kernel lacks it.
+  refused,      // We lack the right, a filter stops the bpf system call, or the kernel lacks it.
   too_old,      // It lacks some of what Linux 5.10 has.
   locked_down,  // Programs may not read the kernel's memory.
   baseline,     // See bpf/portable.bpf.h.
   full,
 };
 
-// The answer means nothing without the right to load tracing programs.
 BpfLevel bpf_level();
 
 // Before Linux 5.11, maps and programs count towards RLIMIT_MEMLOCK. This raises it as far as we may.

@@ -64,7 +64,7 @@ STEPS = {
     "paranoid3_doctor": f"{AS_TESTER} rootward doctor",
     "paranoid2": "sysctl -qw kernel.perf_event_paranoid=2; " + sample("paranoid2", prefix=AS_TESTER),
     "paranoid2_fp": f"{AS_TESTER} {FP} -o /out/paranoid2_fp -- with_fp 50 0.1",
-    "paranoid2_caps": sample("paranoid2_caps", depth=2000, prefix=WITH_CAPS),
+    "paranoid2_caps": "ulimit -l unlimited; " + sample("paranoid2_caps", depth=2000, prefix=WITH_CAPS),
     "paranoid2_all": f"{AS_TESTER} rootward record -a -o all -- true",
     "no_locked_memory": "sysctl -qw kernel.perf_event_mlock_kb=4; ulimit -l 0; "
                         + sample("no_locked_memory", prefix=AS_TESTER),

@@ -12,20 +12,22 @@ from test_go import MAIN, go_program, has  # noqa: F401
 pytestmark = pytest.mark.guest
 
 # The kernel leaves the pages of a process with one thread alone.
-SCRIPT = """import _thread, time
+SCRIPT = """import _thread, sys, time
+sys.setrecursionlimit(20000)
 def spin():
     while time.process_time() < end: sum(range(1000))
 def recurse(depth): return spin() if depth == 1 else recurse(depth - 1)
 _thread.start_new_thread(time.sleep, (600,))
 end = time.process_time() + {}
-recurse(300)"""
+recurse({})"""
 
 RECORD = "rootward record -F 100 --copy-share 100 -o"
 PYTHON = "env PYTHONHOME=/ PYTHONPATH=/bin/library.zip python3.11 -Sc"
 TWO_NODES = "numa=fake=2 numa_balancing=disable transparent_hugepage=madvise"
+# Before Linux 5.13 its settings were sysctls.
 START_BALANCING = ("mount -t debugfs d /sys/kernel/debug; sysctl -w kernel.numa_balancing=1;"
-                   " cd /sys/kernel/debug/sched/numa_balancing;"
-                   " for setting in scan_delay_ms scan_period_min_ms; do echo 100 >$setting; done")
+                   " cd /sys/kernel/debug/sched/numa_balancing || cd /proc/sys/kernel;"
+                   " for setting in *scan_delay_ms *scan_period_min_ms; do echo 100 >$setting; done")
 
 
 def counting(counter, command):
@@ -34,12 +36,12 @@ def counting(counter, command):
 
 
 STEPS = {
-    "python": f"{RECORD} /out/python -- {PYTHON} '{SCRIPT.format(0.5)}'",
+    "python": f"{RECORD} /out/python -F 19 -- {PYTHON} '{SCRIPT.format(0.5, 10000)}'",
     "go": f"{RECORD} /out/go -- stacks allocate allocate allocate allocate",
     "balance": START_BALANCING,
     "doctor": "rootward doctor --json",
     "hidden_python": counting("numa_pte_updates",
-                              f"{RECORD} /out/hidden_python -- {PYTHON} '{SCRIPT.format(1.5)}'"),
+                              f"{RECORD} /out/hidden_python -- {PYTHON} '{SCRIPT.format(1.5, 300)}'"),
     "hidden_go": counting("numa_pte_updates", f"{RECORD} /out/hidden_go --for 2s -- stacks wait"),
     "huge": counting("numa_huge_pte_updates", f"{RECORD} /out/huge -F 10 -- shapes huge_pages"),
     "traced": "rootward record --off-cpu -e mprotect,kprobe:do_exit,uprobe:/bin/shapes:spin -o /out/traced"
@@ -47,8 +49,8 @@ STEPS = {
     "blind_doctor": "sysctl -w kernel.kptr_restrict=2; rootward doctor",
 }
 
-# Page tables have four levels on the one processor, and five on the other.
-MACHINES = list(zip(guest.KERNELS, [None, "Nehalem,la57=on"]))
+# Page tables have four levels on the others' processor, and five on that of the newest kernel.
+MACHINES = [(kernel, "Nehalem,la57=on" if kernel == guest.KERNELS[-1] else None) for kernel in guest.KERNELS]
 
 
 @pytest.fixture(scope="module", params=MACHINES, ids=guest.KERNELS)
@@ -65,15 +67,15 @@ def ran(request, go_program, compiled, tmp_path_factory):  # noqa: F811
     return outcome
 
 
-def assert_python_is_whole(recording):
+def assert_python_is_whole(recording, depth):
     assert info(recording)["properties"]["capture"] == "bpf"
     spinning = [stack for stack in folded(recording) if "spin" in stack]
     assert {(stack[1], stack.count("<module>"), stack.count("recurse")) for stack in spinning} == {
-        ("_start", 1, 300)}
+        ("_start", 1, depth)}
 
 
 def test_python_and_go_stacks(ran):
-    assert_python_is_whole(ran.files / "python")
+    assert_python_is_whole(ran.files / "python", 10000)
     assert weight(folded(ran.files / "go"), lambda stack: has(stack, *MAIN, "runtime.systemstack")) > 0
 
 
@@ -94,7 +96,7 @@ def test_the_doctor_advises_against_balancing_whose_pages_cannot(ran):
 
 def test_hidden_python_frames(ran):
     recording = with_hidden_pages(ran, "hidden_python")
-    assert_python_is_whole(recording)
+    assert_python_is_whole(recording, 300)
     assert whole_share(info(recording)) > 0.9
 
 

@@ -163,8 +163,8 @@ RW_TAKES_POINTERS int rw_fetch(struct rw_capture* capture, const struct rw_site*
 }
 
 // `saved` is from the call's entry, or null to read the registers. Returns whether an input is missing.
-RW_TAKES_POINTERS int rw_send_arguments(struct rw_capture* capture, const struct rw_site* site,
-                                        const struct rw_arguments* saved, int which) {
+RW_TAKES_POINTERS int rw_send_words(struct rw_capture* capture, const struct rw_site* site,
+                                    const struct rw_arguments* saved, int which) {
   if (!capture || !site) return 0;
   struct rw_arguments arguments = {};
   if (saved)
@@ -179,6 +179,11 @@ RW_TAKES_POINTERS int rw_send_arguments(struct rw_capture* capture, const struct
   for (int index = 0; index < RW_MOST_ARGUMENTS && index < site->operand_count; index++)
     is_missing |= rw_fetch(capture, site, &arguments, index, which);
   return is_missing;
+}
+
+// The same for the arguments of site number `index` that are in the registers.
+__noinline int rw_send_arguments(rw_handle handle, __u32 index, int which) {
+  return rw_send_words(rw_capture_of(handle), rw_site_at(index), 0, which);
 }
 
 // `context` is null where the kernel's frames would only be those of tracing.
@@ -205,22 +210,22 @@ struct {
 
 static const struct rw_arguments rw_no_arguments = {};
 
-RW_TAKES_POINTERS int rw_save_call(const struct rw_capture* capture, const struct rw_site* site, __u32 index,
-                                   __u64 sp, __u64 function) {
+__noinline int rw_save_call(rw_handle handle, __u32 index, __u64 sp, __u64 function) {
+  const struct rw_capture* capture = rw_capture_of(handle);
   if (!capture) return 0;
   const struct rw_call_key key = {capture->sample.piece.global_tid, index, sp};
   bpf_map_update_elem(&rw_calls, &key, &rw_no_arguments, BPF_ANY);
   struct rw_arguments* saved = bpf_map_lookup_elem(&rw_calls, &key);
   if (!saved) return 0;
-  rw_read_arguments(capture, site, saved);
+  rw_read_arguments(capture, rw_site_at(index), saved);
   saved->function = function;
   saved->start = bpf_ktime_get_ns();
   return 0;
 }
 
 // Sends the arguments that were saved at the call's entry, unless it was too quick or there is no room.
-RW_TAKES_POINTERS int rw_send_saved_call(struct rw_capture* capture, const struct rw_site* site, __u32 index,
-                                         __u64 sp) {
+__noinline int rw_send_saved_call(rw_handle handle, __u32 index, __u64 sp) {
+  struct rw_capture* capture = rw_capture_of(handle);
   if (!capture) return 0;
   const struct rw_call_key key = {capture->sample.piece.global_tid, index, sp};
   const struct rw_arguments* saved = bpf_map_lookup_elem(&rw_calls, &key);
@@ -228,7 +233,7 @@ RW_TAKES_POINTERS int rw_send_saved_call(struct rw_capture* capture, const struc
   const int is_sent = duration >= rw_tracer_config.least_duration && rw_has_room();
   // A system call leaves its arguments in the registers, and a function does not.
   if (is_sent && (saved || index < RW_SYSCALLS))
-    rw_send_arguments(capture, site, saved, RW_INPUTS | RW_OUTPUTS);
+    rw_send_words(capture, rw_site_at(index), saved, RW_INPUTS | RW_OUTPUTS);
   if (saved) bpf_map_delete_elem(&rw_calls, &key);
   capture->sample.event = rw_origin_word(index, RW_WHOLE_CALL);
   return is_sent;

@@ -19,7 +19,8 @@ static __always_inline void rw_try_record(struct rw_capture* capture, void* reco
   rw_end_detail(capture, detail, bpf_probe_read_kernel(detail + 1, size, record) ? 0 : size);
 }
 
-static __noinline void rw_send_record(struct rw_capture* capture, const struct rw_site* site, void* record) {
+static __always_inline void rw_send_record(struct rw_capture* capture, const struct rw_site* site,
+                                           void* record) {
   __u32 last = 0;  // Its length in the high half, and its offset in the low.
   if (site->last_field) bpf_probe_read_kernel(&last, sizeof last, record + site->last_field);
   const __u64 end = site->last_field_base + (last & 0xffff) + (last >> 16);
@@ -65,7 +66,7 @@ static __always_inline void rw_on_probe(__u64* registers, int in_kernel) {
   if (origin.phase == RW_ENTRY) {
     call.sp += RW_CALL_PUSHES;
     if (in_kernel && with_stack) rw_keep_entry_frames(&call, registers);
-    rw_save_call(capture, site, origin.site, call.sp, registers[RW_PC]);
+    rw_save_call(rw_handle_of(capture), origin.site, call.sp, registers[RW_PC]);
     return;
   }
   int lacks_kernel_frames = in_kernel;
@@ -76,7 +77,7 @@ static __always_inline void rw_on_probe(__u64* registers, int in_kernel) {
       capture->sample.registers[RW_SP] = call.sp += RW_CALL_PUSHES;
     }
     capture->sample.value = registers[RW_RESULT];
-    const int is_sent = rw_send_saved_call(capture, site, origin.site, call.sp);
+    const int is_sent = rw_send_saved_call(rw_handle_of(capture), origin.site, call.sp);
     if (in_kernel && with_stack) {
       lacks_kernel_frames = !(is_sent && rw_send_entry_frames(capture, &call));
       rw_forget_entry_frames(&call);
@@ -84,7 +85,7 @@ static __always_inline void rw_on_probe(__u64* registers, int in_kernel) {
     if (!is_sent) return;
   } else {
     capture->sample.event = rw_origin_word(origin.site, RW_HIT);
-    rw_send_arguments(capture, site, 0, RW_INPUTS);
+    rw_send_arguments(rw_handle_of(capture), origin.site, RW_INPUTS);
   }
   if (in_kernel) rw_set_registers(capture, rw_user_registers(rw_current_task()));
   if (with_stack) rw_send_stack(capture, lacks_kernel_frames ? registers : 0);

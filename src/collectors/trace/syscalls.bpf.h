@@ -47,7 +47,7 @@ int on_syscall_entry(__u64* arguments) {
     struct rw_capture* room = rw_find_room();
     if (!room) return 0;
     RW_BORROWED struct rw_capture* capture = rw_begin_hit(room);
-    rw_save_call(capture, site, number, 0, 0);
+    rw_save_call(rw_handle_of(capture), number, 0, 0);
     *state &= ~RW_CALL_BITS;
     return 0;
   }
@@ -56,7 +56,7 @@ int on_syscall_entry(__u64* arguments) {
   if (!room) return 0;
   RW_BORROWED struct rw_capture* capture = rw_begin_hit(room);
   capture->sample.event = rw_origin_word(number, is_launch ? RW_LAUNCH : RW_ENTRY);
-  const int lacks_text = rw_send_arguments(capture, site, 0, RW_INPUTS);
+  const int lacks_text = rw_send_arguments(rw_handle_of(capture), number, RW_INPUTS);
   if (rw_tracer_config.with_stacks && site->with_stack && !is_launch) rw_send_stack(capture, 0);
   if (rw_submit(capture))
     *state = (*state & ~RW_CALL_BITS) | RW_ENTRY_SENT | (lacks_text ? RW_TEXT_MISSING : 0);
@@ -86,7 +86,9 @@ int on_syscall_exit(__u64* arguments) {
     RW_BORROWED struct rw_capture* capture = rw_begin_hit(room);
     capture->sample.event = rw_origin_word(0, RW_EXIT);
     capture->sample.value = result;
-    rw_send_arguments(capture, site, 0, call & RW_TEXT_MISSING ? RW_INPUTS | RW_OUTPUTS : RW_OUTPUTS);
+    if (site)
+      rw_send_arguments(rw_handle_of(capture), number,
+                        call & RW_TEXT_MISSING ? RW_INPUTS | RW_OUTPUTS : RW_OUTPUTS);
     if (!rw_submit(capture)) rw_count_lost_end();
     return 0;
   }
@@ -96,7 +98,7 @@ int on_syscall_exit(__u64* arguments) {
   if (!room) return 0;
   RW_BORROWED struct rw_capture* capture = rw_begin_hit(room);
   capture->sample.value = result;
-  if (!rw_send_saved_call(capture, site, number, 0)) return 0;
+  if (!rw_send_saved_call(rw_handle_of(capture), number, 0)) return 0;
   if (rw_tracer_config.with_stacks_at_exits && site->with_stack) rw_send_stack(capture, 0);
   rw_finish(capture);
   return 0;

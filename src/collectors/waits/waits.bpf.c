@@ -47,11 +47,12 @@ int on_wakeup(__u64* arguments) {
   return 0;
 }
 
-static __noinline void rw_note_running(__u32 tid) {
+__noinline int rw_note_running(__u32 tid) {
   __u8* state = rw_state_of(tid);
-  if (!state || !(*state & RW_OFF_CPU)) return;
+  if (!state || !(*state & RW_OFF_CPU)) return 0;
   *state &= ~RW_OFF_CPU;
   rw_send_moment(RW_RUN, tid);
+  return 0;
 }
 
 // How often threads with deep stacks have lately left this CPU.
