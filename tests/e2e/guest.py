@@ -28,7 +28,8 @@ KERNEL_PACKAGES = {"5.10": ("linux-image-cloud-amd64", "bullseye"),
                    "6.1": ("linux-image-cloud-amd64", None),
                    "6.12": ("linux-image-6.12-cloud-amd64", None)}
 KERNELS = list(KERNEL_PACKAGES)
-ARM64_KERNELS = {"arm64-6.1": ("linux-image-cloud-arm64", None),
+ARM64_KERNELS = {"arm64-5.10": ("linux-image-arm64", "bullseye"),
+                 "arm64-6.1": ("linux-image-cloud-arm64", None),
                  "arm64-6.12": ("linux-image-6.12-cloud-arm64", None),
                  "arm64-16k": ("linux-image-arm64-16k", "trixie")}
 ARM64_BUILD = ROOT / "build-arm64-test"

@@ -57,7 +57,6 @@ static __always_inline __u64 word_at(const __u64* registers, __u32 word, __u32 n
 
 SEC("uprobe")
 int rw_on_probe(const __u64* registers) {
-  rw_stay_on_thread_stack(registers);
   struct task_struct* task = rw_current_task();
   const union rw_call_cookie cookie = {.bits = rw_cookie(registers)};
   if (cookie.fields.probe == RW_PAUSING_PROBE) {

@@ -100,7 +100,6 @@ int on_kprobe(__u64* registers) {
 
 SEC("uprobe")
 int on_uprobe(__u64* registers) {
-  rw_stay_on_thread_stack(registers);
   rw_on_probe(registers, 0);
   return 0;
 }
