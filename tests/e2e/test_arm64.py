@@ -87,8 +87,8 @@ def programs(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", params=[
-    "arm64-6.1",
-    *(pytest.param(name, marks=pytest.mark.arm64_long) for name in ("arm64-5.10", "arm64-6.12", "arm64-16k"))])
+    name if name == "arm64-6.1" else pytest.param(name, marks=pytest.mark.arm64_long)
+    for name in guest.ARM64_KERNELS])
 def kernel(request):
     return request.param
 
@@ -187,7 +187,8 @@ def test_the_vdso(ran):
 
 def test_kernel_frames_stand_on_the_user_stack(ran):
     stacks = folded(recording(ran, "in_kernel"), "--annotate", "--no-inline")
-    assert any(re.match(MAIN + r";in_kernel;\w+;el0(t_64)?_sync_\[k\]", ";".join(stack[1:])) for stack in stacks)
+    entered = MAIN + r";in_kernel;\w+;el0(t_64)?_sync_\[k\]"
+    assert any(re.match(entered, ";".join(stack[1:])) for stack in stacks)
 
 
 def test_system_calls_have_their_names_and_arguments(ran):

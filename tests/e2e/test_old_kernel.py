@@ -1,4 +1,4 @@
-"""Whole stacks on Linux 5.10, whose BPF programs are built apart, and the dump where even those cannot run."""
+"""Whole stacks on Linux 5.10, whose BPF programs are built apart, and the dump where those cannot run."""
 
 import re
 
