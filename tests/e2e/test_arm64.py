@@ -218,9 +218,13 @@ def test_probes_and_markers_have_their_arguments(ran):
     assert [list(hit["args"].values())[:3] for hit in hits(ran, "markers")] == [[0, -7, 42], [1, -7, 42]] * 2
 
 
-def test_kernel_probes(ran):
-    entry, end = (hit for hit in hits(ran, "kernel") if hit["args"]["filename"] == "/missing")
-    assert end["error"] == "ENOENT"
+def test_kernel_probes(ran, kernel):
+    opens = [hit for hit in hits(ran, "kernel") if "files" in functions(hit)]
+    entry, end = next(pair for pair in zip(opens[::2], opens[1::2]) if pair[1].get("error") == "ENOENT")
+    assert functions(end)[-2] == "__arm64_sys_openat"
+    # The BTF of Debian's 5.10 does not describe this function.
+    for hit in (entry, end):
+        assert hit["args"].get("filename") == (None if kernel == "arm64-5.10" else "/missing")
     for hit in (entry, end):
         assert functions(hit)[3:6] == ("main", "descend", "files") and functions(hit)[-1] == "do_sys_openat2"
 
