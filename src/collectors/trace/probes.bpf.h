@@ -2,10 +2,12 @@
 // Tracepoints, kprobes and uprobes.
 #pragma once
 
+#include "bpf/cookie.bpf.h"
+#include "collectors/trace/entry_frames.bpf.h"
 #include "collectors/trace/hit.bpf.h"
 
-static __always_inline struct rw_origin rw_cookie(void* context) {
-  return __builtin_bit_cast(struct rw_origin, bpf_get_attach_cookie(context));
+static __always_inline struct rw_origin rw_origin_of(void* context) {
+  return __builtin_bit_cast(struct rw_origin, rw_cookie(context));
 }
 
 static __always_inline void rw_try_record(struct rw_capture* capture, void* record, __u64 size,
@@ -17,7 +19,8 @@ static __always_inline void rw_try_record(struct rw_capture* capture, void* reco
   rw_end_detail(capture, detail, bpf_probe_read_kernel(detail + 1, size, record) ? 0 : size);
 }
 
-static __noinline void rw_send_record(struct rw_capture* capture, const struct rw_site* site, void* record) {
+static __always_inline void rw_send_record(struct rw_capture* capture, const struct rw_site* site,
+                                           void* record) {
   __u32 last = 0;  // Its length in the high half, and its offset in the low.
   if (site->last_field) bpf_probe_read_kernel(&last, sizeof last, record + site->last_field);
   const __u64 end = site->last_field_base + (last & 0xffff) + (last >> 16);
@@ -32,7 +35,7 @@ static __noinline void rw_send_record(struct rw_capture* capture, const struct r
 SEC("tracepoint")
 int on_tracepoint(void* record) {
   if (!rw_wants_current()) return 1;
-  const __u32 index = rw_cookie(record).site;
+  const __u32 index = rw_origin_of(record).site;
   const struct rw_site* site = rw_site_at(index);
   if (!site || !rw_has_room()) return 1;
   struct rw_capture* room = rw_borrow();
@@ -48,35 +51,44 @@ int on_tracepoint(void* record) {
 // A return probe comes with one at the function's entry, which only saves the time and the arguments.
 static __always_inline void rw_on_probe(__u64* registers, int in_kernel) {
   if (!rw_wants_current()) return;
-  const struct rw_origin origin = rw_cookie(registers);
+  const struct rw_origin origin = rw_origin_of(registers);
   const struct rw_site* site = rw_site_at(origin.site);
   if (!site || (origin.phase == RW_HIT && !rw_has_room())) return;
-  struct rw_capture* room = rw_reserve(sizeof *room);
+  struct rw_capture* room = rw_find_room();
   if (!room) return rw_count_lost(origin.phase != RW_ENTRY);
   RW_BORROWED struct rw_capture* capture = rw_begin_hit(room);
   // After a vfork, the probes of both processes see each hit.
   if (origin.pid && origin.pid != capture->sample.pid) return;
   // Arguments are read from the sample's registers, so the kernel's stand there until the stack is copied.
   if (in_kernel) rw_set_registers(capture, registers);
+  const int with_stack = rw_tracer_config.with_stacks && site->with_stack;
+  struct rw_call_key call = {capture->sample.piece.global_tid, origin.site, registers[RW_SP]};
   if (origin.phase == RW_ENTRY) {
-    rw_save_call(capture, site, origin.site, registers[RW_SP] + RW_CALL_PUSHES, registers[RW_PC]);
+    call.sp += RW_CALL_PUSHES;
+    if (in_kernel && with_stack) rw_keep_entry_frames(&call, registers);
+    rw_save_call(rw_handle_of(capture), origin.site, call.sp, registers[RW_PC]);
     return;
   }
+  int lacks_kernel_frames = in_kernel;
   if (origin.phase == RW_EXIT || origin.phase == RW_BEFORE_RETURN) {
-    __u64 sp = registers[RW_SP];
     // The sample shows the thread as a return probe would find it, just after the return.
     if (origin.phase == RW_BEFORE_RETURN) {
-      bpf_probe_read_user(&capture->sample.registers[RW_PC], sizeof sp, (void*)sp);
-      capture->sample.registers[RW_SP] = sp += RW_CALL_PUSHES;
+      bpf_probe_read_user(&capture->sample.registers[RW_PC], sizeof call.sp, (void*)call.sp);
+      capture->sample.registers[RW_SP] = call.sp += RW_CALL_PUSHES;
     }
     capture->sample.value = registers[RW_RESULT];
-    if (!rw_send_saved_call(capture, site, origin.site, sp)) return;
+    const int is_sent = rw_send_saved_call(rw_handle_of(capture), origin.site, call.sp);
+    if (in_kernel && with_stack) {
+      lacks_kernel_frames = !(is_sent && rw_send_entry_frames(capture, &call));
+      rw_forget_entry_frames(&call);
+    }
+    if (!is_sent) return;
   } else {
     capture->sample.event = rw_origin_word(origin.site, RW_HIT);
-    rw_send_arguments(capture, site, 0, RW_INPUTS);
+    rw_send_arguments(rw_handle_of(capture), origin.site, RW_INPUTS);
   }
-  if (in_kernel) rw_set_registers(capture, (void*)bpf_task_pt_regs(bpf_get_current_task_btf()));
-  if (rw_tracer_config.with_stacks && site->with_stack) rw_send_stack(capture, in_kernel ? registers : 0);
+  if (in_kernel) rw_set_registers(capture, rw_user_registers(rw_current_task()));
+  if (with_stack) rw_send_stack(capture, lacks_kernel_frames ? registers : 0);
   rw_finish(capture);
 }
 
