@@ -23,7 +23,7 @@ Result<std::vector<UniqueFd>> attach_bare_probes() {
   for (const calls::Probe& probe : calls::plan_probes(*binary, {"probed_function"}).probes)
     if (probe.function) sites.push_back({binary->elf()->offset_of_address(probe.address).value_or(0)});
   if (sites.size() != 2) return Error{"the function does not have one entry and one exit"};
-  return attach_uprobes(load_empty_uprobe_program().get(), {path, getpid()}, sites);
+  return attach_uprobes({load_empty_uprobe_program().get()}, {path, getpid()}, sites);
 }
 
 double thread_nanoseconds() {

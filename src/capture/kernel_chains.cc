@@ -3,17 +3,20 @@
 #include <algorithm>
 
 #include "bpf/wire.h"
+#include "capture/bpf_features.h"
 #include "os/kernel_settings.h"
 #include "symbols/running_kernel.h"
 
 namespace rootward {
 
-bool KernelChains::is_tracing(u64 address) {
-  const auto [verdict, is_new] = verdicts_.insert(address);
-  if (const auto symbol = is_new ? symbols_->function_at(address) : std::nullopt)
-    for (const char* prefix : {"bpf_trace_run", "__bpf_trace_", "__traceiter_", "perf_trace_"})
-      *verdict = *verdict || symbol->name.starts_with(prefix);
-  return *verdict;
+KernelChains::Role KernelChains::role_of(u64 address) {
+  const auto [role, is_new] = roles_.insert(address);
+  const auto symbol = is_new ? symbols_->function_at(address) : std::nullopt;
+  if (!symbol) return *role;
+  for (const char* prefix : {"bpf_trace_run", "__bpf_trace_", "__traceiter_", "perf_trace_"})
+    if (symbol->name.starts_with(prefix)) *role = Role::tracing;
+  if (symbol->name == "kretprobe_trampoline") *role = Role::return_trampoline;
+  return *role;
 }
 
 void KernelChains::trim(CopiedSample& sample) {
@@ -24,11 +27,19 @@ void KernelChains::trim(CopiedSample& sample) {
     symbols_ = cached_running_kallsyms(loaded_modules());
     limit_ = std::min<u64>(KernelSettings::read().max_stack, RW_MOST_KERNEL_FRAMES);
   }
-  if (chain.size() >= limit_ && sample.raw.chain_end == StackEnd::chain_end)
+  // Before Linux 5.16, the kernel loses the caller of a function that has a return probe.
+  const auto lost = bpf_level() == BpfLevel::full
+                        ? chain.end()
+                        : std::find_if(chain.begin(), chain.end(), [&](u64 address) {
+                            return role_of(address) == Role::return_trampoline;
+                          });
+  if ((chain.size() >= limit_ || lost != chain.end()) && sample.raw.chain_end == StackEnd::chain_end)
     sample.raw.chain_end = StackEnd::max_stack;
+  chain.erase(lost, chain.end());
+  if (chain.empty()) return;
   // The BPF program's own frames, which have no lasting names, lie above these.
   std::size_t count = std::min(kMostTracingFrames, chain.size() - 1);
-  while (count > 0 && !is_tracing(chain[count - 1])) --count;
+  while (count > 0 && role_of(chain[count - 1]) != Role::tracing) --count;
   chain.erase(chain.begin(), chain.begin() + static_cast<std::ptrdiff_t>(count));
 }
 

@@ -8,15 +8,17 @@ namespace rootward {
 
 class KernelChains {
  public:
-  // Also marks the stack if the kernel's limit has cut its chain.
+  // Also marks the stack if the kernel's limit, or a return probe, has cut its chain.
   void trim(CopiedSample& sample);
 
  private:
-  bool is_tracing(u64 address);
+  enum class Role : u8 { ordinary, tracing, return_trampoline };
+
+  Role role_of(u64 address);
 
   std::optional<Kallsyms> symbols_;
   u64 limit_ = 0;
-  HashMap<u64, bool> verdicts_;
+  HashMap<u64, Role> roles_;
 };
 
 }  // namespace rootward

@@ -66,7 +66,7 @@ CallSource::CallSource(const CallTraceOptions& options, Session& session, HitSin
       session_(session),
       sink_(sink),
       capture_(std::move(capture)),
-      probes_(capture_->object().program("rw_on_probe"), options.globs, session.target().is_command(),
+      probes_(capture_->object().probe_program("rw_on_probe"), options.globs, session.target().is_command(),
               options.warn) {
   SideBand& side_band = session.side_band();
   side_band.on_task = [this](const TaskEvent& task) { on_task(task); };

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 #include <cerrno>
 
@@ -32,7 +33,7 @@ Tracer::Tracer(const TraceOptions& options, const Session& session, HitAssembler
       session_(session),
       assembler_(assembler),
       capture_(std::move(capture)),
-      uprobes_(capture_->object().program("on_uprobe")) {}
+      uprobes_(capture_->object().probe_program("on_uprobe")) {}
 
 Result<> Tracer::start() {
   if (options_.has(Origin::uprobe)) RW_TRY(attach_uprobes());
@@ -63,19 +64,19 @@ Result<> Tracer::attach_uprobes() {
 // The event only carries the program, which runs for every task whoever the event is for.
 Result<> Tracer::attach_in_kernel(const TracedEvent& event, u32 site) {
   const bool is_kprobe = event.origin == Origin::kprobe;
-  for (const rw_origin cookie : cookies_of(event, site)) {
+  // The kprobe that is set last runs first, so the entry's sees the return address before it is replaced.
+  std::vector<rw_origin> cookies = cookies_of(event, site);
+  std::reverse(cookies.begin(), cookies.end());
+  for (const rw_origin cookie : cookies) {
     perf_event_attr attribute = base_attribute(PERF_TYPE_TRACEPOINT, event.number);
     if (is_kprobe) {
       RW_ASSIGN(attribute, kprobe_attribute(event, cookie.phase == RW_EXIT));
     }
-    const UniqueFd carrier = try_perf_event(attribute, {.pid = 0});
+    UniqueFd carrier = try_perf_event(attribute, {.pid = 0});
     // A glob's failures are only counted, and explaining one reads all of the kernel's symbols.
     if (!carrier && is_kprobe && !event.is_from_glob) return explain_kprobe_failure(event, errno);
-    bpf_link_create_opts link{};
-    link.sz = sizeof link;
-    link.perf_event.bpf_cookie = std::bit_cast<u64>(cookie);
-    const int program = capture_->object().program(is_kprobe ? "on_kprobe" : "on_tracepoint");
-    if (!carrier || !links_.emplace_back(bpf_link_create(program, carrier.get(), BPF_PERF_EVENT, &link)))
+    const ProbeProgram program = capture_->object().probe_program(is_kprobe ? "on_kprobe" : "on_tracepoint");
+    if (!carrier || !links_.emplace_back(program.attach(std::move(carrier), std::bit_cast<u64>(cookie))))
       return system_error("cannot trace " + event.name, errno,
                           errno == EACCES || errno == EPERM ? "Run under sudo." : "Choose another event.");
   }
