@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <set>
 
+#include "capture/ptrace/thread_stopper.h"
 #include "os/kernel_settings.h"
 #include "os/priority.h"
 #include "os/signal_watch.h"
@@ -100,6 +101,7 @@ struct Session::State {
   }
 
   Result<> open_on_target() {
+    if (target.through_ptrace) return {};
     if (target.is_attached()) return open_on_running_processes();
     if (target.is_command()) {
       const std::string comm(base_name(target.launch.command.front()).substr(0, 15));
@@ -109,6 +111,22 @@ struct Session::State {
     }
     RW_TRY(open_on_cpus({.pid = cgroup.get(), .is_cgroup = static_cast<bool>(cgroup)}, true));
     for (const i32 pid : numbered_entries("/proc")) side_band->add_running_process(pid, queue);
+    return {};
+  }
+
+  Result<> fork_command_and_helper() {
+    if (target.through_ptrace && target.is_command()) {
+      RW_ASSIGN(stopper, ThreadStopper::start_with(target.launch, signals, child));
+      return {};
+    }
+    if (!target.launch.command.empty()) {
+      RW_ASSIGN(child, Child::fork(target.launch, signals));
+    }
+    if (!target.through_ptrace) return {};
+    for (const std::vector<i32>* ids : {&target.pids, &target.tids})
+      for (const i32 id : *ids)
+        if (std::optional<Error> obstacle = ptrace_obstacle(id)) return *obstacle;
+    RW_ASSIGN(stopper, ThreadStopper::start());
     return {};
   }
 
@@ -172,6 +190,7 @@ struct Session::State {
   Target target;
   SignalWatch signals;
   std::unique_ptr<Child> child;
+  std::unique_ptr<ThreadStopper> stopper;
   UniqueFd cgroup;
   std::vector<int> all_cpus = present_cpus();
   std::map<int, u64> incarnations;
@@ -200,8 +219,9 @@ Result<std::unique_ptr<Session>> Session::create(const Target& target) {
     if (!std::binary_search(online.begin(), online.end(), cpu))
       return usage_error(fmt::format("-C: CPU {} is not online", cpu),
                          "/sys/devices/system/cpu/online lists those that are.");
-  for (const int cpu : state.all_cpus) state.incarnations[cpu] = cpu_incarnation(cpu);
-  if (!target.follows_children && !KernelSettings::read().is_at_least(5, 13))
+  if (!target.through_ptrace)
+    for (const int cpu : state.all_cpus) state.incarnations[cpu] = cpu_incarnation(cpu);
+  if (!target.follows_children && !target.through_ptrace && !KernelSettings::read().is_at_least(5, 13))
     return Error{"--no-inherit needs Linux 5.13",
                  "Leave it out, and choose the process afterwards with --pid."};
   RW_ASSIGN(std::string left_out, find_processes(state.target));
@@ -209,14 +229,12 @@ Result<std::unique_ptr<Session>> Session::create(const Target& target) {
   if (!target.cgroup.empty()) {
     RW_ASSIGN(state.cgroup, open_cgroup(target.cgroup));
   }
-  if (!target.launch.command.empty()) {
-    RW_ASSIGN(state.child, Child::fork(target.launch, state.signals));
-  }
+  RW_TRY(state.fork_command_and_helper());
   raise_descriptor_limit();
   // On a busy machine, a recorder that gets one thread's share of a CPU falls behind. Every thread that we
   // start inherits this, and the command does not. An ordinary user may not, and does without.
   state.has_priority = set_nice(-20);
-  RW_ASSIGN(state.side_band, SideBand::create());
+  RW_ASSIGN(state.side_band, target.through_ptrace ? SideBand::without_events() : SideBand::create());
   return session;
 }
 
@@ -227,6 +245,7 @@ bool Session::has_priority() const { return state_->has_priority; }
 int Session::cgroup_descriptor() const { return state_->cgroup.get(); }
 const std::vector<int>& Session::cpus() const { return state_->cpus; }
 SideBand& Session::side_band() { return *state_->side_band; }
+ThreadStopper& Session::stopper() { return *state_->stopper; }
 void Session::add(std::unique_ptr<Source> source) { state_->sources.push_back(std::move(source)); }
 u64 Session::start_time() const { return state_->start_time; }
 void Session::stop() { state_->is_stopped = true; }

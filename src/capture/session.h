@@ -6,6 +6,8 @@
 
 namespace rootward {
 
+class ThreadStopper;
+
 class Session {
  public:
   // Forks the command, which waits. Until the session is destroyed, the signals
@@ -31,6 +33,9 @@ class Session {
   // The CPUs on which events will be opened, once they are online.
   const std::vector<int>& cpus() const;
   SideBand& side_band();
+
+  // Only for a target that is watched through ptrace.
+  ThreadStopper& stopper();
 
   void add(std::unique_ptr<Source> source);
 

@@ -23,6 +23,8 @@ Result<std::unique_ptr<SideBand>> SideBand::create() {
   return std::unique_ptr<SideBand>(new SideBand(std::move(rings)));
 }
 
+std::unique_ptr<SideBand> SideBand::without_events() { return std::unique_ptr<SideBand>(new SideBand); }
+
 SideBand::SideBand(PerfRings rings)
     : rings_(std::move(rings)), attribute_(base_attribute(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY)) {
   attribute_.exclude_kernel = attribute_.exclude_hv = 1;
@@ -54,6 +56,7 @@ Result<> SideBand::on_cpu_online(int cpu) {
 }
 
 void SideBand::add_task(TaskEvent task, RecordQueue& queue) {
+  if (task.time != 0) views_.on_task(task);
   if (on_task) on_task(task);
   queue.add(live_record(std::move(task)));
 }
@@ -123,7 +126,6 @@ void SideBand::drain(RecordQueue& queue) {
                    [](const Timed& a, const Timed& b) { return a.time < b.time; });
   for (Timed& each : round_) {
     if (auto* task = std::get_if<TaskEvent>(&each.event)) {
-      views_.on_task(*task);
       add_task(std::move(*task), queue);
     } else {
       add_mapping(std::get<MappingEvent>(std::move(each.event)), queue);

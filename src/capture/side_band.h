@@ -15,6 +15,9 @@ class SideBand final : public Source {
  public:
   static Result<std::unique_ptr<SideBand>> create();
 
+  // One that only passes on what another source has found out.
+  static std::unique_ptr<SideBand> without_events();
+
   // It is on from here, so that nothing is missed before add_running_process().
   Result<> open(const EventScope& scope) override;
   std::vector<int> wakeup_descriptors() const override { return rings_.descriptors(); }
@@ -22,6 +25,7 @@ class SideBand final : public Source {
   Result<> on_cpu_online(int cpu) override;
 
   void add_task(TaskEvent task, RecordQueue& queue);
+  void add_mapping(MappingEvent mapping, RecordQueue& queue);
 
   // Tells what a process looked like before we came.
   void add_running_process(i32 pid, RecordQueue& queue);
@@ -51,13 +55,13 @@ class SideBand final : public Source {
     std::variant<TaskEvent, MappingEvent> event;
   };
 
+  SideBand() = default;
   explicit SideBand(PerfRings rings);
   void read_record(Bytes record, RecordQueue& queue);
   void report_gap(u64 start) const;
-  void add_mapping(MappingEvent mapping, RecordQueue& queue);
 
   PerfRings rings_;
-  perf_event_attr attribute_;
+  perf_event_attr attribute_{};
   perf::Attribute layout_;
   std::vector<UniqueFd> events_;
   std::map<std::string, std::weak_ptr<UniqueFd>> open_files_;

@@ -1,4 +1,4 @@
-// Something in the kernel that produces records while a session runs.
+// Something that produces records while a session runs.
 #pragma once
 
 #include "capture/live_record.h"

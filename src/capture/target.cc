@@ -10,6 +10,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "capture/ptrace/thread_stopper.h"
 #include "os/perf_event.h"
 #include "process/live_process.h"
 
@@ -23,7 +24,8 @@ bool thread_has_ended(i32 tid) {
 
 bool process_has_ended(i32 pid) { return thread_has_ended(pid) && threads_of(pid).size() <= 1; }
 
-bool is_forbidden(i32 pid) {
+bool is_forbidden(i32 pid, bool through_ptrace) {
+  if (through_ptrace) return ptrace_obstacle(pid).has_value();
   perf_event_attr attribute = base_attribute(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
   attribute.exclude_kernel = attribute.exclude_hv = 1;
   return !try_perf_event(attribute, {.pid = pid}) && (errno == EACCES || errno == EPERM);
@@ -48,7 +50,7 @@ Result<i32> process_of(i32 tid) {
                "Check the id with ps; inside a container, ids differ from the host's."};
 }
 
-std::size_t add_descendants(std::vector<i32>& pids) {
+std::size_t add_descendants(std::vector<i32>& pids, bool through_ptrace) {
   std::multimap<u64, i32> children;
   for (const i32 pid : numbered_entries("/proc"))
     if (const auto parent = parse_unsigned(process_status(std::to_string(pid), "PPid")))
@@ -61,7 +63,7 @@ std::size_t add_descendants(std::vector<i32>& pids) {
     for (waiting.pop_back(); child != end; ++child) {
       if (!known.insert(child->second).second) continue;
       waiting.push_back(child->second);
-      if (is_forbidden(child->second))
+      if (is_forbidden(child->second, through_ptrace))
         ++forbidden;
       else
         pids.push_back(child->second);
@@ -84,12 +86,14 @@ Result<std::string> find_processes(Target& target) {
     if (named.empty())
       return Error{"no process is named '" + name + "'", "Give a name that 'ps -e' shows, or a process id."};
     // If we may watch none of them, opening the first says why.
-    if (!std::all_of(named.begin(), named.end(), is_forbidden))
-      forbidden += std::erase_if(named, is_forbidden);
+    const auto is_out_of_reach = [&](i32 pid) { return is_forbidden(pid, target.through_ptrace); };
+    if (!std::all_of(named.begin(), named.end(), is_out_of_reach))
+      forbidden += std::erase_if(named, is_out_of_reach);
     found.insert(named.begin(), named.end());
   }
   target.pids.assign(found.begin(), found.end());
-  if (target.follows_children && !found.empty()) forbidden += add_descendants(target.pids);
+  if (target.follows_children && !found.empty())
+    forbidden += add_descendants(target.pids, target.through_ptrace);
   if (forbidden == 0) return std::string();
   return fmt::format(
       "{} of the target's processes {} left out, since this user may not watch {}. Run under sudo.",

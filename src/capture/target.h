@@ -19,7 +19,8 @@ struct Target {
   bool all_cpus = false;
   std::vector<int> cpus;
   std::string cgroup;
-  u64 duration = 0;  // In nanoseconds; 0 for no limit.
+  u64 duration = 0;             // In nanoseconds; 0 for no limit.
+  bool through_ptrace = false;  // It is watched without any perf event.
 };
 
 // Makes `target.pids` the ids of all its processes: those given by id or by name, and their descendants.
@@ -27,7 +28,7 @@ struct Target {
 Result<std::string> find_processes(Target& target);
 
 // Adds the descendants that `pids` lacks, but not this process and its own. Gives how many we may not watch.
-std::size_t add_descendants(std::vector<i32>& pids);
+std::size_t add_descendants(std::vector<i32>& pids, bool through_ptrace = false);
 
 Result<i32> process_of(i32 tid);
 

@@ -53,6 +53,9 @@ void write_diagnosis_json(const Diagnosis& found, const std::set<u64>& depths, O
       .field("arch", kernel.machine)
       .field("cpus", kernel.cpus);
   json.field("uid", ::geteuid()).field("guest", kernel.in_guest).field("container", kernel.in_container);
+  json.key("default").begin_object().field("path", found.default_path);
+  if (found.shortfall) json.field("cause", found.shortfall->message).field("remedy", found.shortfall->remedy);
+  json.end_object();
   write_abilities_json(json, "paths", found.paths);
   write_abilities_json(json, "scopes", found.scopes);
   write_abilities_json(json, "hardware", found.hardware);
@@ -90,6 +93,18 @@ void write_abilities(OutputFile& out, std::string_view heading, const std::vecto
   }
 }
 
+void write_default_path(const Diagnosis& found, OutputFile& out) {
+  const std::string& path = found.default_path;
+  out.write(path == "bpf"    ? "This user records with BPF, the best way.\n"
+            : path == "dump" ? "This user records with the kernel's dumps, which hold 64 KiB of a stack.\n"
+            : path == "ptrace"
+                ? "This user records through ptrace: CPU time only, and without kernel frames.\n"
+                : "This user cannot record: neither perf events nor ptrace can be used.\n");
+  if (!found.shortfall) return;
+  out.write(fmt::format("There is no better way because {}.\n", printable(found.shortfall->message)));
+  for (const std::string_view line : split(found.shortfall->remedy, '\n')) out.write(printable(line) + "\n");
+}
+
 void write_diagnosis(const Diagnosis& found, const std::set<u64>& depths, OutputFile& out) {
   const KernelSettings& kernel = found.kernel;
   out.write(fmt::format("Linux {} on {}, {} CPUs{}{}, as user {}\n", printable(kernel.release),
@@ -98,6 +113,7 @@ void write_diagnosis(const Diagnosis& found, const std::set<u64>& depths, Output
                         : kernel.hypervisor.empty() ? ", a guest"
                                                     : ", a guest of " + kernel.hypervisor,
                         kernel.in_container ? ", in a container" : "", ::geteuid()));
+  write_default_path(found, out);
   std::set<std::string_view> told;
   write_abilities(out, "Ways to capture stacks", found.paths, told);
   write_abilities(out, "What can be seen", found.scopes, told);

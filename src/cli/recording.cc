@@ -21,7 +21,8 @@ Result<> parse_call_graph(const std::string& text, SamplingOptions& options) {
   const std::pair<const char*, CallGraph> modes[] = {{"auto", CallGraph::automatic},
                                                      {"fp", CallGraph::frame_pointers},
                                                      {"dwarf", CallGraph::dump},
-                                                     {"lbr", CallGraph::lbr}};
+                                                     {"lbr", CallGraph::lbr},
+                                                     {"ptrace", CallGraph::ptrace}};
   for (const auto& [name, call_graph] : modes) {
     if (mode != name) continue;
     options.call_graph = call_graph;
@@ -38,7 +39,7 @@ Result<> parse_call_graph(const std::string& text, SamplingOptions& options) {
     options.dump_bytes = std::min<u64>((number + 7) / 8 * 8, kLargestDump);
     return {};
   }
-  return Error{"'" + text + "' is not one of auto, fp, dwarf[,SIZE] and lbr"};
+  return Error{"'" + text + "' is not one of auto, fp, dwarf[,SIZE], lbr and ptrace"};
 }
 
 Result<> check_sampling(const SamplingOptions& options) {
@@ -143,13 +144,13 @@ void RecordingArguments::declare(Arguments& arguments, bool dashes_optional) {
                    "What to sample (cpu-clock) or trace; see 'rootward list'");
   arguments.name_given_in(&state_->recording_option);
   arguments.flag("--off-cpu", state_->off_cpu, "Also record where threads wait, and for how long");
-  arguments.option("-F,--freq", "HZ", parse_frequency, "Samples a second (999)");
+  arguments.option("-F,--freq", "HZ", parse_frequency, "Samples a second (999; 99 through ptrace)");
   arguments.number("-c,--count", "N", sampling.period, "One sample every N events");
   arguments.option(
       "--call-graph", "MODE",
       [&sampling](const std::string& text) { return parse_call_graph(text, sampling); },
-      "auto (whole stacks), or the kernel's fp, dwarf[,SIZE] or lbr");
-  arguments.suggest({"auto", "fp", "dwarf", "lbr"});
+      "auto (whole stacks), ptrace, or the kernel's fp, dwarf[,SIZE] or lbr");
+  arguments.suggest({"auto", "fp", "dwarf", "lbr", "ptrace"});
   arguments.flag("-g", state_->perf_g, "Accepted as in perf; stacks are always recorded");
   arguments.number("--max-stack", "N", sampling.max_stack, "Keep at most N frames, and mark the stack");
   arguments.flag("--raise-limit", sampling.raise_limit,

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "binary/mapped_file.h"
 #include "capture/page_tables.h"
+#include "capture/ptrace/thread_stopper.h"
 #include "collectors/cpu/bpf_sampler.h"
 #include "collectors/cpu/kernel_sampler.h"
 #include "collectors/cpu/sampling.h"
@@ -52,6 +53,7 @@ Ability bpf_path() {
                kDefaultStackBudget};
   SharedMaps maps;
   const KernelSettings kernel = KernelSettings::read();
+  if (!path.obstacle) path.obstacle = bpf_sampling_obstacle(kernel);
   if (!path.obstacle)
     if (const auto loaded = load_sampler_program(
             {.with_kernel_frames = kernel.max_stack <= kernel.deepest_allocatable()}, {}, {}, maps);
@@ -76,6 +78,17 @@ Ability dump_path() {
         !rings)
       path.obstacle = rings.error();
   return path;
+}
+
+Ability ptrace_path() {
+  return {
+      "ptrace",
+      "the whole stack, from a thread stopped for a moment (the default without perf events; --call-graph "
+      "ptrace)",
+      ptrace_obstacle(),
+      fmt::format("any depth within {} of stack, without kernel frames", format_size(kDefaultStackBudget)),
+      0,
+      kDefaultStackBudget};
 }
 
 Ability chain_path(const KernelSettings& kernel) {
@@ -108,6 +121,14 @@ Ability trace_hardware(const std::string& name, const std::string& description,
                               : "it needs an Intel processor"}};
 }
 
+// The choice that record makes, and what keeps it from the way before.
+void find_default_path(const Ability& bpf, const Ability& dump, const Ability& ptrace, Diagnosis& found) {
+  const std::optional<Error> refusal = perf_events_obstacle(found.kernel);
+  found.default_path = !bpf.obstacle ? bpf.name : !dump.obstacle ? dump.name : "none";
+  if (refusal && !ptrace.obstacle) found.default_path = ptrace.name;
+  found.shortfall = refusal ? refusal : dump.obstacle && bpf.obstacle ? dump.obstacle : bpf.obstacle;
+}
+
 std::vector<Advice> advise(const Diagnosis& found) {
   const KernelSettings& kernel = found.kernel;
   std::vector<Advice> advice;
@@ -115,18 +136,24 @@ std::vector<Advice> advise(const Diagnosis& found) {
     if (is_useful) advice.push_back({sysctl_command(sysctl, value), std::move(effect)});
   };
   const bool is_ordinary = !kernel.may_monitor();
-  if (is_ordinary)
+  const i64 scope = read_sysctl("kernel.yama.ptrace_scope").value_or(0);
+  // No privilege gets past a filter.
+  const bool is_filtered = bpf_filter_obstacle(kernel).has_value();
+  if (is_filtered)
+    advice.push_back({"docker run --cap-add PERFMON --cap-add BPF --cap-add SYS_PTRACE ...",
+                      "lifts a container's filter, for whole stacks with kernel frames"});
+  if (is_ordinary && !is_filtered)
     advice.push_back({"sudo rootward record --user \"$USER\" -- COMMAND",
                       "whole stacks of any depth, with kernel frames"});
   set(kernel.paranoid > 2 && ::geteuid() != 0, "kernel.perf_event_paranoid", 2,
-      "lets every user record their own programs");
-  if (is_ordinary)
+      "lets every user sample their own programs with perf events");
+  if (is_ordinary && !is_filtered)
     advice.push_back({"sudo setcap cap_bpf,cap_perfmon,cap_syslog+ep " + real_path("/proc/self/exe"),
                       "the full path without sudo at paranoid level 2, for everyone who may run that file"});
-  set(is_ordinary && kernel.paranoid == 2, "kernel.perf_event_paranoid", 1,
+  set(is_ordinary && kernel.paranoid == 2 && found.default_path == "dump", "kernel.perf_event_paranoid", 1,
       "shows every user the kernel time of their own programs");
-  set(is_ordinary && read_sysctl("kernel.yama.ptrace_scope") > 0, "kernel.yama.ptrace_scope", 0,
-      "lets long stacks be joined with -p");
+  set(is_ordinary && (scope == 1 || scope == 2), "kernel.yama.ptrace_scope", 0,
+      found.default_path == "dump" ? "lets long stacks be joined with -p" : "lets -p work through ptrace");
   set(read_sysctl("kernel.kptr_restrict") == 2, "kernel.kptr_restrict", 1, "gives kernel frames their names");
   set(kernel.lockable_bytes().value_or(~u64{0}) / kernel.cpus < 2 << 20, "kernel.perf_event_mlock_kb", 4100,
       "larger rings, so that fewer stack dumps are lost");
@@ -149,7 +176,8 @@ std::vector<Advice> advise(const Diagnosis& found) {
 
 Diagnosis diagnose() {
   Diagnosis found{KernelSettings::read()};
-  found.paths = {bpf_path(), dump_path(), chain_path(found.kernel), lbr_path()};
+  found.paths = {bpf_path(), dump_path(), ptrace_path(), chain_path(found.kernel), lbr_path()};
+  find_default_path(found.paths[0], found.paths[1], found.paths[2], found);
   const perf_event_attr with_kernel = base_attribute(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
   found.scopes = {{"kernel", "time spent in the kernel", obstacle_to(with_kernel)},
                   {"system", "whole CPUs and cgroups (-a, -C, -G)",

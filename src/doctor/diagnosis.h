@@ -21,6 +21,8 @@ struct Advice {
 
 struct Diagnosis {
   KernelSettings kernel;
+  std::string default_path;        // The name of the one that record takes, or "none".
+  std::optional<Error> shortfall;  // Why it is not a better one.
   std::vector<Ability> paths;
   std::vector<Ability> scopes;
   std::vector<Ability> hardware;

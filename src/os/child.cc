@@ -2,6 +2,7 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -64,9 +65,56 @@ bool become(const Account& account) {
   ::_exit(127);
 }
 
+struct CommandEnd {
+  u64 cpu_time = 0;
+  i64 status = 0;
+};
+
+std::optional<CommandEnd> reap_if_ended(i32 pid) {
+  int status = 0;
+  rusage usage{};
+  if (::wait4(pid, &status, WNOHANG, &usage) != pid) return std::nullopt;
+  return CommandEnd{(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * u64{1'000'000'000} +
+                        (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * u64{1000},
+                    WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status)};
+}
+
+Error cannot_fork(int code) {
+  return system_error("cannot start a process", code, "Check 'ulimit -u' and free memory.");
+}
+
 }  // namespace
 
-Result<std::unique_ptr<Child>> Child::fork(const Launch& launch, const SignalWatch& signals) {
+void FosteredCommand::reap() const {
+  if (const std::optional<CommandEnd> end = reap_if_ended(pid))
+    ::send(reports, &*end, sizeof *end, MSG_NOSIGNAL);
+}
+
+Result<> Child::fork_through(const FosterParent& foster, const std::function<void()>& become_command) {
+  int ends[2];
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+    return system_error("cannot make a socket pair", errno, "Raise 'ulimit -n'.");
+  reports_.reset(ends[0]);
+  UniqueFd its_end(ends[1]);
+  // If the foster parent is killed, the command becomes our own child.
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  foster_parent_ = ::fork();
+  if (foster_parent_ < 0) return cannot_fork(errno);
+  if (foster_parent_ == 0) {
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    const i32 command = ::fork();
+    if (command == 0) become_command();
+    if (command > 0 && ::send(its_end.get(), &command, sizeof command, MSG_NOSIGNAL) > 0)
+      foster({command, its_end.get()});
+    ::_exit(0);
+  }
+  its_end.reset();
+  if (::recv(reports_.get(), &pid_, sizeof pid_, 0) != sizeof pid_) return cannot_fork(EAGAIN);
+  return {};
+}
+
+Result<std::unique_ptr<Child>> Child::fork(const Launch& launch, const SignalWatch& signals,
+                                           const FosterParent& foster) {
   std::optional<Account> account;
   if (!launch.user.empty()) {
     RW_ASSIGN(account, find_account(launch.user));
@@ -78,12 +126,16 @@ Result<std::unique_ptr<Child>> Child::fork(const Launch& launch, const SignalWat
   child->channel_.reset(ends[0]);
   const UniqueFd its_end(ends[1]);
   child->program_ = launch.command.front();
-  child->pid_ = ::fork();
-  if (child->pid_ < 0)
-    return system_error("cannot start a process", errno, "Check 'ulimit -u' and free memory.");
-  if (child->pid_ == 0) {
+  const auto become_command = [&] {
     child->channel_.reset();
     await_release_and_exec(launch, account, signals, its_end.get());
+  };
+  if (foster) {
+    RW_TRY(child->fork_through(foster, become_command));
+  } else {
+    child->pid_ = ::fork();
+    if (child->pid_ < 0) return cannot_fork(errno);
+    if (child->pid_ == 0) become_command();
   }
   RW_ASSIGN(child->witness_, GroupWitness::start());
   return child;
@@ -116,12 +168,18 @@ Result<> Child::release() {
 }
 
 std::optional<int> Child::exit_status() {
-  int status = 0;
-  rusage usage{};
-  if (status_ || ::wait4(pid_, &status, WNOHANG, &usage) != pid_) return status_;
-  cpu_time_ = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * u64{1'000'000'000} +
-              (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * u64{1000};
-  return status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  if (status_) return status_;
+  std::optional<CommandEnd> end;
+  if (CommandEnd reported; reports_) {
+    const ssize_t size = ::recv(reports_.get(), &reported, sizeof reported, MSG_DONTWAIT);
+    if (size == sizeof reported) end = reported;
+    if (size == 0) reports_.reset();
+  } else {
+    end = reap_if_ended(pid_);
+  }
+  if (!end) return std::nullopt;
+  cpu_time_ = end->cpu_time;
+  return status_ = static_cast<int>(end->status);
 }
 
 void Child::pass_on(const SignalWatch::Signal& signal) {

@@ -1,6 +1,7 @@
 // The command that we launch. It waits before its exec, so that events can be opened on it first.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -16,14 +17,30 @@ struct Launch {
   bool stdout_to_stderr = false;             // For when our own results go to standard output.
 };
 
+// The command, as a process sees it that is its parent in our stead.
+struct FosteredCommand {
+  // To be called once it has exited. Tells us how.
+  void reap() const;
+
+  i32 pid = -1;
+  int reports = -1;  // A descriptor that must stay open until then.
+};
+
 class Child {
  public:
+  // All that such a process does. It inherits the command's orphans too.
+  using FosterParent = std::function<void(const FosteredCommand&)>;
+
   // To be called before any thread is started.
-  static Result<std::unique_ptr<Child>> fork(const Launch& launch, const SignalWatch& signals);
+  static Result<std::unique_ptr<Child>> fork(const Launch& launch, const SignalWatch& signals,
+                                             const FosterParent& foster = {});
   Child(const Child&) = delete;
   ~Child();
 
   i32 pid() const { return pid_; }
+
+  // The caller is to wait for it. -1 if there is none.
+  i32 foster_parent() const { return foster_parent_; }
 
   // Lets the child exec the command. Fails if the exec does.
   Result<> release();
@@ -42,8 +59,11 @@ class Child {
 
  private:
   Child() = default;
+  Result<> fork_through(const FosterParent& foster, const std::function<void()>& become_command);
 
   i32 pid_ = -1;
+  i32 foster_parent_ = -1;
+  UniqueFd reports_;  // From the foster parent, while it lives.
   std::string program_;
   UniqueFd channel_;  // We send a byte to release it, and it sends an errno back if it fails.
   std::optional<int> status_;

@@ -28,9 +28,8 @@ std::optional<i32> take_pending(int number, long patience_ns) {
 }
 
 [[noreturn]] void answer_questions(int channel) {
-  // Under our name, `pkill rootward` would reach it too, and pass for a signal to the group.
-  ::prctl(PR_SET_NAME, "signal-witness");
-  std::memset(program_invocation_name, ' ', std::strlen(program_invocation_name));
+  // A signal that is sent by name would pass for one to the group.
+  take_helper_name("signal-witness");
   ::dup2(channel, STDIN_FILENO);
   ::closefrom(STDIN_FILENO + 1);
   for (WitnessQuestion question; ::read(STDIN_FILENO, &question, sizeof question) == sizeof question;) {
@@ -42,6 +41,11 @@ std::optional<i32> take_pending(int number, long patience_ns) {
 }
 
 }  // namespace
+
+void take_helper_name(const char* name) {
+  ::prctl(PR_SET_NAME, name);
+  std::memset(program_invocation_name, ' ', std::strlen(program_invocation_name));
+}
 
 Result<std::unique_ptr<GroupWitness>> GroupWitness::start() {
   int ends[2];

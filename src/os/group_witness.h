@@ -10,6 +10,9 @@
 
 namespace rootward {
 
+// For a helper process. Under our name, `pkill rootward` would reach it too.
+void take_helper_name(const char* name);
+
 class GroupWitness {
  public:
   // The signals of interest must be blocked, as they are while a SignalWatch lasts.

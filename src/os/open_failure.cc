@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -132,6 +134,30 @@ Error explain_open_failure(const OpenFailure& failure, const KernelSettings& ker
         "It must be of version 1's perf_event controller, or of version 2 with some controller on:\n"
         "  echo +cpu >/sys/fs/cgroup/cgroup.subtree_control");
   return system_error(what, code, "'rootward doctor' says what this machine can do.");
+}
+
+std::optional<Error> perf_events_obstacle(const KernelSettings& kernel) {
+  perf_event_attr attribute = base_attribute(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+  attribute.exclude_kernel = attribute.exclude_hv = 1;
+  const int code = probe_perf_event(attribute);
+  if (code != EACCES && code != EPERM && code != ENOSYS && code != ENODEV) return std::nullopt;
+  if (!kernel.has_perf_events)
+    return Error{"this kernel has no perf events", "Use a kernel built with CONFIG_PERF_EVENTS."};
+  if (kernel.under_seccomp && code != EACCES)
+    return Error{"a seccomp filter forbids perf_event_open",
+                 "Allow it and bpf, as docker run --cap-add PERFMON --cap-add BPF does."};
+  if (kernel.paranoid > 2 && !kernel.has_capability(CAP_SYS_ADMIN))
+    return Error{fmt::format("{} is {}", kParanoidSysctl, kernel.paranoid), "Run under sudo."};
+  return Error{"a security policy forbids perf_event_open", "The kernel's log or the audit log names it."};
+}
+
+std::optional<Error> bpf_filter_obstacle(const KernelSettings& kernel) {
+  // The kernel itself finds this command invalid, unless it is an old one that forbids all to ordinary users.
+  constexpr long kNoCommand = -1;
+  if (!kernel.under_seccomp || ::syscall(SYS_bpf, kNoCommand, nullptr, 0) >= 0 || errno == EINVAL)
+    return std::nullopt;
+  return Error{"a seccomp filter forbids the bpf system call",
+               "Allow it, as docker run --cap-add PERFMON --cap-add BPF does, and run as root."};
 }
 
 Error explain_ring_failure(u64 ring_bytes, const KernelSettings& kernel) {

@@ -17,6 +17,13 @@ struct OpenFailure {
 
 Error explain_open_failure(const OpenFailure& failure, const KernelSettings& kernel);
 
+// Why this user may not open even the plainest event on its own process, in one line each for cause and
+// remedy. Nothing if it may.
+std::optional<Error> perf_events_obstacle(const KernelSettings& kernel);
+
+// Nothing unless a seccomp filter refuses the bpf system call.
+std::optional<Error> bpf_filter_obstacle(const KernelSettings& kernel);
+
 // The error for when even the smallest rings, of `ring_bytes`, could not be mapped.
 Error explain_ring_failure(u64 ring_bytes, const KernelSettings& kernel);
 

@@ -31,10 +31,12 @@ std::pair<u64, u64> hex_pair(std::string_view word, char separator) {
 }  // namespace
 
 std::vector<MapsLine> read_process_maps(i32 pid) {
+  return parse_process_maps(read_file_or_empty(fmt::format("/proc/{}/maps", pid)), pid);
+}
+
+std::vector<MapsLine> parse_process_maps(std::string_view text, i32 pid) {
   std::vector<MapsLine> lines;
-  const Result<std::string> text = read_file(fmt::format("/proc/{}/maps", pid));
-  if (!text) return lines;
-  for (std::string_view line : split(*text, '\n')) {
+  for (std::string_view line : split(text, '\n')) {
     const auto [start, end] = hex_pair(take_word(line), '-');
     const bool is_executable = take_word(line).find('x') != std::string_view::npos;
     const u64 offset = parse_unsigned(take_word(line), 16).value_or(0);

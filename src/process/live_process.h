@@ -17,6 +17,7 @@ struct MapsLine {
 
 // /proc/PID/maps. Empty if it cannot be read.
 std::vector<MapsLine> read_process_maps(i32 pid);
+std::vector<MapsLine> parse_process_maps(std::string_view text, i32 pid);
 
 // The numbers among a folder's entries: the pids in /proc, or the tids in /proc/PID/task.
 std::vector<i32> numbered_entries(const std::string& folder);

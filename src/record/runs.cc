@@ -3,6 +3,7 @@
 #include "capture/event_spec.h"
 #include "collectors/calls/call_collector.h"
 #include "collectors/cpu/cpu_collector.h"
+#include "collectors/cpu/ptrace_choice.h"
 #include "collectors/trace/catalog.h"
 #include "collectors/trace/trace_collector.h"
 #include "collectors/waits/wait_collector.h"
@@ -24,7 +25,7 @@ Result<RunResult> record_with_file(RunOptions run, std::span<Collector* const> c
   return RunResult{std::move(summary), file ? file->size() : 0};
 }
 
-Result<RunResult> collect_profile(const RunOptions& run, const ProfileRequest& request) {
+Result<RunResult> collect_profile(RunOptions run, const ProfileRequest& request) {
   SamplingOptions sampling = request.sampling;
   std::vector<std::string> traced_names;
   for (std::string& name : std::exchange(sampling.events, {}))
@@ -41,7 +42,8 @@ Result<RunResult> collect_profile(const RunOptions& run, const ProfileRequest& r
   if (!samples && (sampling.frequency || sampling.period))
     return usage_error("-F and -c set the rate of sampled events, and these are all traced",
                        "Leave them out: every hit is recorded.");
-  CpuCollector cpu(sampling);
+  RW_ASSIGN(run.target.through_ptrace, goes_through_ptrace(sampling, run.target, traces || request.off_cpu));
+  CpuCollector cpu(sampling, run.target.through_ptrace);
   trace::TraceCollector hits(std::move(traced), nullptr);
   WaitCollector waits({max_stack, sampling.stack_budget, ring_bytes, sampling.copy_share});
   std::vector<Collector*> collectors;

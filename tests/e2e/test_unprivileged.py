@@ -1,4 +1,4 @@
-"""Recording as an ordinary user, where stacks come from the kernel's dump and are joined."""
+"""Recording as an ordinary user with perf events, where stacks come from the kernel's dump and are joined."""
 
 import bisect
 import functools

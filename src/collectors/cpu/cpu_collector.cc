@@ -6,18 +6,20 @@
 
 #include "base/text.h"
 #include "collectors/cpu/kernel_sampler.h"
+#include "collectors/cpu/ptrace_choice.h"
+#include "collectors/cpu/ptrace_sampler.h"
 
 namespace rootward {
 namespace {
 
-std::string advice_without_samples(const SamplingOptions& options, u64 length) {
+std::string advice_without_samples(const SamplingOptions& options, u64 usual_frequency, u64 length) {
   const auto measures_time = [](const std::string& name) {
     const Result<EventSpec> spec = parse_event(name);
     return spec && spec->is_clock();
   };
   if (!std::all_of(options.events.begin(), options.events.end(), measures_time))
     return "The events did not happen often enough to be sampled. Record for longer, or choose others.";
-  const u64 period = options.period.value_or(1'000'000'000 / options.frequency.value_or(kDefaultFrequency));
+  const u64 period = options.period.value_or(1'000'000'000 / options.frequency.value_or(usual_frequency));
   if (length / 50 < period)
     return "Nothing ran for long enough to be sampled. Record for longer, or raise the rate with -F.";
   return fmt::format(
@@ -39,14 +41,23 @@ std::string advice_on_cut_chains(const SamplingOptions& options) {
 
 }  // namespace
 
+CpuCollector::CpuCollector(SamplingOptions options, bool through_ptrace)
+    : options_(std::move(options)),
+      ptrace_bounds_(through_ptrace ? std::make_unique<OpenStackBounds>() : nullptr) {}
+
+CpuCollector::~CpuCollector() = default;
+
+// Through ptrace, the runtimes get all that the BPF program would have copied for them.
 Collector::Stacks CpuCollector::stacks() const {
-  const bool uses_bpf = options_.call_graph == CallGraph::automatic && !bpf_obstacle(KernelSettings::read());
-  return uses_bpf ? Stacks::copied_by_bpf : Stacks::from_the_kernel;
+  const bool uses_bpf =
+      options_.call_graph == CallGraph::automatic && !bpf_sampling_obstacle(KernelSettings::read());
+  return uses_bpf || ptrace_bounds_ ? Stacks::copied_by_bpf : Stacks::from_the_kernel;
 }
 
 Result<> CpuCollector::attach(CollectorContext& run) {
   profile_ = &run.profile;
   rate_limit_before_ = KernelSettings::read().max_sample_rate;
+  if (ptrace_bounds_) return add_ptrace_sampler(options_, run, *ptrace_bounds_);
   return add_sampler(options_, run.session, run.maps, run.profile);
 }
 
@@ -54,7 +65,8 @@ Result<> CpuCollector::finish(const StackQuality& quality, u64 length) {
   if (options_.call_graph == CallGraph::frame_pointers && quality.ended(StackEnd::max_stack) > 0)
     profile_->note(advice_on_cut_chains(options_));
   if (quality.samples() == 0 && !quality.has_unsampled_time() && profile_->lost == 0)
-    profile_->note(advice_without_samples(options_, length));
+    profile_->note(advice_without_samples(
+        options_, ptrace_bounds_ ? kDefaultPtraceFrequency : kDefaultFrequency, length));
   if (const u64 limit = KernelSettings::read().max_sample_rate; limit < rate_limit_before_)
     profile_->note(fmt::format(
         "The kernel lowered its limit on the rate to {} for everyone, since the interrupts of hardware "

@@ -6,9 +6,12 @@
 
 namespace rootward {
 
+class OpenStackBounds;
+
 class CpuCollector final : public Collector {
  public:
-  explicit CpuCollector(SamplingOptions options) : options_(std::move(options)) {}
+  CpuCollector(SamplingOptions options, bool through_ptrace);
+  ~CpuCollector() override;
 
   Stacks stacks() const override;
   Result<> attach(CollectorContext& run) override;
@@ -16,6 +19,7 @@ class CpuCollector final : public Collector {
 
  private:
   const SamplingOptions options_;
+  const std::unique_ptr<OpenStackBounds> ptrace_bounds_;  // Null unless samples come through ptrace.
   Profile* profile_ = nullptr;
   u64 rate_limit_before_ = 0;
 };

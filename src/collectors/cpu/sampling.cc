@@ -114,6 +114,7 @@ class SamplerBuilder {
   }
 
   Result<> add_bpf_sampler(SharedMaps& maps) {
+    if (std::optional<Error> obstacle = bpf_sampling_obstacle(kernel_)) return *obstacle;
     const CaptureOptions capture{.stack_budget = options_.stack_budget,
                                  .ring_bytes = options_.ring_bytes,
                                  .with_kernel_frames = with_kernel_frames_};
@@ -218,6 +219,11 @@ class SamplerBuilder {
 };
 
 }  // namespace
+
+std::optional<Error> bpf_sampling_obstacle(const KernelSettings& kernel) {
+  const std::optional<Error> filter = bpf_filter_obstacle(kernel);
+  return filter ? filter : bpf_obstacle(kernel);
+}
 
 Result<std::unique_ptr<RaisedLimit>> raise_limit_for(const SamplingOptions& options) {
   const u64 limit = KernelSettings::read().max_stack;

@@ -7,7 +7,7 @@
 
 namespace rootward {
 
-enum class CallGraph : u8 { automatic, frame_pointers, dump, lbr };
+enum class CallGraph : u8 { automatic, frame_pointers, dump, lbr, ptrace };
 
 constexpr u64 kDefaultFrequency = 999;
 constexpr u32 kLargestDump = 65528;
@@ -24,6 +24,9 @@ struct SamplingOptions {
   u64 ring_bytes = 0;  // For all CPUs together, where it is more than the default.
   u64 copy_share = 5;  // Percent of the program's time.
 };
+
+// Why samples cannot come from the BPF program; nothing if it is worth trying.
+std::optional<Error> bpf_sampling_obstacle(const KernelSettings& kernel);
 
 // Raises the kernel's limit on chains if the options ask for that; else null. It must outlive the session.
 Result<std::unique_ptr<RaisedLimit>> raise_limit_for(const SamplingOptions& options);

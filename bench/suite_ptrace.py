@@ -1,0 +1,145 @@
+"""Sampling through ptrace, at its default of 99 Hz.
+
+A stopped thread uses no CPU time, so the slowdown here is in wall time. As in slowdown.py, copies of the
+program take turns, and each figure is the time that a copy's turns took until it had done its work.
+"""
+
+import contextlib
+import os
+import random
+import select
+import signal
+import statistics
+import subprocess
+import time
+
+import toolbox
+import workloads
+from measure import ROOT, ROOTWARD, WORK, Command, info, measure, row, whole_percent
+from slowdown import TURN, abandon
+
+DATA = WORK / "ptrace.data"
+OURS: Command = [ROOTWARD, "record", "--call-graph", "ptrace", "-o", DATA, "--"]
+
+# Each program says "ready", waits for a line, does fixed work and says "done".
+NATIVE = """#include <stdio.h>
+#include <stdlib.h>
+__attribute__((noinline)) void descend(int depth) {
+  volatile char room[32];
+  room[0] = 0;
+  if (depth > 0) descend(depth - 1);
+  for (long i = 0; depth == 0 && i < 2000000000; ++i) __asm__ volatile("");
+  room[1] = room[0];
+}
+int main(int count, char** words) {
+  setlinebuf(stdout);
+  puts("ready");
+  getchar();
+  descend(atoi(words[count - 1]));
+  puts("done");
+}
+"""
+
+PYTHON = """import argparse, ast, copy
+with open(argparse.__file__) as module:
+    source = module.read()
+def level0():
+    for _ in range(10):
+        ast.dump(copy.deepcopy(ast.parse(source)))
+for level in range(1, 21):
+    exec(f"def level{level}(): level{level - 1}()")
+print("ready", flush=True)
+input()
+level20()
+print("done", flush=True)
+"""
+
+
+def compiled(source: str) -> str:
+    program = str(WORK / f"ptrace-{os.path.basename(source).removesuffix('.c')}")
+    subprocess.run(["gcc", "-O2", "-pthread", source, "-o", program], check=True)
+    return program
+
+
+def start_ready(command: Command, cleanup: contextlib.ExitStack) -> subprocess.Popen[str]:
+    copy = cleanup.enter_context(subprocess.Popen(
+        list(map(str, command)), cwd=WORK, text=True, process_group=0,
+        stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
+    cleanup.callback(abandon, copy)
+    assert copy.stdin and copy.stdout
+    if "ready\n" not in copy.stdout:
+        raise RuntimeError(f"{command} failed")
+    # py-spy prints lines of its own as it starts.
+    while select.select([copy.stdout], [], [], 0.2)[0] and os.read(copy.stdout.fileno(), 4096):
+        continue
+    os.killpg(copy.pid, signal.SIGSTOP)
+    print(file=copy.stdin, flush=True)
+    return copy
+
+
+def wall_seconds_in_turns(commands: list[Command]) -> list[float]:
+    with contextlib.ExitStack() as cleanup:
+        copies = [start_ready(command, cleanup) for command in commands]
+        seconds = dict.fromkeys(copies, 0.0)
+        running = list(copies)
+        while running:
+            for copy in random.sample(running, len(running)):
+                assert copy.stdout
+                start = time.monotonic()
+                os.killpg(copy.pid, signal.SIGCONT)
+                has_spoken = select.select([copy.stdout], [], [], TURN)[0]
+                os.killpg(copy.pid, signal.SIGSTOP)
+                seconds[copy] += time.monotonic() - start
+                if has_spoken and b"done" in (os.read(copy.stdout.fileno(), 4096) or b"done"):
+                    running.remove(copy)
+        return list(seconds.values())
+
+
+def slowdown_row(title: str, command: Command, peers: dict[str, Command], runs: int = 5) -> None:
+    profilers: list[Command] = [[], [], OURS, *peers.values()]
+    alone, *others = zip(*(wall_seconds_in_turns([[*profiler, *command] for profiler in profilers])
+                           for _ in range(runs)))
+    again, ours, *theirs = (100 * statistics.median(each / base - 1 for each, base in zip(seconds, alone))
+                            for seconds in others)
+    beside = [*zip(peers, theirs), ("no profiler", again)]
+    is_result = abs(again) < abs(3 - ours)
+    row(f"{title}: slowdown", f"{ours:.1f}%", ", ".join(f"{name} {added:.1f}%" for name, added in beside),
+        "under 3%" + ("" if is_result else ": inconclusive"), ours < 3 if is_result else None)
+
+
+def depth_row() -> None:
+    measure([*OURS, compiled(str(ROOT / "tests/programs/known_path.c")), 10000, 12])
+    facts = info(DATA)
+    whole = whole_percent(facts)
+    row(f"Whole stacks at 10,000 frames ({facts['samples']:,} samples)", f"{whole:.2f}%", "", "99.9%",
+        whole >= 99.9)
+
+
+def shares_row(threads: int) -> None:
+    printed = WORK / "ptrace-phases.txt"
+    measure([*OURS, compiled(str(ROOT / "tests/programs/phases.c")), 20, threads], stdout=printed)
+    used = {name: float(value) for name, value in map(str.split, printed.read_text().splitlines())}
+    lines = subprocess.check_output([ROOTWARD, "export", DATA, "--format", "folded"], text=True,
+                                    stderr=subprocess.DEVNULL).splitlines()
+    stacks = [(stack.split(";"), float(count)) for stack, _, count in (line.rpartition(" ") for line in lines)]
+    total = sum(count for _, count in stacks)
+    error = max(abs(sum(count for stack, count in stacks if name in stack) / total - value / sum(used.values()))
+                for name, value in used.items())
+    row(f"Steady work, bursts, system calls and naps in {threads} of its threads: worst error of a share",
+        f"{100 * error:.1f} points", "", "3 points", error <= 0.03)
+
+
+def slowdown_rows() -> None:
+    native = compiled(workloads.source("fixed_descent.c", NATIVE))
+    for depth in (30, 10000):
+        slowdown_row(f"C, {depth:,} frames deep", [native, depth], {})
+    spy: Command = [toolbox.conda("py-spy") / "py-spy", "record", "-r", 99, "-o", WORK / "py-spy.svg"]
+    slowdown_row("Python 3.11", ["/usr/bin/python3", workloads.source("gated_work.py", PYTHON)],
+                 {"py-spy": [*spy, "--"], "py-spy --native": [*spy, "--native", "--"]})
+
+
+def run() -> None:
+    depth_row()
+    for threads in (1, 8):
+        shares_row(threads)
+    slowdown_rows()
