@@ -20,6 +20,7 @@ namespace rootward::ptracing {
 namespace {
 
 constexpr unsigned kCallNumber = 8;
+constexpr i64 kEpollPwait2 = 441;  // It is newer than some C libraries.
 
 bool set_call_number(i32 tid, int number) {
   iovec set{&number, sizeof number};

@@ -211,18 +211,4 @@ bool UnfinishedCall::add(i64 result) {
 
 void UnfinishedCall::finish() const { write_registers(tid_, with_result(registers_, call_.result)); }
 
-bool may_sleep_in(i64 call_number) {
-  constexpr i64 kCalls[] = {
-#ifdef SYS_poll  // Newer processors have only the successors of these.
-      SYS_poll,      SYS_select,  SYS_epoll_wait,    SYS_pause,
-#endif
-      SYS_futex,     SYS_ppoll,   SYS_pselect6,      SYS_epoll_pwait,     kEpollPwait2,
-      SYS_nanosleep, SYS_wait4,   SYS_waitid,        SYS_clock_nanosleep, SYS_restart_syscall,
-      SYS_read,      SYS_readv,   SYS_recvfrom,      SYS_recvmsg,         SYS_recvmmsg,
-      SYS_accept,    SYS_accept4, SYS_connect,       SYS_io_getevents,    SYS_io_uring_enter,
-      SYS_semop,     SYS_msgrcv,  SYS_semtimedop,    SYS_mq_timedreceive, SYS_rt_sigtimedwait,
-      SYS_flock,     SYS_fsync,   SYS_rt_sigsuspend, SYS_fdatasync};
-  return std::ranges::find(kCalls, call_number) != std::end(kCalls);
-}
-
 }  // namespace rootward::ptracing

@@ -57,7 +57,4 @@ class UnfinishedCall {
   u32 fruitless_parts_ = 0;
 };
 
-// Whether a thread that is found leaving the call may have just been woken in it.
-bool may_sleep_in(i64 call_number);
-
 }  // namespace rootward::ptracing

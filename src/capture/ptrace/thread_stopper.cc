@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -117,11 +118,24 @@ void ThreadStopper::send(const ptracing::Request& request) {
   has_lost_helper_ |= ::send(channel_.get(), &request, sizeof request, MSG_NOSIGNAL) < 0 && errno == EPIPE;
 }
 
-void ThreadStopper::ask_to_stop(i32 pid, i32 tid, i32 newest_known_task) {
-  send({ptracing::Request::stop, pid, tid, newest_known_task});
+void ThreadStopper::ask_to_catch(i32 pid, i32 tid, u32 cpu, ptracing::Moment moment, i32 newest_known_task) {
+  cpu_set_t cpus{};
+  CPU_SET(cpu, &cpus);
+  const bool is_tied = ::sched_setaffinity(helper_, sizeof cpus, &cpus) == 0;
+  helper_cpu_ = is_tied ? std::optional(cpu) : std::nullopt;
+  send({ptracing::Request::stop, is_tied ? moment : ptracing::Moment::running, pid, tid, newest_known_task});
 }
 
-void ThreadStopper::release(i32 tid) { send({.kind = ptracing::Request::release, .tid = tid}); }
+// If the helper were on the thread's CPU as it wakes the thread, that would move to another and lose its
+// caches.
+void ThreadStopper::release(i32 tid) {
+  if (cpu_set_t cpus{}; helper_cpu_ && ::sched_getaffinity(0, sizeof cpus, &cpus) == 0) {
+    CPU_CLR(*helper_cpu_, &cpus);
+    ::sched_setaffinity(helper_, sizeof cpus, &cpus);
+    helper_cpu_.reset();
+  }
+  send({.kind = ptracing::Request::release, .tid = tid});
+}
 
 std::optional<ptracing::Answer> ThreadStopper::take_answer(u64 patience) {
   constexpr u64 kSecond = 1'000'000'000;

@@ -35,15 +35,17 @@ class ThreadStopper {
   int descriptor() const { return channel_.get(); }
 
   // A thread that waits for a CPU, or in a call that cannot be interrupted, stops only after that.
-  // `newest_known_task` is as in ptracing::Request.
-  void ask_to_stop(i32 pid, i32 tid, i32 newest_known_task = 0);
+  void ask_to_stop(i32 pid, i32 tid) { send({.pid = pid, .tid = tid}); }
+
+  // For a thread that has just been seen on `cpu`. The other arguments are as in ptracing::Request.
+  void ask_to_catch(i32 pid, i32 tid, u32 cpu, ptracing::Moment moment, i32 newest_known_task);
 
   // Waits for up to `patience` nanoseconds. A thread that has stopped is to be released.
   std::optional<ptracing::Answer> take_answer(u64 patience);
   void release(i32 tid);
 
   // Lets go of the threads that have stopped, and of those that are still to.
-  void hold_no_more() { send({ptracing::Request::hold_no_more}); }
+  void hold_no_more() { send({.kind = ptracing::Request::hold_no_more}); }
 
  private:
   ThreadStopper() = default;
@@ -53,6 +55,7 @@ class ThreadStopper {
   i32 helper_ = -1;
   UniqueFd channel_;
   bool has_lost_helper_ = false;
+  std::optional<u32> helper_cpu_;  // While it is tied to one.
 };
 
 }  // namespace rootward

@@ -42,9 +42,6 @@ constexpr u64 kInterruptedSpOffset = kHostArch == Arch::x86_64 ? 160 : 432;
 constexpr std::string_view kCallInstruction =
     kHostArch == Arch::x86_64 ? std::string_view("\x0f\x05") : std::string_view("\x01\x00\x00\xd4", 4);
 
-// The same on all processors, and newer than some C libraries.
-constexpr i64 kEpollPwait2 = 441;
-
 // The result of a call that the kernel is going to restart by itself.
 constexpr i64 kRestartedCall = -512;
 

@@ -13,6 +13,7 @@
 #include <map>
 
 #include "capture/ptrace/interrupted_call.h"
+#include "capture/ptrace/preemption.h"
 #include "capture/ptrace/privileged_exec.h"
 #include "os/clock.h"
 #include "os/priority.h"
@@ -22,7 +23,6 @@
 namespace rootward::ptracing {
 namespace {
 
-constexpr u64 kLongestHold = 250'000'000;
 constexpr int kMillisecondsBetweenChecks = 25;
 
 // Without the mark, a thread that stands in a call when we are killed would get SIGTRAP.
@@ -83,6 +83,7 @@ class Tracer {
     u64 held_until = 0;
     std::optional<StopCause> after_release{};  // The stop that it stands in while it is held.
     std::optional<UnfinishedCall> call{};
+    std::optional<Preemption> preemption{};
   };
 
   void take_request() {
@@ -99,34 +100,43 @@ class Tracer {
   void send(const Answer& answer) const { ::send(channel_, &answer, sizeof answer, MSG_NOSIGNAL); }
 
   void stop(const Request& asked) {
+    const auto answer = [&](Answer::Outcome outcome) { send({outcome, asked.pid, asked.tid}); };
+    std::optional<Preemption> preemption;
+    if (asked.moment != Moment::any) {
+      preemption = preempter_.preempt(asked.pid, asked.tid, asked.moment == Moment::running);
+      if (!preemption) return answer(Answer::wrong_moment);
+    }
     // A thread in the rest of a call has the stack that it was stopped with, and is not disturbed.
     if (const auto known = tracees_.find(asked.tid); known != tracees_.end()) {
       known->second.is_owed_answer = true;
-      if (known->second.call) hold(asked.tid, known->second.call->registers(), false);
+      if (known->second.call) hold(asked.tid, known->second.call->registers());
       return;
     }
-    if (has_new_inspector(asked)) return send({.pid = asked.pid, .tid = asked.tid});
+    if (has_new_inspector(asked)) return answer(Answer::missed);
     if (!request(PTRACE_SEIZE, asked.tid, 0, kTraceOptions))
-      return send({errno == ESRCH ? Answer::missed : Answer::refused, false, asked.pid, asked.tid});
+      return answer(errno == ESRCH ? Answer::missed : Answer::refused);
     request(PTRACE_INTERRUPT, asked.tid);
-    tracees_[asked.tid] = {asked.pid};
+    tracees_[asked.tid] = {.pid = asked.pid, .preemption = std::move(preemption)};
   }
 
-  void hold(i32 tid, const ThreadRegisters& registers, bool may_have_slept) {
+  void hold(i32 tid, const ThreadRegisters& registers) {
     Tracee& tracee = tracees_.at(tid);
     tracee.is_owed_answer = false;
-    tracee.held_until = monotonic_now() + kLongestHold;
-    send({Answer::stopped, may_have_slept, tracee.pid, tid, tracee.held_until, registers});
+    const u64 now = monotonic_now();
+    tracee.held_until = now + kLongestHold;
+    send({Answer::stopped, tracee.pid, tid, now, registers});
   }
 
   void release(i32 tid) {
     const auto known = tracees_.find(tid);
     if (known == tracees_.end() || std::exchange(known->second.held_until, 0) == 0) return;
     const std::optional<StopCause> cause = std::exchange(known->second.after_release, std::nullopt);
-    if (cause && known->second.call)
-      go_on_with_call(tid, *cause);
-    else if (cause)
-      let_go(tid, cause->signal());
+    if (cause) go_on(tid, *cause);
+  }
+
+  void go_on(i32 tid, StopCause cause) {
+    if (tracees_.at(tid).call) return go_on_with_call(tid, cause);
+    let_go(tid, cause.signal());
   }
 
   void let_go(i32 tid, int signal) {
@@ -172,6 +182,7 @@ class Tracer {
     Tracee& tracee = known->second;
     if (tracee.held_until != 0) return leave_stopped(tid, cause);
     if (tracee.call) return go_on_with_call(tid, cause);
+    const bool is_wanted = !tracee.preemption || tracee.preemption->took_its_cpu();
     if (tracee.must_exec_again) prepare_to_exec_again(tid);
     const auto registers = read_registers(tid);
     if (!registers || tracee.must_exec_again || interrupts_anyway(tid, cause))
@@ -179,8 +190,13 @@ class Tracer {
 
     const std::optional<SystemCall> call = call_being_left(tid, *registers);
     if (call) tracee.call = UnfinishedCall::repair(tid, *registers, *call);
-    hold(tid, *registers, call && may_sleep_in(call->number));
-    leave_stopped(tid, cause);
+    if (is_wanted) {
+      hold(tid, *registers);
+      return leave_stopped(tid, cause);
+    }
+    tracee.is_owed_answer = false;
+    send({Answer::wrong_moment, tracee.pid, tid});
+    go_on(tid, cause);
   }
 
   // Whether the program would have had its call interrupted without us.
@@ -244,6 +260,7 @@ class Tracer {
   int channel_;
   std::optional<FosteredCommand> command_;
   std::map<i32, Tracee> tracees_;
+  Preempter preempter_;
   u64 next_check_ = 0;
   bool is_letting_go_ = false;
 };

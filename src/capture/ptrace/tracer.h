@@ -10,10 +10,20 @@
 
 namespace rootward::ptracing {
 
+// After so many nanoseconds a thread runs on, released or not.
+constexpr u64 kLongestHold = 250'000'000;
+
+enum class Moment : u8 {
+  any,      // Whatever the thread is doing.
+  running,  // Only if it is on a CPU.
+  exact,    // And only if nothing that it does has chosen the moment.
+};
+
 struct Request {
   enum Kind : u8 { stop, release, hold_no_more };
 
   Kind kind = stop;
+  Moment moment = Moment::any;
   i32 pid = 0;
   i32 tid = 0;
   i32 newest_known_task = 0;  // We know of no inspector up to this id. 0 if none is to be looked for.
@@ -23,15 +33,15 @@ struct Request {
 struct Answer {
   enum Outcome : u8 {
     stopped,
-    missed,   // It has gone, or was about something that must not wait.
-    refused,  // Another program traces it, or we may not.
+    missed,        // It has gone, or was about something that must not wait.
+    wrong_moment,  // It is not held.
+    refused,       // Another program traces it, or we may not.
   };
 
   Outcome outcome = missed;
-  bool may_have_slept = false;  // It is leaving a system call that waits.
   i32 pid = 0;
   i32 tid = 0;
-  u64 held_until = 0;  // It runs on then, released or not.
+  u64 stopped_at = 0;
   ThreadRegisters registers{};
 };
 

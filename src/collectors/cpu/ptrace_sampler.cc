@@ -1,5 +1,6 @@
 #include "collectors/cpu/ptrace_sampler.h"
 
+#include <sched.h>
 #include <sys/timerfd.h>
 
 #include <algorithm>
@@ -26,15 +27,8 @@ u64 own_cpu_time() {
 
 Thread named(const WatchedThread& thread) { return {thread.pid, thread.tid, thread.last.comm}; }
 
-// A thread that has been woken is runnable, but what it stands in has used no CPU time. It is told from one
-// that was preempted by its having slept since we last looked. Each stop of ours counts as a sleep too.
-bool was_only_woken(WatchedThread& thread, const ptracing::Answer& stop) {
-  if (!stop.may_have_slept || SchedulerTimes::read(thread.schedstat).turns == thread.turns_when_asked)
-    return false;
-  const u64 switches =
-      ProcessStatus(std::to_string(thread.tid)).last_number("voluntary_ctxt_switches").value_or(0);
-  const u64 sleeps = switches - thread.stops;
-  return std::exchange(thread.sleeps, sleeps) != sleeps;
+u64 clock_of(const WatchedThread& thread) {
+  return thread.presence.clock() != 0 ? thread.presence.clock() : thread.last.cpu_time;
 }
 
 }  // namespace
@@ -114,12 +108,11 @@ void PtraceSampler::tick(u64 now) {
   counted_until_ = interval_end_;
 
   const u64 started = own_cpu_time();
-  const std::vector<WatchedThread*> runnable = tasks_.look(now);
+  const auto own_cpu = static_cast<u32>(::sched_getcpu());
+  std::vector<WatchedThread*> threads = tasks_.look(now);
   const u64 looked = own_cpu_time();
-  for (WatchedThread* thread : runnable) weigh(*thread, stands_for, now);
-  for (WatchedThread* thread : runnable)
-    if (!thread->is_asked && thread->weight.periods_due(thread->phase) >= spacing_of(*thread))
-      stop_and_sample(*thread);
+  std::erase_if(threads, [&](WatchedThread* thread) { return !weigh(*thread, own_cpu, stands_for, now); });
+  for (WatchedThread* thread : threads) stop_and_sample(*thread);
 
   // With many threads, looking gets a tenth of our time and all the work half. One slow tick changes nothing.
   const u64 affordable = std::max(10 * (looked - started), 2 * (own_cpu_time() - started));
@@ -127,15 +120,22 @@ void PtraceSampler::tick(u64 now) {
                        std::min(affordable, std::exchange(affordable_interval_, affordable)));
 }
 
-void PtraceSampler::weigh(WatchedThread& thread, u64 interval, u64 now) {
-  SchedulerTimes times = SchedulerTimes::read(thread.schedstat);
-  if (times.turns == 0) times.ran = thread.last.cpu_time;
-  if (!thread.is_asked) thread.turns_when_asked = times.turns;
+// Tells whether the thread is to be stopped.
+bool PtraceSampler::weigh(WatchedThread& thread, u32 own_cpu, u64 interval, u64 now) {
+  ThreadWeight& weight = thread.weight;
+  const CpuPresence::Verdict verdict =
+      thread.presence.look(thread.last.cpu == own_cpu, weight.is_far_behind());
+  weight.set_clock(clock_of(thread), interval);
+  if (const std::string_view reason = reason_to_leave_alone(thread); !reason.empty()) {
+    add_unsampled(named(thread), weight.take_owed(), reason, now);
+    return false;
+  }
+  const u64 spacing = spacing_of(thread);
+  add_unsampled(named(thread), weight.take_missed(spacing), kMissedTicks, now);
+  if (verdict == CpuPresence::off || thread.is_asked) return false;
+  weight.count_tick();
   if (thread.phase < 0) thread.phase = random_fraction();
-  thread.weight.add_tick(times, interval);
-  if (const std::string_view reason = reason_to_leave_alone(thread); !reason.empty())
-    add_unsampled(named(thread), take_due(thread), reason, now);
-  add_unsampled(named(thread), thread.weight.take_missed(spacing_of(thread)), kMissedTicks, now);
+  return weight.periods_due(thread.phase) >= spacing;
 }
 
 // How many periods must be due for a stop to stay within its share of the thread's time.
@@ -155,7 +155,7 @@ std::string_view PtraceSampler::reason_to_leave_alone(const WatchedThread& threa
   if (stat.start_stack != 0 && stat.start_stack >> 32 == 0) return "32-bit program";
   if (tasks_.is_wanted_by_tracer(thread)) return kTracedByAnother;
   if (thread.tid == thread.pid && (stat.flags & TaskStat::kForkedWithoutExec) != 0 &&
-      std::max(stat.cpu_time, SchedulerTimes::read(thread.schedstat).ran) < kSettingUp)
+      clock_of(thread) < kSettingUp)
     return "new processes";
   return {};
 }
@@ -164,8 +164,13 @@ std::string_view PtraceSampler::reason_to_leave_alone(const WatchedThread& threa
 // waiting for a CPU, and is copied whenever it has got one.
 void PtraceSampler::stop_and_sample(WatchedThread& thread) {
   constexpr u64 kPatience = 500'000;
+  constexpr u32 kMostWrongMoments = 12;
   if (unanswered_ >= ThreadStopper::kMostRequests || stopper_.has_lost_helper()) return;
-  stopper_.ask_to_stop(thread.pid, thread.tid, tasks_.newest_known_task());
+  // Some kernels hardly ever let the helper preempt a thread, and samples with skid are better than none.
+  const bool is_overdue = thread.wrong_moments >= kMostWrongMoments;
+  stopper_.ask_to_catch(thread.pid, thread.tid, thread.last.cpu,
+                        is_overdue ? ptracing::Moment::running : ptracing::Moment::exact,
+                        tasks_.newest_known_task());
   thread.is_asked = true;
   ++unanswered_;
   while (thread.is_asked) {
@@ -181,12 +186,21 @@ void PtraceSampler::on_answer(const ptracing::Answer& answer) {
   if (thread != nullptr) thread->is_asked = false;
   if (answer.outcome == ptracing::Answer::stopped)
     return thread != nullptr ? take_sample(*thread, answer) : stopper_.release(answer.tid);
-  // What is due otherwise goes to the thread's next sample.
-  if (answer.outcome != ptracing::Answer::refused || thread == nullptr) return;
+  if (thread == nullptr) return;
+  // What is due goes to the thread's next sample, unless the tick may not have found it on a CPU at all.
+  if (answer.outcome == ptracing::Answer::wrong_moment) {
+    ++thread->wrong_moments;
+    if (thread->presence.verdict() == CpuPresence::unsure) thread->weight.take_back_tick();
+  }
+  if (answer.outcome != ptracing::Answer::refused) return;
   const ProcessStatus status(std::to_string(answer.tid));
   if (!status || status.field("State").starts_with('Z')) return;
-  add_unsampled(named(*thread), take_due(*thread),
-                status.field("TracerPid") != "0" ? kTracedByAnother : "ptrace refused", monotonic_now());
+  const std::optional<TaskStat> stat = TaskStat::read(thread->stat);
+  add_unsampled(named(*thread), thread->weight.take_owed(),
+                stat && stat->is_private()         ? unsampled::kSetUserId
+                : status.field("TracerPid") != "0" ? kTracedByAnother
+                                                   : "ptrace refused",
+                monotonic_now());
 }
 
 void PtraceSampler::take_sample(WatchedThread& thread, const ptracing::Answer& stop) {
@@ -196,11 +210,11 @@ void PtraceSampler::take_sample(WatchedThread& thread, const ptracing::Answer& s
   ProcessLayout& layout = thread.process->layout;
   const u64 time = monotonic_now();
   const u64 started = own_cpu_time();
-  ++thread.stops;
+  thread.wrong_moments = 0;
   const bool has_copy =
-      !was_only_woken(thread, stop) &&
       layout.refresh(stop.tid, thread.stat, ptracing::capture_with(stop.registers).registers.pc) &&
-      copier_.copy(stop, layout, bounds_.of(stop.pid)) && monotonic_now() < stop.held_until;
+      copier_.copy(stop, layout, bounds_.of(stop.pid)) &&
+      monotonic_now() < stop.stopped_at + ptracing::kLongestHold;
   const u64 cost = kCostOfStopping + own_cpu_time() - started;
   stopper_.release(stop.tid);
   tasks_.tell(thread, time);

@@ -1,4 +1,4 @@
-// Samples without perf events. At each tick it looks which threads are runnable, and stops those that are due
+// Samples without perf events. At each tick it looks which threads are on a CPU, and stops those that are due
 // for as long as their copy takes.
 #pragma once
 
@@ -48,7 +48,7 @@ class PtraceSampler final : public Source {
  private:
   void tick(u64 now);
   void set_timer(u64 now);
-  void weigh(WatchedThread& thread, u64 interval, u64 now);
+  bool weigh(WatchedThread& thread, u32 own_cpu, u64 interval, u64 now);
   u64 spacing_of(const WatchedThread& thread) const;
   std::string_view reason_to_leave_alone(const WatchedThread& thread) const;
   void stop_and_sample(WatchedThread& thread);

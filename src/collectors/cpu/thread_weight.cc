@@ -2,56 +2,58 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace rootward {
 namespace {
 
-constexpr double kRememberedRunning = 30e6;
-constexpr double kMeanClockLag = 2e6;
-constexpr double kStepsToCorrect = 8;
+// The clock of a running thread advances only at the scheduler's ticks.
+constexpr double kClockLag = 2e6;
+constexpr double kStepsToCorrect = 12;
 constexpr double kMostStepsCarried = 12;
 
 }  // namespace
 
-void ThreadWeight::add_tick(const SchedulerTimes& times, u64 interval) {
-  const auto growth = [](u64 now, u64 before) {
-    return static_cast<double>(now > before ? now - before : 0);
-  };
-  const auto length = static_cast<double>(interval);
-  const double ran = growth(times.ran, last_.ran);
-  lately_ran_ += ran;
-  lately_waited_ += growth(times.waited, last_.waited);
-  still_waiting_ = times == last_ ? still_waiting_ + length : 0;
-  last_ = times;
-  if (lately_ran_ > kRememberedRunning) {
-    lately_waited_ *= kRememberedRunning / lately_ran_;
-    lately_ran_ = kRememberedRunning;
-  }
+void ThreadWeight::set_clock(u64 clock, u64 interval) {
+  if (clock > clock_) correction_ += static_cast<double>(clock - clock_);
+  clock_ = clock;
+  interval_ = static_cast<double>(interval);
+  step_ = std::max({period_, interval_, kClockLag});
+}
 
-  step_ = std::max({period_, length, kMeanClockLag});
-  correction_ += ran;
-  if (times.ran + times.turns == 0 || correction_ < -kMostStepsCarried * step_) return;
-  const double running = lately_ran_ + kMeanClockLag;
-  const double share = running / (running + lately_waited_ + still_waiting_);
+void ThreadWeight::count_tick() {
   // The clock includes most of this tick's time already.
-  const double error = std::min((correction_ - length * share) / step_, kMostStepsCarried);
-  const double counted = length * share * std::exp(error / kStepsToCorrect);
-  due_ += counted;
-  correction_ -= counted;
+  const double error = std::min((correction_ - interval_) / step_, kMostStepsCarried);
+  counted_ = error < -kMostStepsCarried ? 0 : interval_ * std::exp(error / kStepsToCorrect);
+  due_ += counted_;
+  correction_ -= counted_;
+}
+
+void ThreadWeight::take_back_tick() {
+  due_ -= counted_;
+  correction_ += std::exchange(counted_, 0);
 }
 
 u64 ThreadWeight::periods_due(double phase) const {
   return static_cast<u64>(std::max(0.0, due_ / period_ + 1 - phase));
 }
 
+u64 ThreadWeight::take_beyond(double& amount, double limit) const {
+  const double periods = std::floor(std::max(0.0, amount - limit) / period_);
+  amount -= periods * period_;
+  return static_cast<u64>(periods);
+}
+
+u64 ThreadWeight::take_owed() {
+  correction_ += std::exchange(due_, 0);
+  return take_beyond(correction_, 0);
+}
+
 u64 ThreadWeight::take_missed(u64 spacing) {
-  const auto take_beyond = [this](double& amount, double limit) {
-    const double periods = std::floor(std::max(0.0, amount - limit) / period_);
-    amount -= periods * period_;
-    return static_cast<u64>(periods);
-  };
   const double limit = kMostStepsCarried * step_;
   return take_beyond(correction_, limit) + take_beyond(due_, limit + static_cast<double>(spacing) * period_);
 }
+
+bool ThreadWeight::is_far_behind() const { return correction_ > 0.75 * kMostStepsCarried * step_; }
 
 }  // namespace rootward

@@ -40,9 +40,9 @@ WatchedProcess& WatchedTasks::add_process(i32 pid, i32 parent) {
 void WatchedTasks::add_thread(i32 pid, i32 tid) {
   if (threads_.contains(tid)) return;
   WatchedProcess& process = processes_.at(pid);
-  TaskFile schedstat(pid, tid, "schedstat");
-  const ThreadWeight weight(period_, has_started_ ? SchedulerTimes{} : SchedulerTimes::read(schedstat));
-  threads_.emplace(tid, WatchedThread{pid, tid, &process, {pid, tid, "stat"}, std::move(schedstat), weight});
+  CpuPresence presence(pid, tid);
+  const ThreadWeight weight(period_, has_started_ ? 0 : presence.read_clock());
+  threads_.emplace(tid, WatchedThread{pid, tid, &process, {pid, tid, "stat"}, std::move(presence), weight});
   ++process.threads;
   ++threads_seen_;
 }

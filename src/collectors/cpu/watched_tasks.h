@@ -3,6 +3,7 @@
 
 #include "capture/ptrace/process_layout.h"
 #include "capture/session.h"
+#include "collectors/cpu/cpu_presence.h"
 #include "collectors/cpu/thread_weight.h"
 #include "process/new_tasks.h"
 
@@ -24,7 +25,7 @@ struct WatchedThread {
   i32 tid = 0;
   WatchedProcess* process = nullptr;
   TaskFile stat;
-  TaskFile schedstat;
+  CpuPresence presence;
   ThreadWeight weight;
   TaskStat last{};  // At the last tick that found it runnable.
   std::optional<std::string> told_name{};
@@ -32,9 +33,7 @@ struct WatchedThread {
   // These are the sampler's.
   double phase = -1;
   bool is_asked = false;
-  u64 turns_when_asked = 0;
-  u64 stops = 0;
-  u64 sleeps = 0;
+  u32 wrong_moments = 0;  // Since its last sample.
   std::array<u64, 2> stop_costs{};
 };
 

@@ -1,0 +1,21 @@
+#include "collectors/cpu/cpu_presence.h"
+
+#include "os/process_status.h"
+
+namespace rootward {
+
+// A thread is on a CPU if it has got one once more than it has left one.
+CpuPresence::Verdict CpuPresence::look(bool shares_our_cpu, bool doubts_counts) {
+  const SchedulerTimes before = std::exchange(times_, SchedulerTimes::read(schedstat_));
+  doubts_counts_ |= doubts_counts;
+  if (doubts_counts_) return verdict_ = unsure;
+  // It has had no turn since it was last known to be off.
+  if (times_ == before && (verdict_ == off || shares_our_cpu)) return verdict_ = off;
+  if (shares_our_cpu) return verdict_ = unsure;
+  const ProcessStatus status(std::to_string(tid_));
+  const u64 left = status.last_number("voluntary_ctxt_switches").value_or(0) +
+                   status.last_number("nonvoluntary_ctxt_switches").value_or(0);
+  return verdict_ = times_.turns == left ? off : times_.turns == left + 1 ? on : unsure;
+}
+
+}  // namespace rootward
