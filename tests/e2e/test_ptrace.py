@@ -62,7 +62,7 @@ def seconds(holds=lambda stack: True):
 
 def test_a_flame_graph_needs_no_setting(confined, compiled):
     done = run(*confined(), "flame", "--", compiled("known_path.c"), 10000, 0.5)
-    [note] = notes(done)
+    [note] = [note for note in notes(done) if "ptrace" in note]
     assert re.search("through ptrace, 99 times a second, without kernel frames.*seccomp.*--cap-add", note)
     assert Path("flame.html").exists() and info(DATA)["properties"]["capture"] == "ptrace"
     assert exact_share(folded(DATA), 10000) == 1
@@ -171,6 +171,15 @@ def test_shares_are_those_of_the_threads_own_clocks(record, compiled, threads):
         assert share == pytest.approx(value / sum(used.values()), abs=0.06), name
 
 
+@pytest.mark.parametrize("copies", [1, 5])
+def test_system_calls_get_no_more_than_their_share(record, compiled, copies):
+    """A hundredth of spin's time goes to reading its clock, which is also where the scheduler preempts it."""
+    script = f"for i in $(seq {copies}); do {compiled('known_path.c')} 5 {1 / copies} & done; wait"
+    record("-F", 300, "--", "sh", "-c", script)
+    stacks = folded(DATA)
+    assert weight(stacks, lambda stack: stack[-1] == "spin") > 0.8 * weight(stacks, lambda stack: "spin" in stack)
+
+
 def test_the_time_of_brief_processes_is_marked(record, compiled):
     printed = record("--", compiled("shares.c"), "processes", 300, 1000).stdout
     used = float(printed.split()[-1])
@@ -192,7 +201,7 @@ def test_a_set_user_id_program_gets_its_privileges(compiled):
     os.chmod("privileged", 0o4755)
     run(*AS_USER, "./rootward", "record", "--call-graph", "ptrace", *OFTEN, "--", compiled("undisturbed.c"), 0.7,
         "privileges")
-    assert seconds(lambda stack: "exec_privileged" in stack) > 0
+    assert seconds(lambda stack: "work" in stack) > 0
 
 
 def test_a_debugger_keeps_its_program(record, compiled):

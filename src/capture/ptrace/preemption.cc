@@ -11,7 +11,7 @@ namespace rootward::ptracing {
 
 // The scheduler books a wait when it ends, so this one is whole only now.
 bool Preemption::took_its_cpu() const {
-  const SchedulerTimes now = SchedulerTimes::read(schedstat);
+  const SchedulerTimes now = SchedulerTimes::read(*schedstat);
   return now.turns == times.turns ||
          now.waited - times.waited + (now.ran - times.ran) <= monotonic_now() - time + latency;
 }
@@ -32,33 +32,39 @@ bool Preempter::wakes_on_time(u64 shortest_nap) {
 }
 
 // The scheduler lets us preempt the thread only once it has run for longer than we just did. Otherwise we get
-// the CPU late, when the thread next calls on the scheduler. By then we are owed time, and a brief nap will do.
-std::optional<Preemption> Preempter::preempt(i32 pid, i32 tid, bool is_urgent) {
+// the CPU late, when the thread next calls on the scheduler. By then we are owed time, and a brief nap will
+// do.
+Preemption Preempter::preempt(i32 pid, i32 tid, bool is_urgent) {
   constexpr u64 kFirstNap = 80'000;
   constexpr u64 kLaterNap = 40'000;
   constexpr int kMostNaps = 3;
-  const TaskFile stat_file(pid, tid, "stat");
-  TaskFile schedstat(pid, tid, "schedstat");
-  std::optional<TaskStat> stat = TaskStat::read(stat_file);
-  SchedulerTimes times = SchedulerTimes::read(schedstat);
-  for (int nap = 1;; ++nap) {
+  constexpr std::size_t kMostThreadsKept = 256;
+  if (files_.size() >= kMostThreadsKept) files_.clear();
+  Files& files = files_[tid];
+  std::optional<TaskStat> stat = TaskStat::read(files.stat);
+  if (!stat) {
+    files = {{pid, tid, "stat"}, std::make_shared<TaskFile>(pid, tid, "schedstat")};
+    stat = TaskStat::read(files.stat);
+  }
+  SchedulerTimes times = SchedulerTimes::read(*files.schedstat);
+  for (int nap = 1; nap <= kMostNaps; ++nap) {
     const bool was_runnable = stat && stat->is_runnable();
     const SchedulerTimes before = times;
     const u64 start = monotonic_now();
     const bool is_on_time = wakes_on_time((nap == 1 ? kFirstNap : kLaterNap) + 2 * latency_);
-    times = SchedulerTimes::read(schedstat);
-    stat = TaskStat::read(stat_file);
-    if (!stat || !stat->is_runnable()) return std::nullopt;
-    if (is_urgent) break;
-    if (static_cast<int>(stat->cpu) != ::sched_getcpu()) return std::nullopt;
-    // It has had no turn, or one that another thread has cut short.
+    times = SchedulerTimes::read(*files.schedstat);
+    stat = TaskStat::read(files.stat);
+    if (!stat || !stat->is_runnable()) break;
+    if (!is_urgent && static_cast<int>(stat->cpu) != ::sched_getcpu()) break;
     const u64 ran = times.ran - before.ran;
-    const bool has_lost_cpu =
-        ran == 0 || (was_runnable && times.turns == before.turns + 1 && ran + 3 * latency_ < woke_at_ - start);
-    if (is_on_time && (!has_lost_cpu || times.turns == 0)) break;
-    if (is_on_time || nap == kMostNaps) return std::nullopt;
+    // Another thread may have preempted it before we did.
+    const bool is_cut_short =
+        was_runnable && times.turns == before.turns + 1 && ran + 3 * latency_ < woke_at_ - start;
+    if (!is_urgent && times.turns != 0 && ran == 0) return {Preemption::not_running};
+    if (is_urgent || (is_on_time && !is_cut_short))
+      return {Preemption::caught, files.schedstat, times, woke_at_, latency_};
   }
-  return Preemption{std::move(schedstat), times, woke_at_, latency_};
+  return {Preemption::escaped};
 }
 
 }  // namespace rootward::ptracing

@@ -6,6 +6,8 @@
 // preempts it.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <random>
 
 #include "os/task_stat.h"
@@ -13,11 +15,18 @@
 namespace rootward::ptracing {
 
 struct Preemption {
+  enum Outcome : u8 {
+    caught,
+    escaped,      // It has gone to sleep or to another CPU, or we woke only once it let us.
+    not_running,  // Another thread had the CPU.
+  };
+
   // To be asked once the thread has stopped. False if it had already been waiting for the CPU.
   bool took_its_cpu() const;
 
-  TaskFile schedstat;
-  SchedulerTimes times;
+  Outcome outcome = escaped;
+  std::shared_ptr<const TaskFile> schedstat{};
+  SchedulerTimes times{};
   u64 time = 0;
   u64 latency = 0;
 };
@@ -26,13 +35,18 @@ class Preempter {
  public:
   Preempter();
 
-  // Nothing if the thread was not running when we woke, or we woke only once it let us. With `is_urgent` it
-  // need only have been running, on any CPU.
-  std::optional<Preemption> preempt(i32 pid, i32 tid, bool is_urgent);
+  // With `is_urgent`, any moment will do at which the thread is runnable.
+  Preemption preempt(i32 pid, i32 tid, bool is_urgent);
 
  private:
+  struct Files {
+    TaskFile stat;
+    std::shared_ptr<const TaskFile> schedstat;
+  };
+
   bool wakes_on_time(u64 shortest_nap);
 
+  std::map<i32, Files> files_;  // Opening them takes longer than all else before the nap.
   std::minstd_rand random_;
   u64 woke_at_ = 0;
   u64 latency_ = 0;  // Of our waking, at its best lately.

@@ -104,7 +104,8 @@ class Tracer {
     std::optional<Preemption> preemption;
     if (asked.moment != Moment::any) {
       preemption = preempter_.preempt(asked.pid, asked.tid, asked.moment == Moment::running);
-      if (!preemption) return answer(Answer::wrong_moment);
+      if (preemption->outcome != Preemption::caught)
+        return answer(preemption->outcome == Preemption::escaped ? Answer::missed : Answer::not_running);
     }
     // A thread in the rest of a call has the stack that it was stopped with, and is not disturbed.
     if (const auto known = tracees_.find(asked.tid); known != tracees_.end()) {
@@ -195,7 +196,7 @@ class Tracer {
       return leave_stopped(tid, cause);
     }
     tracee.is_owed_answer = false;
-    send({Answer::wrong_moment, tracee.pid, tid});
+    send({Answer::not_running, tracee.pid, tid});
     go_on(tid, cause);
   }
 

@@ -33,9 +33,9 @@ struct Request {
 struct Answer {
   enum Outcome : u8 {
     stopped,
-    missed,        // It has gone, or was about something that must not wait.
-    wrong_moment,  // It is not held.
-    refused,       // Another program traces it, or we may not.
+    missed,       // It has gone or got away, or was about something that must not wait.
+    not_running,  // It was waiting for a CPU.
+    refused,      // Another program traces it, or we may not.
   };
 
   Outcome outcome = missed;

@@ -13,6 +13,8 @@ CpuPresence::Verdict CpuPresence::look(bool shares_our_cpu, bool doubts_counts) 
   if (times_ == before && (verdict_ == off || shares_our_cpu)) return verdict_ = off;
   if (shares_our_cpu) return verdict_ = unsure;
   const ProcessStatus status(std::to_string(tid_));
+  // It was runnable a moment ago, and cannot have gone to sleep without a CPU.
+  if (!status.field("State").starts_with('R')) return verdict_ = on;
   const u64 left = status.last_number("voluntary_ctxt_switches").value_or(0) +
                    status.last_number("nonvoluntary_ctxt_switches").value_or(0);
   return verdict_ = times_.turns == left ? off : times_.turns == left + 1 ? on : unsure;

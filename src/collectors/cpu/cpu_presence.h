@@ -22,8 +22,6 @@ class CpuPresence {
   Verdict look(bool shares_our_cpu, bool doubts_counts);
   u64 clock() const { return times_.ran; }
 
-  Verdict verdict() const { return verdict_; }
-
  private:
   i32 tid_;
   TaskFile schedstat_;

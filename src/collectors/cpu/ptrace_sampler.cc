@@ -72,7 +72,8 @@ Result<> PtraceSampler::start() {
   if (target.is_command()) first_thread_.comm = base_name(target.launch.command.front()).substr(0, 15);
   accounted_ = static_cast<double>(tasks_.cpu_time());
   interval_end_ = counted_until_ = last_comparison_ = monotonic_now();
-  set_timer(interval_end_);
+  choose_next_tick(interval_end_);
+  set_timer();
   return {};
 }
 
@@ -86,18 +87,27 @@ void PtraceSampler::drain(RecordQueue& /*queue*/) {
   if (is_stopped_) return look_for_missing_time(monotonic_now());
   while (const std::optional<ptracing::Answer> answer = stopper_.take_answer(0)) on_answer(*answer);
   const u64 now = monotonic_now();
-  if (now < next_tick_) return;
-  tick(now);
-  if (now >= last_comparison_ + kComparisonInterval) look_for_missing_time(now);
-  set_timer(monotonic_now());
+  if (now >= next_tick_) {
+    to_retry_.clear();
+    tick(now);
+    if (now >= last_comparison_ + kComparisonInterval) look_for_missing_time(now);
+    choose_next_tick(monotonic_now());
+  } else if (!to_retry_.empty() && now >= retry_time_) {
+    retry();
+  }
+  set_timer();
 }
 
-void PtraceSampler::set_timer(u64 now) {
+void PtraceSampler::choose_next_tick(u64 now) {
   const u64 start = std::max(interval_end_, now - std::min(now, interval_));
   interval_end_ = start + interval_;
   next_tick_ = start + static_cast<u64>(random_fraction() * static_cast<double>(interval_));
-  const itimerspec time{.it_value = {static_cast<time_t>(next_tick_ / 1'000'000'000),
-                                     static_cast<long>(next_tick_ % 1'000'000'000)}};
+}
+
+void PtraceSampler::set_timer() {
+  constexpr u64 kSecond = 1'000'000'000;
+  const u64 due = to_retry_.empty() ? next_tick_ : std::min(next_tick_, retry_time_);
+  const itimerspec time{.it_value = {static_cast<time_t>(due / kSecond), static_cast<long>(due % kSecond)}};
   ::timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &time, nullptr);
 }
 
@@ -133,7 +143,10 @@ bool PtraceSampler::weigh(WatchedThread& thread, u32 own_cpu, u64 interval, u64 
   const u64 spacing = spacing_of(thread);
   add_unsampled(named(thread), weight.take_missed(spacing), kMissedTicks, now);
   if (verdict == CpuPresence::off || thread.is_asked) return false;
+  constexpr u32 kMostRetries = 6;
   weight.count_tick();
+  thread.is_tick_in_doubt = verdict == CpuPresence::unsure;
+  thread.tries_left = kMostRetries;
   if (thread.phase < 0) thread.phase = random_fraction();
   return weight.periods_due(thread.phase) >= spacing;
 }
@@ -164,10 +177,10 @@ std::string_view PtraceSampler::reason_to_leave_alone(const WatchedThread& threa
 // waiting for a CPU, and is copied whenever it has got one.
 void PtraceSampler::stop_and_sample(WatchedThread& thread) {
   constexpr u64 kPatience = 500'000;
-  constexpr u32 kMostWrongMoments = 12;
+  constexpr u32 kMostFailedStops = 20;
   if (unanswered_ >= ThreadStopper::kMostRequests || stopper_.has_lost_helper()) return;
   // Some kernels hardly ever let the helper preempt a thread, and samples with skid are better than none.
-  const bool is_overdue = thread.wrong_moments >= kMostWrongMoments;
+  const bool is_overdue = thread.failed_stops >= kMostFailedStops;
   stopper_.ask_to_catch(thread.pid, thread.tid, thread.last.cpu,
                         is_overdue ? ptracing::Moment::running : ptracing::Moment::exact,
                         tasks_.newest_known_task());
@@ -187,12 +200,14 @@ void PtraceSampler::on_answer(const ptracing::Answer& answer) {
   if (answer.outcome == ptracing::Answer::stopped)
     return thread != nullptr ? take_sample(*thread, answer) : stopper_.release(answer.tid);
   if (thread == nullptr) return;
-  // What is due goes to the thread's next sample, unless the tick may not have found it on a CPU at all.
-  if (answer.outcome == ptracing::Answer::wrong_moment) {
-    ++thread->wrong_moments;
-    if (thread->presence.verdict() == CpuPresence::unsure) thread->weight.take_back_tick();
+  if (answer.outcome != ptracing::Answer::refused) {
+    ++thread->failed_stops;
+    if (answer.outcome == ptracing::Answer::not_running && thread->is_tick_in_doubt)
+      thread->weight.take_back_tick();
+    else
+      try_again_soon(*thread);
+    return;
   }
-  if (answer.outcome != ptracing::Answer::refused) return;
   const ProcessStatus status(std::to_string(answer.tid));
   if (!status || status.field("State").starts_with('Z')) return;
   const std::optional<TaskStat> stat = TaskStat::read(thread->stat);
@@ -203,6 +218,32 @@ void PtraceSampler::on_answer(const ptracing::Answer& answer) {
                 monotonic_now());
 }
 
+// What is due would otherwise wait for the next tick, by when the thread may be about something else.
+void PtraceSampler::try_again_soon(WatchedThread& thread) {
+  constexpr double kMeanDelay = 700'000;
+  if (thread.tries_left == 0) return;
+  --thread.tries_left;
+  if (to_retry_.empty())
+    retry_time_ = monotonic_now() + static_cast<u64>((0.5 + random_fraction()) * kMeanDelay);
+  to_retry_.push_back(thread.tid);
+}
+
+void PtraceSampler::retry() {
+  const auto own_cpu = static_cast<u32>(::sched_getcpu());
+  for (const i32 tid : std::exchange(to_retry_, {})) {
+    WatchedThread* const thread = tasks_.find(tid);
+    const std::optional<TaskStat> stat = thread != nullptr ? TaskStat::read(thread->stat) : std::nullopt;
+    if (!stat || thread->is_asked || thread->weight.periods_due(thread->phase) == 0) continue;
+    thread->last = *stat;
+    thread->is_tick_in_doubt = false;
+    if (stat->is_runnable() && thread->presence.look(stat->cpu == own_cpu, false) != CpuPresence::off &&
+        reason_to_leave_alone(*thread).empty())
+      stop_and_sample(*thread);
+    else
+      try_again_soon(*thread);
+  }
+}
+
 void PtraceSampler::take_sample(WatchedThread& thread, const ptracing::Answer& stop) {
   // What the thread loses to being stopped and woken, beside our own work.
   constexpr u64 kCostOfStopping = 40'000;
@@ -210,7 +251,7 @@ void PtraceSampler::take_sample(WatchedThread& thread, const ptracing::Answer& s
   ProcessLayout& layout = thread.process->layout;
   const u64 time = monotonic_now();
   const u64 started = own_cpu_time();
-  thread.wrong_moments = 0;
+  thread.failed_stops = 0;
   const bool has_copy =
       layout.refresh(stop.tid, thread.stat, ptracing::capture_with(stop.registers).registers.pc) &&
       copier_.copy(stop, layout, bounds_.of(stop.pid)) &&

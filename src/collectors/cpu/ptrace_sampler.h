@@ -47,12 +47,15 @@ class PtraceSampler final : public Source {
 
  private:
   void tick(u64 now);
-  void set_timer(u64 now);
+  void choose_next_tick(u64 now);
+  void set_timer();
   bool weigh(WatchedThread& thread, u32 own_cpu, u64 interval, u64 now);
   u64 spacing_of(const WatchedThread& thread) const;
   std::string_view reason_to_leave_alone(const WatchedThread& thread) const;
   void stop_and_sample(WatchedThread& thread);
   void on_answer(const ptracing::Answer& answer);
+  void try_again_soon(WatchedThread& thread);
+  void retry();
   void take_sample(WatchedThread& thread, const ptracing::Answer& stop);
   u64 take_due(WatchedThread& thread);
   void add_unsampled(const Thread& thread, u64 periods, std::string_view reason, u64 time);
@@ -68,6 +71,8 @@ class PtraceSampler final : public Source {
   UniqueFd timer_;
   std::minstd_rand random_{std::random_device{}()};
   std::size_t unanswered_ = 0;
+  std::vector<i32> to_retry_;
+  u64 retry_time_ = 0;
   bool is_stopped_ = false;
 
   // Time is cut into intervals, and each has a tick at a random moment.

@@ -33,7 +33,9 @@ struct WatchedThread {
   // These are the sampler's.
   double phase = -1;
   bool is_asked = false;
-  u32 wrong_moments = 0;  // Since its last sample.
+  bool is_tick_in_doubt = false;  // The last one may not have found it on a CPU.
+  u32 tries_left = 0;
+  u32 failed_stops = 0;  // Since its last sample.
   std::array<u64, 2> stop_costs{};
 };
 
