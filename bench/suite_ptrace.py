@@ -57,7 +57,7 @@ print("done", flush=True)
 
 def compiled(source: str) -> str:
     program = str(WORK / f"ptrace-{os.path.basename(source).removesuffix('.c')}")
-    subprocess.run(["gcc", "-O2", "-pthread", source, "-o", program], check=True)
+    subprocess.run(["gcc", "-O2", "-pthread", source, "-o", program], cwd=WORK, check=True)
     return program
 
 
@@ -121,10 +121,10 @@ def shares_row(threads: int) -> None:
     used = {name: float(value) for name, value in map(str.split, printed.read_text().splitlines())}
     lines = subprocess.check_output([ROOTWARD, "export", DATA, "--format", "folded"], text=True,
                                     stderr=subprocess.DEVNULL).splitlines()
-    stacks = [(stack.split(";"), float(count)) for stack, _, count in (line.rpartition(" ") for line in lines)]
+    stacks = [(line.rpartition(" ")[0].split(";"), float(line.split()[-1])) for line in lines]
     total = sum(count for _, count in stacks)
-    error = max(abs(sum(count for stack, count in stacks if name in stack) / total - value / sum(used.values()))
-                for name, value in used.items())
+    shares = {name: sum(count for stack, count in stacks if name in stack) / total for name in used}
+    error = max(abs(shares[name] - value / sum(used.values())) for name, value in used.items())
     row(f"Steady work, bursts, system calls and naps in {threads} of its threads: worst error of a share",
         f"{100 * error:.1f} points", "", "3 points", error <= 0.03)
 

@@ -46,6 +46,7 @@ std::optional<TaskStat> TaskStat::read(const TaskFile& file) {
                   .flags = fields[9],
                   .faults = fields[10] + fields[12],
                   .cpu_time = (fields[14] + fields[15]) * tick,
+                  .kernel_time = fields[15] * tick,
                   .children_cpu_time = (fields[16] + fields[17]) * tick,
                   .start_code = fields[26],
                   .start_stack = fields[28],

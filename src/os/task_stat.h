@@ -44,7 +44,8 @@ struct TaskStat {
   i32 parent = 0;
   u64 flags = 0;
   u64 faults = 0;
-  u64 cpu_time = 0;           // In nanoseconds like the next, but counted in hundredths of a second.
+  u64 cpu_time = 0;           // In nanoseconds like the next two, but counted in hundredths of a second.
+  u64 kernel_time = 0;        // A part of that.
   u64 children_cpu_time = 0;  // Of those that it has waited for.
   u64 start_code = 0;         // 0 while it has no program, like the next two.
   u64 start_stack = 0;

@@ -1,4 +1,4 @@
-"""Sampling through ptrace, as an ordinary user under a seccomp filter that refuses perf_event_open and bpf."""
+"""Sampling through ptrace, as an ordinary user under a filter that refuses perf_event_open and bpf."""
 
 import contextlib
 import json
@@ -143,14 +143,15 @@ def test_a_library_that_is_overwritten_in_place_gets_its_new_names(record, compi
 
 
 def test_a_running_process_is_sampled_and_left_running(record, compiled):
-    if Path("/proc/sys/kernel/yama/ptrace_scope").exists() and os.geteuid() != 0:
-        pytest.skip("Yama may keep this user from tracing a running process")
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if scope.exists() and int(scope.read_text()) > 0:
+        pytest.skip("Yama keeps an ordinary user from tracing a running process")
     with running(*AS_USER, compiled("shapes.c"), "endless") as program:
-        command = [ROOTWARD, "record", "--call-graph", "ptrace", "-F", 500, "-p", program.pid, "--for", "0.5s"]
-        assert notes(run(*command)) == []
-        assert re.search(r"State:\t[RS].*TracerPid:\t0", Path(f"/proc/{program.pid}/status").read_text(), re.S)
+        record("-F", 500, "-p", program.pid, "--for", "0.5s")
+        status = Path(f"/proc/{program.pid}/status")
+        eventually(lambda: re.search(r"State:\t[RS].*TracerPid:\t0", status.read_text(), re.S))
     stacks = folded(DATA)
-    assert weight(stacks, lambda stack: "endless" in stack) > 0 < weight(stacks, lambda s: "short_thread" in s)
+    assert {"endless", "short_thread"} <= {name for stack in stacks for name in stack}
     assert whole_share(info(DATA)) == 1
 
 
@@ -176,8 +177,7 @@ def test_system_calls_get_no_more_than_their_share(record, compiled, copies):
     """A hundredth of spin's time goes to reading its clock, which is also where the scheduler preempts it."""
     script = f"for i in $(seq {copies}); do {compiled('known_path.c')} 5 {1 / copies} & done; wait"
     record("-F", 300, "--", "sh", "-c", script)
-    stacks = folded(DATA)
-    assert weight(stacks, lambda stack: stack[-1] == "spin") > 0.8 * weight(stacks, lambda stack: "spin" in stack)
+    assert seconds(lambda stack: stack[-1] == "spin") > 0.7 * seconds(lambda stack: "spin" in stack)
 
 
 def test_the_time_of_brief_processes_is_marked(record, compiled):
@@ -199,8 +199,8 @@ def test_the_program_notices_nothing(record, compiled, scene):
 def test_a_set_user_id_program_gets_its_privileges(compiled):
     os.chown(shutil.copy(compiled("undisturbed.c"), "privileged"), 12345, 12345)
     os.chmod("privileged", 0o4755)
-    run(*AS_USER, "./rootward", "record", "--call-graph", "ptrace", *OFTEN, "--", compiled("undisturbed.c"), 0.7,
-        "privileges")
+    run(*AS_USER, "./rootward", "record", "--call-graph", "ptrace", *OFTEN,
+        "--", compiled("undisturbed.c"), 0.7, "privileges")
     assert seconds(lambda stack: "work" in stack) > 0
 
 

@@ -34,7 +34,8 @@ STEPS = {
     pytest.param("arm64-6.12", marks=[pytest.mark.guest, pytest.mark.arm64])])
 def ran(request, tmp_path_factory, compiled):
     folder = tmp_path_factory.mktemp("guest")
-    programs = [guest.arm64_program(folder, source) if request.param in guest.ARM64_KERNELS else compiled(source)
+    is_arm64 = request.param in guest.ARM64_KERNELS
+    programs = [guest.arm64_program(folder, source) if is_arm64 else compiled(source)
                 for source in ("known_path.c", "undisturbed.c")]
     return guest.boot(request.param, folder, STEPS, programs, cpus=2)
 

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define FORBID(name)                                                                   \
+#define FORBID(name)                                                                    \
   BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, strstr(argv[1], #name) ? SYS_##name : ~0U, 0, 1), \
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
 

@@ -1,5 +1,5 @@
-// phases SECONDS THREADS: each thread goes round `steady` work, `bursts` of work between naps, `copying` in the
-// kernel, and `dozing`. It prints the CPU seconds that each took, by the threads' own clocks.
+// phases SECONDS THREADS: each thread goes round `steady` work, `bursts` of work between naps, `copying` in
+// the kernel, and `dozing`. It prints the CPU seconds that each took, by the threads' own clocks.
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
-// turns SECONDS FIRST SECOND: loads two builds of plugin.c in turn, each for a fraction of a millisecond, and has
-// them call `in_first` or `in_second`. It prints the pages at which it has found them.
+// turns SECONDS FIRST SECOND: loads two builds of plugin.c in turn, each for a fraction of a millisecond, and
+// has them call `in_first` or `in_second`. It prints the pages at which it has found them.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
-// undisturbed SECONDS SCENE...: plays each scene for that long. It prints "ready", and then "SCENE ROUNDS" after
-// each. At the first thing that would not have happened without a tracer, it says what and exits with 1.
+// undisturbed SECONDS SCENE...: plays each scene for that long. It prints "ready", and then "SCENE ROUNDS"
+// after each. At the first thing that would not have happened without a tracer, it says what and exits
+// with 1.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -61,7 +62,8 @@ static void timeouts(void) {
     work(30e-6);
     EXPECT(sigtimedwait(&wanted, NULL, &moment) == -1 && errno == EAGAIN);
     work(30e-6);
-    EXPECT(semaphore < 0 || (semtimedop(semaphore, &(struct sembuf){0, -1, 0}, 1, &moment) && errno == EAGAIN));
+    EXPECT(semaphore < 0 ||
+           (semtimedop(semaphore, &(struct sembuf){0, -1, 0}, 1, &moment) && errno == EAGAIN));
     work(30e-6);
     EXPECT(!has_aio || syscall(SYS_io_getevents, context, 1, 1, &event, &moment) == 0);
   }
@@ -112,7 +114,8 @@ static void* receive_all(void* is_socket) {
     else if (is_socket)
       got = recvmsg(ends[0], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_WAITALL);
     else
-      for (long part = got = 0; got < kSize && (part = read(ends[0], received + got, kSize - got)) > 0;) got += part;
+      for (long part = got = 0; got < kSize && (part = read(ends[0], received + got, kSize - got)) > 0;)
+        got += part;
     if (got == 0) return NULL;
     EXPECT(got == kSize && memcmp(sent, received, kSize) == 0);
   }
@@ -125,7 +128,8 @@ static void transfer(int is_socket) {
   EXPECT(write(file, sent, kSize) == kSize);
   pthread_t partner;
   pthread_create(&partner, NULL, receive_all, is_socket ? sent : NULL);
-  struct iovec parts[] = {{sent, 1000}, {sent + 1000, kSize / 2}, {sent + 1000 + kSize / 2, kSize / 2 - 1000}};
+  struct iovec parts[] = {
+      {sent, 1000}, {sent + 1000, kSize / 2}, {sent + 1000 + kSize / 2, kSize / 2 - 1000}};
   while (goes_on()) {
     const long way = rounds % (is_socket ? 5 : 2);
     if (way == 0) EXPECT(write(ends[1], sent, kSize) == kSize);

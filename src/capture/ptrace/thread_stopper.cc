@@ -126,14 +126,24 @@ void ThreadStopper::ask_to_catch(i32 pid, i32 tid, u32 cpu, ptracing::Moment mom
   send({ptracing::Request::stop, is_tied ? moment : ptracing::Moment::running, pid, tid, newest_known_task});
 }
 
+// It may then run anywhere else, or where it was if there is nowhere else.
+void ThreadStopper::untie_helper() {
+  cpu_set_t cpus{};
+  if (!helper_cpu_ || ::sched_getaffinity(0, sizeof cpus, &cpus) != 0) return;
+  CPU_CLR(*helper_cpu_, &cpus);
+  ::sched_setaffinity(helper_, sizeof cpus, &cpus);
+  helper_cpu_.reset();
+}
+
+void ThreadStopper::ask_to_stop(i32 pid, i32 tid, i32 newest_known_task) {
+  untie_helper();
+  send({.pid = pid, .tid = tid, .newest_known_task = newest_known_task});
+}
+
 // If the helper were on the thread's CPU as it wakes the thread, that would move to another and lose its
 // caches.
 void ThreadStopper::release(i32 tid) {
-  if (cpu_set_t cpus{}; helper_cpu_ && ::sched_getaffinity(0, sizeof cpus, &cpus) == 0) {
-    CPU_CLR(*helper_cpu_, &cpus);
-    ::sched_setaffinity(helper_, sizeof cpus, &cpus);
-    helper_cpu_.reset();
-  }
+  untie_helper();
   send({.kind = ptracing::Request::release, .tid = tid});
 }
 

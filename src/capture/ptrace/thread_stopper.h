@@ -35,7 +35,8 @@ class ThreadStopper {
   int descriptor() const { return channel_.get(); }
 
   // A thread that waits for a CPU, or in a call that cannot be interrupted, stops only after that.
-  void ask_to_stop(i32 pid, i32 tid) { send({.pid = pid, .tid = tid}); }
+  // `newest_known_task` is as in ptracing::Request.
+  void ask_to_stop(i32 pid, i32 tid, i32 newest_known_task = 0);
 
   // For a thread that has just been seen on `cpu`. The other arguments are as in ptracing::Request.
   void ask_to_catch(i32 pid, i32 tid, u32 cpu, ptracing::Moment moment, i32 newest_known_task);
@@ -50,6 +51,7 @@ class ThreadStopper {
  private:
   ThreadStopper() = default;
   Result<UniqueFd> open_channel();
+  void untie_helper();
   void send(const ptracing::Request& request);
 
   i32 helper_ = -1;

@@ -110,7 +110,7 @@ class Tracer {
     // A thread in the rest of a call has the stack that it was stopped with, and is not disturbed.
     if (const auto known = tracees_.find(asked.tid); known != tracees_.end()) {
       known->second.is_owed_answer = true;
-      if (known->second.call) hold(asked.tid, known->second.call->registers());
+      if (known->second.call) hold(asked.tid, known->second.call->registers(), true);
       return;
     }
     if (has_new_inspector(asked)) return answer(Answer::missed);
@@ -120,12 +120,12 @@ class Tracer {
     tracees_[asked.tid] = {.pid = asked.pid, .preemption = std::move(preemption)};
   }
 
-  void hold(i32 tid, const ThreadRegisters& registers) {
+  void hold(i32 tid, const ThreadRegisters& registers, bool is_in_call) {
     Tracee& tracee = tracees_.at(tid);
     tracee.is_owed_answer = false;
     const u64 now = monotonic_now();
     tracee.held_until = now + kLongestHold;
-    send({Answer::stopped, tracee.pid, tid, now, registers});
+    send({Answer::stopped, tracee.pid, tid, now, registers, is_in_call});
   }
 
   void release(i32 tid) {
@@ -192,7 +192,7 @@ class Tracer {
     const std::optional<SystemCall> call = call_being_left(tid, *registers);
     if (call) tracee.call = UnfinishedCall::repair(tid, *registers, *call);
     if (is_wanted) {
-      hold(tid, *registers);
+      hold(tid, *registers, call.has_value());
       return leave_stopped(tid, cause);
     }
     tracee.is_owed_answer = false;

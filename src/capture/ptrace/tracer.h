@@ -43,6 +43,7 @@ struct Answer {
   i32 tid = 0;
   u64 stopped_at = 0;
   ThreadRegisters registers{};
+  bool is_in_call = false;  // It is leaving a system call.
 };
 
 // Serves `channel` until its other end is closed and every thread has been put right.

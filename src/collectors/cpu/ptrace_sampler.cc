@@ -16,7 +16,10 @@ namespace {
 // Ticks come this often however low the rate is, so that processes are found while their parents live.
 constexpr u64 kLongestTickInterval = 1'000'000'000 / 99;
 
+constexpr double kMostCallAllowance = 50e6;
+
 constexpr std::string_view kTracedByAnother = "traced by another program";
+constexpr std::string_view kBriefThreads = "brief threads";
 constexpr std::string_view kMissedTicks = "missed ticks";
 
 u64 own_cpu_time() {
@@ -62,6 +65,9 @@ PtraceSampler::PtraceSampler(Session& session, const Options& options, const Ope
 Result<> PtraceSampler::start() {
   timer_.reset(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
   if (!timer_) return system_error("cannot make a timer", errno, "Raise 'ulimit -n'.");
+  tasks_.on_gone = [this](WatchedThread& thread, u64 now) {
+    if (thread.phase >= 0) add_unsampled(named(thread), take_due(thread), kBriefThreads, now);
+  };
   tasks_.start();
   const Target& target = session_.target();
   const i32 first = target.is_command()   ? session_.child_pid()
@@ -115,6 +121,7 @@ void PtraceSampler::tick(u64 now) {
   // A late tick stands for the intervals that had none, unless we were held up for long.
   constexpr u64 kMostIntervals = 4;
   const u64 stands_for = std::min(interval_end_ - counted_until_, kMostIntervals * interval_);
+  was_held_up_ |= counted_until_ + stands_for < interval_end_;
   counted_until_ = interval_end_;
 
   const u64 started = own_cpu_time();
@@ -136,6 +143,11 @@ bool PtraceSampler::weigh(WatchedThread& thread, u32 own_cpu, u64 interval, u64 
   const CpuPresence::Verdict verdict =
       thread.presence.look(thread.last.cpu == own_cpu, weight.is_far_behind());
   weight.set_clock(clock_of(thread), interval);
+  const u64 kernel_time = thread.last.kernel_time;
+  const u64 in_kernel = kernel_time - std::min(kernel_time, thread.kernel_time.value_or(kernel_time));
+  thread.kernel_time = kernel_time;
+  thread.call_allowance =
+      std::min(thread.call_allowance + static_cast<double>(in_kernel), kMostCallAllowance);
   if (const std::string_view reason = reason_to_leave_alone(thread); !reason.empty()) {
     add_unsampled(named(thread), weight.take_owed(), reason, now);
     return false;
@@ -144,9 +156,13 @@ bool PtraceSampler::weigh(WatchedThread& thread, u32 own_cpu, u64 interval, u64 
   add_unsampled(named(thread), weight.take_missed(spacing), kMissedTicks, now);
   if (verdict == CpuPresence::off || thread.is_asked) return false;
   constexpr u32 kMostRetries = 6;
-  weight.count_tick();
+  thread.is_crowded = verdict == CpuPresence::crowded;
+  if (thread.is_crowded)
+    weight.count_clock();
+  else
+    weight.count_tick();
   thread.is_tick_in_doubt = verdict == CpuPresence::unsure;
-  thread.tries_left = kMostRetries;
+  thread.tries_left = thread.is_crowded ? 0 : kMostRetries;
   if (thread.phase < 0) thread.phase = random_fraction();
   return weight.periods_due(thread.phase) >= spacing;
 }
@@ -179,13 +195,13 @@ void PtraceSampler::stop_and_sample(WatchedThread& thread) {
   constexpr u64 kPatience = 500'000;
   constexpr u32 kMostFailedStops = 20;
   if (unanswered_ >= ThreadStopper::kMostRequests || stopper_.has_lost_helper()) return;
-  // Some kernels hardly ever let the helper preempt a thread, and samples with skid are better than none.
-  const bool is_overdue = thread.failed_stops >= kMostFailedStops;
-  stopper_.ask_to_catch(thread.pid, thread.tid, thread.last.cpu,
-                        is_overdue ? ptracing::Moment::running : ptracing::Moment::exact,
-                        tasks_.newest_known_task());
   thread.is_asked = true;
   ++unanswered_;
+  if (thread.is_crowded) return stopper_.ask_to_stop(thread.pid, thread.tid, tasks_.newest_known_task());
+  // Some kernels hardly ever let the helper preempt a thread, and samples with skid are better than none.
+  const auto moment =
+      thread.failed_stops >= kMostFailedStops ? ptracing::Moment::running : ptracing::Moment::exact;
+  stopper_.ask_to_catch(thread.pid, thread.tid, thread.last.cpu, moment, tasks_.newest_known_task());
   while (thread.is_asked) {
     const std::optional<ptracing::Answer> answer = stopper_.take_answer(kPatience);
     if (!answer) break;
@@ -193,12 +209,21 @@ void PtraceSampler::stop_and_sample(WatchedThread& thread) {
   }
 }
 
+// A thread in a crowd is sampled where it was preempted. System calls then get no more than its time in the
+// kernel, unless it is hardly ever found elsewhere.
+bool PtraceSampler::is_fair(const WatchedThread& thread, const ptracing::Answer& stop) const {
+  constexpr u64 kMostPeriodsWaiting = 6;
+  return !thread.is_crowded || !stop.is_in_call || thread.call_allowance > 0 ||
+         thread.weight.periods_due(thread.phase) >= spacing_of(thread) + kMostPeriodsWaiting;
+}
+
 void PtraceSampler::on_answer(const ptracing::Answer& answer) {
   --unanswered_;
   WatchedThread* const thread = tasks_.find(answer.tid);
   if (thread != nullptr) thread->is_asked = false;
   if (answer.outcome == ptracing::Answer::stopped)
-    return thread != nullptr ? take_sample(*thread, answer) : stopper_.release(answer.tid);
+    return thread != nullptr && is_fair(*thread, answer) ? take_sample(*thread, answer)
+                                                         : stopper_.release(answer.tid);
   if (thread == nullptr) return;
   if (answer.outcome != ptracing::Answer::refused) {
     ++thread->failed_stops;
@@ -265,6 +290,9 @@ void PtraceSampler::take_sample(WatchedThread& thread, const ptracing::Answer& s
   thread.stop_costs = {thread.stop_costs[1], cost};
   const u64 periods = take_due(thread);
   if (periods == 0) return;
+  if (stop.is_in_call)
+    thread.call_allowance =
+        std::max(thread.call_allowance - static_cast<double>(periods * options_.period), -kMostCallAllowance);
   if (!queue.has_room()) {
     queue.add_lost(time, periods);
     return add_unsampled(named(thread), periods, unsampled::kLost, time);
@@ -327,9 +355,10 @@ void PtraceSampler::look_for_missing_time(u64 now) {
   if (missing <= tolerance) return;
   spread_over(std::max(since, session_.queue().released_up_to()), now, static_cast<u64>(missing / period),
               [&](u64 time, u64 part) {
-                add_unsampled(first_thread_, part, threads > 3 ? "brief threads" : kMissedTicks, time);
+                add_unsampled(first_thread_, part, was_held_up_ ? kMissedTicks : kBriefThreads, time);
               });
   periods_since_gap_ = 0;
+  was_held_up_ = false;
   threads_before_gap_ = tasks_.threads_seen();
 }
 

@@ -53,6 +53,7 @@ class PtraceSampler final : public Source {
   u64 spacing_of(const WatchedThread& thread) const;
   std::string_view reason_to_leave_alone(const WatchedThread& thread) const;
   void stop_and_sample(WatchedThread& thread);
+  bool is_fair(const WatchedThread& thread, const ptracing::Answer& stop) const;
   void on_answer(const ptracing::Answer& answer);
   void try_again_soon(WatchedThread& thread);
   void retry();
@@ -86,6 +87,7 @@ class PtraceSampler final : public Source {
   Thread first_thread_;
   double accounted_ = 0;  // In nanoseconds, with what it had used before we came.
   double last_surplus_ = 0;
+  bool was_held_up_ = false;
   u64 periods_since_gap_ = 0;
   u64 threads_before_gap_ = 0;
   u64 last_comparison_ = 0;

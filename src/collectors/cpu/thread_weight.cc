@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 namespace rootward {
 namespace {
@@ -23,7 +22,8 @@ void ThreadWeight::set_clock(u64 clock, u64 interval) {
 
 void ThreadWeight::count_tick() {
   // The clock includes most of this tick's time already.
-  const double error = std::min((correction_ - interval_) / step_, kMostStepsCarried);
+  const double included = std::min(interval_, static_cast<double>(clock_));
+  const double error = std::min((correction_ - included) / step_, kMostStepsCarried);
   counted_ = error < -kMostStepsCarried ? 0 : interval_ * std::exp(error / kStepsToCorrect);
   due_ += counted_;
   correction_ -= counted_;

@@ -5,6 +5,8 @@
 // each tick, what chance has left out or added.
 #pragma once
 
+#include <utility>
+
 #include "base/bytes.h"
 
 namespace rootward {
@@ -23,6 +25,9 @@ class ThreadWeight {
 
   // For when it turns out not to have been.
   void take_back_tick();
+
+  // Where ticks tell nothing: all that its clock shows is due.
+  void count_clock() { due_ += std::exchange(correction_, 0); }
 
   // How many periods a sample would stand for now. The first counts once `phase` of it, from 0 to 1, is due.
   u64 periods_due(double phase) const;

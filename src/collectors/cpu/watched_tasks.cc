@@ -86,6 +86,7 @@ std::vector<WatchedThread*> WatchedTasks::look(u64 now) {
     WatchedThread& thread = entry->second;
     std::optional<TaskStat> stat = TaskStat::read(thread.stat);
     if (!stat) {
+      on_gone(thread, now);
       remove(thread, now);
       entry = threads_.erase(entry);
       continue;

@@ -34,6 +34,9 @@ struct WatchedThread {
   double phase = -1;
   bool is_asked = false;
   bool is_tick_in_doubt = false;  // The last one may not have found it on a CPU.
+  bool is_crowded = false;
+  double call_allowance = 0;  // Its recent time in the kernel that no sample in a system call stands for.
+  std::optional<u64> kernel_time{};
   u32 tries_left = 0;
   u32 failed_stops = 0;  // Since its last sample.
   std::array<u64, 2> stop_costs{};
@@ -44,6 +47,9 @@ class WatchedTasks {
   WatchedTasks(Session& session, u64 period) : session_(session), period_(period) {}
 
   void start();
+
+  // Called just before a thread is removed.
+  std::function<void(WatchedThread&, u64 now)> on_gone;
 
   // Adds those that have been born. Gives the threads that are runnable, and removes those that have gone.
   std::vector<WatchedThread*> look(u64 now);
