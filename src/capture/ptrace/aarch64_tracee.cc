@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 
-#include "base/text.h"
 #include "capture/ptrace/tracee.h"
 #include "os/process_status.h"
 #include "process/live_process.h"
@@ -22,18 +22,22 @@ namespace {
 constexpr unsigned kCallNumber = 8;
 constexpr i64 kEpollPwait2 = 441;  // It is newer than some C libraries.
 
-bool set_call_number(i32 tid, int number) {
-  iovec set{&number, sizeof number};
-  return request(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, reinterpret_cast<u64>(&set));
-}
-
-// /proc shows the arguments only of a thread that is said to be in a call.
-std::optional<u64> first_argument_of_last_call(i32 tid, int number) {
-  if (!set_call_number(tid, number)) return std::nullopt;
-  const std::string text = read_file_or_empty(fmt::format("/proc/{}/syscall", tid));
-  set_call_number(tid, -1);
-  const std::vector<std::string_view> words = split(text, ' ');
-  return words.size() > 3 ? parse_unsigned(words[1].substr(2), 16) : std::nullopt;
+// The kernel tells the arguments only at a stop that it takes for a call's entry, and it goes by the stop's
+// siginfo. Setting the call's number, after which /proc would show them, overwrites the first on newer
+// kernels.
+std::optional<u64> first_argument_of_last_call(i32 tid) {
+  constexpr int kGetCallInfo = 0x420e;  // PTRACE_GET_SYSCALL_INFO, of Linux 5.3.
+  constexpr std::size_t kFirstArgumentWord = 4;
+  siginfo_t real{};
+  if (!request(PTRACE_GETSIGINFO, tid, 0, reinterpret_cast<u64>(&real))) return std::nullopt;
+  siginfo_t at_entry{};
+  at_entry.si_signo = SIGTRAP;
+  at_entry.si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8;
+  request(PTRACE_SETSIGINFO, tid, 0, reinterpret_cast<u64>(&at_entry));
+  std::array<u64, kFirstArgumentWord + 1> info{};
+  const i64 size = ::syscall(SYS_ptrace, i64{kGetCallInfo}, i64{tid}, sizeof info, info.data());
+  request(PTRACE_SETSIGINFO, tid, 0, reinterpret_cast<u64>(&real));
+  return size >= i64{sizeof info} ? std::optional(info[kFirstArgumentWord]) : std::nullopt;
 }
 
 // After a handler, the thread has the registers of the call that was interrupted, but its last call was
@@ -103,7 +107,7 @@ std::optional<SystemCall> call_being_left(i32 tid, const ThreadRegisters& regist
   if (!around.starts_with(kCallInstruction)) return std::nullopt;
 
   call.result = result_in(registers);
-  const std::optional<u64> first = first_argument_of_last_call(tid, static_cast<int>(call.number));
+  const std::optional<u64> first = first_argument_of_last_call(tid);
   if (!first || has_returned_from_handler(tid, r)) return std::nullopt;
   call.arguments[0] = *first;
   return call.result != -EINTR || could_have_waited(tid, call) ? std::optional(call) : std::nullopt;
