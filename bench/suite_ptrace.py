@@ -1,14 +1,12 @@
 """Sampling through ptrace, at its default of 99 Hz.
 
 A stopped thread uses no CPU time, so the slowdown here is in wall time. As in slowdown.py, copies of the
-program take turns, and each figure is the time that a copy's turns took until it had done its work.
+program take turns. Here each waits for a line between its turns, since py-spy hangs if it gets SIGSTOP.
 """
 
 import contextlib
 import os
 import random
-import select
-import signal
 import statistics
 import subprocess
 import time
@@ -16,42 +14,37 @@ import time
 import toolbox
 import workloads
 from measure import ROOT, ROOTWARD, WORK, Command, info, measure, row, whole_percent
-from slowdown import TURN, abandon
+from slowdown import abandon
 
 DATA = WORK / "ptrace.data"
 OURS: Command = [ROOTWARD, "record", "--call-graph", "ptrace", "-o", DATA, "--"]
 
-# Each program says "ready", waits for a line, does fixed work and says "done".
+# For each line of input, these do a tenth of a second of fixed work and say "done".
 NATIVE = """#include <stdio.h>
 #include <stdlib.h>
 __attribute__((noinline)) void descend(int depth) {
   volatile char room[32];
   room[0] = 0;
   if (depth > 0) descend(depth - 1);
-  for (long i = 0; depth == 0 && i < 2000000000; ++i) __asm__ volatile("");
+  for (long i = 0; depth == 0 && i < 100000000; ++i) __asm__ volatile("");
   room[1] = room[0];
 }
 int main(int count, char** words) {
   setlinebuf(stdout);
-  puts("ready");
-  getchar();
-  descend(atoi(words[count - 1]));
-  puts("done");
+  for (; getchar() != EOF; puts("done")) descend(atoi(words[count - 1]));
 }
 """
 
-PYTHON = """import argparse, ast, copy
+PYTHON = """import argparse, ast, copy, sys
 with open(argparse.__file__) as module:
     source = module.read()
 def level0():
-    for _ in range(10):
-        ast.dump(copy.deepcopy(ast.parse(source)))
+    ast.dump(copy.deepcopy(ast.parse(source)))
 for level in range(1, 21):
     exec(f"def level{level}(): level{level - 1}()")
-print("ready", flush=True)
-input()
-level20()
-print("done", flush=True)
+for _ in sys.stdin:
+    level20()
+    print("done", flush=True)
 """
 
 
@@ -61,44 +54,34 @@ def compiled(source: str) -> str:
     return program
 
 
-def start_ready(command: Command, cleanup: contextlib.ExitStack) -> subprocess.Popen[str]:
-    copy = cleanup.enter_context(subprocess.Popen(
-        list(map(str, command)), cwd=WORK, text=True, process_group=0,
-        stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
-    cleanup.callback(abandon, copy)
+def time_turn(copy: subprocess.Popen[str]) -> float:
     assert copy.stdin and copy.stdout
-    if "ready\n" not in copy.stdout:
-        raise RuntimeError(f"{command} failed")
-    # py-spy prints lines of its own as it starts.
-    while select.select([copy.stdout], [], [], 0.2)[0] and os.read(copy.stdout.fileno(), 4096):
-        continue
-    os.killpg(copy.pid, signal.SIGSTOP)
+    start = time.monotonic()
     print(file=copy.stdin, flush=True)
-    return copy
+    # py-spy prints lines of its own.
+    if "done\n" not in copy.stdout:
+        raise RuntimeError(f"{copy.args!r} failed")
+    return time.monotonic() - start
 
 
-def wall_seconds_in_turns(commands: list[Command]) -> list[float]:
+def seconds_of_turns(commands: list[Command], turns: int) -> list[list[float]]:
     with contextlib.ExitStack() as cleanup:
-        copies = [start_ready(command, cleanup) for command in commands]
-        seconds = dict.fromkeys(copies, 0.0)
-        running = list(copies)
-        while running:
-            for copy in random.sample(running, len(running)):
-                assert copy.stdout
-                start = time.monotonic()
-                os.killpg(copy.pid, signal.SIGCONT)
-                has_spoken = select.select([copy.stdout], [], [], TURN)[0]
-                os.killpg(copy.pid, signal.SIGSTOP)
-                seconds[copy] += time.monotonic() - start
-                if has_spoken and b"done" in (os.read(copy.stdout.fileno(), 4096) or b"done"):
-                    running.remove(copy)
+        seconds: dict[subprocess.Popen[str], list[float]] = {}
+        for command in commands:
+            copy = subprocess.Popen(list(map(str, command)), cwd=WORK, text=True, process_group=0,
+                                    stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+            cleanup.callback(abandon, cleanup.enter_context(copy))
+            time_turn(copy)
+            seconds[copy] = []
+        for _ in range(turns):
+            for copy in random.sample(list(seconds), len(seconds)):
+                seconds[copy].append(time_turn(copy))
         return list(seconds.values())
 
 
-def slowdown_row(title: str, command: Command, peers: dict[str, Command], runs: int = 5) -> None:
+def slowdown_row(title: str, command: Command, peers: dict[str, Command], turns: int = 100) -> None:
     profilers: list[Command] = [[], [], OURS, *peers.values()]
-    alone, *others = zip(*(wall_seconds_in_turns([[*profiler, *command] for profiler in profilers])
-                           for _ in range(runs)))
+    alone, *others = seconds_of_turns([[*profiler, *command] for profiler in profilers], turns)
     again, ours, *theirs = (100 * statistics.median(each / base - 1 for each, base in zip(seconds, alone))
                             for seconds in others)
     beside = [*zip(peers, theirs), ("no profiler", again)]
@@ -133,9 +116,11 @@ def slowdown_rows() -> None:
     native = compiled(workloads.source("fixed_descent.c", NATIVE))
     for depth in (30, 10000):
         slowdown_row(f"C, {depth:,} frames deep", [native, depth], {})
+    # py-spy works even while its copy waits, so no run has two of it.
     spy: Command = [toolbox.conda("py-spy") / "py-spy", "record", "-r", 99, "-o", WORK / "py-spy.svg"]
-    slowdown_row("Python 3.11", ["/usr/bin/python3", workloads.source("gated_work.py", PYTHON)],
-                 {"py-spy": [*spy, "--"], "py-spy --native": [*spy, "--native", "--"]})
+    python = ["/usr/bin/python3", workloads.source("gated_work.py", PYTHON)]
+    slowdown_row("Python 3.11", python, {"py-spy": [*spy, "--"]})
+    slowdown_row("Python 3.11, with C frames", python, {"py-spy --native": [*spy, "--native", "--"]})
 
 
 def run() -> None:
