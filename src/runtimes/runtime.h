@@ -7,6 +7,7 @@
 #include "process/target_memory.h"
 #include "runtimes/launch_request.h"
 #include "runtimes/plan.h"
+#include "runtimes/stopped_thread.h"
 #include "symbols/function_table.h"
 #include "unwind/stepper.h"
 
@@ -101,6 +102,10 @@ class RuntimeImage {
   // What the runtime's part of the BPF program needs in a process that maps the file with `bias`.
   // A plan that is the same for every bias reaches BPF before the process starts.
   virtual std::optional<rw_plan> plan(u64 /*bias*/) { return std::nullopt; }
+
+  // The two hooks of that part, for a thread that ptrace has stopped. An image with a plan needs them.
+  virtual u64 stack_end(StoppedThread& /*thread*/, const rw_plan& /*plan*/, u64 /*sp*/) const { return 0; }
+  virtual void collect(StoppedThread& /*thread*/, const rw_plan& /*plan*/, u64 /*sp*/) const {}
 
   // Null if there is nothing to do in the process.
   virtual std::unique_ptr<Runtime> attach(const MappedBinary& mapped, Host& host) = 0;

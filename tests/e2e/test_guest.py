@@ -182,8 +182,9 @@ def test_enomem_is_explained_and_spares_user_stacks(ran):
 
 
 @pytest.mark.parametrize("name", ["paranoid3", "paranoid3_caps"])
-def test_paranoid_3_is_explained(ran, name):
-    assert_fails(ran[name], "perf_event_paranoid is 3", "CAP_SYS_ADMIN", "perf_event_paranoid=2")
+def test_paranoid_3_leaves_ptrace(ran, name):
+    assert ran[name].status == 0
+    assert "through ptrace" in ran[name].stderr and "perf_event_paranoid is 3" in ran[name].stderr
 
 
 def test_paranoid_2_records_user_space(ran):

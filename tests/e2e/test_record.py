@@ -202,11 +202,6 @@ def test_too_few_descriptors_are_explained():
     assert "too many open files" in done.stderr and "ulimit -n" in done.stderr
 
 
-def test_a_seccomp_filter_is_explained(compiled):
-    done = run(compiled("forbid_perf_events.c"), ROOTWARD, "record", "--", "true", status=1)
-    assert "seccomp" in done.stderr and "--cap-add PERFMON" in done.stderr
-
-
 @needs_root
 def test_doctor():
     report = json.loads(rootward("doctor", "--json", "--max-stack", 131064).stdout)

@@ -13,6 +13,7 @@
 #include "runtimes/cpython/frames.h"
 #include "runtimes/cpython/layout.h"
 #include "runtimes/cpython/processor.h"
+#include "runtimes/cpython/stopped_copy.h"
 #include "runtimes/unread_image.h"
 #include "unwind/frame_rule.h"
 
@@ -196,6 +197,10 @@ class PythonImage final : public RuntimeImage {
   explicit PythonImage(Interpreter interpreter) : interpreter_(std::move(interpreter)) {}
 
   std::optional<rw_plan> plan(u64 /*bias*/) override { return make_plan(rw_cpython_tag, interpreter_.plan); }
+
+  void collect(StoppedThread& thread, const rw_plan& /*plan*/, u64 /*sp*/) const override {
+    collect_from(thread, interpreter_.plan);
+  }
 
   std::unique_ptr<Runtime> attach(const MappedBinary& mapped, Host& host) override {
     return std::make_unique<PythonRuntime>(mapped, interpreter_, host);

@@ -3,7 +3,9 @@
 // which may lie in the heap. This tells where they end, and copies the other one.
 #pragma once
 
+#ifndef __cplusplus  // stopped_copy.cc has its own.
 #include "bpf/payload.bpf.h"
+#endif
 #include "runtimes/go/plan.h"
 
 // Before Go 1.21, the runtime takes a thread that C started to have this much stack above it.

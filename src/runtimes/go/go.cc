@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "runtimes/go/find_pclntab.h"
+#include "runtimes/go/stopped_copy.h"
 #include "runtimes/go/walker.h"
 
 namespace rootward::go {
@@ -20,6 +21,14 @@ class GoImage final : public RuntimeImage {
     go_plan moved = *plan_;
     if (moved.tls_offset_at != 0) moved.tls_offset_at += bias;
     return make_plan(rw_go_tag, moved);
+  }
+
+  u64 stack_end(StoppedThread& thread, const rw_plan& plan, u64 sp) const override {
+    return stack_end_in(thread, plan, sp);
+  }
+
+  void collect(StoppedThread& thread, const rw_plan& plan, u64 sp) const override {
+    collect_from(thread, plan, sp);
   }
 
   std::unique_ptr<Runtime> attach(const MappedBinary& mapped, Host& host) override {
