@@ -87,8 +87,13 @@ static __always_inline void rw_begin(struct rw_capture* capture) {
   capture->failed = capture->runtime_cost = 0;
   sample->piece.time = bpf_ktime_get_ns();
   sample->piece.global_tid = rw_field(task, pid);
-  sample->pid = rw_visible_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
-  sample->tid = rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid));
+  if (rw_config.pid_namespace == RW_ROOT_PID_NAMESPACE) {
+    sample->pid = rw_field(task, tgid);
+    sample->tid = sample->piece.global_tid;
+  } else {
+    sample->pid = rw_visible_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
+    sample->tid = rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid));
+  }
   sample->cpu = bpf_get_smp_processor_id();
   sample->weight = 1;
   if (!rw_field(task, mm) || (rw_field(task, flags) & RW_KERNEL_THREAD_FLAGS)) return;

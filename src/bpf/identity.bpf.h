@@ -4,6 +4,9 @@
 
 #include "bpf/pieces.bpf.h"
 
+// The inode number of the namespace in which every task has the kernel's own ids.
+#define RW_ROOT_PID_NAMESPACE 0xeffffffcU
+
 // `address` is that of a struct pid. 0 if the task is outside the recorder's pid namespace.
 __noinline int rw_visible_id(__u64 address) {
   const struct pid* pid = (const struct pid*)address;

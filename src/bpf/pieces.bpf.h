@@ -61,8 +61,11 @@ static __always_inline void* rw_reserve(__u64 size) {
   return record ? record : bpf_ringbuf_reserve(ring, size, 0);
 }
 
-// The recorder drains on a timer, so it is woken only when the ring is filling up.
+// While the recorder drains on a timer, it is woken only when the ring is filling up.
 static __always_inline __u64 rw_wakeup_flag(void) {
+  const __u32 zero = 0;
+  const struct rw_losses* shared = bpf_map_lookup_elem(&rw_lost, &zero);
+  if (shared && shared->is_recorder_asleep) return BPF_RB_FORCE_WAKEUP;
   return bpf_ringbuf_query(rw_ring(), BPF_RB_AVAIL_DATA) > rw_config.wakeup_bytes ? BPF_RB_FORCE_WAKEUP
                                                                                   : BPF_RB_NO_WAKEUP;
 }

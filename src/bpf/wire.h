@@ -141,6 +141,7 @@ struct rw_config {
 #define RW_LOSS_SLOTS 65536
 
 struct rw_losses {
+  __u64 is_recorder_asleep;  // It has stopped its timer, and is to be woken by the next sample.
   __u64 total;
   __u64 ends;  // Of calls and waits whose starts were sent. They are not among the total.
   __u32 slots[RW_LOSS_SLOTS];

@@ -41,6 +41,11 @@ class BpfCapture {
   // within a ring.
   void drain(const OnSample& on_sample, const OnOwnRecord& on_own_record = {});
 
+  // Whether every sample is to make wakeup_descriptors() readable.
+  void wake_at_samples(bool wakes) {
+    __atomic_store_n(&losses_->is_recorder_asleep, wakes, __ATOMIC_SEQ_CST);
+  }
+
   u64 lost() const;
   u64 lost_ends() const { return __atomic_load_n(&losses_->ends, __ATOMIC_RELAXED); }
 

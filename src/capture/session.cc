@@ -12,6 +12,7 @@
 #include <set>
 
 #include "capture/ptrace/thread_stopper.h"
+#include "capture/wakeups.h"
 #include "os/kernel_settings.h"
 #include "os/priority.h"
 #include "os/signal_watch.h"
@@ -24,8 +25,7 @@ constexpr u64 kMillisecond = 1'000'000;
 constexpr u64 kDrainInterval = 10 * kMillisecond;
 constexpr u64 kLeisurelyDrainInterval = 50 * kMillisecond;
 constexpr u64 kOrderingMargin = 2 * kMillisecond;
-constexpr u64 kLookAroundInterval = 100 * kMillisecond;
-constexpr u64 kLookAtCpusInterval = 250 * kMillisecond;
+constexpr u64 kLookAroundInterval = 250 * kMillisecond;
 constexpr u64 kTimeToExit = 1000 * kMillisecond;  // For a command that was told to.
 
 Result<UniqueFd> open_cgroup(const std::string& name) {
@@ -138,10 +138,16 @@ struct Session::State {
 
   // A JIT's code may be gone by the time we look.
   u64 drain_interval() const {
-    const auto can_wait = [](const auto& source) { return source->can_wait(); };
-    const bool is_leisurely =
-        !side_band->has_seen_jit() && std::all_of(sources.begin(), sources.end(), can_wait);
+    if (!sources.empty() && std::ranges::all_of(sources, &Source::is_idle)) return kLookAroundInterval;
+    const bool is_leisurely = !side_band->has_seen_jit() && std::ranges::all_of(sources, &Source::can_wait);
     return is_leisurely ? kLeisurelyDrainInterval : kDrainInterval;
+  }
+
+  // A new binary may hold a runtime, whose samples are incomplete until it has been looked at.
+  u64 next_round(u64 last_round) const {
+    const u64 usual = std::min(last_round + drain_interval(), deadline);
+    const u64 mapped = side_band->last_mapping_time();
+    return mapped > queue.released_up_to() ? std::min(usual, mapped + kOrderingMargin) : usual;
   }
 
   // Passes on what the sources have added to their totals.
@@ -262,36 +268,29 @@ Result<> Session::start() {
 void Session::run() {
   State& state = *state_;
   if (!state.has_priority) ask_for_short_time_slices();
-  std::vector<pollfd> watched{{state.signals.descriptor(), POLLIN}};
-  for (const int fd : state.side_band->wakeup_descriptors()) watched.push_back({fd, POLLIN});
-  const std::size_t always_watched = watched.size();
-  for (const auto& source : state.sources)
-    for (const int fd : source->wakeup_descriptors()) watched.push_back({fd, POLLIN});
+  Wakeups wakeups(state.signals.descriptor());
+  wakeups.add(*state.side_band);
+  for (const auto& source : state.sources) wakeups.add(*source);
 
-  for (u64 next_look_around = 0, next_look_at_cpus = 0; !state.is_stopped;) {
+  for (u64 last_round = 0, next_look_around = 0; !state.is_stopped;) {
     const u64 now = monotonic_now();
-    state.drain();
-    state.queue.release_up_to(now - kOrderingMargin);
-    if (watched.front().revents != 0) state.handle_signals(now);
+    if (now >= state.next_round(last_round) || wakeups.came_from_other_than(*state.side_band)) {
+      state.drain();
+      state.queue.release_up_to(now - kOrderingMargin);
+      last_round = now;
+    } else {
+      state.side_band->drain(state.queue);
+    }
+    if (wakeups.has_signal()) state.handle_signals(now);
     if (now >= state.deadline || (state.child && state.child->exit_status())) break;
     if (now >= next_look_around) {
       next_look_around = now + kLookAroundInterval;
       state.collect_error_counts(now);
       if (has_ended(state.target)) break;
-    }
-    if (now >= next_look_at_cpus) {
-      next_look_at_cpus = now + kLookAtCpusInterval;
       state.look_for_returned_cpus(now);
     }
-    // A new binary may hold a runtime, whose samples are incomplete until it has been looked at.
-    const bool holds_mapping = state.side_band->last_mapping_time() > now - kOrderingMargin;
-    const u64 wait = std::min(holds_mapping ? kOrderingMargin : state.drain_interval(), state.deadline - now);
-    const bool wants_wakeups = std::all_of(state.sources.begin(), state.sources.end(),
-                                           [](const auto& source) { return source->wants_wakeups(); });
-    ::poll(watched.data(), wants_wakeups ? watched.size() : always_watched,
-           static_cast<int>((wait + kMillisecond - 1) / kMillisecond));
-    for (pollfd& each : watched)
-      if ((each.revents & POLLHUP) != 0) each.fd = -1;
+    const u64 wait = std::max(state.next_round(last_round), now) - now;
+    wakeups.wait(state.side_band->wants_wakeups() ? wait : std::min(wait, kOrderingMargin));
   }
   for (const auto& source : state.sources) source->stop();
   state.drain();

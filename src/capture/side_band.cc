@@ -16,8 +16,11 @@ namespace rootward {
 Result<std::unique_ptr<SideBand>> SideBand::create() {
   // With privileges, enough to outlast the samples' ring when neither is read for some seconds.
   const KernelSettings kernel = KernelSettings::read();
-  const u64 bytes =
-      kernel.lockable_bytes() ? 128 << 10 : std::bit_floor(std::clamp<u64>(16 / kernel.cpus, 1, 4)) << 20;
+  u64 bytes = std::bit_floor(std::clamp<u64>(16 / kernel.cpus, 1, 4)) << 20;
+  // An ordinary user's allowance for each CPU is just one ring of eight dumps. On a large machine, the limit
+  // on locked memory adds little to that, and these rings must fit into that little.
+  if (kernel.lockable_bytes())
+    bytes = std::clamp<u64>(std::bit_floor(*kernel.memlock_limit / kernel.cpus * 4 / 5), 32 << 10, 128 << 10);
   // Woken by every record: a binary must be opened before its process can delete it or exit.
   RW_ASSIGN(PerfRings rings, PerfRings::create(present_cpus(), bytes, 16 << 10, 1));
   return std::unique_ptr<SideBand>(new SideBand(std::move(rings)));
@@ -62,6 +65,12 @@ void SideBand::add_task(TaskEvent task, RecordQueue& queue) {
 }
 
 void SideBand::add_mapping(MappingEvent mapping, RecordQueue& queue) {
+  if (MappingEvent filled = mapping; !mapping.view && known_files_.fill_in(filled)) {
+    // What acts on the process itself must not be given another's rights.
+    if (on_mapping) on_mapping(mapping);
+    is_all_known_ = true;
+    return queue.add(live_record(std::move(filled)));
+  }
   mapping.view = views_.at(mapping);
   has_seen_jit_ |= is_anonymous(mapping.file.path);
   if (on_mapping) on_mapping(mapping);
@@ -73,6 +82,7 @@ void SideBand::add_mapping(MappingEvent mapping, RecordQueue& queue) {
       "{} {} {} {} {}", fmt::ptr(mapping.view.get()), file.build_id, file.device, file.inode, file.path)];
   mapping.opened = shared.lock();
   if (!mapping.opened) shared = mapping.opened = open_mapped_file(mapping);
+  if (mapping.time != 0) known_files_.add(mapping);
   if (mapping.opened) last_mapping_time_ = std::max(last_mapping_time_, mapping.time);
   queue.add(live_record(std::move(mapping)));
 }
@@ -124,6 +134,8 @@ void SideBand::drain(RecordQueue& queue) {
   // A child's mappings may be in an earlier ring than its birth.
   std::stable_sort(round_.begin(), round_.end(),
                    [](const Timed& a, const Timed& b) { return a.time < b.time; });
+  const u64 unknown_before = last_mapping_time_;
+  is_all_known_ = false;
   for (Timed& each : round_) {
     if (auto* task = std::get_if<TaskEvent>(&each.event)) {
       add_task(std::move(*task), queue);
@@ -132,6 +144,8 @@ void SideBand::drain(RecordQueue& queue) {
     }
   }
   round_.clear();
+  is_all_known_ &= last_mapping_time_ == unknown_before;
+  known_files_.forget_idle(now);
 }
 
 }  // namespace rootward

@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "capture/known_files.h"
 #include "capture/source.h"
 #include "formats/perf/attribute.h"
 #include "os/perf_event.h"
@@ -43,7 +44,11 @@ class SideBand final : public Source {
   // How often the kernel has throttled the events that use rings().
   u64 throttles() const { return throttles_; }
 
-  // The time of the newest mapping of a file.
+  // False just after a program has started from known files alone. Its other records, and those of the
+  // commands that follow closely, are read together a moment later.
+  bool wants_wakeups() const override { return !is_all_known_; }
+
+  // The time of the newest mapping of a file that is not known.
   u64 last_mapping_time() const { return last_mapping_time_; }
 
   // Whether any process has had code in anonymous memory.
@@ -65,6 +70,8 @@ class SideBand final : public Source {
   perf::Attribute layout_;
   std::vector<UniqueFd> events_;
   std::map<std::string, std::weak_ptr<UniqueFd>> open_files_;
+  KnownFiles known_files_;
+  bool is_all_known_ = false;
   ProcessViews views_;
   std::vector<Timed> round_;
   u64 drained_at_ = 0;

@@ -46,6 +46,9 @@ class Source {
   // Whether its records lose nothing by lying for 50 ms, which wakes us less often.
   virtual bool can_wait() const { return false; }
 
+  // Whether it had nothing at the last drain(), and its next record will wake us, so that no timer is needed.
+  virtual bool is_idle() const { return false; }
+
   virtual void drain(RecordQueue& queue) = 0;
 
   // Adds the totals that it can only poll. What it knows the time of, it tells the queue instead.

@@ -25,12 +25,25 @@ bool is_unmapped(const MappingEvent& mapping) {
 
 void ProcessViews::add_launched(i32 pid) { processes_[pid] = {ProcessView::of(pid)}; }
 
+// A program whose files were all known has not been looked at, and may have been started with fewer rights.
+ProcessView::Ptr ProcessViews::view_for_child(i32 parent) {
+  const auto found = processes_.find(parent);
+  if (found == processes_.end()) return nullptr;
+  Known& known = found->second;
+  if (!std::exchange(known.is_unchecked, false)) return known.view;
+  // It may have become a set-user-id program since the fork, so it can only lose our trust here.
+  const ProcessView::Ptr present = ProcessView::of(parent, known.view);
+  if (present && !present->is_trusted()) known.view = present;
+  return known.view;
+}
+
 void ProcessViews::on_task(const TaskEvent& task) {
   if (task.pid != task.tid) return;
   if (task.kind == TaskEvent::fork) {
-    const auto parent = processes_.find(task.parent_pid);
-    processes_[task.pid] = {parent != processes_.end() ? parent->second.view : nullptr};
+    ProcessView::Ptr inherited = view_for_child(task.parent_pid);
+    processes_[task.pid] = {std::move(inherited)};
   }
+  if (task.kind == TaskEvent::exec) processes_[task.pid].is_unchecked = true;
   // Other threads may outlive the main one.
   if (task.kind == TaskEvent::exit) processes_[task.pid].has_exited = true;
   if (task.time < next_sweep_) return;
@@ -48,6 +61,8 @@ ProcessView::Ptr ProcessViews::at(const MappingEvent& mapping) {
   if (mapping.view) known = {mapping.view, monotonic_now()};
   // It may have changed its user or its root at any time. A JIT's many mappings name no file.
   const bool is_file = mapping.file.path.starts_with('/') && !is_anonymous(mapping.file.path);
+  const bool is_kernels = mapping.file.path == "[vdso]";
+  if (is_kernels && known.view) return known.view;
   if (known.looked_at == 0 || (is_file && mapping.time > known.looked_at)) {
     const u64 now = monotonic_now();
     ProcessView::Ptr present = ProcessView::of(mapping.pid, known.view);

@@ -23,7 +23,10 @@ class ProcessViews {
     ProcessView::Ptr view;
     u64 looked_at = 0;  // 0 while the view is the parent's.
     bool has_exited = false;
+    bool is_unchecked = false;  // It has not been looked at since its exec.
   };
+
+  ProcessView::Ptr view_for_child(i32 parent);
 
   std::unordered_map<i32, Known> processes_;
   u64 next_sweep_ = 0;

@@ -14,6 +14,10 @@ namespace {
 
 constexpr std::size_t kMostQueuedMappings = 1024;
 
+auto file_key(const FileIdentity& file) {
+  return std::tuple(file.path, file.build_id, file.device, file.inode);
+}
+
 std::optional<rw_program> program_at(const std::string& path) {
   // The program may lie on a remote mount, whose server is not to be asked.
   struct statx status {};
@@ -73,6 +77,7 @@ void EarlyPlans::on_mapping(const MappingEvent& mapping) {
   if (mapping.time == 0) return examine(mapping);
   {
     const std::lock_guard lock(queueing_);
+    if (without_plans_.contains(file_key(mapping.file))) return;
     // By now the walking thread is likely to have seen the oldest.
     if (queue_.size() == kMostQueuedMappings) queue_.pop_front();
     queue_.push_back(mapping);
@@ -97,8 +102,7 @@ void EarlyPlans::work() {
 
 void EarlyPlans::examine(MappingEvent mapping) {
   const std::lock_guard lock(examining_);
-  const FileIdentity& file = mapping.file;
-  const std::tuple key{file.path, file.build_id, file.device, file.inode};
+  const auto key = file_key(mapping.file);
   auto known = files_.find(key);
   if (known == files_.end()) {
     if (!mapping.opened) mapping.opened = open_mapped_file(mapping);
@@ -106,6 +110,9 @@ void EarlyPlans::examine(MappingEvent mapping) {
     if (files_.size() >= kIdleBinariesKept) files_.clear();
     known = files_.emplace(key, keep_planned(binaries_.get(mapping), runtimes_)).first;
     binaries_.forget_all_but([](const Binary& /*binary*/) { return false; });
+    const std::lock_guard queue_lock(queueing_);
+    if (without_plans_.size() >= kIdleBinariesKept) without_plans_.clear();
+    if (known->second.images.empty()) without_plans_.insert(key);
   }
   for (const std::unique_ptr<RuntimeImage>& image : known->second.images) {
     const std::optional<rw_program> program = program_at(fmt::format("/proc/{}/exe", mapping.pid));

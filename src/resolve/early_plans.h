@@ -11,6 +11,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "resolve/process_control.h"
@@ -52,6 +53,7 @@ class EarlyPlans {
 
   std::mutex queueing_;  // Guards the next two.
   std::deque<MappingEvent> queue_;
+  std::set<std::tuple<std::string, std::string, u64, u64>> without_plans_;  // Files not worth waking for.
   bool is_stopping_ = false;
   std::condition_variable has_news_;
   std::thread thread_;

@@ -36,7 +36,7 @@ class StackBuilder {
   ChainSteps chain_steps_;
   Walk walk_;
   HoleFiller filler_;  // The copies that it keeps are also what lets a LastWalk be reused.
-  WalkInterner trimmed_;
+  StackInterner trimmed_;
   std::vector<u64> mended_chain_;
 };
 

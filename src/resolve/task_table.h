@@ -4,7 +4,6 @@
 #include <deque>
 
 #include "resolve/chain_interner.h"
-#include "resolve/walk_interner.h"
 #include "unwind/stack_joiner.h"
 
 namespace rootward {
@@ -20,7 +19,7 @@ struct ProcessEntry {
 
 // What a thread's last stacks leave behind for its next one. It holds frame ids.
 struct RecentStacks {
-  WalkInterner walks;
+  StackInterner walks;
   LastWalk last_walk;
   ChainInterner chains;
   StackJoiner joiner;

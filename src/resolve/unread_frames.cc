@@ -34,13 +34,25 @@ std::optional<FrameId> UnreadFrames::mark_between(std::optional<FrameId> caller,
 bool UnreadFrames::insert_marks(std::vector<FrameId>& leaf_first) {
   if (is_empty()) return false;
   marked_.clear();
-  for (std::size_t index = 0; index < leaf_first.size(); ++index) {
-    marked_.push_back(leaf_first[index]);
-    const auto caller = index + 1 < leaf_first.size() ? std::optional(leaf_first[index + 1]) : std::nullopt;
-    if (const std::optional<FrameId> mark = mark_between(caller, leaf_first[index])) marked_.push_back(*mark);
+  auto copied = leaf_first.begin();
+  // A recursion asks the same question over and over.
+  std::optional<std::array<FrameId, 2>> asked;
+  std::optional<FrameId> mark;
+  for (auto callee = leaf_first.begin(); callee != leaf_first.end(); ++callee) {
+    if (!may_be_interpreter_[*callee % may_be_interpreter_.size()]) continue;
+    const auto caller = callee + 1;
+    if (caller == leaf_first.end())
+      mark = mark_between(std::nullopt, *callee);
+    else if (const std::array pair{*caller, *callee}; std::exchange(asked, pair) != pair)
+      mark = mark_between(*caller, *callee);
+    if (!mark) continue;
+    marked_.insert(marked_.end(), std::exchange(copied, caller), caller);
+    marked_.push_back(*mark);
   }
+  if (marked_.empty()) return false;
+  marked_.insert(marked_.end(), copied, leaf_first.end());
   std::swap(marked_, leaf_first);
-  return leaf_first.size() != marked_.size();
+  return true;
 }
 
 StackEnd end_with_unread_frames(StackEnd end) {

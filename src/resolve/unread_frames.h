@@ -4,6 +4,8 @@
 // frame. The native frames all stay, so a function's own time is what it would be without the mark.
 #pragma once
 
+#include <bitset>
+
 #include "resolve/shared_state.h"
 
 namespace rootward {
@@ -13,7 +15,10 @@ class UnreadFrames {
   UnreadFrames(HeldFrames& frames, Notes& notes) : frames_(frames), notes_(notes) {}
 
   // `frame` runs functions of `runtime`, which must last until clear().
-  void add_interpreter(FrameId frame, const UnreadRuntime& runtime) { interpreters_[frame] = &runtime; }
+  void add_interpreter(FrameId frame, const UnreadRuntime& runtime) {
+    interpreters_[frame] = &runtime;
+    may_be_interpreter_.set(frame % may_be_interpreter_.size());
+  }
   void add_named_jit_frame(FrameId frame) { named_jit_frames_[frame] = true; }
 
   bool is_empty() const { return interpreters_.size() == 0; }
@@ -31,6 +36,7 @@ class UnreadFrames {
   HeldFrames& frames_;
   Notes& notes_;
   HashMap<u64, const UnreadRuntime*> interpreters_;
+  std::bitset<2048> may_be_interpreter_;  // By the low bits of the id. It spares most frames a lookup.
   HashMap<u64, bool> named_jit_frames_;
   std::unordered_map<const UnreadRuntime*, FrameId> marks_;
   std::vector<FrameId> marked_;

@@ -57,6 +57,7 @@ void BpfSampler::stop() {
 
 void BpfSampler::take_sample(const rw_sample& header, std::unique_ptr<CopiedSample> sample,
                              RecordQueue& queue) {
+  is_idle_ = false;
   const SampledEvent* event = events_.find(header.event);
   if (event == nullptr) return intake_.add_lost(sample->time, header.weight, queue);
   if (events_.is_duplicate(header.event, sample->raw.tid)) return;
@@ -72,6 +73,8 @@ void BpfSampler::take_sample(const rw_sample& header, std::unique_ptr<CopiedSamp
 
 void BpfSampler::drain(RecordQueue& queue) {
   intake_.begin_round(is_stopped_);
+  // Before the rings are read, so that no sample falls in between.
+  capture_->wake_at_samples(is_idle_ = true);
   const auto on_tick = [&](Bytes record) {
     const auto tick = load<rw_piece>(record.data());
     if (tick.type == RW_TICK_IN_COPY) intake_.add_spare_tick();
@@ -79,6 +82,7 @@ void BpfSampler::drain(RecordQueue& queue) {
   };
   capture_->drain(
       [&](const rw_sample& header, auto sample) { take_sample(header, std::move(sample), queue); }, on_tick);
+  capture_->wake_at_samples(is_idle_);
   capture_->take_losses([&](u64 time, u64 samples) { intake_.add_lost(time, samples, queue); });
   count_skipped_by_kernel(queue);
   if (const u64 throttles = session_.side_band().throttles();

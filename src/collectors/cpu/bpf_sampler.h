@@ -27,6 +27,7 @@ class BpfSampler final : public Source {
   void stop() override;
   std::vector<int> wakeup_descriptors() const override { return capture_->wakeup_descriptors(); }
   bool can_wait() const override { return true; }
+  bool is_idle() const override { return is_idle_; }
   void drain(RecordQueue& queue) override;
 
  private:
@@ -43,6 +44,7 @@ class BpfSampler final : public Source {
   u64 throttles_ = 0;
   u64 skipped_by_kernel_ = 0;
   u64 next_count_ = 0;
+  bool is_idle_ = false;
   bool is_stopped_ = false;
 };
 

@@ -11,6 +11,7 @@ namespace {
 // Processes that share in the missing time must be looked at before they end.
 constexpr u64 kIntervalWithOwnTimers = 100'000'000;
 constexpr u64 kComparisonInterval = 1'000'000'000;
+constexpr u64 kFewestTicksCompared = 90;
 constexpr u64 kLongestWindow = 10'000'000'000;
 
 }  // namespace
@@ -79,7 +80,10 @@ std::string_view TimeCheck::likeliest_reason(u64 missing, u64 uncounted) const {
 }
 
 bool TimeCheck::read_used_time(u64 now, bool is_last, bool is_overloaded) {
-  const u64 interval = has_own_timers_ && !is_overloaded ? kIntervalWithOwnTimers : kComparisonInterval;
+  const u64 interval =
+      has_own_timers_ && !is_overloaded
+          ? kIntervalWithOwnTimers
+          : std::clamp(kFewestTicksCompared * period_, kComparisonInterval, kLongestWindow / 2);
   if (!is_last && now < last_reading_ + interval) return false;
   uncompared_ = {std::exchange(last_reading_, now), now, used_.read(),
                  is_last ? used_.uncounted(session_) : 0};
