@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import itertools
+import os
+import struct
 import subprocess
 from pathlib import Path
 
@@ -13,7 +15,12 @@ from java_tools import VERSIONS, java_home, javac_command
 from source_stacks import source_stacks
 
 pytestmark = needs_root
-each_version = pytest.mark.parametrize("version", VERSIONS)
+
+# Java 8 differs most from the others. ROOTWARD_MATRIX=1 runs each test on every release that can be installed.
+MATRIX = (8, 9, 10, 11, 17, *range(20, 26)) if os.environ.get("ROOTWARD_MATRIX") == "1" else ()
+RELEASES = MATRIX or (8, *VERSIONS)
+each_version = pytest.mark.parametrize("version", MATRIX or VERSIONS)
+each_release = pytest.mark.parametrize("version", RELEASES)
 
 UNKNOWN = "[unknown Java method]"
 DEOPTIMISING = ("DeoptimizationBlob", "UncommonTrapBlob")
@@ -30,7 +37,8 @@ def java(tmp_path_factory, compiled):
     """java(21, "-Xint", "Stacks", ...) is a command that runs one of tests/programs/java."""
     home = functools.partial(installed, java_home)
     classes = tmp_path_factory.mktemp("classes")
-    run(home(17) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "-d", classes, *PROGRAMS.glob("java/*.java"))
+    run(home(17) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "--release", 8, "-d", classes,
+        *PROGRAMS.glob("java/*.java"))
     headers = [f"-I{home(17) / folder}" for folder in ("include", "include/linux")]
     library = compiled("java/callback.c", "-shared", "-fPIC", *headers)
     options = ["-cp", classes, f"-Dlibrary={library}"]
@@ -104,7 +112,7 @@ def assert_inlining_and_jni_show(stacks):
         assert turns == ["Stacks.intoC", "Java_Stacks_intoC", "Stacks.fromC"] * 4
 
 
-@each_version
+@each_release
 def test_stacks_are_those_of_get_stack_trace(java, version):
     assert_inlining_and_jni_show(check_against_the_jvm(java(version, *SHOW_ALL, "Stacks", 2_000_000), SCENES))
 
@@ -122,19 +130,19 @@ def assert_the_recursion_has_every_frame(path):
     assert weight(exact, is_whole) >= 0.99 * weight(bottom)
 
 
-@each_version
+@each_release
 def test_a_recursion_has_every_frame(java, record, version):
     assert_the_recursion_has_every_frame(record("--", *java(version, "Stacks", 15_000_000, "recursion")))
 
 
-@each_version
+@each_release
 def test_attaching(java, record, version):
     with running(java(version, "Stacks", 2_000_000_000, "ready", "osr", "inlining")) as jvm:
         stacks = through("Stacks.main", record("-p", jvm.pid, "--for", "0.5s"))
     assert share(stacks, is_whole) >= 0.99
 
 
-@pytest.mark.parametrize("version", VERSIONS[1:])
+@pytest.mark.parametrize("version", [version for version in RELEASES if version >= 21])
 def test_a_virtual_thread_is_whole_or_marked(java, version):
     done = rootward("record", "--", *java(version, "Stacks", 3_000_000, "virtual"))
     stacks = through("Stacks.spin", "rootward.data")
@@ -147,10 +155,11 @@ def test_a_virtual_thread_is_whole_or_marked(java, version):
 @pytest.mark.parametrize("holding_up", [
     "", "for i in $(seq 30); do kill -STOP $PPID; sleep 0.03; kill -CONT $PPID; sleep 0.01; done"],
     ids=["prompt", "late"])
-@pytest.mark.parametrize("counters", ["-XX:+UsePerfData", "-XX:-UsePerfData"])
-def test_a_class_never_lends_its_name_to_the_next(java, record, holding_up, counters):
+@pytest.mark.parametrize("version, counters", [(8, "-XX:+UsePerfData"), (17, "-XX:+UsePerfData"),
+                                               (17, "-XX:-UsePerfData")])
+def test_a_class_never_lends_its_name_to_the_next(java, record, holding_up, version, counters):
     path = record("--", "sh", "-c", f'"$@" & {holding_up}\nwait', "sh",
-                  *java(17, "-Xint", "-XX:+UseSerialGC", counters, "Unloading", 40, 250_000))
+                  *java(version, "-Xint", "-XX:+UseSerialGC", counters, "Unloading", 40, 250_000))
     calls = {pair for stack in folded(path) for pair in zip(stack, stack[1:])
              if pair[0].startswith("Unloading.call") and pair[1].endswith("applyAsInt")}
     first = ("Unloading.callFirst", "Unloading$Tick.applyAsInt")
@@ -170,16 +179,40 @@ def test_the_kernels_dumps_serve_too(java, record):
     assert share(stacks, lambda stack: is_whole(stack) and "Stacks.main" in methods(stack)) >= 0.95
 
 
-def test_an_unknown_version_has_native_frames_and_a_note(java):
+@contextlib.contextmanager
+def memory_of(jvm):
+    """The JVM's memory as a file, and a function that gives the address of one of libjvm's symbols."""
+    path, base = libjvm(jvm.pid)
+    symbols = run("nm", path).stdout.splitlines()
+
+    def address_of(name):
+        return base + next(int(line.split()[0], 16) for line in symbols if line.endswith(name))
+
+    with open(f"/proc/{jvm.pid}/mem", "r+b", buffering=0) as memory:
+        yield memory.fileno(), address_of
+
+
+def test_a_future_version_is_read_by_its_tables(java, record):
+    with running(java(21, "Stacks", 2_000_000_000, "ready", "inlining")) as jvm:
+        with memory_of(jvm) as (memory, address_of):
+            os.pwrite(memory, bytes([99]), address_of("_vm_major_versionE"))
+        stacks = through("Stacks.spin", record("-p", jvm.pid, "--for", "0.3s"))
+    assert share(stacks, lambda stack: is_whole(stack) and "Stacks.main" in methods(stack)) >= 0.99
+
+
+def test_a_version_with_other_tables_has_native_frames_and_a_note(java):
     with running(java(17, "Stacks", 2_000_000_000, "ready", "inlining")) as jvm:
-        path, address = libjvm(jvm.pid)
-        symbols = run("nm", path).stdout.splitlines()
-        offset = next(int(line.split()[0], 16) for line in symbols if line.endswith("_vm_major_versionE"))
-        with open(f"/proc/{jvm.pid}/mem", "r+b", buffering=0) as memory:
-            memory.seek(address + offset)
-            memory.write(bytes([99]))
+        with memory_of(jvm) as (memory, address_of):
+            def word(address):
+                return struct.unpack("Q", os.pread(memory, 8, address))[0]
+
+            # A row has six words, and the second is the field's name. This one loses its first letter.
+            row = next(row for row in itertools.count(word(address_of(" gHotSpotVMStructs")), 48)
+                       if os.pread(memory, 16, word(row + 8)) == b"_orig_pc_offset\0")
+            os.pwrite(memory, struct.pack("Q", word(row + 8) + 1), row + 8)
         said = rootward("record", "-p", jvm.pid, "--for", "0.3s").stderr
-    assert said.count("HotSpot 99 is not a version that Rootward knows") == 1
+    assert said.count("HotSpot 17.") == 1
+    assert "is not a version that Rootward can read (its tables lack nmethod::_orig_pc_offset)" in said
     stacks = folded("rootward.data")
     assert not any("Stacks" in frame for stack in stacks for frame in stack)
     assert share(stacks, lambda stack: stack[1] == "[truncated: unread-runtime]" and
@@ -193,7 +226,8 @@ def stepped(command):
         return run(BUILD / "tools/step_java", jvm.pid, thread, path, f"{address:x}", 15_000).stdout
 
 
-@pytest.mark.parametrize("version, flags", MIXED_TIERS.items())
+@pytest.mark.parametrize("version, flags", [*itertools.product(MATRIX, MIXED_TIERS.values())] or
+                         [(8, MIXED_TIERS[17]), *MIXED_TIERS.items()])
 def test_every_instruction_between_methods(java, version, flags):
     assert_every_step_is_right(stepped(java(version, "-XX:CompileCommand=quiet", *flags, "Transitions")))
 

@@ -25,8 +25,7 @@ bool restores_senders_sp(std::string_view bytes) {
 
 void scan_aarch64_codelet(const NamedCode& codelet, bool is_entry, std::string_view bytes,
                           std::vector<FramelessCode>& found) {
-  constexpr u64 kHeaderSize = 16;
-  constexpr u64 kSenderSpStore = 64;  // From the stack pointer, with the last_sp before it.
+  i64 sender_sp_store = 0;  // From the stack pointer, with the last_sp before it.
   std::optional<FramelessCode::Kind> open;
   const auto close = [&](u64 address) {
     if (std::exchange(open, std::nullopt)) found.back().code.end = address;
@@ -39,7 +38,7 @@ void scan_aarch64_codelet(const NamedCode& codelet, bool is_entry, std::string_v
   };
   if (is_entry) begin(FramelessCode::intrinsic, codelet.code.begin);
 
-  for (u64 offset = kHeaderSize; offset < bytes.size(); offset += aarch64::kInstructionSize) {
+  for (u64 offset = 0; offset < bytes.size(); offset += aarch64::kInstructionSize) {
     const u64 address = codelet.code.begin + offset;
     const u64 next = address + aarch64::kInstructionSize;
     const Instruction instruction = aarch64::decode(as_bytes(bytes.substr(offset)));
@@ -51,10 +50,11 @@ void scan_aarch64_codelet(const NamedCode& codelet, bool is_entry, std::string_v
         begin(FramelessCode::epilogue, address);
     } else if (*open == FramelessCode::intrinsic && sets_fp && instruction.immediate != 0) {
       found.back().kind = FramelessCode::prologue;
+      sender_sp_store = instruction.immediate - 16;
       begin(FramelessCode::linked_prologue, next);
     } else if ((*open == FramelessCode::linked_prologue && instruction.kind == Instruction::store &&
                 instruction.transfers_register() && instruction.base == aarch64::sp &&
-                instruction.immediate == kSenderSpStore) ||
+                instruction.immediate == sender_sp_store) ||
                (*open == FramelessCode::helper && pops_frame_record(instruction)) ||
                (*open == FramelessCode::epilogue &&
                 (instruction.flow == Flow::ret || instruction.flow == Flow::indirect_jump))) {

@@ -19,11 +19,14 @@ Blob::Kind kind_of_blob(std::string_view name) {
 CodeCache::CodeCache(const Layout& layout, Target target) : layout_(layout), target_(target) {
   constexpr u32 kMostHeaps = 8;
   const auto& fields = layout.heap;
-  const u64 array = target.value(layout.statics.heaps);
-  const u64 elements = target.value(array + layout.array.data);
-  const u32 count = std::min(target.value<u32>(array + layout.array.length), kMostHeaps);
-  for (u32 index = 0; index < count; ++index) {
-    const u64 address = target.value(elements + index * sizeof(u64));
+  std::vector<u64> addresses{target.value(layout.statics.heaps)};
+  if (const auto& array = layout.heap_array) {
+    const u64 elements = target.value(addresses[0] + array->data);
+    addresses.resize(std::min(target.value<u32>(addresses[0] + array->length), kMostHeaps));
+    for (u64 index = 0; index < addresses.size(); ++index)
+      addresses[index] = target.value(elements + index * sizeof(u64));
+  }
+  for (const u64 address : addresses) {
     const Heap heap{{target.value(address + fields.memory + fields.low_boundary),
                      target.value(address + fields.memory + fields.high_boundary)},
                     target.value(address + fields.segment_map + fields.low_boundary),
@@ -106,11 +109,7 @@ std::optional<Blob> CodeCache::read_blob(u64 address) const {
   Blob blob{.name = target_.c_string(field<u64>(header, fields.name)), .address = address};
   blob.kind = kind_of_blob(blob.name);
   blob.identity = identity_of(header);
-  if (layout_.has_split_nmethods())
-    blob.code = {address + field<u32>(header, fields.code_begin),
-                 address + field<u32>(header, fields.code_end)};
-  else
-    blob.code = {field<u64>(header, fields.code_begin), field<u64>(header, fields.code_end)};
+  blob.code = {fields.code_begin.address(header, address), fields.code_end.address(header, address)};
   blob.frame_complete = blob.code.begin + std::max<i16>(field<i16>(header, fields.frame_complete), 0);
   blob.frame_size = std::clamp(field<i32>(header, fields.frame_size), 0, 1 << 20) * sizeof(u64);
   if (blob.name.empty() || blob.code.begin < address ||
@@ -124,38 +123,31 @@ std::optional<Blob> CodeCache::read_blob(u64 address) const {
 // Takes all of the debug data at once, as the JVM frees it with the code.
 bool CodeCache::read_nmethod(std::string_view header, Blob& blob) const {
   const auto& fields = layout_.nmethod;
-  const auto pointer = [&](u64 offset) { return field<u64>(header, offset); };
-  const auto number = [&](u64 offset) -> u64 { return field<u32>(header, offset); };
-  const auto inside = [&](u64 offset) { return blob.address + number(offset); };
-  const auto read = [&](u64 begin, u64 end) { return target_.exactly(begin, end - begin); };
+  const auto inside = [&](const Locator& locator) { return locator.address(header, blob.address); };
+  const auto read = [&](const Extent& extent) {
+    const u64 base = inside(extent.base);
+    const u64 begin = extent.begin.address(header, base);
+    const u64 end = extent.end.width != 0 ? extent.end.address(header, base)
+                                          : blob.address + field<u32>(header, layout_.blob.size);
+    return target_.exactly(begin, end - begin);
+  };
 
-  blob.method = pointer(fields.method);
-  blob.original_pc_offset = number(fields.original_pc);
+  blob.method = field<u64>(header, fields.method);
+  blob.original_pc_offset = field<u32>(header, fields.original_pc);
   blob.call_stubs = {inside(fields.stubs), blob.code.end};
   if (blob.kind == Blob::wrapper) {
     if (blob.call_stubs.begin <= blob.code.begin) blob.call_stubs = {};
     return true;
   }
-  if (blob.call_stubs.contains(inside(fields.exception_handler))) {
-    blob.handlers = {inside(fields.exception_handler), blob.code.end};
-    blob.call_stubs.end = blob.handlers.begin;
-  }
+  blob.deopt_handlers = {inside(fields.deopt_handler), inside(fields.deopt_mh_handler)};
+  // The handlers follow the calls' stubs, and not every method has each of them.
+  for (const u64 handler : {inside(fields.exception_handler), blob.deopt_handlers[0]})
+    if (blob.call_stubs.contains(handler)) blob.call_stubs.end = handler;
+  blob.handlers = {blob.call_stubs.end, blob.code.end};
 
-  std::string records;
-  if (layout_.has_split_nmethods()) {
-    const u64 fixed = pointer(fields.immutable_data);
-    const u64 changing = pointer(layout_.blob.mutable_data);
-    blob.deopt_handlers = {inside(fields.deopt_handler), inside(fields.deopt_mh_handler)};
-    records = read(fixed + number(fields.scopes_pcs), fixed + number(fields.scopes_data));
-    blob.debug.scopes = read(fixed + number(fields.scopes_data), fixed + number(fields.immutable_size));
-    blob.debug.metadata =
-        read(changing + number(layout_.blob.relocation_size), changing + number(fields.mutable_size));
-  } else {
-    blob.deopt_handlers = {pointer(fields.deopt_handler), pointer(fields.deopt_mh_handler)};
-    records = read(inside(fields.scopes_pcs), inside(fields.dependencies));
-    blob.debug.scopes = read(pointer(fields.scopes_data), inside(fields.scopes_pcs));
-    blob.debug.metadata = read(inside(fields.metadata), pointer(fields.scopes_data));
-  }
+  const std::string records = read(layout_.debug.records);
+  blob.debug.scopes = read(layout_.debug.scopes);
+  blob.debug.metadata = read(layout_.debug.metadata);
   for (u64 at = 0; at < records.size(); at += std::max<u64>(layout_.pc_desc.size, 8)) {
     const u32 scope = field<u32>(records, at + layout_.pc_desc.scope);
     if (scope != 0) blob.debug.records.push_back({field<u32>(records, at + layout_.pc_desc.pc), scope});
@@ -173,15 +165,16 @@ NamedCode CodeCache::routine_at(const Blob& blob, u64 address) {
 }
 
 // StubCodeDesc is a list with the newest first. The exported tables leave it
-// out, but it has the same five words in each version that we know.
+// out, but it has had the same five words since Java 9. Before, a number preceded the addresses.
 void CodeCache::read_new_routines() {
   enum : u64 { kNext = 0, kName = 16, kBegin = 24, kEnd = 32, kSize = 40 };
+  const u64 gap = layout_.version == 8 ? sizeof(u64) : 0;
   constexpr int kMostRoutines = 4096;
   const u64 known = std::exchange(newest_routine_, target_.value(layout_.statics.stub_descriptions));
   u64 address = newest_routine_;
   for (int count = 0; address != 0 && address != known && count < kMostRoutines; ++count) {
-    const std::string entry = target_.exactly(address, kSize);
-    const CodeRange code{field<u64>(entry, kBegin), field<u64>(entry, kEnd)};
+    const std::string entry = target_.exactly(address, kSize + gap);
+    const CodeRange code{field<u64>(entry, kBegin + gap), field<u64>(entry, kEnd + gap)};
     std::string name = target_.c_string(field<u64>(entry, kName));
     if (contains(code.begin) && !name.empty() && target_.keep(name.size()))
       routine_by_end_[code.end] = {code, std::move(name)};
@@ -198,9 +191,9 @@ std::vector<NamedCode> CodeCache::read_codelets() const {
   std::vector<NamedCode> codelets;
   while (address < end && codelets.size() < kMostCodelets) {
     const u32 size = target_.value<u32>(address + fields.codelet_size);
-    if (size == 0) return {};
-    codelets.push_back(
-        {{address, address + size}, target_.c_string(target_.value(address + fields.codelet_description))});
+    if (size <= fields.codelet_header) return {};
+    codelets.push_back({{address + fields.codelet_header, address + size},
+                        target_.c_string(target_.value(address + fields.codelet_description))});
     address += size;
   }
   return codelets;

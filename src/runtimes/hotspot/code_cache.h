@@ -68,7 +68,7 @@ class CodeCache {
   // The routine at `address`, in a blob that may hold many.
   NamedCode routine_at(const Blob& blob, u64 address);
 
-  // The pieces of the interpreter, by address.
+  // The pieces of the interpreter, by address and without their headers.
   std::vector<NamedCode> read_codelets() const;
 
  private:

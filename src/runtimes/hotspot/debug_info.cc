@@ -9,9 +9,9 @@ namespace rootward::hotspot {
 namespace {
 
 // Pack200's UNSIGNED5: a byte below 192 ends the number, and each byte weighs
-// 64 times the one before. After 17, bytes are stored plus one, to avoid zeros.
+// 64 times the one before. From Java 20 on, bytes are stored plus one, to avoid zeros.
 u32 read_unsigned5(ByteReader& reader, u32 version) {
-  const u32 excess = version > 17 ? 1 : 0;
+  const u32 excess = version >= 20 ? 1 : 0;
   u32 sum = 0;
   for (unsigned shift = 0; shift <= 24; shift += 6) {
     const u32 byte = reader.read<u8>();

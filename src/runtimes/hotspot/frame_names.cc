@@ -24,6 +24,8 @@ bool FrameNames::is_bytecode_of(u64 method, u64 pointer, u64 time) {
 FrameId FrameNames::name_interpreted(u64 address, u64 bytecode, u64 time) {
   const Method* method = methods_.find(address, time);
   if (method == nullptr) return unknown_method();
+  // While Java 8 collects garbage, frames hold an index in place of the pointer.
+  if (layout_.version == 8 && bytecode < method->bytecode_size) bytecode += method->bytecodes;
   // The pointer is from the sample's instant, so it tells whether we read the right method.
   const bool is_native = method->bytecode_size == 0 && (bytecode == 0 || bytecode == method->bytecodes);
   if (!is_native && !method->has_bytecode(bytecode)) return unknown_method();
@@ -40,7 +42,9 @@ FrameId FrameNames::compiled(const Blob& blob, std::optional<DebugInfo::Record> 
 
   std::vector<Scope> scopes{{blob.method}};
   if (record) scopes = blob.debug.scopes_of(*record, layout_.version).outermost_first;
-  if (scopes.empty() || !target_.work(scopes.size())) return unknown_method();
+  // Data that we misread would hardly begin with the blob's own method.
+  if (scopes.empty() || scopes[0].method != blob.method || !target_.work(scopes.size()))
+    return unknown_method();
   std::vector<FrameDescription::Line> lines;
   for (const Scope& scope : scopes) {
     // A method lives as long as its code, so one that has replaced another is the right one here.

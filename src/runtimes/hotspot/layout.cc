@@ -2,147 +2,109 @@
 
 #include <fmt/core.h>
 
-#include <unordered_map>
-
 #include "runtimes/hotspot/unload_watch.h"
+#include "runtimes/hotspot/vm_tables.h"
 
 namespace rootward::hotspot {
 namespace {
 
 constexpr const char* kCallStubReturn = "StubRoutines::_call_stub_return_address";
 
-// gHotSpotVMStructs and gHotSpotVMTypes as one map: "Type::field" gives an
-// offset or a static's address, and "Type" a size.
-class VmTables {
- public:
-  VmTables(const MappedBinary& libjvm, Target target) : libjvm_(libjvm), target_(target) {
-    const u64 type = exported("gHotSpotVMStructEntryTypeNameOffset");
-    const u64 name = exported("gHotSpotVMStructEntryFieldNameOffset");
-    const u64 is_static = exported("gHotSpotVMStructEntryIsStaticOffset");
-    const u64 offset = exported("gHotSpotVMStructEntryOffsetOffset");
-    const u64 address = exported("gHotSpotVMStructEntryAddressOffset");
-    for_each_entry("gHotSpotVMStructs", "gHotSpotVMStructEntryArrayStride", type,
-                   [&](std::string_view entry) {
-                     values_[text(entry, type) + "::" + text(entry, name)] =
-                         field<u64>(entry, field<u32>(entry, is_static) != 0 ? address : offset);
-                   });
+Locator locator_of(const VmTables::Entry& entry) { return {entry.value, entry.width}; }
 
-    const u64 type_name = exported("gHotSpotVMTypeEntryTypeNameOffset");
-    const u64 size = exported("gHotSpotVMTypeEntrySizeOffset");
-    for_each_entry(
-        "gHotSpotVMTypes", "gHotSpotVMTypeEntryArrayStride", type_name,
-        [&](std::string_view entry) { values_[text(entry, type_name)] = field<u64>(entry, size); });
-  }
-
-  u64 operator()(const char* name) {
-    const auto found = values_.find(name);
-    if (found != values_.end()) return found->second;
-    missing_ = name;
-    return 0;
-  }
-
-  // A name that was asked for and not found, or null.
-  const char* missing() const { return missing_; }
-
-  u64 address_of(std::string_view symbol) const {
-    const std::optional<ElfSymbol> found = libjvm_.binary->find_symbol(symbol);
-    return found ? found->address + libjvm_.bias : 0;
-  }
-
- private:
-  u64 exported(std::string_view symbol) const { return target_.value(address_of(symbol)); }
-
-  // The names are constants, so the file has them.
-  std::string text(std::string_view entry, u64 offset) const {
-    const u64 address = field<u64>(entry, offset) - libjvm_.bias;
-    const std::string_view rest = as_text(libjvm_.binary->elf()->bytes_at(address)).substr(0, 128);
-    return std::string(rest.substr(0, rest.find('\0')));
-  }
-
-  template <class Visit>
-  void for_each_entry(std::string_view table, std::string_view stride_symbol, u64 name_offset, Visit visit) {
-    constexpr u64 kMostEntries = 2048;
-    const u64 stride = exported(stride_symbol);
-    if (stride == 0 || stride > 256) return;
-    const std::string entries = target_.up_to(exported(table), stride * kMostEntries);
-    for (std::string_view rest = entries; rest.size() >= stride; rest.remove_prefix(stride)) {
-      if (field<u64>(rest, name_offset) == 0) break;
-      visit(rest.substr(0, stride));
-    }
-  }
-
-  const MappedBinary& libjvm_;
-  Target target_;
-  std::unordered_map<std::string, u64> values_;
-  const char* missing_ = nullptr;
-};
+Locator locator(VmTables& vm, VmTables::Names names) { return locator_of(vm.sized(names)); }
 
 void fill_code_cache(VmTables& vm, Layout& layout) {
-  layout.statics = {vm("CodeCache::_heaps"), vm(kCallStubReturn), vm("AbstractInterpreter::_code"),
-                    vm.address_of("_ZN12StubCodeDesc5_listE")};
-  layout.array = {vm("GrowableArrayBase::_len"), vm("GrowableArray<int>::_data")};
+  layout.statics = {vm.require({"CodeCache::_heaps", "CodeCache::_heap"}).value, vm(kCallStubReturn),
+                    vm("AbstractInterpreter::_code"), vm.address_of("_ZN12StubCodeDesc5_listE")};
+  if (vm.has("CodeCache::_heaps"))
+    layout.heap_array = {vm.offset<u32>({"GrowableArrayBase::_len", "GenericGrowableArray::_len"}),
+                         vm("GrowableArray<int>::_data")};
   layout.heap = {vm("CodeHeap::_memory"),
                  vm("CodeHeap::_segmap"),
-                 vm("CodeHeap::_log2_segment_size"),
+                 vm.offset<u32>({"CodeHeap::_log2_segment_size"}),
                  vm("VirtualSpace::_low_boundary"),
                  vm("VirtualSpace::_high_boundary"),
                  vm("HeapBlock::Header::_used"),
                  vm("HeapBlock")};
-  layout.queue = {vm("StubQueue::_stub_buffer"), vm("StubQueue::_queue_end"), vm("InterpreterCodelet::_size"),
-                  vm("InterpreterCodelet::_description")};
-  layout.pc_desc = {vm("PcDesc"), vm("PcDesc::_pc_offset"), vm("PcDesc::_scope_decode_offset")};
+  layout.queue = {vm("StubQueue::_stub_buffer"), vm.offset<u32>({"StubQueue::_queue_end"}),
+                  vm.offset<u32>({"InterpreterCodelet::_size"}), vm("InterpreterCodelet::_description"),
+                  vm("InterpreterCodelet")};
+  layout.pc_desc = {vm("PcDesc"), vm.offset<u32>({"PcDesc::_pc_offset"}),
+                    vm.offset<u32>({"PcDesc::_scope_decode_offset"})};
 }
 
 void fill_blobs(VmTables& vm, Layout& layout) {
-  auto& blob = layout.blob;
+  layout.blob = {vm.offset<u64>({"CodeBlob::_name"}),
+                 vm.offset<u32>({"CodeBlob::_size"}),
+                 vm.offset<u32>({"CodeBlob::_frame_size"}),
+                 vm.offset<u16>({"CodeBlob::_frame_complete_offset"}),
+                 locator(vm, {"CodeBlob::_code_begin", "CodeBlob::_code_offset"}),
+                 locator(vm, {"CodeBlob::_code_end", "CodeBlob::_data_offset"})};
   auto& nmethod = layout.nmethod;
-  blob.name = vm("CodeBlob::_name");
-  blob.size = vm("CodeBlob::_size");
-  blob.frame_size = vm("CodeBlob::_frame_size");
-  blob.frame_complete = vm("CodeBlob::_frame_complete_offset");
   nmethod.size = vm("nmethod");
-  nmethod.compile_id = vm("nmethod::_compile_id");
-  nmethod.stubs = vm("nmethod::_stub_offset");
-  nmethod.exception_handler = vm("nmethod::_exception_offset");
-  nmethod.original_pc = vm("nmethod::_orig_pc_offset");
-  nmethod.scopes_pcs = vm("nmethod::_scopes_pcs_offset");
-  if (layout.has_split_nmethods()) {
-    blob.code_begin = vm("CodeBlob::_code_offset");
-    blob.code_end = vm("CodeBlob::_data_offset");
-    blob.mutable_data = vm("CodeBlob::_mutable_data");
-    blob.relocation_size = vm("CodeBlob::_relocation_size");
-    nmethod.mutable_size = vm("CodeBlob::_mutable_data_size");
-    nmethod.method = vm("nmethod::_method");
-    nmethod.deopt_handler = vm("nmethod::_deopt_handler_offset");
-    nmethod.deopt_mh_handler = vm("nmethod::_deopt_mh_handler_offset");
-    nmethod.scopes_data = vm("nmethod::_scopes_data_offset");
-    nmethod.immutable_data = vm("nmethod::_immutable_data");
-    nmethod.immutable_size = vm("nmethod::_immutable_data_size");
-  } else {
-    blob.code_begin = vm("CodeBlob::_code_begin");
-    blob.code_end = vm("CodeBlob::_code_end");
-    nmethod.method = vm("CompiledMethod::_method");
-    nmethod.deopt_handler = vm("CompiledMethod::_deopt_handler_begin");
-    nmethod.deopt_mh_handler = vm("CompiledMethod::_deopt_mh_handler_begin");
-    nmethod.scopes_data = vm("CompiledMethod::_scopes_data_begin");
-    nmethod.metadata = vm("nmethod::_metadata_offset");
-    nmethod.dependencies = vm("nmethod::_dependencies_offset");
+  nmethod.method = vm.offset<u64>({"nmethod::_method", "CompiledMethod::_method"});
+  nmethod.compile_id = vm.offset<u32>({"nmethod::_compile_id"});
+  nmethod.original_pc = vm.offset<u32>({"nmethod::_orig_pc_offset"});
+  nmethod.stubs = locator(vm, {"nmethod::_stub_offset"});
+  nmethod.exception_handler = locator(vm, {"nmethod::_exception_offset"});
+  nmethod.deopt_handler =
+      locator(vm, {"nmethod::_deopt_handler_entry_offset", "nmethod::_deopt_handler_offset",
+                   "CompiledMethod::_deopt_handler_begin", "nmethod::_deoptimize_offset"});
+  const auto second = vm.find({"nmethod::_deopt_mh_handler_offset", "CompiledMethod::_deopt_mh_handler_begin",
+                               "nmethod::_deoptimize_mh_offset"});
+  nmethod.deopt_mh_handler = second ? locator_of(*second) : nmethod.deopt_handler;
+}
+
+// The debug data has moved out of the code cache in two steps: first the records and scopes, then the
+// metadata.
+void fill_debug_info(VmTables& vm, Layout& layout) {
+  const Locator records = locator(vm, {"nmethod::_scopes_pcs_offset"});
+  const Locator scopes = locator(vm, {"nmethod::_scopes_data_offset", "CompiledMethod::_scopes_data_begin"});
+  auto& debug = layout.debug;
+  if (!vm.has("nmethod::_immutable_data")) {
+    debug.records = {{}, records, locator(vm, {"nmethod::_dependencies_offset"})};
+    debug.scopes = {{}, scopes, records};
+    debug.metadata = {{}, locator(vm, {"nmethod::_metadata_offset"}), scopes};
+    return;
   }
+  const Locator immutable = locator(vm, {"nmethod::_immutable_data"});
+  debug.records = {immutable, records, scopes};
+  debug.scopes = {immutable, scopes, locator(vm, {"nmethod::_immutable_data_size"})};
+  if (vm.has("CodeBlob::_mutable_data"))
+    debug.metadata = {locator(vm, {"CodeBlob::_mutable_data"}), locator(vm, {"CodeBlob::_relocation_size"}),
+                      locator(vm, {"CodeBlob::_mutable_data_size"})};
+  else
+    debug.metadata = {layout.blob.code_end, locator(vm, {"nmethod::_metadata_offset"}), {}};
 }
 
 void fill_methods(VmTables& vm, Layout& layout) {
   layout.method = {vm("Method::_constMethod")};
-  layout.const_method = {vm("ConstMethod"),
-                         vm("ConstMethod::_constants"),
-                         vm("ConstMethod::_constMethod_size"),
-                         vm(layout.version >= 21 ? "ConstMethod::_flags._flags" : "ConstMethod::_flags"),
-                         vm("ConstMethod::_code_size"),
-                         vm("ConstMethod::_name_index"),
-                         vm("ConstMethod::_signature_index")};
-  layout.pool = {vm("ConstantPool"), vm("ConstantPool::_pool_holder"),
-                 vm("ConstantPool::_source_file_name_index")};
+  layout.const_method = {
+      vm("ConstMethod"),
+      vm("ConstMethod::_constants"),
+      vm.offset<u32>({"ConstMethod::_constMethod_size"}),
+      vm.offset<u16>({"ConstMethod::_flags._flags", "ConstMethod::_flags"}),
+      vm.offset<u16>({"ConstMethod::_code_size"}),
+      vm.offset<u16>({"ConstMethod::_name_index"}),
+      vm.offset<u16>({"ConstMethod::_signature_index"}),
+      vm.require({"ConstMethodFlags::_misc_has_linenumber_table", "ConstMethod::_has_linenumber_table"})
+          .value};
+  layout.pool = {vm("ConstantPool"), vm("ConstantPool::_pool_holder")};
+  layout.source_file = {
+      vm.offset<u16>({"ConstantPool::_source_file_name_index", "InstanceKlass::_source_file_name_index"}),
+      !vm.has("ConstantPool::_source_file_name_index")};
   layout.klass = {vm("Klass::_name")};
-  layout.symbol = {vm("Symbol::_length"), vm("Symbol::_body")};
+  if (const auto flag =
+          vm.find({"InstanceKlass::_misc_is_unsafe_anonymous", "InstanceKlass::_misc_is_anonymous"})) {
+    layout.klass.flags = vm.offset<u16>({"InstanceKlass::_misc_flags"});
+    layout.klass.anonymous_flag = flag->value;
+  } else if (layout.version == 8) {
+    // Its tables list only the field that follows the flags.
+    layout.klass.flags = vm("InstanceKlass::_minor_version") - sizeof(u16);
+    layout.klass.anonymous_flag = 1 << 3;
+  }
+  layout.symbol = {vm.offset<u16>({"Symbol::_length"}), vm("Symbol::_body")};
 }
 
 }  // namespace
@@ -157,18 +119,20 @@ std::optional<Result<Layout>> LayoutReader::read() {
 
   VmTables vm(libjvm_, target_);
   Layout layout;
-  layout.version = target_.value<u32>(vm("Abstract_VM_Version::_vm_major_version"));
-  if (layout.version == 0) return std::nullopt;  // It has just exited.
-  if (layout.version != 17 && layout.version != 21 && layout.version != 25)
-    return Error{
-        fmt::format("HotSpot {} is not a version that Rootward knows (17, 21 and 25)", layout.version)};
+  // Until the code cache was split, HotSpot had numbers of its own: that of Java 8 is 25.
+  layout.version =
+      vm.has("CodeCache::_heap") ? 8 : target_.value<u32>(vm("Abstract_VM_Version::_vm_major_version"));
   fill_code_cache(vm, layout);
   fill_blobs(vm, layout);
+  fill_debug_info(vm, layout);
   fill_methods(vm, layout);
   const u64 counters = target_.value(vm("PerfMemory::_start"));
   const u64 counters_end = target_.value(vm("PerfMemory::_top"));
+  const u64 release = vm("Abstract_VM_Version::_s_vm_release");
+  if (target_.value(started_flag_) == 0) return std::nullopt;  // It has just exited.
   if (vm.missing() != nullptr)
-    return Error{fmt::format("This build of HotSpot {} does not describe {}", layout.version, vm.missing())};
+    return Error{fmt::format("HotSpot {} is not a version that Rootward can read (its tables lack {})",
+                             target_.c_string(target_.value(release)), vm.missing())};
 
   u64& unloaded = layout.statics.unloaded_classes;
   unloaded = find_unload_counter(target_, counters, counters_end - counters);

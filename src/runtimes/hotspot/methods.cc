@@ -88,7 +88,6 @@ FrameDescription::Line Methods::line(const Method& method, u32 bytecode_index) c
 }
 
 std::optional<Method> Methods::read(u64 address, u64 time) {
-  constexpr u8 kHasLineTable = 1;
   constexpr u64 kUsualSize = 512;
   const auto& fields = layout_.const_method;
   const u64 const_method = target_.value(address + layout_.method.const_method);
@@ -106,11 +105,11 @@ std::optional<Method> Methods::read(u64 address, u64 time) {
                 .name = holder.name + '.' + java_name(name),
                 .parameters = java_parameters(pool_symbol(pool, field<u16>(start, fields.signature_index))),
                 .file = holder.file,
-                .is_fleeting = holder.internal_name.find("+0x") != std::string::npos};
+                .is_fleeting = holder.is_hidden};
   // The line table follows the bytecodes, and ends itself.
   const u64 table = fields.size + method.bytecode_size;
   const u64 end = std::min<u64>(field<u32>(start, fields.words) * sizeof(u64), table + 0x10000);
-  if ((field<u8>(start, fields.flags) & kHasLineTable) != 0 && table < end)
+  if ((field<u16>(start, fields.flags) & fields.line_table_flag) != 0 && table < end)
     method.line_table = end <= start.size() ? start.substr(table, end - table)
                                             : target_.exactly(const_method + table, end - table);
   return method;
@@ -121,11 +120,18 @@ const Methods::Class& Methods::class_of(u64 pool, u64 time) {
   if (known.read_at != 0 && time <= known.read_at && unloads_.last_unloading() < known.read_at) return known;
   known.read_at = monotonic_now();
   const std::string header = target_.exactly(pool, layout_.pool.size);
-  std::string name = symbol(target_.value(field<u64>(header, layout_.pool.holder) + layout_.klass.name));
+  const u64 klass = field<u64>(header, layout_.pool.holder);
+  std::string name = symbol(target_.value(klass + layout_.klass.name));
   if (name == known.internal_name) return known;
 
   known.name = java_name(name);
-  known.file = pool_symbol(pool, field<u16>(header, layout_.pool.source_file_index));
+  known.is_hidden =
+      layout_.klass.anonymous_flag != 0
+          ? (target_.value<u16>(klass + layout_.klass.flags) & layout_.klass.anonymous_flag) != 0
+          : name.find("+0x") != std::string::npos;
+  const auto& source = layout_.source_file;
+  known.file = pool_symbol(
+      pool, source.is_in_class ? target_.value<u16>(klass + source.index) : field<u16>(header, source.index));
   if (!known.file.empty()) known.file.insert(0, name, 0, name.rfind('/') + 1);
   join_surrogates(known.file);
   known.internal_name = std::move(name);

@@ -52,6 +52,7 @@ class Methods {
     std::string internal_name;  // Empty if it cannot be read.
     std::string name;
     std::string file;
+    bool is_hidden = false;  // Or anonymous, as such classes were before Java 15.
     u64 read_at = 0;
   };
 

@@ -8,14 +8,12 @@ namespace rootward::hotspot {
 void scan_x86_64_codelet(const NamedCode& codelet, bool is_entry, std::string_view bytes,
                          std::vector<FramelessCode>& found) {
   constexpr char kLeave = '\xc9';
-  constexpr u64 kHeaderSize = 16;
   bool is_open = is_entry;
   if (is_open) found.push_back({FramelessCode::intrinsic, codelet.code, codelet.name});
   if (!is_open && bytes.find(kLeave) == std::string_view::npos) return;
 
   // The code starts at the first aligned address after the header, and the gap is never written.
-  for (u64 offset = bytes.find_first_not_of(std::string_view("\0\xcc", 2), kHeaderSize);
-       offset < bytes.size();) {
+  for (u64 offset = bytes.find_first_not_of(std::string_view("\0\xcc", 2)); offset < bytes.size();) {
     const Instruction instruction = x86_64::decode(as_bytes(bytes.substr(offset)));
     offset += std::max<u8>(instruction.length, 1);
     const u64 next = codelet.code.begin + offset;

@@ -8,22 +8,24 @@ namespace {
 using x86_64::rbp;
 using x86_64::rsp;
 
-constexpr Processor kX64{.sp = rsp,
-                         .fp = rbp,
-                         .link = Instruction::kNoRegister,
-                         .lost_in_call = 1U << x86_64::rax,
-                         .address_mask = ~u64{0},
-                         .bytecode = x86_64::r13,
-                         .sender_sp = x86_64::r13,
-                         .bytecode_slot = 64,
-                         .overlap_callee = 0,
-                         .decode = x86_64::decode,
-                         .ends_with_call = x86_64::ends_with_call,
-                         .scan_codelet = scan_x86_64_codelet};
+Processor x86_64_processor(u32 version) {
+  return {.sp = rsp,
+          .fp = rbp,
+          .link = Instruction::kNoRegister,
+          .lost_in_call = 1U << x86_64::rax,
+          .address_mask = ~u64{0},
+          .bytecode = x86_64::r13,
+          .sender_sp = x86_64::r13,
+          .bytecode_slot = version == 8 ? 56U : 64U,
+          .overlap_callee = 0,
+          .decode = x86_64::decode,
+          .ends_with_call = x86_64::ends_with_call,
+          .scan_codelet = scan_x86_64_codelet};
+}
 
 class X64Walker final : public Walker {
  public:
-  X64Walker(const Layout& layout, Host& host) : Walker(layout, kX64, host) {}
+  X64Walker(const Layout& layout, Host& host) : Walker(layout, x86_64_processor(layout.version), host) {}
 
  private:
   static constexpr unsigned kThrowingPcRegister = x86_64::rdx;

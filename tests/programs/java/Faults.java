@@ -1,5 +1,5 @@
 import java.nio.file.Files;
-import java.nio.file.Path;
+import java.nio.file.Paths;
 
 /**
  * Runs until it is killed, and has its compiled code call on the JVM all the time: to allocate, to lock, and
@@ -39,7 +39,7 @@ public class Faults {
   public static void main(String[] arguments) throws Exception {
     for (long round = 0; round < 2000; round++) first(round);
     System.out.println("ready");
-    System.out.println(Files.readSymbolicLink(Path.of("/proc/thread-self")).getFileName());
+    System.out.println(Files.readSymbolicLink(Paths.get("/proc/thread-self")).getFileName());
     for (long round = 0; ; round++) first(round);
   }
 }

@@ -28,7 +28,9 @@ public class Stacks {
     for (int index = frames.length - 1; index > 0; index--) {
       StackTraceElement frame = frames[index];
       text.append(frame.getClassName().split("/")[0]).append('.').append(frame.getMethodName());
-      text.append(':').append(Math.max(frame.getLineNumber(), 0)).append(' ');
+      // For a hidden method without lines, Java 8 gives a million plus the bytecode's index.
+      int line = frame.getLineNumber();
+      text.append(':').append(line < 0 || line >= 1_000_000 ? 0 : line).append(' ');
     }
     System.out.println(text);
   }
@@ -123,14 +125,14 @@ public class Stacks {
   }
 
   static int play(String scene) {
-    return switch (scene) {
-      case "recursion" -> down(1500);
-      case "inlining" -> outer();
-      case "handles" -> throughLambda();
-      case "jni" -> intoC(3);
-      case "deoptimisation" -> assuming(20);
-      default -> throw new IllegalArgumentException(scene);
-    };
+    switch (scene) {
+      case "recursion": return down(1500);
+      case "inlining": return outer();
+      case "handles": return throughLambda();
+      case "jni": return intoC(3);
+      case "deoptimisation": return assuming(20);
+      default: throw new IllegalArgumentException(scene);
+    }
   }
 
   static void run(String scene, int work) {

@@ -1,5 +1,5 @@
 import java.nio.file.Files;
-import java.nio.file.Path;
+import java.nio.file.Paths;
 import java.security.MessageDigest;
 import java.util.Arrays;
 
@@ -62,7 +62,7 @@ public class Transitions {
     digest = MessageDigest.getInstance("SHA-256");
     for (long round = 0; round < 2000; round++) first(round);
     System.out.println("ready");
-    System.out.println(Files.readSymbolicLink(Path.of("/proc/thread-self")).getFileName());
+    System.out.println(Files.readSymbolicLink(Paths.get("/proc/thread-self")).getFileName());
     for (long round = 0; ; round++) first(round);
   }
 }

@@ -1,5 +1,8 @@
-import java.io.InputStream;
 import java.lang.invoke.MethodHandles;
+import java.lang.reflect.Array;
+import java.lang.reflect.Field;
+import java.nio.file.Files;
+import java.nio.file.Paths;
 import java.util.function.IntUnaryOperator;
 
 /**
@@ -23,11 +26,26 @@ public class Unloading {
     }
   }
 
+  static Class<?> defineHidden(byte[] bytes) throws Exception {
+    Object options = Array.newInstance(Class.forName("java.lang.invoke.MethodHandles$Lookup$ClassOption"), 0);
+    Object lookup = MethodHandles.Lookup.class
+        .getMethod("defineHiddenClass", byte[].class, boolean.class, options.getClass())
+        .invoke(MethodHandles.lookup(), bytes, true, options);
+    return ((MethodHandles.Lookup) lookup).lookupClass();
+  }
+
+  static Class<?> defineAnonymous(byte[] bytes) throws Exception {
+    Field unsafe = Class.forName("sun.misc.Unsafe").getDeclaredField("theUnsafe");
+    unsafe.setAccessible(true);
+    return (Class<?>) unsafe.getType()
+        .getMethod("defineAnonymousClass", Class.class, byte[].class, Object[].class)
+        .invoke(unsafe.get(null), Unloading.class, bytes, null);
+  }
+
   static IntUnaryOperator load(String name) throws Exception {
-    try (InputStream file = Unloading.class.getResourceAsStream("Unloading$" + name + ".class")) {
-      Class<?> loaded = MethodHandles.lookup().defineHiddenClass(file.readAllBytes(), true).lookupClass();
-      return (IntUnaryOperator) loaded.getConstructor().newInstance();
-    }
+    byte[] bytes = Files.readAllBytes(Paths.get(Unloading.class.getResource("Unloading$" + name + ".class").toURI()));
+    boolean canHide = Double.parseDouble(System.getProperty("java.specification.version")) >= 15;
+    return (IntUnaryOperator) (canHide ? defineHidden(bytes) : defineAnonymous(bytes)).getConstructor().newInstance();
   }
 
   static void callFirst(IntUnaryOperator tick, int steps) {

@@ -11,8 +11,8 @@ using namespace std::string_literals;
 
 TEST(LineTable, FindsTheLastLineThatStartsAtOrBeforeABytecode) {
   // Line 300 at 0, 302 at 4, and then back: 299 at 2.
-  for (const auto& [version, table] : {std::pair{17U, "\xff\x00\xd8\x06\x22\xff\x03\x05\x00"s},
-                                       std::pair{21U, "\xff\x01\xd9\x07\x22\xff\x04\x06\x00"s}}) {
+  for (const auto& [version, table] : {std::pair{19U, "\xff\x00\xd8\x06\x22\xff\x03\x05\x00"s},
+                                       std::pair{20U, "\xff\x01\xd9\x07\x22\xff\x04\x06\x00"s}}) {
     std::vector<u32> lines;
     for (u32 index = 0; index < 6; ++index) lines.push_back(line_of_bytecode(table, index, version));
     EXPECT_EQ(lines, (std::vector<u32>{300, 300, 299, 299, 302, 302})) << version;
@@ -23,6 +23,14 @@ TEST(LineTable, FindsTheLastLineThatStartsAtOrBeforeABytecode) {
 TEST(Scopes, ThatReferToThemselvesAreMalformed) {
   const DebugInfo debug{.scopes = "\xff\x01\x01\x01\x00\x00\x00"s, .metadata = "12345678"};
   EXPECT_TRUE(debug.scopes_of({0, 1}, 17).outermost_first.empty());
+}
+
+TEST(Locator, IsAPointerOrAnOffsetByItsWidth) {
+  const std::string header = "\x01\x00\x02\x00\x03\x00\x00\x00"s;
+  EXPECT_EQ((Locator{0, 8}.address(header, 0x100)), 0x300020001U);
+  EXPECT_EQ((Locator{0, 4}.address(header, 0x100)), 0x20101U);
+  EXPECT_EQ((Locator{0, 2}.address(header, 0x100)), 0x101U);
+  EXPECT_EQ(Locator{}.address(header, 0x100), 0x100U);
 }
 
 TEST(JavaName, IsSpelledAsJavaDoes) {
@@ -140,6 +148,27 @@ TEST_F(X64Jvm, AMethodThatWasReplacedHasTheNameOfItsTimeOrNone) {
   jvm_.put(method, const_method("Tock", "run"));
   EXPECT_EQ(methods.find(method, unclear), nullptr);
   EXPECT_EQ(methods.find(method, monotonic_now())->name, "Tock.run");
+}
+
+TEST_F(X64Jvm, ScopesThatBeginWithAnotherMethodGiveNoName) {
+  FrameNames names(layout_, jvm_, Target(jvm_));
+  Blob blob{.method = words({const_method("Main", "own")})};
+  append_raw(blob.debug.metadata, blob.method);
+  append_raw(blob.debug.metadata, words({const_method("Main", "other")}));
+  blob.debug.scopes = "\xff\x00\x01\x01\x00\x00\x00\x00\x02\x01\x00\x00\x00"s;
+  const FrameId own = names.compiled(blob, DebugInfo::Record{0, 1}, monotonic_now());
+  EXPECT_EQ(jvm_.frames[own].lines[0].function, "Main.own");
+  EXPECT_EQ(names.compiled(blob, DebugInfo::Record{0, 7}, monotonic_now()), names.unknown_method());
+}
+
+TEST_F(X64Jvm, OnlyJava8HoldsAnIndexInPlaceOfABytecodesAddress) {
+  const u64 method = words({const_method("Main", "run")});
+  for (const u32 version : {8, 9}) {
+    layout_.version = version;
+    FrameNames names(layout_, jvm_, Target(jvm_));
+    EXPECT_EQ(names.interpreted(method, 3, monotonic_now()) != names.unknown_method(), version == 8);
+    EXPECT_EQ(names.interpreted(method, 4, monotonic_now()), names.unknown_method());
+  }
 }
 
 // A JVM with the counter of unloaded classes.

@@ -22,13 +22,15 @@ class SmallJvm : public testing::Test {
   SmallJvm(const std::string& call_stub, u64 call_length) {
     layout_.version = 17;
     layout_.statics = {kData, kData + 8, kData + 16, 0};
-    layout_.array = {0, 8};
+    layout_.heap_array = {0, 8};
     layout_.heap = {0, 16, 32, 0, 8, 0, 8};
-    layout_.blob = {0, 8, 12, 16, 24, 32};
-    layout_.nmethod = {128, 40, 48, 52, 56, 64, 72, 80, 84, 88, 96, 100};
+    layout_.blob = {0, 8, 12, 16, {24, 8}, {32, 8}};
+    layout_.nmethod = {128, 40, 48, 80, {52, 4}, {56, 4}, {64, 8}, {72, 8}};
+    layout_.debug = {{{}, {84, 4}, {100, 4}}, {{}, {88, 8}, {84, 4}}, {{}, {96, 4}, {88, 8}}};
     layout_.pc_desc = {8, 0, 4};
-    layout_.const_method = {32, 0, 8, 12, 14, 16, 18};
-    layout_.pool = {16, 0, 8};
+    layout_.const_method = {32, 0, 8, 12, 14, 16, 18, 1};
+    layout_.pool = {16, 0};
+    layout_.source_file = {8, false};
     layout_.symbol = {0, 2};
     jvm_.map(kData, std::string(kRegionSize, '\0'));
     jvm_.map(kHeap, std::string(kRegionSize, '\0'));
