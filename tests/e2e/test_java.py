@@ -261,7 +261,8 @@ def test_javac(record, version, tmp_path):
     path = record("--", *javac)
     stacks = folded(path, "--annotate")
     assert whole_share(info(path)) >= 0.95
-    for thread, root in [("C1 CompilerThre", "CompileBroker::compiler_thread_loop"),
+    compiler = "C1 CompilerThre" if version > 8 else "javac"  # Java 8 does not name its threads.
+    for thread, root in [(compiler, "CompileBroker::compiler_thread_loop"),
                          ("javac", "com.sun.tools.javac.comp.Attr.attribClassBody_[j]")]:
         assert any(stack[0] == thread and is_whole(stack) and root in stack for stack in stacks)
     in_main = only(stacks, lambda stack: stack[0] == "javac" and is_whole(stack) and methods(stack))

@@ -113,6 +113,23 @@ const FramelessCode* Walker::frameless_at(u64 pc) {
   return interpreter_->frameless_at(pc);
 }
 
+// Java 20 puts the stubs that several calls share behind the last handler, which ends with its first jump.
+bool Walker::is_call_stub(const Blob& blob, u64 pc) const {
+  constexpr u64 kLongestHandler = 48;
+  if (!blob.handlers.contains(pc)) return blob.call_stubs.contains(pc);
+  u64 last = 0;
+  for (const u64 handler : blob.deopt_handlers)
+    if (blob.handlers.contains(handler)) last = std::max(last, handler);
+  if (last == 0 || pc <= last) return false;
+  const std::string before = target_.exactly(last, std::min(pc - last, kLongestHandler));
+  for (u64 offset = 0; offset < before.size();) {
+    const Instruction instruction = processor_.decode(as_bytes(before).subspan(offset));
+    if (instruction.flow == Flow::jump || instruction.flow == Flow::indirect_jump) return true;
+    offset += std::max<u8>(instruction.length, 1);
+  }
+  return false;
+}
+
 FrameId Walker::stub_frame(const Blob& blob, u64 pc) {
   const auto [frame, is_new] = stub_frames_.insert(pair_key(blob.serial, static_cast<u32>(pc)));
   if (is_new) *frame = names_.stub(cache_.routine_at(blob, pc).name);
@@ -188,7 +205,7 @@ std::optional<Walker::Position> Walker::step_interpreted(const Position& at, con
 std::optional<Walker::Position> Walker::step_undescribed(const Blob& blob, const Registers& registers,
                                                          bool exact) {
   if (blob.kind == Blob::interpreter) return step_frameless(blob, *frameless_at(registers.pc), registers);
-  if (blob.call_stubs.contains(registers.pc)) {
+  if (is_call_stub(blob, registers.pc)) {
     // The method's own frame is the next one.
     const std::optional<Position> caller = just_called(registers);
     return caller && blob.code.contains(caller->pc) ? caller : std::nullopt;

@@ -78,6 +78,7 @@ class Walker {
   Site classify(u64 pc);
   bool returns_to_java(u64 pc) { return site_at(pc).kind != Site::none; }
   const FramelessCode* frameless_at(u64 pc);
+  bool is_call_stub(const Blob& blob, u64 pc) const;
   FrameId stub_frame(const Blob& blob, u64 pc);
 
   // Each appends the frame, if it can be named, and gives its caller.

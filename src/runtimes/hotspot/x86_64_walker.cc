@@ -8,6 +8,13 @@ namespace {
 using x86_64::rbp;
 using x86_64::rsp;
 
+// Where all threads poll one page for safepoints, as in Java 8, its address may be relative to the pc.
+Instruction decode_with_global_polls(Bytes code) {
+  Instruction instruction = x86_64::decode(code);
+  if (as_text(code).starts_with("\x85\x05")) instruction.kind = Instruction::touch;  // test [rip+N], eax
+  return instruction;
+}
+
 Processor x86_64_processor(u32 version) {
   return {.sp = rsp,
           .fp = rbp,
@@ -18,7 +25,7 @@ Processor x86_64_processor(u32 version) {
           .sender_sp = x86_64::r13,
           .bytecode_slot = version == 8 ? 56U : 64U,
           .overlap_callee = 0,
-          .decode = x86_64::decode,
+          .decode = decode_with_global_polls,
           .ends_with_call = x86_64::ends_with_call,
           .scan_codelet = scan_x86_64_codelet};
 }

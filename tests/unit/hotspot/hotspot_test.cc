@@ -82,6 +82,36 @@ TEST_F(X64Jvm, EveryInstructionOfAMethodLeadsToItsCaller) {
         << offset;
 }
 
+TEST_F(X64Jvm, APollOfTheGlobalPageGivesTheInlinedMethods) {
+  const u64 code = put_compiled("run", 1, "\x90\x85\x05\x00\x10\x00\x00\xeb\xf7"s);  // nop; poll; jmp 0
+  const u64 blob = code - kCodeOffset;
+  jvm_.put<u32>(blob + 96, 0x200);
+  jvm_.put(blob + 0x200, Target(jvm_).value(blob + 40));
+  jvm_.put(blob + 0x208, words({const_method("app/Main", "inlined")}));
+  jvm_.put(blob + 88, blob + 0x210);
+  jvm_.put_bytes(blob + 0x210, "\xff\x00\x01\x01\x00\x00\x00\x01\x02\x01\x01\x00\x00"s);
+  jvm_.put<u32>(blob + 84, 0x220);
+  jvm_.put(blob + 0x220, u64{7} << 32 | 1);
+  jvm_.put<u32>(blob + 100, 0x228);
+  EXPECT_EQ(walk(*make_x86_64_walker(layout_, jvm_), code, 24, true, monotonic_now()),
+            "app.Main.run call_stub C");
+  EXPECT_EQ(jvm_.frames[1].lines.back().function, "app.Main.inlined");
+}
+
+TEST_F(X64Jvm, ACallsStubMayFollowTheHandlers) {
+  const std::string far_jump = "\xe9\x00\x10\x00\x00"s;
+  // A call and the method's end, then the handler at 8, and the stub at 13.
+  const u64 code = put_compiled("run", 1, "\xff\xd6\x48\x83\xc4\x10\x5d\xc3" + far_jump + far_jump);
+  jvm_.put<u32>(code - kCodeOffset + 52, kCodeOffset + 8);
+  jvm_.put(code - kCodeOffset + 64, code + 8);
+  const std::array<u64, 8> stack{code + 2, 0, 0, kStack + 48, kHeap + 8 + kCodeOffset + 2, 0, 0, 0xc0de};
+  Cursor cursor;
+  cursor.registers.pc = code + 13;
+  cursor.registers.set(x86_64::rsp, kStack);
+  EXPECT_EQ(spell_walk(*make_x86_64_walker(layout_, jvm_), cursor, stack, monotonic_now()),
+            "app.Main.run call_stub C");
+}
+
 TEST_F(X64Jvm, AFrameThatDoesNotReturnToACallEndsTheWalk) {
   const u64 code = put_compiled("run", 1, kCompiled);
   const auto walker = make_x86_64_walker(layout_, jvm_);
