@@ -16,7 +16,7 @@ from source_stacks import source_stacks
 
 pytestmark = needs_root
 
-# Java 8 differs most from the others. ROOTWARD_MATRIX=1 runs each test on every release that can be installed.
+# Java 8 differs most from the others. ROOTWARD_MATRIX=1 runs these tests on every release that we can get.
 MATRIX = (8, 9, 10, 11, 17, *range(20, 26)) if os.environ.get("ROOTWARD_MATRIX") == "1" else ()
 RELEASES = MATRIX or (8, *VERSIONS)
 each_version = pytest.mark.parametrize("version", MATRIX or VERSIONS)
@@ -261,8 +261,7 @@ def test_javac(record, version, tmp_path):
     path = record("--", *javac)
     stacks = folded(path, "--annotate")
     assert whole_share(info(path)) >= 0.95
-    compiler = "C1 CompilerThre" if version > 8 else "javac"  # Java 8 does not name its threads.
-    for thread, root in [(compiler, "CompileBroker::compiler_thread_loop"),
+    for thread, root in [("C1 CompilerThre", "CompileBroker::compiler_thread_loop"),
                          ("javac", "com.sun.tools.javac.comp.Attr.attribClassBody_[j]")]:
         assert any(stack[0] == thread and is_whole(stack) and root in stack for stack in stacks)
     in_main = only(stacks, lambda stack: stack[0] == "javac" and is_whole(stack) and methods(stack))
