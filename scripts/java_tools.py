@@ -33,14 +33,15 @@ def async_profiler() -> Path:
 
 
 def javac_command(version: int, classes: str, output: Path) -> list[str | Path]:
-    """Compiles the classes that match a pattern in Apache BCEL, as JDK 21's sources have it."""
-    library = "java.xml/com/sun/org/apache/bcel/internal"
+    """Compiles the classes that match a pattern in Apache BCEL, as a JDK's sources have it."""
+    source = 21 if version >= 17 else version
+    library = ("java.xml/" if version > 8 else "") + "com/sun/org/apache/bcel/internal"
 
     def unpack(folder: Path) -> None:
-        with zipfile.ZipFile(java_home(21) / "lib" / "src.zip") as sources:
+        with zipfile.ZipFile(java_home(source) / ("lib/src.zip" if version > 8 else "src.zip")) as sources:
             sources.extractall(folder, [name for name in sources.namelist() if name.startswith(library)])
 
-    folder = toolbox.cached("java-sources", unpack)
-    return [java_home(version) / "bin" / "javac", "-nowarn", "-implicit:none",
-            "--patch-module", f"java.xml={folder}/java.xml",
+    folder = toolbox.cached(f"java{source}-sources", unpack)
+    sources = ["--patch-module", f"java.xml={folder}/java.xml"] if version > 8 else ["-XDignore.symbol.file"]
+    return [java_home(version) / "bin" / "javac", "-nowarn", "-implicit:none", *sources,
             "-d", output, *sorted((folder / library).glob(f"{classes}.java"))]

@@ -12,8 +12,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "rootwa
 
 CONDA_PACKAGES = {
     "go": "go-nocgo",
-    "jdk21": "openjdk=21",
-    "jdk25": "openjdk=25",
+    **{f"jdk{version}": f"openjdk={version}" for version in (8, 9, 10, 11, *range(20, 26))},
     "node20": "nodejs=20",
     "node24": "nodejs=24",
     "py-spy": "py-spy",

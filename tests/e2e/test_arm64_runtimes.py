@@ -161,7 +161,7 @@ def boot_with_java(folder, version, steps, **options):
 
 
 @long
-@test_java.each_version
+@pytest.mark.parametrize("version", test_java.VERSIONS)
 def test_java_stacks_are_those_of_get_stack_trace(tmp_path, java_files, version):
     java, few = java_command(version), ("inlining", "jni", "deoptimisation")
     commands = {"scenes": f"{' '.join(test_java.SHOW_ALL)} Stacks 2000000 {' '.join(test_java.SCENES)}",
