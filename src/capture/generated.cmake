@@ -9,6 +9,7 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/runtime_list.bpf.h CONTENT 
 # Each NAME.bpf.c is compiled twice, as bpf/portable.bpf.h explains, and embedded.
 # `std::string_view rootward::NAME_bpf_object()` gives the one for the running kernel.
 find_program(ROOTWARD_CLANG clang REQUIRED)
+find_program(ROOTWARD_STRIP eu-strip REQUIRED)
 file(GLOB_RECURSE bpf_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.bpf.c)
 set(bpf_choices "")
 foreach(source ${bpf_sources})
@@ -23,6 +24,8 @@ foreach(source ${bpf_sources})
               -I${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
               -idirafter ${CMAKE_SYSROOT}/usr/include
               -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -MD -MF ${object}.d -c ${source} -o ${object}
+      # -g is for the BTF. The DWARF that comes with it would be half of the object.
+      COMMAND ${ROOTWARD_STRIP} --strip-debug --remove-section=.rel.BTF.ext ${object}
       DEPENDS ${source}
       DEPFILE ${object}.d
       COMMAND_EXPAND_LISTS

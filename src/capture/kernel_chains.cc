@@ -10,6 +10,7 @@
 namespace rootward {
 
 KernelChains::Role KernelChains::role_of(u64 address) {
+  if (!symbols_) symbols_ = cached_running_kallsyms(loaded_modules());
   const auto [role, is_new] = roles_.insert(address);
   const auto symbol = is_new ? symbols_->function_at(address) : std::nullopt;
   if (!symbol) return *role;
@@ -19,23 +20,24 @@ KernelChains::Role KernelChains::role_of(u64 address) {
   return *role;
 }
 
+void KernelChains::mark_lost_callers(CopiedSample& sample) {
+  if (bpf_level() == BpfLevel::full) return;
+  std::vector<u64>& chain = sample.kernel_chain;
+  const auto lost = std::find_if(chain.begin(), chain.end(),
+                                 [&](u64 address) { return role_of(address) == Role::return_trampoline; });
+  if (lost == chain.end()) return;
+  if (sample.raw.chain_end == StackEnd::chain_end) sample.raw.chain_end = StackEnd::max_stack;
+  chain.erase(lost, chain.end());
+}
+
 void KernelChains::trim(CopiedSample& sample) {
   constexpr std::size_t kMostTracingFrames = 6;
   std::vector<u64>& chain = sample.kernel_chain;
   if (chain.empty()) return;
-  if (!symbols_) {
-    symbols_ = cached_running_kallsyms(loaded_modules());
-    limit_ = std::min<u64>(KernelSettings::read().max_stack, RW_MOST_KERNEL_FRAMES);
-  }
-  // Before Linux 5.16, the kernel loses the caller of a function that has a return probe.
-  const auto lost = bpf_level() == BpfLevel::full
-                        ? chain.end()
-                        : std::find_if(chain.begin(), chain.end(), [&](u64 address) {
-                            return role_of(address) == Role::return_trampoline;
-                          });
-  if ((chain.size() >= limit_ || lost != chain.end()) && sample.raw.chain_end == StackEnd::chain_end)
+  if (!limit_) limit_ = std::min<u64>(KernelSettings::read().max_stack, RW_MOST_KERNEL_FRAMES);
+  if (chain.size() >= *limit_ && sample.raw.chain_end == StackEnd::chain_end)
     sample.raw.chain_end = StackEnd::max_stack;
-  chain.erase(lost, chain.end());
+  mark_lost_callers(sample);
   if (chain.empty()) return;
   // The BPF program's own frames, which have no lasting names, lie above these.
   std::size_t count = std::min(kMostTracingFrames, chain.size() - 1);

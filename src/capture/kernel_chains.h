@@ -11,13 +11,16 @@ class KernelChains {
   // Also marks the stack if the kernel's limit, or a return probe, has cut its chain.
   void trim(CopiedSample& sample);
 
+  // Only the last of those. Before Linux 5.16, the kernel loses the caller of a function with a return probe.
+  void mark_lost_callers(CopiedSample& sample);
+
  private:
   enum class Role : u8 { ordinary, tracing, return_trampoline };
 
   Role role_of(u64 address);
 
   std::optional<Kallsyms> symbols_;
-  u64 limit_ = 0;
+  std::optional<u64> limit_;
   HashMap<u64, Role> roles_;
 };
 

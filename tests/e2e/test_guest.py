@@ -232,7 +232,7 @@ def test_missing_hardware_is_explained(ran):
 def test_doctor_agrees_with_what_worked(ran):
     report = json.loads(ran["doctor"].stdout)
     assert {name: path["works"] for name, path in report["paths"].items()} == {
-        "bpf": True, "dump": True, "fp": True, "lbr": False}
+        "bpf": True, "dump": True, "fp": True, "lbr": False, "ptrace": True}
     assert report["paths"]["fp"]["max_frames"] == 127
     assert report["sysctls"]["kernel.perf_event_paranoid"] == 3
     assert "sudo sysctl -w kernel.perf_event_paranoid=2" in ran["paranoid3_doctor"].stdout

@@ -3,11 +3,11 @@
 import guest
 import pytest
 from harness import folded, info, weight
-from known_path import exact_share
+from known_path import expected_path, from_main
 
 CPUS = 18
 BUSY = (1, 8, 9, 17)
-ON_EACH = "sh -c '" + " ".join(f"taskset -c {cpu} known_path 300 0.5 &" for cpu in BUSY) + " wait'"
+ON_EACH = "sh -c '" + " ".join(f"taskset -c {cpu} known_path {300 + cpu} 0.5 &" for cpu in BUSY) + " wait'"
 
 # Each sleep ends on a CPU of another group than it began on.
 MOVING = "sh -c 'taskset -c 0 sleep 1 & sleep 0.5; taskset -p -c 17 $!; wait'"
@@ -27,8 +27,8 @@ def ran(tmp_path_factory, compiled):
 def test_the_ring_of_every_group_is_read(ran):
     facts = info(ran.files / "cpu")
     assert (facts["properties"]["capture"], facts["lost"]) == ("bpf", 0), ran["cpu"].stderr
-    for cpu in BUSY:
-        assert exact_share(folded(ran.files / "cpu", "--cpu", cpu), 300) == 1
+    paths = {from_main(stack) for stack in folded(ran.files / "cpu") if "spin" in stack}
+    assert paths == {expected_path(300 + cpu) for cpu in BUSY}
 
 
 @pytest.mark.guest

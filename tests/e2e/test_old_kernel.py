@@ -30,6 +30,8 @@ STEPS = {
     "trace": "rootward trace --json --stack -e getppid,uprobe:traced:leaf,uretprobe:traced:leaf --"
              f" sh -c 'traced syscalls 2 {DEPTH}; traced calls 2 {DEPTH}'",
     "nested": "rootward trace --json --stack -e kretprobe:do_sys_openat2,kprobe:do_filp_open -- traced files",
+    "under_probe": f"{RECORD} -e cpu-clock,kretprobe:vfs_read -o /out/under_probe --"
+                   " dd if=/dev/zero of=/dev/null bs=4M count=100",
     "calls": "rootward calls -f t_work -f t_leaf -o /out/calls -- threads threads",
     "little_memory": "sysctl -qw kernel.perf_event_paranoid=2; " + sample("little_memory", WITH_CAPS),
     "4.18": sample("4.18", "like_linux_4_18"),
@@ -131,3 +133,9 @@ def test_one_line_says_why_the_dump_is_used(ran, name, cause, remedy):
 
 def test_what_needs_bpf_says_which_kernel_has_it(ran):
     assert ran["4.18_waits"].status == 1 and "Linux 5.10 or later" in ran["4.18_waits"].stderr
+
+
+def test_a_sample_whose_callers_a_return_probe_hides_is_marked(ran):
+    stacks = folded(ran.files / "under_probe", "--event", "cpu-clock")
+    reading = [stack for stack in stacks if "read_zero" in stack]
+    assert reading and all(stack[1] == "[truncated: max-stack]" for stack in reading)

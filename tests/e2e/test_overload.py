@@ -77,7 +77,8 @@ def test_a_stopped_recorder_sheds_samples_before_it_loses_any(compiled):
     assert facts["lost"] == 0 < facts["counters"]["shed_samples"] and "weigh more" in done.stderr
 
 
-@pytest.mark.parametrize("mode, depth", [("auto", 10000), ("dwarf", 500)])
+# What does not change is not sent again, so only a stack that is larger than the mirror's 2 MiB fills a ring.
+@pytest.mark.parametrize("mode, depth", [("auto", 25000), ("dwarf", 500)])
 def test_a_stopped_recorder_counts_what_it_missed(compiled, mode, depth):
     command = while_stopped(compiled("known_path.c"), depth, 1)
     done, seconds = record_cpu_clock("-c", 500_000, "--copy-share", 100, "--call-graph", mode, "--", *command)
@@ -85,19 +86,21 @@ def test_a_stopped_recorder_counts_what_it_missed(compiled, mode, depth):
     assert facts["lost"] > 0 and facts["samples"] > 0 and "Samples were lost" in done.stderr
 
 
-@pytest.mark.parametrize("mode, buffer, seconds", [("auto", "512M", 1), ("dwarf", "256M", 0.5)])
-def test_a_larger_buffer_outlasts_a_stopped_recorder(compiled, mode, buffer, seconds):
-    command = while_stopped(compiled("known_path.c"), 3000, seconds)
-    _, clocked = record_cpu_clock("--call-graph", mode, "--buffer", buffer, "--", *command)
+@pytest.mark.parametrize("mode, depth, buffer, seconds",
+                         [("auto", 21500, "512M", 1), ("dwarf", 3000, "256M", 0.5)])
+def test_a_larger_buffer_outlasts_a_stopped_recorder(compiled, mode, depth, buffer, seconds):
+    command = while_stopped(compiled("known_path.c"), depth, seconds)
+    _, clocked = record_cpu_clock("--call-graph", mode, "--copy-share", 100, "--buffer", buffer, "--",
+                                  *command)
     assert assert_accounted_for(clocked, 999)["lost"] == 0
 
 
 def test_a_stopped_recorder_loses_samples_before_mappings(compiled, overload):
-    script = f"{compiled('known_path.c')} 3000 0.6; {overload} processes 1000"
-    rootward("record", "-F", 3999, "--copy-share", 100, "--", *while_stopped("sh", "-c", script))
+    script = f"{compiled('known_path.c')} 25000 0.6; {overload} processes 1000"
+    rootward("record", "-F", 1999, "--copy-share", 100, "--", *while_stopped("sh", "-c", script))
     facts = info("rootward.data")
     assert facts["lost"] > 0 and "lost_mapping_records" not in facts["counters"]
-    assert exact_share(folded("rootward.data", "--comm", "known_path"), 3000) == 1
+    assert exact_share(folded("rootward.data", "--comm", "known_path"), 25000) == 1
 
 
 @pytest.mark.slow

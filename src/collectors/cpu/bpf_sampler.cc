@@ -65,6 +65,7 @@ void BpfSampler::take_sample(const rw_sample& header, std::unique_ptr<CopiedSamp
   if (event->spec.attribute.precise_ip != 0 && static_cast<i64>(header.event_pc) > 0 && sample->capture &&
       header.event_pc != sample->capture->registers.pc)
     sample->raw.precise_pc = header.event_pc;
+  kernel_chains_.mark_lost_callers(*sample);
   if (header.weight > 1)
     queue.add_count(sample->time, (header.flags & RW_SHED) != 0 ? "shed_samples" : "skipped_ticks",
                     header.weight - 1);

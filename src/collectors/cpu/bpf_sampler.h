@@ -5,6 +5,7 @@
 #pragma once
 
 #include "capture/bpf_capture.h"
+#include "capture/kernel_chains.h"
 #include "capture/target_filter.h"
 #include "collectors/cpu/sample_intake.h"
 
@@ -41,6 +42,7 @@ class BpfSampler final : public Source {
   UniqueFd new_tasks_;  // Holds the program on their tracepoint, unless all tasks are watched.
   SampledEvents events_;
   SampleIntake intake_;
+  KernelChains kernel_chains_;
   u64 throttles_ = 0;
   u64 skipped_by_kernel_ = 0;
   u64 next_count_ = 0;
