@@ -270,8 +270,8 @@ void PtraceSampler::retry() {
 }
 
 void PtraceSampler::take_sample(WatchedThread& thread, const ptracing::Answer& stop) {
-  // What the thread loses to being stopped and woken, beside our own work.
-  constexpr u64 kCostOfStopping = 40'000;
+  // What the thread loses to being stopped and woken, beside our own work, as measured in a guest.
+  constexpr u64 kCostOfStopping = 300'000;
   RecordQueue& queue = session_.queue();
   ProcessLayout& layout = thread.process->layout;
   const u64 time = monotonic_now();
