@@ -45,7 +45,7 @@ def run() -> None:
     (FOLDER / "periods").mkdir(parents=True)
     program = workloads.known_path()
     measure([java_home(17) / "bin" / "javac", workloads.source("fleet/Idle.java", JAVA)])
-    java = [java_home(17) / "bin" / "java", "-cp", FOLDER, "Idle"]
+    java = [str(java_home(17) / "bin" / "java"), "-cp", str(FOLDER), "Idle"]
     with subprocess.Popen([sys.executable, ROOT / "bench/fleet.py", str(SECONDS + 5), program, *java],
                           stdout=subprocess.PIPE) as fleet:
         assert fleet.stdout

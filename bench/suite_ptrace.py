@@ -76,7 +76,7 @@ def seconds_of_turns(commands: list[Command], turns: int) -> list[list[float]]:
         for _ in range(turns):
             for copy in random.sample(list(seconds), len(seconds)):
                 seconds[copy].append(time_turn(copy))
-        return list(seconds.values())
+    return list(seconds.values())
 
 
 def slowdown_row(title: str, command: Command, peers: dict[str, Command], turns: int = 100) -> None:
