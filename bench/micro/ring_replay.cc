@@ -213,9 +213,12 @@ Result<> run(u32 cpus, const std::vector<std::string>& command) {
 }  // namespace
 }  // namespace rootward
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc < 3) return 2;
   const auto done = rootward::run(std::stoul(argv[1]), {argv + 2, argv + argc});
   if (!done) fmt::print(stderr, "ring_replay: {}\n", done.error().message);
   return done ? 0 : 1;
+} catch (const std::exception& failure) {
+  std::fputs(failure.what(), stderr);
+  return 1;
 }

@@ -10,7 +10,7 @@ namespace {
 // A program that stores the cookie and jumps to the real one.
 UniqueFd load_cookie_setter(const ProbeProgram& target, u64 cookie) {
   constexpr u8 kCopy = BPF_ALU64 | BPF_MOV | BPF_X;
-  constexpr u8 kLoadWide = BPF_LD | BPF_DW | BPF_IMM;  // It takes two instructions.
+  constexpr u8 kLoadWide = BPF_LD | BPF_DW;  // It takes two instructions.
   constexpr u8 kCall = BPF_JMP | BPF_CALL;
   // Each has its code, destination, source, offset and constant.
   const bpf_insn code[] = {

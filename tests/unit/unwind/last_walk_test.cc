@@ -1,6 +1,7 @@
 // A walk that reuses the last one, against the full walk and against the stack as it was built.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <map>
 #include <random>
 
@@ -69,10 +70,11 @@ class SimulatedThread {
 
   std::vector<FrameId> expected(ChangingCode& code) const {
     std::vector<FrameId> frames;
-    for (auto call = calls_.rbegin(); call != calls_.rend(); ++call) {
-      if (call->function == 0) frames.push_back(code.script_line);
-      frames.push_back(code.native_frame(call->function, true));
+    for (const Call& call : calls_) {
+      frames.push_back(code.native_frame(call.function, true));
+      if (call.function == 0) frames.push_back(code.script_line);
     }
+    std::reverse(frames.begin(), frames.end());
     return frames;
   }
 
