@@ -52,7 +52,12 @@ def test_3000_frames_are_joined_and_never_wrongly(record_as_user, compiled, alik
     right, wrong, marked = judge_paths(output, bool(alike))
     total = right + wrong + marked
     assert right >= 0.9 * total > 0 and wrong <= 0.001 * total
-    assert weight(folded("rootward.data"), lambda stack: "spin" in stack and is_marked(stack)) == marked
+    # A sample weighs more than one where others were shed, so times are compared and not counts.
+    periods = re.findall(r"\d: +(\d+) cpu-clock", rootward("export", "--format", "script").stdout)
+    cut = sum(int(period) for period, (_, frames) in zip(periods, timed_stacks("rootward.data"), strict=True)
+              if "spin" in frames and frames[0] != "_start")
+    stacks = folded("rootward.data", "--weight", "value")
+    assert weight(stacks, lambda stack: "spin" in stack and is_marked(stack)) == cut
     facts = info("rootward.data")
     assert facts["joined"] >= right > facts["whole"]
 
