@@ -20,7 +20,7 @@ from pathlib import Path
 
 import workloads
 from measure import ROOTWARD, TOOLS, WORK, Command, info, measure, row
-from slowdown import seconds_one_by_one, slowdown_row
+from slowdown import slowdown_row
 
 OURS = WORK / "cost.data"
 RECORD: Command = [ROOTWARD, "record", "-o", OURS]
@@ -97,8 +97,7 @@ def slowdown_rows() -> None:
     slowdown_row("A shallow loop", [WORK / "shallow"], 10_000)
     slowdown_row("gxx", workloads.command("gxx", *CPU_SECONDS), 10_000, runs=3)
     slowdown_row("2,000 short commands, wall time",
-                 ["time", "-f", "%e", "-o", "/dev/stdout", "sh", "-c", SHORT_COMMANDS], runs=9,
-                 method=seconds_one_by_one)
+                 ["time", "-f", "%e", "-o", "/dev/stdout", "sh", "-c", SHORT_COMMANDS], runs=9)
 
 
 def replay_rows() -> None:

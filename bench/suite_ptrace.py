@@ -1,12 +1,13 @@
 """Sampling through ptrace, at its default of 99 Hz.
 
-A stopped thread uses no CPU time, so the slowdown here is in wall time. As in slowdown.py, copies of the
-program take turns. Here each waits for a line between its turns, since py-spy hangs if it gets SIGSTOP.
+A stopped thread uses no CPU time, so the slowdown here is in wall time. Copies of the program take turns,
+so that all meet the same drift. Each waits for a line between its turns.
 """
 
 import contextlib
 import os
 import random
+import signal
 import statistics
 import subprocess
 import time
@@ -14,7 +15,6 @@ import time
 import toolbox
 import workloads
 from measure import ROOT, ROOTWARD, WORK, Command, info, measure, row, whole_percent
-from slowdown import abandon
 
 DATA = WORK / "ptrace.data"
 OURS: Command = [ROOTWARD, "record", "--call-graph", "ptrace", "-o", DATA, "--"]
@@ -52,6 +52,11 @@ def compiled(source: str) -> str:
     program = str(WORK / f"ptrace-{os.path.basename(source).removesuffix('.c')}")
     subprocess.run(["gcc", "-O2", "-pthread", source, "-o", program], cwd=WORK, check=True)
     return program
+
+
+def abandon(copy: subprocess.Popen[str]) -> None:
+    if copy.poll() is None:
+        os.killpg(copy.pid, signal.SIGKILL)
 
 
 def time_turn(copy: subprocess.Popen[str]) -> float:

@@ -7,7 +7,7 @@ import toolbox
 import workloads
 from measure import Command
 from runtime_rows import DEPTH, depth_row, whole_row
-from slowdown import seconds_one_by_one, slowdown_row
+from slowdown import slowdown_row
 
 RECURSION = f"""import sys, time
 def at_bottom():
@@ -53,5 +53,4 @@ def run() -> None:
     spy: Command = [toolbox.conda("py-spy") / "py-spy", "record", "--native", "--subprocesses", "-r", 99,
                     "-o", "py-spy.svg", "--"]
     timed = workloads.source("timed_work.py", FIXED_WORK.replace("process_time", "perf_counter"))
-    slowdown_row("Python 3.11, wall time", [pythons["3.11"], timed], 99, ("py-spy --native", spy),
-                 method=seconds_one_by_one)
+    slowdown_row("Python 3.11, wall time", [pythons["3.11"], timed], 99, ("py-spy --native", spy))
