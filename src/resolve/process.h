@@ -35,6 +35,7 @@ class Process final : public CodeMap, public Host {
   const MappedCode& code() const { return code_; }
   SiteCache& sites() { return sites_; }
   CaptureSettings& settings() { return settings_; }
+  ProcessRuntimes& runtimes() { return runtimes_; }
   UnreadFrames& unread() { return unread_; }
 
   // CodeMap
@@ -58,6 +59,7 @@ class Process final : public CodeMap, public Host {
   bool has_jit_names() const override { return jit_.has_names(); }
   std::optional<StackEnd> step_native(Cursor& cursor, const Memory& memory) override;
   FrameId add_frame(FrameDescription description) override { return frames_.add(std::move(description)); }
+  bool set_plan(const rw_plan& plan) override { return settings_.set_plan(plan); }
   void forget_claims() override;
   void note(std::string text) override { shared_.notes.add(std::move(text)); }
 

@@ -4,6 +4,9 @@
 // serves all processes that map it. A Runtime belongs to one of those processes.
 #pragma once
 
+#include <functional>
+
+#include "model/label_table.h"
 #include "process/target_memory.h"
 #include "runtimes/launch_request.h"
 #include "runtimes/plan.h"
@@ -47,6 +50,10 @@ class Host {
   // The frame that the walker itself would append for `address`.
   virtual FrameId native_frame(u64 address, bool is_return) = 0;
 
+  // For a plan that needs what only the running process shows. It replaces the one with its tag, and holds
+  // for the samples from a moment later on. False if no BPF program or ptrace sampler takes plans.
+  virtual bool set_plan(const rw_plan& /*plan*/) { return false; }
+
   // To be called when claims() would now give a different answer.
   virtual void forget_claims() = 0;
 
@@ -69,6 +76,15 @@ enum class CodeOrigin : u8 {
   unnamed_jit,
 };
 
+// A task that waits without a thread, such as a goroutine, a virtual thread or a coroutine.
+struct ParkedTask {
+  std::string_view kind;            // In the plural, such as "goroutines".
+  std::span<const FrameId> frames;  // Leaf first.
+  StackEnd end = StackEnd::root;
+  bool is_runnable = false;  // It waits only for a thread to run on.
+  Labels labels{};
+};
+
 // One runtime in one process, until that process execs or exits. The capture that begin() gets
 // holds only this runtime's payload.
 class Runtime : public Stepper {
@@ -86,6 +102,13 @@ class Runtime : public Stepper {
   // Not null if a native frame with the instruction at `address` runs functions of this runtime
   // that the stack does not show. The result must live as long as this object.
   virtual const UnreadRuntime* unread_at(u64 /*address*/, CodeOrigin /*origin*/) { return nullptr; }
+
+  // The labels that the program had set for the sample that was walked last, or null.
+  virtual const Labels* sample_labels() { return nullptr; }
+
+  // Reads the tasks that are parked just now from the running process, between walks. A task that ran while
+  // it was read is left out.
+  virtual void list_parked(const std::function<void(const ParkedTask&)>& /*visit*/) {}
 };
 
 struct MappedBinary {
