@@ -267,7 +267,9 @@ Result<> Session::start() {
 
 void Session::run() {
   State& state = *state_;
-  if (!state.has_priority) ask_for_short_time_slices();
+  // Whatever its priority, a thread that wakes may otherwise wait until the running one sleeps. A tick would
+  // then never meet work that comes in short bursts.
+  if (!state.has_priority || state.target.through_ptrace) ask_for_short_time_slices();
   Wakeups wakeups(state.signals.descriptor());
   wakeups.add(*state.side_band);
   for (const auto& source : state.sources) wakeups.add(*source);

@@ -145,6 +145,8 @@ void ThreadStopper::ask_to_stop(i32 pid, i32 tid, i32 newest_known_task) {
 void ThreadStopper::release(i32 tid) {
   untie_helper();
   send({.kind = ptracing::Request::release, .tid = tid});
+  // The helper has often been woken on our CPU, and the thread stands still until it has run.
+  ::sched_yield();
 }
 
 std::optional<ptracing::Answer> ThreadStopper::take_answer(u64 patience) {

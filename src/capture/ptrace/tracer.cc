@@ -24,6 +24,7 @@ namespace rootward::ptracing {
 namespace {
 
 constexpr int kMillisecondsBetweenChecks = 25;
+constexpr u64 kTimeBetweenChecks = kMillisecondsBetweenChecks * u64{1'000'000};
 
 // Without the mark, a thread that stands in a call when we are killed would get SIGTRAP.
 constexpr u64 kTraceOptions = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC;
@@ -117,6 +118,8 @@ class Tracer {
     if (!request(PTRACE_SEIZE, asked.tid, 0, kTraceOptions))
       return answer(errno == ESRCH ? Answer::missed : Answer::refused);
     request(PTRACE_INTERRUPT, asked.tid);
+    // A check now would find nothing, and keep the thread waiting.
+    if (tracees_.empty()) next_check_ = monotonic_now() + kTimeBetweenChecks;
     tracees_[asked.tid] = {.pid = asked.pid, .preemption = std::move(preemption)};
   }
 
@@ -238,7 +241,7 @@ class Tracer {
   void check_on_tracees() {
     const u64 now = monotonic_now();
     if (now < next_check_ && !is_letting_go_) return;
-    next_check_ = now + kMillisecondsBetweenChecks * u64{1'000'000};
+    next_check_ = now + kTimeBetweenChecks;
     std::vector<i32> overdue;
     std::vector<i32> vanished;
     for (const auto& [tid, tracee] : tracees_) {
@@ -274,7 +277,8 @@ void run_tracer(int channel, std::optional<FosteredCommand> command) {
   ::sigprocmask(SIG_BLOCK, &all, nullptr);
   ::signal(SIGCHLD, SIG_DFL);
   take_helper_name("ptrace-helper");
-  if (!set_nice(-20)) ask_for_short_time_slices();
+  set_nice(-20);
+  ask_for_short_time_slices();
 
   // It may outlast us, and must keep no pipe of ours open.
   const int reports = command ? ::fcntl(command->reports, F_DUPFD, STDERR_FILENO) : -1;

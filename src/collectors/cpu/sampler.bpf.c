@@ -116,7 +116,9 @@ static __always_inline void take_sample(struct bpf_perf_event_data* context, str
   if ((__s64)capture->sample.event_pc < 0) rw_send_kernel_frames(capture, context);
   rw_send_user_side(capture, &stack);
   thread->runtime_cost = capture->runtime_cost;
-  if (capture->sample.weight > 1) capture->sample.weight += outlasted_ticks(&capture->sample);
+  // A small copy takes that long only if a guest's host has taken the CPU away, which is nobody's time.
+  if (capture->sample.weight > 1 || rw_copy_cost(&stack, thread) > rw_sampler_config.clock_period / 16)
+    capture->sample.weight += outlasted_ticks(&capture->sample);
   rw_finish(capture);
 }
 
