@@ -83,9 +83,11 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 std::string_view take_word(std::string_view& text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  const std::string_view word = text.substr(0, text.find_first_of(kBlanks));
-  text.remove_prefix(word.size());
+  // find_first_of would call memchr for each character.
+  const auto is_blank = [](char c) { return c <= ' ' && kBlanks.find(c) != std::string_view::npos; };
+  const auto start = std::ranges::find_if_not(text, is_blank);
+  const std::string_view word(start, std::find_if(start, text.end(), is_blank));
+  text = {word.end(), text.end()};
   return word;
 }
 

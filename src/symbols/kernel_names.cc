@@ -164,7 +164,12 @@ std::optional<KernelNames::Symbol> KernelNames::in_running_kernel(u64 address) {
   if (symbol && (symbol->module.empty() || std::any_of(modules_.begin(), modules_.end(), holds)))
     return symbol;
 
-  // A BPF program, a trampoline or a new module. Listing the symbols is costly, so it is done seldom.
+  if (std::optional<BpfFunction> function = bpf_function_at(address)) {
+    bpf_function_ = std::move(*function);
+    return Symbol{bpf_function_.name, "bpf", bpf_function_.address};
+  }
+
+  // A trampoline, a new module, or a program that we may not ask about. Listing the symbols is costly, so it is done seldom.
   const auto now = std::chrono::steady_clock::now();
   if (listed_at_ && now - *listed_at_ < std::chrono::seconds(10)) return symbol;
   listed_at_ = now;

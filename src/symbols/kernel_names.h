@@ -5,6 +5,7 @@
 #include <map>
 
 #include "binary/symbol_table.h"
+#include "symbols/bpf_functions.h"
 #include "symbols/running_kernel.h"
 #include "symbols/symbolizer.h"
 
@@ -54,6 +55,7 @@ class KernelNames {
   u64 shift_ = 0;  // From recorded addresses to those of the source.
   Kallsyms list_;
   std::vector<LoadedModule> modules_;
+  BpfFunction bpf_function_;  // Holds the name of the last one that was found.
   std::unique_ptr<ElfFile> image_;
   std::optional<SymbolTable> image_symbols_;
   std::optional<std::chrono::steady_clock::time_point> listed_at_;  // Unset while list_ is a saved copy.

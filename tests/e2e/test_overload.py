@@ -124,6 +124,14 @@ def test_the_ticks_that_a_copy_outlasts_are_in_its_weight(compiled):
     assert_accounted_for(seconds, 5000)
 
 
+def test_so_they_are_where_every_tick_is_copied(compiled):
+    """Each copy takes several periods, so most ticks never come."""
+    rootward("record", "-e", "cpu-clock", "-F", 5000, "--copy-share", 100, "--buffer", "512M", "--",
+             compiled("known_path.c"), 40_000, 0.4)
+    facts = info("rootward.data")
+    assert facts["events"][0]["value"] > 0.2e9 > facts["not_sampled_ns"].get("missed ticks", 0)
+
+
 @each_path
 def test_20_kilohertz(compiled, overload, mode):
     options = ("-c", 50_000, "--call-graph", mode, "--")

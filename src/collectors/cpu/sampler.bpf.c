@@ -99,6 +99,15 @@ static __always_inline __u32 outlasted_ticks(const struct rw_sample* sample) {
   return elapsed / own + (others ? others - 1 : 0);
 }
 
+// Where every tick is taken, each timer can count those that it will leave out. That includes the pause which
+// the kernel makes once timers have kept it busy for too long.
+static __always_inline __u32 overdue_ticks(const struct perf_event* event, const struct rw_sample* sample) {
+  const __u64 mean = rw_sampler_config.clock_period, own = sample->value;
+  const __u64 due = BPF_CORE_READ(event, hw.hrtimer._softexpires);
+  if (!mean || own < mean || !due || due > sample->piece.time) return 0;
+  return (bpf_ktime_get_ns() - due) / own;
+}
+
 static __always_inline void take_sample(struct bpf_perf_event_data* context, struct rw_capture* capture) {
   struct rw_stack stack;
   rw_begin(capture);
@@ -116,9 +125,11 @@ static __always_inline void take_sample(struct bpf_perf_event_data* context, str
   if ((__s64)capture->sample.event_pc < 0) rw_send_kernel_frames(capture, context);
   rw_send_user_side(capture, &stack);
   thread->runtime_cost = capture->runtime_cost;
-  // A small copy takes that long only if a guest's host has taken the CPU away, which is nobody's time.
-  if (capture->sample.weight > 1 || rw_copy_cost(&stack, thread) > rw_sampler_config.clock_period / 16)
+  // A small copy is that late only if a guest's host has taken the CPU away, which is nobody's time.
+  if (capture->sample.weight > 1)
     capture->sample.weight += outlasted_ticks(&capture->sample);
+  else if (rw_copy_cost(&stack, thread) > rw_sampler_config.clock_period / 16)
+    capture->sample.weight += overdue_ticks(event_of(context), &capture->sample);
   rw_finish(capture);
 }
 
