@@ -42,6 +42,7 @@ struct ElfFile::State {
   std::unique_ptr<MappedFile> mapped;
   std::string owned;
   Bytes image;
+  u64 start = 0;
   std::string path;
   std::string build_id;
   bool wide = false;
@@ -70,6 +71,14 @@ u64 size_limit_of(const ElfFile::SectionHeader& header) {
   const bool is_dwarf = header.type == SHT_PROGBITS && header.name.find("debug_") != std::string_view::npos &&
                         !header.name.ends_with("_frame");
   return is_dwarf ? limits::kLargestDwarfSection : limits::kLargestSection;
+}
+
+bool is_code_segment(const ElfFile::ProgramHeader& header) {
+  return header.type == PT_LOAD && (header.flags & PF_X) != 0;
+}
+
+u64 page_size_of(const ElfFile::ProgramHeader& header) {
+  return std::clamp<u64>(header.alignment, 4096, 65536);
 }
 
 }  // namespace
@@ -222,11 +231,12 @@ std::string build_id_among(std::span<const ElfFile::Note> notes) {
 ElfFile::ElfFile(std::unique_ptr<State> state) : state_(std::move(state)) {}
 ElfFile::~ElfFile() = default;
 
-Result<std::unique_ptr<ElfFile>> ElfFile::open(int fd, const std::string& path) {
+Result<std::unique_ptr<ElfFile>> ElfFile::open(int fd, const std::string& path, u64 start) {
   std::unique_ptr<ElfFile> elf(new ElfFile(std::make_unique<State>()));
   State& state = *elf->state_;
   RW_ASSIGN(state.mapped, MappedFile::map(fd, path));
-  state.image = state.mapped->bytes();
+  state.image = state.mapped->bytes().subspan(std::min<u64>(start, state.mapped->bytes().size()));
+  state.start = start;
   state.path = path;
   RW_TRY(state.parse(*elf));
   return elf;
@@ -255,6 +265,7 @@ u16 ElfFile::machine() const { return state_->machine; }
 bool ElfFile::is_64_bit() const { return state_->wide; }
 bool ElfFile::is_swapped() const { return state_->swapped; }
 const std::string& ElfFile::path() const { return state_->path; }
+u64 ElfFile::start() const { return state_->start; }
 Bytes ElfFile::image() const { return state_->image; }
 std::span<const ElfFile::SectionHeader> ElfFile::section_headers() const { return state_->sections; }
 std::span<const ElfFile::ProgramHeader> ElfFile::program_headers() const { return state_->segments; }
@@ -329,19 +340,50 @@ ElfFile::Section ElfFile::segment(u32 type) const {
   return {};
 }
 
+std::optional<u64> ElfFile::dynamic_value(u64 tag) const {
+  const Bytes table = segment(PT_DYNAMIC).bytes;
+  for (ElfReader reader(*this, table.first(std::min<u64>(table.size(), limits::kMiB))); !reader.at_end();) {
+    const u64 own_tag = reader.word();
+    const u64 value = reader.word();
+    if (own_tag == DT_NULL || !reader.ok()) break;
+    if (own_tag == tag) return value;
+  }
+  return std::nullopt;
+}
+
+std::string_view ElfFile::soname() const {
+  const std::optional<u64> names = dynamic_value(DT_STRTAB);
+  const std::optional<u64> offset = dynamic_value(DT_SONAME);
+  return names && offset ? string_at(bytes_at(*names), *offset, limits::kLongestLabel) : "";
+}
+
+bool ElfFile::has_code_at(u64 file_offset) const {
+  return std::ranges::any_of(state_->segments, [&](const ProgramHeader& header) {
+    const u64 first_page = header.offset - header.offset % page_size_of(header);
+    return is_code_segment(header) &&
+           file_offset - start() - first_page < header.offset - first_page + header.file_size;
+  });
+}
+
+const ElfFile::ProgramHeader* ElfFile::code_segment_at(u64 address) const {
+  for (const ProgramHeader& header : state_->segments)
+    if (is_code_segment(header) && address - header.address < header.file_size) return &header;
+  return nullptr;
+}
+
 std::optional<u64> ElfFile::address_of_offset(u64 file_offset) const {
+  file_offset -= start();
   // lld and mold pack segments without padding, so the first page of an
   // executable mapping begins with the end of the segment before it.
   const ProgramHeader* best = nullptr;
   int best_rank = 0;
   for (const ProgramHeader& header : state_->segments) {
     if (header.type != PT_LOAD) continue;
-    const bool executable = (header.flags & PF_X) != 0;
-    const u64 page = std::clamp<u64>(header.alignment, 4096, 65536);
+    const bool executable = is_code_segment(header);
     int rank = 0;
     if (file_offset - header.offset < header.file_size)
       rank = executable ? 3 : 1;
-    else if (executable && header.offset - file_offset <= header.offset % page)
+    else if (executable && header.offset - file_offset <= header.offset % page_size_of(header))
       rank = 2;
     if (rank > best_rank) {
       best = &header;
@@ -355,7 +397,7 @@ std::optional<u64> ElfFile::address_of_offset(u64 file_offset) const {
 std::optional<u64> ElfFile::offset_of_address(u64 address) const {
   const Bytes bytes = bytes_at(address);
   if (bytes.empty()) return std::nullopt;
-  return bytes.data() - state_->image.data();
+  return start() + (bytes.data() - state_->image.data());
 }
 
 Bytes ElfFile::bytes_at(u64 address) const {

@@ -39,6 +39,8 @@ class ElfFile {
   };
 
   struct ProgramHeader {
+    bool operator==(const ProgramHeader&) const = default;
+
     u32 type = 0;
     u32 flags = 0;
     u64 offset = 0;
@@ -54,8 +56,8 @@ class ElfFile {
     Bytes content;
   };
 
-  // The descriptor is not kept.
-  static Result<std::unique_ptr<ElfFile>> open(int fd, const std::string& path);
+  // The descriptor is not kept. The ELF file begins at `start`, which is not 0 for a member of an archive.
+  static Result<std::unique_ptr<ElfFile>> open(int fd, const std::string& path, u64 start = 0);
   static Result<std::unique_ptr<ElfFile>> from_memory(std::string image, const std::string& name);
   ~ElfFile();
 
@@ -67,6 +69,9 @@ class ElfFile {
   bool is_64_bit() const;
   bool is_swapped() const;  // Its byte order is not the host's.
   const std::string& path() const;
+
+  // As given to open(). The offsets in the headers count from there, and those of mappings from 0.
+  u64 start() const;
 
   // The whole file. Its first 16 bytes may differ from those on disk.
   Bytes image() const;
@@ -86,6 +91,16 @@ class ElfFile {
 
   // The first program header of a type, such as PT_GNU_EH_FRAME.
   Section segment(u32 type) const;
+
+  // The first entry of the dynamic table with a tag, such as DT_SYMTAB.
+  std::optional<u64> dynamic_value(u64 tag) const;
+  std::string_view soname() const;  // Empty if it has none.
+
+  // Whether a mapping that begins at `file_offset` begins with one of the executable segments, or within it.
+  bool has_code_at(u64 file_offset) const;
+
+  // The executable segment that holds `address`, or null.
+  const ProgramHeader* code_segment_at(u64 address) const;
 
   // The address at which an executable mapping's byte at `file_offset` was linked.
   std::optional<u64> address_of_offset(u64 file_offset) const;

@@ -63,6 +63,7 @@ struct Rule {
     signed_return = 8,
     has_frame_record = 16,  // The frame pointer points at the slot of the caller's. Set on aarch64 only.
     root_if_zero = 32,      // Start-up code jumps here, so a return address of 0 is no accident.
+    follows_entry = 64,     // The program's entry leads here without a call, so there may be no caller.
   };
 
   bool operator==(const Rule&) const = default;

@@ -58,7 +58,8 @@ UnwindTable::UnwindTable(const Binary& binary)
       processor_(processor_of(arch_)),
       eh_frame_(load_eh_frame(elf_)),
       startup_length_(processor_ != nullptr ? processor_->startup_code_length(elf_.bytes_at(elf_.entry()))
-                                            : 0) {}
+                                            : 0),
+      startup_(elf_, eh_frame_) {}
 
 std::optional<FrameRule> UnwindTable::frame_rule(u64 address, bool is_return) const {
   return row_in(find_fde(instruction_at(address, is_return)), address, is_return);
@@ -118,12 +119,36 @@ Rule UnwindTable::rule(u64 address, bool is_return) const {
   if (is_short && (!is_return || start == address || start == 0) &&
       is_context_start(start != 0 ? start : address))
     return {.kind = Rule::root};
-  // Its tables, if it has any, may say so only from the second instruction on.
-  if (is_startup_code(instruction)) return {.kind = Rule::root};
+  if (is_in_entry(fde, instruction)) return {.kind = Rule::root};
   View view(*this);
+  Rule rule{.kind = Rule::no_rule};
   if (const std::optional<FrameRule> row = row_in(fde, address, is_return))
-    return processor_->rule_with_tables(view, fde ? fde->start : address, address, is_return, *row);
-  return fde ? Rule{.kind = Rule::no_rule} : processor_->rule_without_tables(view, address, is_return);
+    rule = processor_->rule_with_tables(view, fde ? fde->start : address, address, is_return, *row);
+  else if (!fde)
+    rule = processor_->rule_without_tables(view, address, is_return);
+  if (rule.kind != Rule::root && follows_entry(fde, instruction)) rule.flags |= Rule::follows_entry;
+  return rule;
+}
+
+// The entry's tables, if it has any, may be those of an ordinary function, or say only from the second
+// instruction on that it has no caller.
+bool UnwindTable::is_in_entry(const std::optional<Fde>& fde, u64 instruction) const {
+  const u64 entry = elf_.entry();
+  if (fde && fde->start == entry && startup_length_ == 0) return startup_.has_function(entry);
+  if (!is_startup_code(instruction)) return false;
+  if (!is_program(elf_)) return true;
+  // Code that ends with a call or an exit runs on into the next function. Tables may leave out a landing pad.
+  constexpr u64 kLandingPad = 4;
+  return fde ? fde->start <= entry + kLandingPad : startup_.surely_has_instruction(instruction);
+}
+
+bool UnwindTable::follows_entry(const std::optional<Fde>& fde, u64 instruction) const {
+  if (fde) return startup_.has_function(fde->start);
+  if (!startup_.has_function(elf_.entry())) return false;
+  // The labels in hand-written code are symbols too, but have no size.
+  const std::optional<ElfSymbol> function = binary_.function_at(instruction);
+  return function && function->size != 0 ? startup_.has_function(function->address)
+                                         : startup_.has_instruction(instruction);
 }
 
 bool UnwindTable::is_context_start(u64 address) const {

@@ -8,6 +8,7 @@
 #include "binary/binary.h"
 #include "unwind/cfi_table.h"
 #include "unwind/processor.h"
+#include "unwind/startup_code.h"
 
 namespace rootward {
 
@@ -50,6 +51,8 @@ class UnwindTable {
   std::optional<Fde> find_fde(u64 address) const;
   std::optional<FrameRule> row_in(const std::optional<Fde>& fde, u64 address, bool is_return) const;
   bool is_startup_code(u64 address) const { return address - elf_.entry() < startup_length_; }
+  bool is_in_entry(const std::optional<Fde>& fde, u64 instruction) const;
+  bool follows_entry(const std::optional<Fde>& fde, u64 instruction) const;
   bool is_context_start(u64 address) const;
 
   const Binary& binary_;
@@ -57,7 +60,9 @@ class UnwindTable {
   const Arch arch_;
   const Processor* const processor_;  // Null if it is one that we do not know.
   const CfiTable eh_frame_;
-  const std::size_t startup_length_;
+  const std::size_t
+      startup_length_;  // If the entry begins in a C library's way, as the dynamic loader's does.
+  const StartupCode startup_;
   std::unique_ptr<DebugFrame> debug_frame_ = std::make_unique<DebugFrame>();
 };
 

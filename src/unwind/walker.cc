@@ -229,7 +229,16 @@ class Walker {
     walk_.frames.push_back(site.frame);
     if (site.rule.kind == Rule::frame_pointer && !is_return && is_unclaimed)
       return native_.step_from_generated_code(site.rule);
+    if ((site.rule.flags & Rule::follows_entry) != 0) return step_from_startup_code(site.rule);
     return native_.step(site.rule);
+  }
+
+  // Such code may be called later on as well. Where it was not, the arguments lie in place of a caller.
+  std::optional<StackEnd> step_from_startup_code(const Rule& rule) {
+    const std::optional<StackEnd> end = native_.step(rule);
+    if (end == StackEnd::budget || end == StackEnd::dump_end) return end;
+    if (end || sites_.site(code_, registers().pc, true).rule.kind == Rule::not_code) return StackEnd::root;
+    return std::nullopt;
   }
 
   // Leaves anything unusual, failures included, to step().
