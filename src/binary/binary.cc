@@ -1,6 +1,7 @@
 #include "binary/binary.h"
 
 #include <elf.h>
+#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -49,6 +50,12 @@ class StoredBinary final : public Binary {
     if (file != nullptr && identity_.build_id.empty()) identity_.build_id = file->build_id();
   }
 
+  // In place of open_now().
+  void adopt(std::unique_ptr<ElfFile> file) {
+    identity_.build_id = file->build_id();
+    elf_.get([&] { return std::move(file); });
+  }
+
   // Of the descriptor that open_now() was given.
   const FileVersion& version() const { return version_; }
 
@@ -86,7 +93,12 @@ class StoredBinary final : public Binary {
         [this] { return dwarf_elf() ? finder_->shared_dwarf_file(*dwarf_elf(), named_files()) : nullptr; });
   }
 
-  bool is_trusted() const override { return !view_ || view_->is_trusted(); }
+  void open_named_file(const std::string& path, const TakeFile& take) const override {
+    finder_->open_named_file(path, identity_.path, named_files(), take);
+  }
+
+  // False for that of a running process with fewer rights than ours.
+  bool is_trusted() const { return !view_ || view_->is_trusted(); }
 
   bool files_changed() const override {
     for (const ElfFile* file : {elf_.if_loaded(), debug_.if_loaded(), shared_dwarf_.if_loaded(),
@@ -111,6 +123,13 @@ class StoredBinary final : public Binary {
       if (!sizeless) sizeless = symbol;
     }
     return sizeless;
+  }
+
+  std::vector<ElfSymbol> symbols_sharing(const ElfSymbol& symbol) const override {
+    for (const Source source : {own, debug, dynamic, mini})
+      if (const SymbolTable* symbols = table(source))
+        if (auto sharing = symbols->symbols_sharing(symbol); !sharing.empty()) return sharing;
+    return {symbol};
   }
 
   std::vector<ElfSymbol> functions() const override {
@@ -213,6 +232,10 @@ class StoredBinary final : public Binary {
 struct BinaryStore::State {
   using Key = std::tuple<std::string, std::string, u64, u64>;
 
+  std::shared_ptr<Binary> whole_file(const MappingEvent& mapping);
+  std::shared_ptr<Binary> archive_member(const MappingEvent& mapping);
+  std::shared_ptr<StoredBinary> adopt(std::unique_ptr<ElfFile> file, const MappingEvent& source) const;
+
   std::shared_ptr<const FileFinder> finder;
   std::map<Key, std::shared_ptr<StoredBinary>> binaries;
 };
@@ -224,15 +247,53 @@ BinaryStore::BinaryStore(BinarySearch search) : state_(std::make_unique<State>()
 BinaryStore::~BinaryStore() = default;
 
 std::shared_ptr<Binary> BinaryStore::get(const MappingEvent& mapping) {
+  const std::shared_ptr<Binary> whole = state_->whole_file(mapping);
+  // A recording's files are not opened until they are needed, and one with a build id is no archive. JITs
+  // map parts of a memfd all the time.
+  if (mapping.file_offset == 0 || (!mapping.file.build_id.empty() && !mapping.opened) ||
+      mapping.file.path.starts_with("/memfd:") ||
+      (whole->elf() != nullptr && whole->elf()->has_code_at(mapping.file_offset)))
+    return whole;
+  const std::shared_ptr<Binary> member = state_->archive_member(mapping);
+  return member ? member : whole;
+}
+
+std::shared_ptr<Binary> BinaryStore::adopt(std::unique_ptr<ElfFile> file, const MappingEvent& source) const {
+  return state_->adopt(std::move(file), source);
+}
+
+std::shared_ptr<StoredBinary> BinaryStore::State::adopt(std::unique_ptr<ElfFile> file,
+                                                        const MappingEvent& source) const {
+  auto binary =
+      std::make_shared<StoredBinary>(finder, source.file, finder->search().live ? view_of(source) : nullptr);
+  binary->adopt(std::move(file));
+  return binary;
+}
+
+std::shared_ptr<Binary> BinaryStore::State::archive_member(const MappingEvent& mapping) {
+  const ProcessView::Ptr view = finder->search().live ? view_of(mapping) : nullptr;
+  auto [file, version] = finder->archive_member(mapping, view.get());
+  if (!file) return nullptr;
+  // Members are told apart by their places, since several may have one name.
+  auto& member = binaries[{fmt::format("{}!{}", mapping.file.path, file->start()), file->build_id(),
+                           version.changed, version.inode}];
+  if (member) return member;
+  MappingEvent source = mapping;
+  source.file.path +=
+      file->soname().empty() ? fmt::format("!{:#x}", file->start()) : fmt::format("!{}", file->soname());
+  return member = adopt(std::move(file), source);
+}
+
+std::shared_ptr<Binary> BinaryStore::State::whole_file(const MappingEvent& mapping) {
   const FileIdentity& file = mapping.file;
   const bool has_id = !file.build_id.empty();
-  const bool live = state_->finder->search().live;
+  const bool live = finder->search().live;
   const int opened = mapping.opened ? mapping.opened->get() : -1;
   // A running process can forge a path and a build id, to have its tables taken for another's.
   struct stat actual {};
   if (has_id && live && opened >= 0) ::fstat(opened, &actual);
-  auto& binary = state_->binaries[{file.path, file.build_id, has_id ? actual.st_dev : file.device,
-                                   has_id ? actual.st_ino : file.inode}];
+  auto& binary = binaries[{file.path, file.build_id, has_id ? actual.st_dev : file.device,
+                           has_id ? actual.st_ino : file.inode}];
   // A file that was overwritten, or was gone too soon, gets another chance when it is mapped again.
   // So does one whose first process had fewer rights than this one, or had ended before we could look.
   const auto is_outdated = [&] {
@@ -245,7 +306,7 @@ std::shared_ptr<Binary> BinaryStore::get(const MappingEvent& mapping) {
   if (binary && !(live && is_outdated())) return binary;
 
   const ProcessView::Ptr view = live ? view_of(mapping) : nullptr;
-  auto fresh = std::make_shared<StoredBinary>(state_->finder, file, view);
+  auto fresh = std::make_shared<StoredBinary>(finder, file, view);
   if (live || opened >= 0 || !has_id)
     fresh->open_now(opened, live && mapping.time != 0 ? wall_time_at(mapping.time) : 0);
   // A container's files can be reached only while its mounts last.

@@ -38,6 +38,9 @@ class Binary : public std::enable_shared_from_this<Binary> {
   // no size (0) is taken to reach the next one.
   virtual std::optional<ElfSymbol> function_at(u64 address) const = 0;
 
+  // Every function symbol with the address and size of one that function_at() gave, itself included.
+  virtual std::vector<ElfSymbol> symbols_sharing(const ElfSymbol& symbol) const { return {symbol}; }
+
   // Every defined function symbol (STT_FUNC and STT_GNU_IFUNC), each alias once, by address.
   virtual std::vector<ElfSymbol> functions() const = 0;
 
@@ -47,9 +50,10 @@ class Binary : public std::enable_shared_from_this<Binary> {
   // The file that dwz moved shared DWARF to, or null.
   virtual const ElfFile* shared_dwarf_elf() const = 0;
 
-  // False for that of a running process with fewer rights than ours: the paths in it are not to be
-  // opened as they stand.
-  virtual bool is_trusted() const { return true; }
+  // Opens the files that a path in the binary may stand for, with the rights of the process that mapped it,
+  // until `take` returns true. A relative path counts from the binary's folder.
+  using TakeFile = std::function<bool(std::unique_ptr<ElfFile>)>;
+  virtual void open_named_file(const std::string& /*path*/, const TakeFile& /*take*/) const {}
 
   // Whether any of the files loaded so far has changed().
   virtual bool files_changed() const = 0;
@@ -70,6 +74,9 @@ class BinaryStore {
 
   // Never null, and the same object for every mapping of the same file. For one thread at a time.
   std::shared_ptr<Binary> get(const MappingEvent& mapping);
+
+  // For a file that exists only in memory. `source` gives its path and its process. It is not stored.
+  std::shared_ptr<Binary> adopt(std::unique_ptr<ElfFile> file, const MappingEvent& source) const;
 
   void forget_all_but(const std::function<bool(const Binary&)>& is_wanted);
 

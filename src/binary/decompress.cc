@@ -67,4 +67,23 @@ std::optional<std::string> decompress_xz(Bytes input) {
   return output;
 }
 
+bool decompress_lzma(const LzmaParameters& parameters, Bytes input, std::span<u8> output) {
+  lzma_options_lzma options{};
+  options.dict_size = std::max<u32>(LZMA_DICT_SIZE_MIN, static_cast<u32>(output.size()));
+  options.lc = parameters.literal_context_bits;
+  options.lp = parameters.literal_position_bits;
+  options.pb = parameters.position_bits;
+  const lzma_filter filters[] = {{LZMA_FILTER_LZMA1, &options}, {LZMA_VLI_UNKNOWN, nullptr}};
+  lzma_stream stream = LZMA_STREAM_INIT;
+  lzma_ret status = lzma_raw_decoder(&stream, filters);
+  stream.next_in = input.data();
+  stream.avail_in = input.size();
+  stream.next_out = output.data();
+  stream.avail_out = output.size();
+  while (status == LZMA_OK && stream.avail_out != 0) status = lzma_code(&stream, LZMA_RUN);
+  const bool is_full = stream.avail_out == 0;
+  lzma_end(&stream);
+  return is_full;
+}
+
 }  // namespace rootward

@@ -15,4 +15,13 @@ std::unique_ptr<u8[]> decompress_section(SectionCompression format, Bytes input,
 
 std::optional<std::string> decompress_xz(Bytes input);
 
+struct LzmaParameters {
+  u32 literal_context_bits = 0;
+  u32 literal_position_bits = 0;
+  u32 position_bits = 0;
+};
+
+// For a stream without a header. Whether it filled `output`.
+bool decompress_lzma(const LzmaParameters& parameters, Bytes input, std::span<u8> output);
+
 }  // namespace rootward

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "binary/archive_member.h"
 #include "binary/elf_reader.h"
 #include "binary/mapped_file.h"
 #include "os/clock.h"
@@ -81,6 +82,11 @@ std::unique_ptr<ElfFile> copy_of_program(int fd, const ElfFile& elf) {
   return copied ? std::move(*copied) : nullptr;
 }
 
+// A time in the future comes from a server's clock, and tells nothing.
+bool was_rewritten(const FileVersion& version, u64 mapped_at) {
+  return version.changed > mapped_at && version.changed <= wall_time_at(monotonic_now());
+}
+
 // Without a build id, only the inode and the time of the last change tell whether this file was mapped.
 Result<std::unique_ptr<ElfFile>> open_if_same(int fd, const FileVersion& version, const std::string& path,
                                               const FileIdentity& wanted, u64 mapped_at) {
@@ -96,8 +102,7 @@ Result<std::unique_ptr<ElfFile>> open_if_same(int fd, const FileVersion& version
     return Error{wanted.path + " is not the file that was recorded"};
   if (mapped_at == 0) return elf;
   const Error rewritten{wanted.path + " was rewritten after it was mapped"};
-  // A time in the future comes from a server's clock, and tells nothing.
-  if (version.changed > mapped_at && version.changed <= wall_time_at(monotonic_now())) return rewritten;
+  if (was_rewritten(version, mapped_at)) return rewritten;
 
   if (auto copy = !elf->build_id().empty() ? copy_of_program(fd, *elf) : nullptr) return copy;
   if (!elf->build_id().empty() || version.size > kLargestCopy) return elf;
@@ -163,6 +168,16 @@ void FileFinder::add_paths(const std::string& path, const ProcessView* view, Can
   if (!is_trusted || (view != nullptr && view->has_own_root())) candidates.push_back({path, view});
 }
 
+FileFinder::Candidates FileFinder::places_of_binary(const std::string& path, const ProcessView* view) const {
+  Candidates candidates;
+  if (!path.starts_with('/')) return candidates;
+  add_paths(path, view, candidates);
+  if (!search_.symfs.empty())
+    candidates.insert(candidates.begin() + 1,
+                      {search_.symfs + "/" + std::string(base_name(path)), nullptr, true});
+  return candidates;
+}
+
 void FileFinder::add_cached(const std::string& build_id, std::string_view name,
                             Candidates& candidates) const {
   for (std::string& path : cached(build_id, name)) candidates.push_back({std::move(path)});
@@ -196,13 +211,7 @@ Result<std::unique_ptr<ElfFile>> FileFinder::binary(const FileIdentity& wanted, 
   if (opened >= 0)
     if (auto elf = consider(opened, FileVersion::of(opened), wanted.path, wanted)) return elf;
 
-  Candidates candidates;
-  if (wanted.path.starts_with('/')) {
-    add_paths(wanted.path, view, candidates);
-    if (!search_.symfs.empty())
-      candidates.insert(candidates.begin() + 1,
-                        {search_.symfs + "/" + std::string(base_name(wanted.path)), nullptr, true});
-  }
+  Candidates candidates = places_of_binary(wanted.path, view);
   for (const Candidate& candidate : candidates) {
     if (!has_id && !search_.symfs.empty() && !candidate.is_under_symfs) {
       if (!failure)
@@ -231,6 +240,41 @@ Result<std::unique_ptr<ElfFile>> FileFinder::binary(const FileIdentity& wanted, 
   Error error = failure.value_or(Error{wanted.path + " was not found"});
   if (!fetched) error.message += " (" + fetched.error().message + ")";
   return error;
+}
+
+std::pair<std::unique_ptr<ElfFile>, FileVersion> FileFinder::archive_member(const MappingEvent& mapping,
+                                                                            const ProcessView* view) const {
+  const auto member_of = [&](int fd, const FileVersion& version,
+                             bool is_vouched_for) -> std::unique_ptr<ElfFile> {
+    const u64 inode = mapping.file.inode;
+    if (!is_vouched_for && inode != 0 && version.inode != inode) return nullptr;
+    if (search_.live && mapping.time != 0 && was_rewritten(version, wall_time_at(mapping.time)))
+      return nullptr;
+    const std::optional<u64> start = find_archive_member(fd, mapping.file_offset);
+    if (!start) return nullptr;
+    auto member = ElfFile::open(fd, mapping.file.path, *start);
+    return member ? std::move(*member) : nullptr;
+  };
+  if (mapping.opened) {
+    const FileVersion version = FileVersion::of(mapping.opened->get());
+    return {member_of(mapping.opened->get(), version, false), version};
+  }
+  for (const Candidate& candidate : places_of_binary(mapping.file.path, view)) {
+    if (!search_.symfs.empty() && !candidate.is_under_symfs) break;
+    const auto [fd, version] = open(candidate);
+    if (auto member = fd ? member_of(fd.get(), version, candidate.is_under_symfs) : nullptr)
+      return {std::move(member), version};
+  }
+  return {};
+}
+
+void FileFinder::open_named_file(const std::string& path, const std::string& binary_path,
+                                 const ProcessView* view, const Binary::TakeFile& take) const {
+  const std::string whole = path.starts_with('/') ? path : folder_of(binary_path) + path;
+  Candidates candidates = places_of_binary(whole, view);
+  add_paths(kDebugStore + whole, view, candidates);
+  for (const Candidate& candidate : candidates)
+    if (auto file = elf_at(candidate); file && take(std::move(file))) return;
 }
 
 Result<std::unique_ptr<ElfFile>> FileFinder::download(debuginfod::Kind kind, const std::string& build_id,

@@ -26,6 +26,14 @@ class FileFinder {
   Result<std::unique_ptr<ElfFile>> binary(const FileIdentity& wanted, const ProcessView* view, int opened,
                                           u64 mapped_at) const;
 
+  // The ELF file inside the mapped one that has the mapped code, or null; and the version of the outer file.
+  std::pair<std::unique_ptr<ElfFile>, FileVersion> archive_member(const MappingEvent& mapping,
+                                                                  const ProcessView* view) const;
+
+  // As Binary::open_named_file(), for the binary at `binary_path`.
+  void open_named_file(const std::string& path, const std::string& binary_path, const ProcessView* view,
+                       const Binary::TakeFile& take) const;
+
   // By build id or .gnu_debuglink. `path` is the binary's, as its process saw it.
   // Null if there is none. These two use what debuginfod has cached, but download nothing.
   std::unique_ptr<ElfFile> debug_file(const ElfFile& elf, const std::string& path,
@@ -54,6 +62,7 @@ class FileFinder {
 
   // Adds where a path that comes from a process may lead.
   void add_paths(const std::string& path, const ProcessView* view, Candidates& candidates) const;
+  Candidates places_of_binary(const std::string& path, const ProcessView* view) const;
   void add_cached(const std::string& build_id, std::string_view name, Candidates& candidates) const;
   static void add_downloaded(debuginfod::Kind kind, const std::string& build_id, Candidates& candidates);
   Candidates debug_files_by_id(const std::string& build_id, const ProcessView* view) const;

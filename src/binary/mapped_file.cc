@@ -17,17 +17,12 @@
 namespace rootward {
 namespace {
 
-thread_local ForeignMappings* foreign_mappings = nullptr;
-
 bool map_zeros(u64 start, u64 size) {
   return ::mmap(reinterpret_cast<void*>(start), size, PROT_READ | PROT_WRITE,
                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) != MAP_FAILED;
 }
 
 }  // namespace
-
-ForeignMappings::ForeignMappings() { foreign_mappings = this; }
-ForeignMappings::~ForeignMappings() { foreign_mappings = nullptr; }
 
 // One for each mapping, on a list that the signal handler walks. Guards are
 // reused and never freed, so the handler needs no lock.
@@ -51,10 +46,6 @@ struct MappedFile::Guard {
       if (address - guard->start >= guard->size) continue;
       guard->changed = true;
       if (map_zeros(page, guard->start + guard->size - page)) return;
-    }
-    if (info->si_code == BUS_ADRERR && foreign_mappings != nullptr && map_zeros(page, page_size)) {
-      foreign_mappings->were_cut_ = true;
-      return;
     }
     ::sigaction(number, &earlier_action, nullptr);
     if (info->si_code <= 0) ::raise(number);  // A real fault comes again by itself.

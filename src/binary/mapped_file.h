@@ -50,21 +50,4 @@ class MappedFile {
   mutable std::atomic<u64> checked_at_ = 0;
 };
 
-// While it lasts, the same holds on this thread for files that a library has mapped by itself.
-// Some MappedFile must have been made before.
-class ForeignMappings {
- public:
-  ForeignMappings();
-  ForeignMappings(const ForeignMappings&) = delete;
-  ~ForeignMappings();
-
-  // Whether zeros have been read in place of what a file has lost.
-  bool were_cut() const { return were_cut_; }
-
- private:
-  friend class MappedFile;
-
-  std::atomic<bool> were_cut_ = false;
-};
-
 }  // namespace rootward

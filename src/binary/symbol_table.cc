@@ -11,6 +11,9 @@
 namespace rootward {
 namespace {
 
+// In bytes read for one address. Only a hostile table, of endless aliases or overlaps, uses it up.
+constexpr u64 kMostSymbolWork = 8 * limits::kMiB;
+
 // A stable radix sort, several times as fast as std::sort on a compiler's symbols.
 template <class Item>
 void radix_sort_by_address(std::vector<Item>& items) {
@@ -55,6 +58,39 @@ SymbolTable::SymbolTable(const ElfFile& elf, u32 type)
     if (headers[header.link].type == SHT_STRTAB) names_ = elf.content(headers[header.link]);
     return;
   }
+  if (is_dynamic_ && headers.empty()) find_without_sections();
+}
+
+// Only the hash tables tell how many symbols there are.
+void SymbolTable::find_without_sections() {
+  const auto table = [this](u64 tag) {
+    const std::optional<u64> address = elf_.dynamic_value(tag);
+    return address ? elf_.bytes_at(*address) : Bytes{};
+  };
+  hashes_ = table(DT_GNU_HASH);
+  ByteReader old_style(table(DT_HASH), swapped_);
+  old_style.skip(4);
+  u64 count = old_style.read<u32>();
+  if (!old_style.ok()) {
+    ByteReader reader(hashes_.first(std::min<u64>(hashes_.size(), limits::kLargestSymbolTable)), swapped_);
+    const u64 bucket_count = reader.read<u32>();
+    const u64 first_symbol = reader.read<u32>();
+    reader.skip(4 + u64{reader.read<u32>()} * (wide_ ? 8 : 4));
+    for (u64 bucket = 0; bucket < bucket_count && reader.ok(); ++bucket)
+      count = std::max<u64>(count, reader.read<u32>());
+    // The chain that begins last ends with the last symbol.
+    reader.skip((count - first_symbol) * 4);
+    for (u32 hash = 0; reader.ok() && (hash & 1) == 0; ++count) hash = reader.read<u32>();
+  }
+  const Bytes entries = table(DT_SYMTAB);
+  entries_ = entries.first(std::min<u64>({entries.size(), count * entry_size_, limits::kLargestSymbolTable}));
+  const Bytes names = table(DT_STRTAB);
+  names_ = names.first(
+      std::min<u64>({names.size(), elf_.dynamic_value(DT_STRSZ).value_or(0), limits::kLargestSection}));
+}
+
+bool SymbolTable::mentions(std::string_view text) const {
+  return !names_.empty() && ::memmem(names_.data(), names_.size(), text.data(), text.size()) != nullptr;
 }
 
 std::pair<ElfSymbol, u32> SymbolTable::decode(std::size_t index) const {
@@ -107,7 +143,7 @@ bool SymbolTable::may_have(std::string_view name) const {
   const u64 bucket_count = reader.read<u32>();
   const u64 first_symbol = reader.read<u32>();
   const u64 buckets = 16 + u64{reader.read<u32>()} * (wide_ ? 8 : 4);
-  if (bucket_count == 0) return ::memmem(names_.data(), names_.size(), name.data(), name.size()) != nullptr;
+  if (bucket_count == 0) return mentions(name);
 
   reader.seek(buckets + hash % bucket_count * 4);
   const u64 symbol = reader.read<u32>();
@@ -182,10 +218,8 @@ std::optional<ElfSymbol> SymbolTable::function_at(u64 address) const {
   std::optional<ElfSymbol> best;
   const u64 nearest = after[-1].address;
   const bool covered = address - nearest < after[-1].reach;
-  // In bytes read. Only a hostile table, of endless aliases or overlaps, uses it up.
-  constexpr u64 kMostWork = 8 * limits::kMiB;
   u64 work = 0;
-  for (auto entry = after; entry-- != by_address_.begin() && work < kMostWork;) {
+  for (auto entry = after; entry-- != by_address_.begin() && work < kMostSymbolWork;) {
     if (best ? entry->address != best->address : !covered && entry->address != nearest) break;
     const ElfSymbol symbol = (*this)[entry->index];
     work += entry_size_ + symbol.name.size();
@@ -195,6 +229,19 @@ std::optional<ElfSymbol> SymbolTable::function_at(u64 address) const {
     if (fits && (!best || is_better_alias(symbol, *best))) best = symbol;
   }
   return best;
+}
+
+std::vector<ElfSymbol> SymbolTable::symbols_sharing(const ElfSymbol& symbol) const {
+  std::call_once(sorted_, [this] { sort_by_address(); });
+  std::vector<ElfSymbol> sharing;
+  u64 work = 0;
+  for (auto entry = std::ranges::lower_bound(by_address_, symbol.address, {}, &CodeSymbol::address);
+       entry != by_address_.end() && entry->address == symbol.address && work < kMostSymbolWork; ++entry) {
+    const ElfSymbol other = (*this)[entry->index];
+    work += entry_size_ + other.name.size();
+    if (other.size == symbol.size) sharing.push_back(other);
+  }
+  return sharing;
 }
 
 }  // namespace rootward

@@ -13,7 +13,7 @@ bool is_better_alias(const ElfSymbol& left, const ElfSymbol& right);
 // Safe to share between threads. The file must outlive it.
 class SymbolTable {
  public:
-  // `type` is SHT_SYMTAB or SHT_DYNSYM. The table is empty if the file has no such section.
+  // `type` is SHT_SYMTAB or SHT_DYNSYM. The table is empty if the file has none such.
   SymbolTable(const ElfFile& elf, u32 type);
 
   std::size_t size() const { return entries_.size() / entry_size_; }
@@ -30,6 +30,12 @@ class SymbolTable {
   std::optional<ElfSymbol> find(std::string_view name) const;
   std::optional<ElfSymbol> function_at(u64 address) const;
 
+  // The function symbols with the address and size of `symbol`.
+  std::vector<ElfSymbol> symbols_sharing(const ElfSymbol& symbol) const;
+
+  // Whether `text` is part of any name. This is much quicker than reading the symbols.
+  bool mentions(std::string_view text) const;
+
  private:
   struct CodeSymbol {
     u64 address = 0;
@@ -39,6 +45,7 @@ class SymbolTable {
 
   // The entry without its name, and the name's offset.
   std::pair<ElfSymbol, u32> decode(std::size_t index) const;
+  void find_without_sections();
   bool may_have(std::string_view name) const;
   bool is_code(const ElfSymbol& symbol, u32 name) const;
   bool in_same_section(const ElfSymbol& symbol, u64 address) const;

@@ -19,6 +19,12 @@ inline std::string_view text_attribute(Dwarf_Die die, unsigned name) {
   return text != nullptr ? text : "";
 }
 
+// For a unit's root, where dwarf_attr_integrate() would go and look for the other half of a split unit.
+inline std::string_view own_text_attribute(Dwarf_Die die, unsigned name) {
+  Dwarf_Attribute attribute;
+  return dwarf_attr(&die, name, &attribute) != nullptr ? text_attribute(die, name) : "";
+}
+
 // From the entry itself.
 inline std::optional<u64> number_attribute(Dwarf_Die die, unsigned name) {
   Dwarf_Attribute attribute;

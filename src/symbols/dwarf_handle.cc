@@ -42,6 +42,16 @@ std::string elf_of_headers(std::vector<std::string_view> names, u16 machine) {
   return image + strings;
 }
 
+DwarfSections needed_sections_of(const ElfFile& file) {
+  if (file.is_swapped()) return {};
+  u64 size = 0;
+  for (const std::string_view name : kNeededSections) size += file.memory_to_read(name);
+  require_spare_memory(size);
+  DwarfSections sections;
+  for (const std::string_view name : kNeededSections) sections.emplace_back(name, file.section(name).bytes);
+  return sections;
+}
+
 __attribute__((noreturn)) void throw_bad_alloc() { throw std::bad_alloc(); }
 
 }  // namespace
@@ -62,22 +72,20 @@ std::string lack_of_memory_note(const std::string& path) {
          ", so its frames lack lines and inline frames. Raise the memory limit.";
 }
 
-DwarfHandle::DwarfHandle(const ElfFile& file) {
-  if (file.is_swapped()) return;
-  u64 size = 0;
-  for (const std::string_view name : kNeededSections) size += file.memory_to_read(name);
-  require_spare_memory(size);
+DwarfHandle::DwarfHandle(const ElfFile& file) : DwarfHandle(needed_sections_of(file), file.machine()) {}
+
+DwarfHandle::DwarfHandle(DwarfSections sections, u16 machine) {
+  std::erase_if(sections, [](const auto& section) { return section.second.empty(); });
   std::vector<std::string_view> names;
-  for (const std::string_view name : kNeededSections)
-    if (!file.section(name).bytes.empty()) names.push_back(name);
-  headers_ = elf_of_headers(names, file.machine());
+  for (const auto& section : sections) names.push_back(section.first);
+  headers_ = elf_of_headers(names, machine);
 
   elf_version(EV_CURRENT);
   elf_ = elf_memory(headers_.data(), headers_.size());
   for (std::size_t index = 0; index < names.size(); ++index) {
     Elf_Data* data = elf_getdata(elf_getscn(elf_, index + 1), nullptr);
     if (data == nullptr) return;
-    const Bytes bytes = file.section(names[index]).bytes;
+    const Bytes bytes = sections[index].second;
     data->d_buf = const_cast<u8*>(bytes.data());
     data->d_size = bytes.size();
   }

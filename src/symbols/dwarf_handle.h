@@ -18,12 +18,16 @@ void throw_if_libdw_lacked_memory();
 // The note for the user when DWARF has been given up.
 std::string lack_of_memory_note(const std::string& path);
 
+// Names, such as ".debug_info", and contents.
+using DwarfSections = std::vector<std::pair<std::string_view, Bytes>>;
+
 // Left to itself, libdw inflates every debug section with zlib, cannot read
 // zstd, and maps the file unguarded. So it gets an ELF file of headers alone,
 // whose sections point at the few that naming needs.
 class DwarfHandle {
  public:
   explicit DwarfHandle(const ElfFile& file);
+  DwarfHandle(DwarfSections sections, u16 machine);
   DwarfHandle(const DwarfHandle&) = delete;
   ~DwarfHandle();
 

@@ -1,24 +1,16 @@
 #include "symbols/dwarf_lines.h"
 
 #include <dwarf.h>
-#include <fcntl.h>
 
 #include <filesystem>
 
+#include "base/limits.h"
 #include "binary/demangle.h"
-#include "binary/guarded_open.h"
-#include "binary/mapped_file.h"
 #include "symbols/dwarf_attributes.h"
 #include "symbols/dwarf_parameters.h"
 
 namespace rootward {
 namespace {
-
-// For a unit's root, where dwarf_attr_integrate() would go and open a .dwo file.
-std::string_view own_text_attribute(Dwarf_Die die, unsigned name) {
-  Dwarf_Attribute attribute;
-  return dwarf_attr(&die, name, &attribute) != nullptr ? text_attribute(die, name) : "";
-}
 
 // The entry that stands inside the function's namespace or class.
 Dwarf_Die declaration_of(Dwarf_Die die) {
@@ -27,11 +19,15 @@ Dwarf_Die declaration_of(Dwarf_Die die) {
   return die;
 }
 
-// Empty unless the entry has a name that C++ or Rust mangled.
+std::string_view linkage_name(const Dwarf_Die& die) {
+  const std::string_view name = text_attribute(die, DW_AT_linkage_name);
+  return name.empty() ? text_attribute(die, DW_AT_MIPS_linkage_name) : name;
+}
+
+// Empty unless the entry has a name that C++, Rust or D mangled.
 std::string_view mangled_name(const Dwarf_Die& die) {
-  std::string_view name = text_attribute(die, DW_AT_linkage_name);
-  if (name.empty()) name = text_attribute(die, DW_AT_MIPS_linkage_name);
-  return name.starts_with("_Z") || name.starts_with("_R") ? name : "";
+  const std::string_view name = linkage_name(die);
+  return looks_mangled(name) ? name : "";
 }
 
 std::string source_path(std::string_view folder, const char* name) {
@@ -40,27 +36,51 @@ std::string source_path(std::string_view folder, const char* name) {
   return std::string(folder).append("/").append(name);
 }
 
-// The unit in a .dwo file that a skeleton stands for. libdw checks its id, but would wait on a FIFO.
-std::optional<Dwarf_Die> split_unit_of(const Dwarf_Die& root, std::string_view folder) {
-  std::string name(own_text_attribute(root, DW_AT_dwo_name));
-  if (name.empty()) name = own_text_attribute(root, DW_AT_GNU_dwo_name);
-  Dwarf_Die split = {};
-  const std::string path = source_path(folder, name.c_str());
-  if (name.empty() ||
-      !open_if_answering({path, AT_FDCWD, *RemoteMounts::own()}, [&] { return open_regular_file(path); }) ||
-      dwarf_cu_info(root.cu, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr) != 0 ||
-      split.addr == nullptr)
-    return std::nullopt;
-  throw_when_out_of_memory(dwarf_cu_getdwarf(split.cu));
-  return split;
+Language language_of_unit(Dwarf_Die root) {
+  // Codes from after DWARF 5, which older headers lack.
+  constexpr u64 kCxx17 = 0x2a, kCxx20 = 0x2b, kC17 = 0x2c, kFortran18 = 0x2d, kAda2005 = 0x2e,
+                kAda2012 = 0x2f;
+  switch (number_attribute(root, DW_AT_language).value_or(0)) {
+    case DW_LANG_C:
+    case DW_LANG_C89:
+    case DW_LANG_C99:
+    case DW_LANG_C11:
+    case kC17: return Language::c;
+    case DW_LANG_C_plus_plus:
+    case DW_LANG_C_plus_plus_03:
+    case DW_LANG_C_plus_plus_11:
+    case DW_LANG_C_plus_plus_14:
+    case kCxx17:
+    case kCxx20: return Language::cxx;
+    case DW_LANG_Fortran77:
+    case DW_LANG_Fortran90:
+    case DW_LANG_Fortran95:
+    case DW_LANG_Fortran03:
+    case DW_LANG_Fortran08:
+    case kFortran18: return Language::fortran;
+    case DW_LANG_Ada83:
+    case DW_LANG_Ada95:
+    case kAda2005:
+    case kAda2012: return Language::ada;
+    default: return Language::unknown;
+  }
+}
+
+// With link-time optimisation, a unit has functions that others describe, in any language.
+Language language_of_entry(const Dwarf_Die& die, Language otherwise) {
+  Dwarf_Die root;
+  if (dwarf_cu_die(die.cu, &root, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) == nullptr)
+    return otherwise;
+  const Language language = language_of_unit(root);
+  return language != Language::unknown ? language : otherwise;
 }
 
 }  // namespace
 
-DwarfLines::DwarfLines(const ElfFile& file, const ElfFile* shared, bool opens_split_units)
-    : handle_(file), opens_split_units_(opens_split_units) {
+DwarfLines::DwarfLines(const Binary& binary, const ElfFile& file)
+    : handle_(file), split_files_(binary, file) {
   if (handle_.get() == nullptr) return;
-  if (shared != nullptr && shared_.emplace(*shared).get() != nullptr)
+  if (const ElfFile* shared = binary.shared_dwarf_elf(); shared && shared_.emplace(*shared).get() != nullptr)
     dwarf_setalt(handle_.get(), shared_->get());
   index_listed_units();
 }
@@ -104,17 +124,32 @@ DwarfLines::Unit* DwarfLines::unit_at(u64 address) {
   Unit unit;
   if (dwarf_offdie(handle_.get(), *offset, &unit.root) == nullptr) return nullptr;
   unit.folder = own_text_attribute(unit.root, DW_AT_comp_dir);
-  unit.entries = opens_split_units_ ? split_unit_of(unit.root, unit.folder).value_or(unit.root) : unit.root;
-  const u64 language = number_attribute(unit.entries, DW_AT_language).value_or(0);
-  unit.is_c =
-      language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11;
+  unit.entries = unit.root;
+  open_split_unit(unit);
+  unit.language = language_of_unit(unit.entries);
   return &units_.emplace(*offset, unit).first->second;
 }
 
+void DwarfLines::open_split_unit(Unit& unit) {
+  const std::string_view name = SplitDwarf::file_name_of(unit.root);
+  if (name.empty()) return;
+  if (std::unique_ptr<SplitUnit> split = split_files_.open(unit.root, unit.folder)) {
+    unit.entries = split->root();
+    unit.split = split.get();
+    split_units_[unit.entries.cu] = std::move(split);
+  } else if (missing_split_file_.empty() && dwarf_haschildren(&unit.root) == 0) {
+    // With -fsplit-dwarf-inlining, the skeleton has the inlined calls too.
+    missing_split_file_ = name.substr(0, limits::kLongestPath);
+  }
+}
+
 DwarfScopes& DwarfLines::scopes_of(const Dwarf_Die& die) {
+  if (const auto known = scopes_.find(die.cu); known != scopes_.end()) return known->second;
   Dwarf_Die root = die;
   dwarf_cu_die(die.cu, &root, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
-  return scopes_.try_emplace(die.cu, root).first->second;
+  const auto split = split_units_.find(die.cu);
+  return scopes_.try_emplace(die.cu, root, split != split_units_.end() ? split->second.get() : nullptr)
+      .first->second;
 }
 
 // GCC gives no mangled name to a function that other files cannot call.
@@ -198,9 +233,18 @@ const DwarfFunction& DwarfLines::function_of(Dwarf_Die die, const Unit& unit) {
     return function;
   }
   const std::string_view plain = text_attribute(die, DW_AT_name);
-  function.name = unit.is_c ? std::string(plain) : qualified_name(die);
+  const Language language = language_of_entry(die, unit.language);
+  if (language == Language::fortran || language == Language::ada) {
+    function.symbol = linkage_name(die).empty() ? plain : linkage_name(die);
+    SourceName own = language == Language::ada ? ada_source_name(plain) : SourceName{qualified_name(die)};
+    function.name = std::move(own.name);
+    function.variant = std::move(own.variant);
+    return function;
+  }
+  const bool is_c = unit.language == Language::c;
+  function.name = is_c ? std::string(plain) : qualified_name(die);
   // Without a file, the entry is one of those that -gline-tables-only leaves, which list no parameters.
-  if (unit.is_c || function.file.empty() || (function.is_external && function.name == plain)) {
+  if (is_c || function.file.empty() || (function.is_external && function.name == plain)) {
     function.symbol = plain;
     return function;
   }
@@ -212,52 +256,58 @@ const DwarfFunction& DwarfLines::function_of(Dwarf_Die die, const Unit& unit) {
   return function;
 }
 
-// libdw maps .dwo files itself, and a rebuild cuts them short.
+// A rebuild overwrites .dwo files. What was read from one since then is dropped.
 template <class Read>
-auto DwarfLines::read_guarded(Read read) {
-  const ForeignMappings split_files;
-  auto answer = read();
-  if (!split_files.were_cut()) return answer;
-  opens_split_units_ = false;
-  units_.clear();
-  return read();
+auto DwarfLines::read_guarded(u64 address, Read read) {
+  Unit* unit = unit_at(address);
+  if (unit == nullptr) return decltype(read(*unit)){};
+  auto answer = read(*unit);
+  if (unit->split == nullptr || !unit->split->changed()) return answer;
+  unit->split = nullptr;
+  unit->entries = unit->root;
+  if (missing_split_file_.empty()) missing_split_file_ = SplitDwarf::file_name_of(unit->root);
+  return read(*unit);
 }
 
 const DwarfFunction* DwarfLines::function_at(u64 address) {
-  return read_guarded([&]() -> const DwarfFunction* {
-    const Unit* unit = unit_at(address);
-    const auto die = unit != nullptr ? scopes_of(unit->entries).function_at(address) : std::nullopt;
-    return die ? &function_of(*die, *unit) : nullptr;
+  return read_guarded(address, [&](const Unit& unit) -> const DwarfFunction* {
+    const auto die = scopes_of(unit.entries).function_at(address);
+    return die ? &function_of(*die, unit) : nullptr;
+  });
+}
+
+Language DwarfLines::language_at(u64 address) {
+  return read_guarded(address, [&](const Unit& unit) {
+    const auto die = scopes_of(unit.entries).function_at(address);
+    return die ? language_of_entry(declaration_of(*die), unit.language) : unit.language;
   });
 }
 
 std::vector<DwarfLines::Line> DwarfLines::lines_at(u64 address) {
-  return read_guarded([&] { return read_lines(address); });
+  return read_guarded(address, [&](Unit& unit) { return read_lines(unit, address); });
 }
 
-std::vector<DwarfLines::Line> DwarfLines::read_lines(u64 address) {
-  Unit* unit = unit_at(address);
-  if (unit == nullptr) return {};
-  const std::vector<Dwarf_Die> functions = scopes_of(unit->entries).functions_at(address);
+std::vector<DwarfLines::Line> DwarfLines::read_lines(Unit& unit, u64 address) {
+  const std::vector<Dwarf_Die> functions = scopes_of(unit.entries).functions_at(address);
   std::vector<Line> lines(1);
 
   // Each inlined call says where its caller stands; the line table, where the last one does.
   Dwarf_Files* files = nullptr;
-  if (functions.size() > 1) dwarf_getsrcfiles(&unit->root, &files, nullptr);
+  if (functions.size() > 1) dwarf_getsrcfiles(&unit.root, &files, nullptr);
   for (std::size_t index = 1; index < functions.size(); ++index) {
     const Dwarf_Die& call = functions[index];
     if (const auto file = number_attribute(call, DW_AT_call_file))
-      lines.back().file = source_path(unit->folder, dwarf_filesrc(files, *file, nullptr, nullptr));
+      lines.back().file = source_path(unit.folder, dwarf_filesrc(files, *file, nullptr, nullptr));
     lines.back().line = number_attribute(call, DW_AT_call_line).value_or(0);
-    const DwarfFunction& function = function_of(call, *unit);
+    const DwarfFunction& function = function_of(call, unit);
     // The name is in a dwz file that is missing. The caller's line is still right.
     if (function.name.empty()) return lines;
     lines.push_back({&function});
   }
-  Dwarf_Line* row = dwarf_getsrc_die(&unit->root, address);
+  Dwarf_Line* row = dwarf_getsrc_die(&unit.root, address);
   if (row == nullptr) throw_if_libdw_lacked_memory();
   if (int number = 0; dwarf_lineno(row, &number) == 0) {
-    lines.back().file = source_path(unit->folder, dwarf_linesrc(row, nullptr, nullptr));
+    lines.back().file = source_path(unit.folder, dwarf_linesrc(row, nullptr, nullptr));
     lines.back().line = std::max(number, 0);
   }
   return lines;

@@ -5,8 +5,9 @@
 
 #include "base/hash_map.h"
 #include "model/frame_table.h"
-#include "symbols/dwarf_handle.h"
 #include "symbols/dwarf_scopes.h"
+#include "symbols/source_names.h"
+#include "symbols/split_dwarf.h"
 
 namespace rootward {
 
@@ -33,9 +34,8 @@ class DwarfLines {
     u32 line = 0;
   };
 
-  // `shared` is the file that dwz made, or null. Both must outlive this.
-  // libdw opens .dwo files itself, by the names in `file`, with our rights and waiting on a FIFO.
-  DwarfLines(const ElfFile& file, const ElfFile* shared, bool opens_split_units = true);
+  // `file` is the binary's dwarf_elf(). The binary must outlive this.
+  DwarfLines(const Binary& binary, const ElfFile& file);
 
   // The real function's line first, then those of the calls inlined there; empty if no unit covers the
   // address.
@@ -44,17 +44,24 @@ class DwarfLines {
   // The real function, or null. Every function lasts as long as this object.
   const DwarfFunction* function_at(u64 address);
 
+  Language language_at(u64 address);
+
+  // The .dwo file of the first unit so far whose entries were not found, or nothing.
+  const std::string& missing_split_file() const { return missing_split_file_; }
+
  private:
   struct Unit {
     Dwarf_Die root;     // It has the line table.
-    Dwarf_Die entries;  // The same, or the split unit in a .dwo file.
+    Dwarf_Die entries;  // The same, or that of the split unit.
     std::string_view folder;
-    bool is_c = false;
+    Language language = Language::unknown;
+    const SplitUnit* split = nullptr;
   };
 
   template <class Read>
-  auto read_guarded(Read read);
-  std::vector<Line> read_lines(u64 address);
+  auto read_guarded(u64 address, Read read);
+  std::vector<Line> read_lines(Unit& unit, u64 address);
+  void open_split_unit(Unit& unit);
   void index_listed_units();
   void index_other_units();
   Unit* unit_at(u64 address);
@@ -69,7 +76,9 @@ class DwarfLines {
   AddressRanges unit_ranges_;  // To the offset of the unit's root.
   HashMap<u64, bool> listed_;  // The units that .debug_aranges has.
   bool all_units_indexed_ = false;
-  bool opens_split_units_;
+  SplitDwarf split_files_;
+  std::unordered_map<const Dwarf_CU*, std::unique_ptr<SplitUnit>> split_units_;
+  std::string missing_split_file_;
   std::unordered_map<u64, Unit> units_;
   std::unordered_map<const Dwarf_CU*, DwarfScopes> scopes_;
   std::unordered_map<const void*, DwarfFunction> functions_;

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "symbols/dwarf_attributes.h"
+#include "symbols/split_dwarf.h"
 
 namespace rootward {
 namespace {
@@ -41,7 +42,13 @@ u8* end_of_unit(Dwarf_Die unit) {
 
 }  // namespace
 
-DwarfScopes::DwarfScopes(Dwarf_Die unit) : unit_(unit.cu) {
+template <class Visit>
+void DwarfScopes::for_each_range(Dwarf_Die die, Visit visit) const {
+  if (split_ == nullptr || dwarf_hasattr(&die, DW_AT_ranges) == 0) return for_each_code_range(die, visit);
+  for (const auto& [low, high] : split_->range_list(die)) visit(low, high);
+}
+
+DwarfScopes::DwarfScopes(Dwarf_Die unit, const SplitUnit* split) : unit_(unit.cu), split_(split) {
   Dwarf_Die die;
   u8* const end = end_of_unit(unit);
   if (end == nullptr || dwarf_child(&unit, &die) != 0) return;
@@ -86,7 +93,7 @@ u32 DwarfScopes::add(Dwarf_Die& die, u32 parent, bool has_children) {
                         (dwarf_hasattr(&die, DW_AT_low_pc) != 0 || dwarf_hasattr(&die, DW_AT_ranges) != 0);
   if (!has_children && !has_code && tag != DW_TAG_inlined_subroutine) return parent;
   if (has_code)
-    for_each_code_range(die, [&](u64 low, u64 high) {
+    for_each_range(die, [&](u64 low, u64 high) {
       functions_.add(low, high, index);
       if (low > 1 && low < high) unindexed_copies_.emplace_back(index, low);
     });
@@ -102,7 +109,7 @@ u32 DwarfScopes::add(Dwarf_Die& die, u32 parent, bool has_children) {
 bool DwarfScopes::covers(Scope& scope, u64 address) {
   if (scope.first_range == kNone) {
     scope.first_range = ranges_.size();
-    for_each_code_range(die_at(scope.start), [this](u64 low, u64 high) { ranges_.emplace_back(low, high); });
+    for_each_range(die_at(scope.start), [this](u64 low, u64 high) { ranges_.emplace_back(low, high); });
     scope.range_count = ranges_.size() - scope.first_range;
   }
   const auto first = ranges_.begin() + scope.first_range;

@@ -8,6 +8,8 @@
 
 namespace rootward {
 
+class SplitUnit;
+
 // Calls visit(low, high) for each range of code that an entry covers.
 template <class Visit>
 void for_each_code_range(Dwarf_Die die, Visit visit) {
@@ -21,7 +23,8 @@ void for_each_code_range(Dwarf_Die die, Visit visit) {
 // reads the unit anew for each address.
 class DwarfScopes {
  public:
-  explicit DwarfScopes(Dwarf_Die unit);
+  // `split` is null unless the unit is a split one.
+  DwarfScopes(Dwarf_Die unit, const SplitUnit* split);
 
   // The function whose code holds `address`.
   std::optional<Dwarf_Die> function_at(u64 address);
@@ -52,11 +55,14 @@ class DwarfScopes {
     bool is_inlined_call = false;
   };
 
+  template <class Visit>
+  void for_each_range(Dwarf_Die die, Visit visit) const;
   u32 add(Dwarf_Die& die, u32 parent, bool has_children);
   bool covers(Scope& scope, u64 address);
   Dwarf_Die die_at(u8* start) const { return {.addr = start, .cu = unit_}; }
 
   Dwarf_CU* unit_;
+  const SplitUnit* split_;
   std::vector<Scope> scopes_;
   std::vector<std::pair<u64, u64>> ranges_;
   AddressRanges functions_;

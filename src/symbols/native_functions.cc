@@ -2,6 +2,7 @@
 
 #include "binary/demangle.h"
 #include "symbols/dwarf_handle.h"
+#include "symbols/folded_functions.h"
 
 namespace rootward {
 
@@ -24,7 +25,7 @@ std::vector<FrameDescription::Line> NativeFunctions::look_up(u64 address,
                                                              bool reads_dwarf) {
   if (reads_dwarf && !std::exchange(looked_for_dwarf_, true)) {
     dwarf_elf_ = binary_.dwarf_elf();
-    if (dwarf_elf_ != nullptr) dwarf_.emplace(*dwarf_elf_, binary_.shared_dwarf_elf(), binary_.is_trusted());
+    if (dwarf_elf_ != nullptr) dwarf_.emplace(binary_, *dwarf_elf_);
   }
   std::vector<DwarfLines::Line> found;
   if (dwarf_) {
@@ -52,32 +53,57 @@ const std::string& NativeFunctions::external_file(std::string_view symbol, const
 
 const NativeFunctions::Identity& NativeFunctions::identity_of(const ElfSymbol& symbol) {
   const Identity*& identity = by_symbol_[{symbol.address, symbol.size}];
-  if (identity == nullptr) identity = &of_symbols_.emplace_back(work_out_identity(symbol));
+  if (identity != nullptr) return *identity;
+  Identity own = work_out_identity(symbol);
+  if (auto folded = folded_functions(binary_, source_names_, symbol); !folded.empty()) {
+    // The lines and inlined calls are those of the function that DWARF has there, so that one comes first.
+    if (const DwarfFunction* described = dwarf_ ? dwarf_->function_at(symbol.address) : nullptr)
+      own = identity_of(*described);
+    own.name = folded_name(std::move(folded), own.name);
+    has_met_folded_ = true;
+  }
+  identity = &of_symbols_.emplace_back(std::move(own));
   return *identity;
 }
 
-NativeFunctions::Identity NativeFunctions::work_out_identity(const ElfSymbol& symbol) {
-  Identity identity;
-  const std::string_view stem = without_clone_suffixes(symbol.name);
-  const DwarfFunction* described = dwarf_ ? dwarf_->function_at(symbol.address) : nullptr;
-  if (described != nullptr && !described->file.empty()) {
-    identity = identity_of(*described);
-    if (described->symbol == stem) return identity;
-    // The symbol is an alias, or one that DWARF does not spell. It has the better name.
-    if (std::string name = demangle(symbol.name); name != identity.name)
-      identity = {std::move(name), parameters_of(symbol.name), identity.file};
-    return identity;
-  }
+std::string NativeFunctions::name_of(const ElfSymbol& symbol) {
+  std::optional<SourceName> spelled = source_names_.of(symbol);
+  return spelled ? std::move(spelled->name) : demangle(symbol.name);
+}
 
-  identity = {demangle(symbol.name), parameters_of(symbol.name)};
+NativeFunctions::Identity NativeFunctions::work_out_identity(const ElfSymbol& symbol) {
+  const DwarfFunction* described = dwarf_ ? dwarf_->function_at(symbol.address) : nullptr;
+  const bool is_described = described != nullptr && !described->file.empty();
+  if (is_described && described->symbol == without_clone_suffixes(symbol.name) &&
+      described->name.find("_MOD_") == std::string::npos)
+    return identity_of(*described);
+  const Language language = dwarf_ ? dwarf_->language_at(symbol.address) : Language::unknown;
+  if (!is_described) return identity_by_symbol_alone(symbol, language);
+
+  // The symbol is an alias, or one that DWARF does not spell. It has the better name, except in languages
+  // where DWARF alone knows the procedure that a nested one lies in.
+  const Identity& identity = identity_of(*described);
+  if (auto spelled = source_names_.of(symbol, language))
+    return {std::move(spelled->name), std::move(spelled->variant), identity.file};
+  std::string name = demangle(symbol.name);
+  if (name == identity.name || language == Language::fortran || language == Language::ada) return identity;
+  return {std::move(name), parameters_of(symbol.name), identity.file};
+}
+
+NativeFunctions::Identity NativeFunctions::identity_by_symbol_alone(const ElfSymbol& symbol,
+                                                                    Language language) {
+  StaticFunctions::Origin origin;
   if (may_be_static(symbol.name)) {
     if (!statics_) statics_.emplace(binary_);
-    const auto [file, ordinal] = statics_->origin_of(symbol);
-    identity.file = file;
-    if (ordinal != 0) identity.variant += "#" + std::to_string(ordinal);
-    if (ordinal != 0 || !file.empty()) return identity;
+    origin = statics_->origin_of(symbol);
   }
-  if (dwarf_) identity.file = external_file(stem, "");
+  if (language == Language::unknown) language = language_of_file(origin.file);
+  std::optional<SourceName> spelled = source_names_.of(symbol, language);
+  if (!spelled) spelled = {demangle(symbol.name), parameters_of(symbol.name)};
+  Identity identity{std::move(spelled->name), std::move(spelled->variant), std::string(origin.file)};
+  if (origin.ordinal != 0) identity.variant += "#" + std::to_string(origin.ordinal);
+  if (dwarf_ && origin.ordinal == 0 && origin.file.empty())
+    identity.file = external_file(without_clone_suffixes(symbol.name), "");
   return identity;
 }
 

@@ -12,7 +12,7 @@ namespace rootward {
 // For one binary whose file was found, which must outlive this.
 class NativeFunctions {
  public:
-  explicit NativeFunctions(const Binary& binary) : binary_(binary) {}
+  explicit NativeFunctions(const Binary& binary) : binary_(binary), source_names_(binary) {}
 
   // The real function first, which is unnamed if neither `symbol` nor DWARF names it.
   std::vector<FrameDescription::Line> lines_at(u64 address, const std::optional<ElfSymbol>& symbol,
@@ -20,6 +20,17 @@ class NativeFunctions {
 
   // The file whose DWARF is in use, or null.
   const ElfFile* dwarf_elf() const { return dwarf_ ? dwarf_elf_ : nullptr; }
+
+  // For a symbol that has no code of its own here, such as the target of a stub.
+  std::string name_of(const ElfSymbol& symbol);
+
+  // As in DwarfLines.
+  std::string_view missing_split_file() const {
+    return dwarf_ ? std::string_view(dwarf_->missing_split_file()) : "";
+  }
+
+  // Whether any function so far was one of several with the same code.
+  bool has_met_folded() const { return has_met_folded_; }
 
   // Whether it gave up on DWARF for want of memory.
   bool lacked_memory() const { return lacked_memory_; }
@@ -35,10 +46,13 @@ class NativeFunctions {
                                               bool reads_dwarf);
   const Identity& identity_of(const ElfSymbol& symbol);
   Identity work_out_identity(const ElfSymbol& symbol);
+  Identity identity_by_symbol_alone(const ElfSymbol& symbol, Language language);
   const Identity& identity_of(const DwarfFunction& function);
   const std::string& external_file(std::string_view symbol, const std::string& file);
 
   const Binary& binary_;
+  SourceNames source_names_;
+  bool has_met_folded_ = false;
   bool looked_for_dwarf_ = false;
   bool lacked_memory_ = false;
   const ElfFile* dwarf_elf_ = nullptr;

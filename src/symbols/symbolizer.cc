@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "binary/demangle.h"
 #include "binary/plt.h"
 #include "symbols/dwarf_handle.h"
 #include "symbols/kernel_names.h"
@@ -29,7 +28,7 @@ class BinaryNames {
       return *start;
     auto symbol = stubs_.stub_at(address);
     if (symbol) {
-      frame.lines.push_back({demangle(symbol->name) + "@plt"});
+      frame.lines.push_back({functions_.name_of(*symbol) + "@plt"});
       return symbol->address;
     }
     symbol = binary_.function_at(address);
@@ -46,6 +45,8 @@ class BinaryNames {
     const std::string own = binary_.elf()->passed_limit();
     return own.empty() && functions_.dwarf_elf() != nullptr ? functions_.dwarf_elf()->passed_limit() : own;
   }
+
+  const NativeFunctions& functions() const { return functions_; }
 
  private:
   const Binary& binary_;
@@ -82,6 +83,8 @@ struct Symbolizer::State {
     std::shared_ptr<const Binary> owner;  // Keeps another binary from taking its address.
     std::optional<BinaryNames> names;
     bool noted = false;
+    bool noted_split = false;
+    bool noted_folded = false;
   };
 
   explicit State(SymbolOptions chosen) : options(std::move(chosen)), kernel(options, notes) {}
@@ -90,6 +93,7 @@ struct Symbolizer::State {
     if (!text.empty() && said.insert(text).second) notes.push_back(std::move(text));
   }
   void note_missing_names(const Binary& binary, bool changed);
+  void note_doubts(const Binary& binary, Known& known);
 
   // No one can ask about a binary that only we still hold.
   void release_binaries() {
@@ -104,6 +108,9 @@ struct Symbolizer::State {
   BinaryList missing;
   std::string why_missing;  // Of the first.
   BinaryList stripped;
+  BinaryList without_split_dwarf;
+  std::string missing_split_file;  // Of the first.
+  BinaryList with_folded_functions;
   KernelNames kernel;
   std::unordered_map<const Binary*, Known> binaries;
   std::size_t next_release = kIdleBinariesKept;
@@ -118,9 +125,19 @@ void Symbolizer::State::note_missing_names(const Binary& binary, bool changed) {
     return missing.add(binary);
   }
   note_once(binary.problem());
-  if (path.starts_with('/') && binary.elf()->find_section(".symtab") == nullptr &&
-      binary.debug_elf() == nullptr)
+  if (path != "[vdso]" && binary.elf()->find_section(".symtab") == nullptr && binary.debug_elf() == nullptr)
     stripped.add(binary);
+}
+
+void Symbolizer::State::note_doubts(const Binary& binary, Known& known) {
+  note_once(known.names->passed_limit());
+  const NativeFunctions& functions = known.names->functions();
+  if (!functions.missing_split_file().empty() && !std::exchange(known.noted_split, true)) {
+    if (without_split_dwarf.empty()) missing_split_file = functions.missing_split_file();
+    without_split_dwarf.add(binary);
+  }
+  if (functions.has_met_folded() && !std::exchange(known.noted_folded, true))
+    with_folded_functions.add(binary);
 }
 
 Symbolizer::Symbolizer(SymbolOptions options, FindFunctionTable find_table)
@@ -145,7 +162,7 @@ FrameDescription Symbolizer::describe(const Binary& binary, const CodeAddress& c
   if (known.names && !changed) {
     start = known.names->describe(code, state_->options.inline_frames, frame);
     changed = binary.files_changed();
-    state_->note_once(known.names->passed_limit());
+    state_->note_doubts(binary, known);
   }
   if (changed || !known.names) frame.lines.assign(1, {});
   if (changed || start == 0) start = code.function_start != 0 ? code.function_start : code.address;
@@ -176,14 +193,23 @@ std::vector<std::string> Symbolizer::take_notes() {
     state.note_once(
         "Some functions of " + state.stripped.text() +
         " have no symbols and show as module+0xSTART. Install debug packages, or use --debuginfod.");
-  state.missing = state.stripped = {};
+  if (!state.without_split_dwarf.empty())
+    state.note_once(fmt::format(
+        "Some functions of {} lack their inline frames: split DWARF such as {} is missing, or is of another "
+        "build. Put the .dwo files, or a package named PROGRAM.dwp, beside the program.",
+        state.without_split_dwarf.text(), state.missing_split_file));
+  if (!state.with_folded_functions.empty())
+    state.note_once("Functions of " + state.with_folded_functions.text() +
+                    " with identical code were folded into one when it was built, so a frame marked [folded "
+                    "with ...] may be any of them.");
+  state.missing = state.stripped = state.without_split_dwarf = state.with_folded_functions = {};
   return std::exchange(state.notes, {});
 }
 
 void Symbolizer::start_over() {
   state_->release_binaries();
   state_->said.clear();
-  for (auto& [binary, known] : state_->binaries) known.noted = false;
+  for (auto& [binary, known] : state_->binaries) known.noted = known.noted_split = known.noted_folded = false;
 }
 
 }  // namespace rootward

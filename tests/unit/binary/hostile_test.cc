@@ -28,19 +28,6 @@ TEST(MappedFile, AStringWithoutAnEndStopsWhereTheFileDoes) {
   EXPECT_EQ(std::strlen(as_text((*mapped)->bytes()).data()), size);
 }
 
-TEST(MappedFile, ALibrarysOwnMappingMayBeCutToo) {
-  const std::string content(1 << 17, 'x');
-  const auto file = file_in_memory(content);
-  const auto ours = MappedFile::map(file->get(), "file");
-  void* theirs = ::mmap(nullptr, content.size(), PROT_READ, MAP_PRIVATE, file->get(), 0);
-  const volatile char* last = static_cast<char*>(theirs) + content.size() - 1;
-  const ForeignMappings guarded;
-  EXPECT_TRUE(*last == 'x' && !guarded.were_cut());
-  ASSERT_EQ(::ftruncate(file->get(), 0), 0);
-  EXPECT_TRUE(*last == 0 && guarded.were_cut());
-  ::munmap(theirs, content.size());
-}
-
 TEST(MappedFile, MayBeCutOrRewrittenWhileItsTablesAreInUse) {
   Dl_info found{};
   ASSERT_NE(::dladdr(::dlsym(::dlopen("libm.so.6", RTLD_LAZY), "cbrt"), &found), 0);
