@@ -37,6 +37,12 @@ class AddressSpace {
     return range != ranges_.end() && range->start <= address ? &*range : nullptr;
   }
 
+  // The ranges that have any address from `start` up to `end`.
+  std::span<const Range> overlapping(u64 start, u64 end) const {
+    const auto first = first_ending_after(start);
+    return {first, std::find_if(first, ranges_.cend(), [&](const Range& r) { return r.start >= end; })};
+  }
+
   const std::vector<Range>& ranges() const { return ranges_; }
 
  private:

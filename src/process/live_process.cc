@@ -1,8 +1,11 @@
 #include "process/live_process.h"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
+
+#include <filesystem>
 
 #include "base/text.h"
 #include "binary/mapped_file.h"
@@ -19,6 +22,17 @@ bool is_remote(const MappingEvent& mapping, const ProcessView& view) {
                                     : mounts.device_under(mapping.file.path) != 0;
   };
   return holds_it(*view.remote_mounts()) || (view.has_own_root() && holds_it(*RemoteMounts::own()));
+}
+
+// By now the process may have mapped a copy of its text at the same addresses. That can begin with the
+// file's headers and build id, and would pass for it.
+bool is_stand_in(const UniqueFd& file, const MappingEvent& mapping) {
+  struct stat status {};
+  std::error_code ignored;
+  return ::fstat(file.get(), &status) == 0 && status.st_nlink == 0 &&
+         !std::filesystem::read_symlink(map_files_path(mapping), ignored)
+              .native()
+              .starts_with(mapping.file.path);
 }
 
 // Two hexadecimal numbers around `separator`.
@@ -73,6 +87,8 @@ std::shared_ptr<UniqueFd> open_mapped_file(const MappingEvent& mapping) {
   if (is_remote(mapping, *view)) return nullptr;
   // The first reaches a deleted file too, but needs privileges; the last works after the process has gone.
   UniqueFd file = open_regular_file(map_files_path(mapping));
+  if (file && is_stand_in(file, mapping))
+    if (UniqueFd original = view->open(path)) file = std::move(original);
   if (!file && path.ends_with(" (deleted)"))
     file = open_regular_file(fmt::format("/proc/{}/exe", mapping.pid));
   if (!file) file = view->open(path);

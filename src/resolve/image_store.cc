@@ -1,5 +1,7 @@
 #include "resolve/image_store.h"
 
+#include "binary/upx.h"
+
 namespace rootward {
 
 const UnwindTable* Image::table() {
@@ -15,8 +17,26 @@ std::span<const std::unique_ptr<RuntimeImage>> Image::runtimes(const RuntimeList
 }
 
 std::shared_ptr<Image> ImageStore::image_of(const MappingEvent& mapping) {
+  const std::lock_guard lock(mutex);
   if (images_.size() >= next_release_) release_idle_images();
-  const std::shared_ptr<Binary> binary = binaries_.get(mapping);
+  return image_for(binaries_.get(mapping));
+}
+
+std::shared_ptr<Image> ImageStore::image_of(std::unique_ptr<ElfFile> file, const MappingEvent& source) {
+  const std::lock_guard lock(mutex);
+  return image_for(binaries_.adopt(std::move(file), source));
+}
+
+std::shared_ptr<Image> ImageStore::unpacked(Image& packed, const MappingEvent& source) {
+  const std::lock_guard lock(mutex);
+  if (!packed.unpacked_) {
+    auto file = packed.binary->elf() != nullptr ? unpack_upx(*packed.binary->elf()) : nullptr;
+    packed.unpacked_ = file ? image_of(std::move(file), source) : nullptr;
+  }
+  return *packed.unpacked_;
+}
+
+std::shared_ptr<Image> ImageStore::image_for(const std::shared_ptr<Binary>& binary) {
   Entry& entry = images_[binary.get()];
   if (!entry.image) entry.image = std::make_shared<Image>(binary);
   entry.was_mapped = true;

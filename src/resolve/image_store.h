@@ -24,6 +24,9 @@ class Image {
   HashMap<u64, FrameId> frames;  // By code_key() of the linked address.
 
  private:
+  friend class ImageStore;
+
+  std::optional<std::shared_ptr<Image>> unpacked_;
   std::once_flag has_table_;
   std::optional<UnwindTable> table_;
   std::optional<std::vector<std::unique_ptr<RuntimeImage>>> runtimes_;
@@ -35,7 +38,17 @@ class ImageStore {
  public:
   explicit ImageStore(const BinarySearch& search) : binaries_(search) {}
 
+  // The walking threads may call these three at the same time.
   std::shared_ptr<Image> image_of(const MappingEvent& mapping);
+
+  // For a file that exists only in memory, as in BinaryStore::adopt().
+  std::shared_ptr<Image> image_of(std::unique_ptr<ElfFile> file, const MappingEvent& source);
+
+  // The program that is packed in another, or null. `source` is a mapping of the latter.
+  std::shared_ptr<Image> unpacked(Image& packed, const MappingEvent& source);
+
+  // To be held by a walking thread that looks for the runtimes in an image.
+  std::recursive_mutex mutex;
 
   // Lets go of those that nothing has mapped since the last time.
   void release_idle_images();
@@ -46,6 +59,8 @@ class ImageStore {
     std::shared_ptr<Image> image;
     bool was_mapped = true;  // Since the last release_idle_images().
   };
+
+  std::shared_ptr<Image> image_for(const std::shared_ptr<Binary>& binary);
 
   BinaryStore binaries_;
   std::unordered_map<const Binary*, Entry> images_;

@@ -9,6 +9,18 @@ std::optional<u64> CodeMapping::bias() {
   return known_bias;
 }
 
+bool is_partial_copy(const Image& image) {
+  const auto sections = image.binary->elf()->section_headers();
+  return image.binary->identity().path.ends_with(" (deleted)") &&
+         std::ranges::all_of(sections, [](const ElfFile::SectionHeader& each) { return each.name.empty(); });
+}
+
+bool CodeMapping::may_be_copy() const {
+  if (image == nullptr) return true;
+  if (copied_into != nullptr || !event.file.path.starts_with('/')) return false;
+  return image->binary->elf() == nullptr || is_partial_copy(*image);
+}
+
 bool CodeLocation::is_jit_code() const {
   if (mapping == nullptr || table != nullptr) return false;
   return mapping->image == nullptr || mapping->event.file.path.starts_with("/memfd:");

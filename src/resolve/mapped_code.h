@@ -10,10 +10,19 @@ struct CodeMapping {
   // An address in the process minus the same address as linked. Nothing without an ELF file.
   std::optional<u64> bias();
 
+  // Whether no whole ELF file lies behind it, so that it may be a copy of a part of one.
+  bool may_be_copy() const;
+
   MappingEvent event;
   std::shared_ptr<Image> image{};  // Null for anonymous memory.
   std::optional<u64> known_bias{};
+
+  // For code that was found to be a copy of `image`, the mapping that the kernel told of.
+  std::shared_ptr<CodeMapping> copied_into{};
 };
+
+// Whether the image's ELF file looks like a segment that was copied along with the headers.
+bool is_partial_copy(const Image& image);
 
 struct CodeLocation {
   bool is_jit_code() const;
@@ -30,6 +39,9 @@ class MappedCode {
 
   // Returns whether any address now stands for something else than before.
   bool map(std::shared_ptr<CodeMapping> mapping);
+
+  // Makes a range that was taken for a copy stand for what the kernel told of again.
+  void restore(const Space::Range& range) { space_.map(range.start, range.end, range.content->copied_into); }
 
   CodeLocation locate(u64 address, bool is_return = false) const;
 

@@ -11,6 +11,12 @@ u64 next_generation() {
   return ++last;
 }
 
+// A runtime is looked for in the file that a partial copy turns out to be of, so that it is found only once.
+bool is_whole_file(CodeMapping& mapping, const TargetMemory& memory) {
+  if (mapping.image == nullptr) return false;
+  return memory.kind() != TargetMemory::Kind::running || !mapping.bias() || !mapping.may_be_copy();
+}
+
 Rule rule_at(const CodeLocation& location, bool is_return) {
   if (location.table == nullptr) return {.kind = Rule::no_binary};
   const std::lock_guard lock(location.mapping->image->mutex);
@@ -22,7 +28,8 @@ bool is_root_at(const CodeLocation& location, bool is_return) {
   const UnwindTable& table = *location.table;
   if (!is_return && table.function_start(location.linked) == 0 && !table.is_never_called(location.linked))
     return false;
-  return rule_at(location, is_return).kind == Rule::root;
+  const Rule rule = rule_at(location, is_return);
+  return rule.kind == Rule::root || (rule.flags & Rule::follows_entry) != 0;
 }
 
 }  // namespace
@@ -32,6 +39,7 @@ Process::Process(SharedState& shared, i32 pid)
       pid_(pid),
       memory_(shared.open_memory(pid)),
       frames_(shared.frames),
+      copies_(shared.images, *memory_, code_, pid),
       settings_(shared.control, pid),
       runtimes_(shared.runtimes, settings_, *this),
       unread_(frames_, shared.notes),
@@ -40,8 +48,9 @@ Process::Process(SharedState& shared, i32 pid)
 
 void Process::inherit_from(const Process& parent) {
   code_ = parent.code_;
+  copies_.inherit_from(parent.copies_);
   for (const auto& range : code_.space().ranges()) {
-    if (range.content->image != nullptr) runtimes_.add_mapping(range.content);
+    if (is_whole_file(*range.content, *memory_)) runtimes_.add_mapping(range.content);
     jit_.on_mapping(range.content->event);
     note_code_end(range.end);
   }
@@ -51,19 +60,43 @@ void Process::inherit_from(const Process& parent) {
 void Process::map(const MappingEvent& event) {
   const auto mapping = std::make_shared<CodeMapping>(CodeMapping{event});
   mapping->event.opened.reset();
-  if (!is_anonymous(event.file.path)) {
-    mapping->image = shared_.images.image_of(event);
-    runtimes_.add_mapping(mapping);
-  }
+  if (!is_anonymous(event.file.path)) mapping->image = shared_.images.image_of(event);
   note_code_end(event.start + event.length);
+  copies_.on_mapping(*mapping);
+  if (is_whole_file(*mapping, *memory_)) runtimes_.add_mapping(mapping);
   if (code_.map(mapping)) forget_claims();
   jit_.on_mapping(event);
   // The BPF program needs a runtime's plan before the next sample.
-  if (settings_.is_controlled()) attach_runtimes();
+  if (settings_.is_controlled() && runtimes_.attach_new()) forget_claims();
 }
 
 void Process::attach_runtimes() {
   if (runtimes_.attach_new()) forget_claims();
+  if (!copies_.is_active()) return;
+  copies_.examine_new_mappings();
+  if (copies_.take_changes()) take_in_copies();
+}
+
+// Any walking thread may get here, and another process may have the same image.
+void Process::take_in_copies() {
+  const std::lock_guard lock(shared_.images.mutex);
+  for (const auto& range : code_.space().ranges()) {
+    const CodeMapping* mapped = range.content->copied_into.get();
+    if (mapped == nullptr) continue;
+    runtimes_.add_mapping(range.content);
+    if (mapped->image != nullptr && mapped->image->binary->elf() == nullptr &&
+        mapped->event.file.path == range.content->event.file.path)
+      note(mapped->image->binary->problem() + " Its unwind tables and exported names were read from memory.");
+  }
+  runtimes_.attach_new();
+  forget_claims();
+}
+
+// In the middle of a walk this changes only what is looked up from here on. The next sample clears the rest.
+void Process::examine_copies(u64 address, bool is_return) {
+  if (copies_.is_active())
+    copies_.examine(address - (is_return ? 1 : 0),
+                    [&] { return runtimes_.find_claimant(address) != nullptr; });
 }
 
 void Process::forget_frames() {
@@ -72,13 +105,14 @@ void Process::forget_frames() {
   forget_claims();
   jit_.forget_frames();
   frames_.clear();
-  attach_runtimes();
+  take_in_copies();
 }
 
 void Process::prepare(u64 time, i32 tid) {
   time_ = time;
   tid_ = tid;
   memory_->saw_thread(tid);
+  copies_.advance_to(time, tid);
   attach_runtimes();
   const bool had_names = jit_.has_names();
   if (!jit_.advance_to(time)) return;
@@ -98,6 +132,7 @@ void Process::forget_claims() {
 }
 
 Site Process::resolve(u64 address, bool is_return) {
+  examine_copies(address, is_return);
   const CodeLocation location = code_.locate(address, is_return);
   if (location.mapping == nullptr) return {{.kind = Rule::not_code}};
   if (location.is_jit_code()) return {{.kind = Rule::frame_pointer}};
@@ -160,17 +195,20 @@ bool Process::may_be_return_address(u64 address) {
 
 void Process::begin_walk(const Capture& capture) {
   capture_ = &capture;
+  examine_copies(capture.registers.pc, false);
+  if (copies_.take_changes()) take_in_copies();
   runtimes_.begin_walk(capture, time_, tid_);
 }
 
 FrameId Process::chain_frame(u64 address, bool is_return) {
   if (const FrameId* known = chain_frames_.find(code_key(address, is_return))) [[likely]]
     return *known;
+  examine_copies(address, is_return);
   Runtime* runtime = runtimes_.find_claimant(address);
   const auto named = runtime != nullptr ? runtime->name_in_chain(address, is_return) : std::nullopt;
   const FrameId frame = named ? named->frame : native_frame(address, is_return);
   if (const CodeLocation location = code_.locate(address, is_return);
-      location.mapping != nullptr && !location.is_jit_code())
+      location.mapping != nullptr && !location.is_jit_code() && (is_return || !location.mapping->copied_into))
     chain_frames_[code_key(address, is_return)] = frame;
   return frame;
 }
@@ -186,6 +224,7 @@ std::string_view Process::function_name(u64 address) {
 bool Process::ends_chain(u64 address, bool is_return, u64 callee) {
   const std::array<u64, 2> key{code_key(address, is_return), callee};
   if (const bool* known = chain_ends_.find(key)) return *known;
+  examine_copies(address, is_return);
   const CodeLocation location = code_.locate(address, is_return);
   if (location.table == nullptr) return false;
   Runtime* runtime = runtimes_.claimant(address);

@@ -1,6 +1,7 @@
 // One process between execs, as the walker and the runtimes see it.
 #pragma once
 
+#include "resolve/copied_code.h"
 #include "resolve/jit_frames.h"
 #include "resolve/process_runtimes.h"
 
@@ -64,6 +65,8 @@ class Process final : public CodeMap, public Host {
   void note(std::string text) override { shared_.notes.add(std::move(text)); }
 
  private:
+  void examine_copies(u64 address, bool is_return);
+  void take_in_copies();
   FrameId file_frame(const CodeLocation& location, u64 address, bool is_return);
   std::string_view function_name(u64 address);
 
@@ -72,6 +75,7 @@ class Process final : public CodeMap, public Host {
   const std::unique_ptr<TargetMemory> memory_;
   HeldFrames frames_;
   MappedCode code_;
+  CopiedCode copies_;
   CaptureSettings settings_;
   ProcessRuntimes runtimes_;
   UnreadFrames unread_;

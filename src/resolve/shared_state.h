@@ -20,7 +20,7 @@ struct SharedState {
 
   const BinarySearch search;
   const RuntimeList runtimes;
-  Profile& profile;  // For the thread that takes the events, like `images`.
+  Profile& profile;  // For the thread that takes the events.
   Notes notes;
   ImageStore images;
   FrameIds frames;
