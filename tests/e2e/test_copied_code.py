@@ -13,6 +13,7 @@ from harness import folded, installed, needs_root, run, weight
 
 pytestmark = needs_root
 MILLISECONDS = 400
+MATRIX = bool(os.environ.get("ROOTWARD_MATRIX"))
 
 
 def assert_runs_in(recording, *path):
@@ -56,6 +57,10 @@ def test_text_in_huge_pages(compiled, tmp_path):
     outcome = guest.boot("6.1", tmp_path, {"huge": step}, programs=[program])
     assert outcome["huge"].status == 0, outcome["huge"].stderr
     assert_runs_in(outcome.files / "huge.data", "main", "outer", "inner")
+
+
+# It boots a guest, and differs from a plain memfd only in what the kernel does.
+test_text_in_huge_pages.__test__ = MATRIX
 
 
 @pytest.fixture
@@ -111,7 +116,7 @@ def test_generated_code_at_a_librarys_addresses_never_gets_its_names(compiled, r
 UPX_LIBRARIES = {"trixie": [], "bullseye": ["libucl1", "zlib1g"]}
 
 
-@pytest.fixture(params=list(UPX_LIBRARIES)[:None if os.environ.get("ROOTWARD_MATRIX") else 1])
+@pytest.fixture(params=list(UPX_LIBRARIES)[:None if MATRIX else 1])
 def upx(request):
     """The command that runs another release's UPX on that release's libraries."""
     packages = ["upx-ucl", "libc6", "libgcc-s1", "libstdc++6", *UPX_LIBRARIES[request.param]]
