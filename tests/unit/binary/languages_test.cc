@@ -6,12 +6,15 @@ namespace rootward {
 namespace {
 
 TEST(DemangleD, KeepsTemplateArgumentsAndSetsParametersApart) {
-  EXPECT_EQ(demangle("_D5ocean5Basin3mixMxFiZi"), "ocean.Basin.mix");
-  EXPECT_EQ(parameters_of("_D5ocean5Basin3mixMxFiZi"), "(int) const");
-  EXPECT_EQ(demangle("_D3std5range10primitives__T5frontThZQjFNaNbNcNdNiNfNkMANghZNgh"),
-            "std.range.primitives.front!(ubyte).front");
-  EXPECT_EQ(demangle("_DTi16_D5ocean5Basin3mixMxFiZi"), "thunk to ocean.Basin.mix");
-  EXPECT_EQ(demangle("_D3"), "_D3");
+  const std::pair<const char*, const char*> names[] = {
+      {"_D5ocean5Basin3mixMxFiZi", "ocean.Basin.mix"},
+      {"_D3std5range10primitives__T5frontThZQjFNaNbNcNdNiNfNkMANghZNgh",
+       "std.range.primitives.front!(ubyte).front"},
+      {"_DTi16_D5ocean5Basin3mixMxFiZi", "thunk to ocean.Basin.mix"},
+      {"_D3", "_D3"},
+  };
+  for (const auto& [symbol, name] : names) EXPECT_EQ(demangle(symbol), name);
+  EXPECT_EQ(parameters_of(names[0].first), "(int) const");
 }
 
 TEST(DemangleD, ASymbolThatWouldTakeYearsGetsAnOutline) {
