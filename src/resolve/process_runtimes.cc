@@ -57,4 +57,15 @@ const UnreadRuntime* ProcessRuntimes::unread_at(u64 address, CodeOrigin origin) 
   return nullptr;
 }
 
+const Labels* ProcessRuntimes::sample_labels() const {
+  for (const Attached& each : attached_)
+    if (const Labels* labels = each.runtime->sample_labels(); labels != nullptr && !labels->empty())
+      return labels;
+  return nullptr;
+}
+
+void ProcessRuntimes::list_parked(const std::function<void(const ParkedTask&)>& visit) const {
+  for (const Attached& each : attached_) each.runtime->list_parked(visit);
+}
+
 }  // namespace rootward

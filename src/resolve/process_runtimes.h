@@ -30,6 +30,12 @@ class ProcessRuntimes {
 
   const UnreadRuntime* unread_at(u64 address, CodeOrigin origin) const;
 
+  // As those of Runtime, for all that are attached.
+  const Labels* sample_labels() const;
+  void list_parked(const std::function<void(const ParkedTask&)>& visit) const;
+
+  bool is_empty() const { return attached_.empty(); }
+
  private:
   struct Attached {
     std::shared_ptr<CodeMapping> mapping;  // It keeps the RuntimeImage, which must outlive the runtime.

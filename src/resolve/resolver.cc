@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "model/label_limit.h"
 #include "resolve/walk_batch.h"
 
 namespace rootward {
@@ -15,6 +16,14 @@ struct Resolver::State {
         batch(builder),
         namer(symbols, runtimes) {
     tasks.catch_up = [this](ProcessEntry& process) { batch.catch_up(process); };
+    builder.intern_labels = std::bind_front(&State::intern_labels, this);
+  }
+
+  LabelSetId intern_labels(const Labels& labels) {
+    const bool was_limited = label_limit.note() != nullptr;
+    const LabelSetId id = label_limit.intern(labels, shared.profile.labels);
+    if (!was_limited && label_limit.note() != nullptr) shared.notes.add(label_limit.note());
+    return id;
   }
 
   void deliver(const Sample& sample) {
@@ -35,6 +44,7 @@ struct Resolver::State {
   TaskTable tasks;
   StackBuilder builder;
   WalkBatch batch;
+  LabelLimit label_limit;
   unsigned threads = 1;
   FrameNamer namer;
   std::size_t most_unnamed = 0;
@@ -93,6 +103,30 @@ Sample Resolver::resolve(const RawSample& raw) {
   return sample;
 }
 
+bool Resolver::list_parked(i32 pid, u32 max_frames, std::vector<Sample>& found) {
+  State& state = *state_;
+  Process* process = state.tasks.running_process(pid);
+  if (process == nullptr) return false;
+  process->attach_runtimes();
+  std::string kind;
+  ThreadId thread = 0;
+  process->runtimes().list_parked([&](const ParkedTask& task) {
+    if (kind.empty() || kind != task.kind) {
+      kind = task.kind;
+      thread = state.shared.profile.threads.intern(pid, -1, "[" + kind + "]");
+    }
+    Sample& sample = found.emplace_back(Sample{.thread = thread});
+    if (task.is_runnable) sample.flags |= Sample::runnable;
+    state.builder.build_parked(task, *process, max_frames, sample);
+  });
+  if (state.shared.frames.pending.size() > state.most_unnamed) state.name_pending_frames();
+  return true;
+}
+
+bool Resolver::has_runtime(i32 pid) const { return state_->tasks.has_runtime(pid); }
+
+void Resolver::tell_of_programs(ProgramListener& listener) { state_->tasks.listener = &listener; }
+
 FrameId Resolver::frame_at(i32 pid, u64 address, bool is_return) {
   const FrameId frame = pid == kKernelPid ? state_->shared.frames.kernel_frame(address, is_return)
                                           : state_->tasks.process(pid).chain_frame(address, is_return);
@@ -145,14 +179,17 @@ std::vector<FrameId> Resolver::sweep(u64 time, std::span<Sample* const> held) {
   tasks.remove_vanished(time);
   tasks.forget_stacks();
   state_->builder.forget_stacks();
+  state_->label_limit = {};
   std::vector<bool> is_held;
   tasks.mark_frames(is_held);
   is_held.resize(shared.frames.size());
 
   const StackTable old_stacks = std::exchange(shared.profile.stacks, {});
   const ThreadTable old_threads = std::exchange(shared.profile.threads, {});
+  const LabelTable old_labels = std::exchange(shared.profile.labels, LabelTable(shared.profile.labels[0]));
   std::vector<FrameId> frames;
   for (Sample* sample : held) {
+    if (sample->labels != 0) sample->labels = shared.profile.labels.intern(old_labels[sample->labels]);
     const Thread& thread = old_threads[sample->thread];
     sample->thread = shared.profile.threads.intern(thread.pid, thread.tid, thread.comm);
     old_stacks.frames(std::exchange(sample->stack, kEmptyStack), frames);

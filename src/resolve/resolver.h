@@ -5,6 +5,7 @@
 
 #include "resolve/frame_ids.h"
 #include "resolve/process_control.h"
+#include "resolve/program_listener.h"
 
 namespace rootward {
 
@@ -27,6 +28,12 @@ class Resolver final : public EventSink {
 
   // What on_sample() would pass to the sink.
   Sample resolve(const RawSample& raw);
+
+  // Adds a sample without a time for each task that is parked in the process just now, on a thread such as
+  // "[goroutines]" that has no id. False if there is no such process.
+  bool list_parked(i32 pid, u32 max_frames, std::vector<Sample>& found);
+  bool has_runtime(i32 pid) const;
+  void tell_of_programs(ProgramListener& listener);
 
   // For sources that build stacks themselves. `pid` is kKernelPid for kernel addresses.
   FrameId frame_at(i32 pid, u64 address, bool is_return);
@@ -70,8 +77,9 @@ class Resolver final : public EventSink {
   // Becomes true a while after the thread's exit.
   bool has_ended(ThreadId thread) const;
 
-  // Lets go of what a long run has done with: empties the profile's stacks and threads, in which `held` get
-  // new ids, and frees the frames that nothing refers to. Gives those. Needs leave_frames_unnamed().
+  // Lets go of what a long run has done with: empties the profile's stacks, threads and labels, in which
+  // `held` get new ids, and frees the frames that nothing refers to. Gives those. Needs
+  // leave_frames_unnamed().
   std::vector<FrameId> sweep(u64 time, std::span<Sample* const> held);
 
   // Adds the notes about missing binaries and names to the profile.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/label_limit.h"
 #include "os/clock.h"
 
 namespace rootward {
@@ -44,7 +45,11 @@ void StackBuilder::build(const RawSample& raw, ThreadEntry& thread, bool can_wal
   sample.stack = kEmptyStack;
   sample.end = can_walk ? raw.chain_end : StackEnd::no_binary;
   if (can_walk && raw.capture != nullptr) {
-    if (unwind(raw, thread, walk_, sample)) sample.stack = thread.recent.walks.intern(stacks_, walk_.frames);
+    if (unwind(raw, thread, walk_, sample)) {
+      sample.stack = thread.recent.walks.intern(stacks_, walk_.frames);
+      if (const Labels* labels = thread.owner->process->runtimes().sample_labels())
+        sample.labels = intern_labels(*labels);
+    }
   } else if (can_walk && !raw.user_chain.empty() && prepare_user_side(raw, thread, sample)) {
     follow_chain(raw, thread, sample);
   }
@@ -58,14 +63,30 @@ void StackBuilder::begin(const RawSample& raw, ThreadEntry& thread, Walk& scratc
   if (!unwind(raw, thread, scratch, sample)) return;
   std::span<const FrameId> frames = scratch.frames;
   sample.stack = thread.recent.walks.find(stacks_, frames);
-  rest.assign(frames.begin(), frames.end());
+  rest.frames.assign(frames.begin(), frames.end());
+  if (const Labels* labels = thread.owner->process->runtimes().sample_labels()) rest.labels = *labels;
 }
 
 void StackBuilder::finish(const RawSample& raw, const Unfinished& rest, Sample& sample) {
-  for (std::size_t i = rest.size(); i-- > 0;) sample.stack = stacks_.intern(sample.stack, rest[i]);
+  if (!rest.labels.empty()) sample.labels = intern_labels(rest.labels);
+  for (std::size_t i = rest.frames.size(); i-- > 0;)
+    sample.stack = stacks_.intern(sample.stack, rest.frames[i]);
   for (std::size_t i = raw.kernel_chain.size(); i-- > 0;)
     sample.stack = stacks_.intern(sample.stack, frames_.kernel_frame(raw.kernel_chain[i], i > 0));
   if (raw.max_frames != 0 && stacks_.depth(sample.stack) > raw.max_frames) trim(sample, raw.max_frames);
+}
+
+void StackBuilder::build_parked(const ParkedTask& task, Process& process, u32 max_frames, Sample& sample) {
+  walk_.frames.assign(task.frames.begin(), task.frames.end());
+  sample.end = process.unread().insert_marks(walk_.frames) ? end_with_unread_frames(task.end) : task.end;
+  sample.stack = parked_.intern(stacks_, walk_.frames);
+  if (max_frames != 0 && stacks_.depth(sample.stack) > max_frames) trim(sample, max_frames);
+  if (!last_parked_ || last_parked_->kind != task.kind || last_parked_->own != task.labels) {
+    Labels labels = task.labels;
+    labels[kParkedLabel] = task.kind;
+    last_parked_ = {std::string(task.kind), task.labels, intern_labels(labels)};
+  }
+  sample.labels = last_parked_->id;
 }
 
 // Returns whether `walk` holds the sample's frames.

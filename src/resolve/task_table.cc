@@ -13,12 +13,32 @@ void rename_thread(ThreadEntry& entry, const std::string& comm) {
   entry.id.reset();
 }
 
+void set_exit_time(ThreadEntry& entry, u64 time) {
+  if (entry.exit_time != 0) --entry.owner->exited_threads;
+  if (time != 0) ++entry.owner->exited_threads;
+  entry.exit_time = time;
+}
+
 }  // namespace
 
 void TaskTable::on_mapping(const MappingEvent& mapping) {
   ProcessEntry& entry = process_entry(mapping.pid);
   catch_up(entry);
   if (mapping.time >= entry.read_at) entry.process->map(mapping);
+  tell_of_runtime(mapping.pid, mapping.time);
+}
+
+bool TaskTable::has_runtime(i32 pid) const {
+  const auto entry = processes_.find(pid);
+  return entry != processes_.end() && !entry->second.process->runtimes().is_empty();
+}
+
+void TaskTable::tell_of_runtime(i32 pid, u64 time) const {
+  if (listener != nullptr && has_runtime(pid)) listener->on_runtime(pid, time);
+}
+
+void TaskTable::tell_of_end(i32 pid, u64 time) const {
+  if (listener != nullptr) listener->on_program_end(pid, time);
 }
 
 void TaskTable::on_task(const TaskEvent& task) {
@@ -26,7 +46,8 @@ void TaskTable::on_task(const TaskEvent& task) {
   if (task.kind == TaskEvent::fork) return fork(task);
   ThreadEntry& entry = thread(task.pid, task.tid);
   if (task.kind == TaskEvent::exit) {
-    entry.exit_time = std::max<u64>(task.time, 1);
+    set_exit_time(entry, std::max<u64>(task.time, 1));
+    if (entry.owner->exited_threads == entry.owner->threads) tell_of_end(task.pid, task.time);
     exits_.emplace_back(entry.exit_time, task.tid);
     return;
   }
@@ -34,7 +55,8 @@ void TaskTable::on_task(const TaskEvent& task) {
   if (task.kind == TaskEvent::exec) {
     catch_up(*entry.owner);
     // Another thread that execs takes over the id of the main thread, which has just exited.
-    entry.exit_time = 0;
+    set_exit_time(entry, 0);
+    tell_of_end(task.pid, task.time);
     entry.in_exec = true;
     entry.recent.joiner = {};
     restart_process(task.pid, task.time);
@@ -58,7 +80,7 @@ Process& TaskTable::restart_process(i32 pid, u64 known_since) {
   catch_up(entry);
   // The old one must take its settings out of the kernel before the new one puts its own in.
   entry.process.reset();
-  entry = {.threads = entry.threads, .known_since = known_since};
+  entry = {.threads = entry.threads, .exited_threads = entry.exited_threads, .known_since = known_since};
   return process(pid);
 }
 
@@ -79,6 +101,7 @@ void TaskTable::remove_thread(i32 tid) {
   const auto entry = threads_.find(tid);
   if (entry == threads_.end()) return;
   catch_up(*entry->second.owner);
+  set_exit_time(entry->second, 0);
   if (--entry->second.owner->threads == 0) processes_.erase(entry->second.pid);
   threads_.erase(entry);
 }
@@ -97,14 +120,23 @@ void TaskTable::fork(const TaskEvent& task) {
   const std::string comm = parent != threads_.end() ? parent->second.comm : "";
   ThreadEntry& child = thread(task.pid, task.tid);
   if (!comm.empty()) rename_thread(child, comm);
-  child.exit_time = 0;
+  set_exit_time(child, 0);
   child.gone_at = 0;
   if (task.pid == task.parent_pid || task.pid != task.tid) return;
+  tell_of_end(task.pid, task.time);
   Process& forked = restart_process(task.pid, 0);
   const auto source = processes_.find(task.parent_pid);
   if (source == processes_.end()) return;
   forked.inherit_from(*source->second.process);
   if (source->second.known_since <= task.time) child.owner->known_since = source->second.known_since;
+  if (listener != nullptr && has_runtime(task.parent_pid)) listener->on_runtime(task.pid, task.time);
+}
+
+Process* TaskTable::running_process(i32 pid) {
+  const auto entry = processes_.find(pid);
+  if (entry == processes_.end()) return nullptr;
+  if (entry->second.known_since < gap_end_) read_running_process(pid);
+  return &process(pid);
 }
 
 bool TaskTable::can_walk(const RawSample& raw) {
@@ -124,6 +156,7 @@ void TaskTable::read_running_process(i32 pid) {
     mapping.opened = open_mapped_file(mapping);
     fresh.map(mapping);
   }
+  tell_of_runtime(pid, started);
 }
 
 void TaskTable::remove_vanished(u64 time) {

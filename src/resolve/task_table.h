@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "resolve/chain_interner.h"
+#include "resolve/program_listener.h"
 #include "unwind/stack_joiner.h"
 
 namespace rootward {
@@ -11,8 +12,9 @@ namespace rootward {
 struct ProcessEntry {
   std::unique_ptr<Process> process;
   u32 threads = 0;
-  u64 known_since = 0;  // When its mappings were last all known: at its start, or when read from /proc.
-  u64 read_at = 0;      // When they were read, if that was after a gap.
+  u32 exited_threads = 0;  // Of those.
+  u64 known_since = 0;     // When its mappings were last all known: at its start, or when read from /proc.
+  u64 read_at = 0;         // When they were read, if that was after a gap.
   u64 gone_at = 0;
   std::vector<u32> waiting{};  // Its samples in the WalkBatch.
 };
@@ -43,6 +45,8 @@ class TaskTable {
   // Called before a process or one of its threads changes, and before process() gives it out.
   std::function<void(ProcessEntry&)> catch_up = [](ProcessEntry& /*process*/) {};
 
+  ProgramListener* listener = nullptr;
+
   void on_mapping(const MappingEvent& mapping);
   void on_task(const TaskEvent& task);
 
@@ -51,6 +55,11 @@ class TaskTable {
 
   // Whether the mappings that the walk of `raw` needs are known. After a gap it reads them from /proc.
   bool can_walk(const RawSample& raw);
+
+  // Null if there is no such process. After a gap it reads the mappings from /proc.
+  Process* running_process(i32 pid);
+
+  bool has_runtime(i32 pid) const;
 
   // These make the entry if there is none.
   Process& process(i32 pid);
@@ -76,6 +85,8 @@ class TaskTable {
   Process& restart_process(i32 pid, u64 known_since);
   void read_running_process(i32 pid);
   void fork(const TaskEvent& task);
+  void tell_of_runtime(i32 pid, u64 time) const;
+  void tell_of_end(i32 pid, u64 time) const;
   void remove_thread(i32 tid);
   void remove_threads_exited_before(u64 time);
 

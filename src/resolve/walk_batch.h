@@ -9,7 +9,7 @@ class WalkBatch {
  public:
   explicit WalkBatch(StackBuilder& builder) : builder_(builder) {}
 
-  // `raw` must last until finish(). `sample` lacks only its stack and its end.
+  // `raw` must last until finish(). `sample` lacks only its stack, its end and its labels.
   void add(const RawSample& raw, ThreadEntry& thread, const Sample& sample);
 
   // Keeps a sample that needs no walk in its place.

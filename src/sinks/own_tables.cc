@@ -21,7 +21,10 @@ Sample OwnTables::copy(const Sample& sample) {
   own.thread = threads_[sample.thread] - 1;
   if (sample.labels == 0) return own;
   const auto [labels, is_new] = labels_.insert(sample.labels);
-  if (is_new) *labels = profile.labels.intern(source.labels[sample.labels]);
+  if (is_new) {
+    *labels = label_limit_.intern(source.labels[sample.labels], profile.labels);
+    if (const char* note = label_limit_.note()) profile.note(note);
+  }
   own.labels = *labels;
   return own;
 }
@@ -49,6 +52,7 @@ void OwnTables::forget_ids(std::span<const FrameId> freed) {
     if (frame < frames_.size()) frames_[frame] = 0;
   threads_ = {};
   stacks_ = {};
+  labels_.clear();
 }
 
 }  // namespace rootward

@@ -1,6 +1,7 @@
 // The part of a run's tables that one sink's samples use, under ids of the sink's own that count from 0.
 #pragma once
 
+#include "model/label_limit.h"
 #include "sinks/sink.h"
 
 namespace rootward {
@@ -28,6 +29,7 @@ class OwnTables {
   std::vector<u32> threads_;
   std::vector<StackId> stacks_;  // By the run's id; the empty stack if there is none yet.
   HashMap<u64, LabelSetId> labels_;
+  LabelLimit label_limit_;
   FrameId frame_count_ = 0;
   std::vector<PendingFrame> new_frames_;
   std::vector<StackId> uncopied_;

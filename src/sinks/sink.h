@@ -31,7 +31,7 @@ class Sink : public SampleSink {
   virtual u64 next_cut() const { return kNever; }
   virtual void cut(u64 /*time*/) {}
 
-  // All ids of stacks and threads are void, and so are those of the `freed` frames.
+  // All ids of stacks, threads and labels are void, and so are those of the `freed` frames.
   virtual void forget_ids(std::span<const FrameId> freed) = 0;
 
   // Whether it can take no more, having failed or lost its reader. The other sinks go on.

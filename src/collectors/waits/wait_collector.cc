@@ -15,6 +15,7 @@ constexpr u64 kLongWait = 50'000'000;
 void remove_stack(Sample& sample) {
   sample.stack = kEmptyStack;
   sample.end = StackEnd::not_copied;
+  sample.labels = 0;
 }
 
 }  // namespace
@@ -24,6 +25,9 @@ Result<> WaitCollector::attach(CollectorContext& run) {
   if (!source) return Error{"cannot record waits: " + source.error().message, source.error().remedy};
   run_ = &run;
   event_ = run.profile.intern_event({"off-cpu", EventKind::off_cpu, Unit::nanoseconds});
+  parked_.emplace(run.resolver, run.samples, event_, options_.max_stack);
+  run.resolver.tell_of_programs(*this);
+  source_ = source->get();
   run.session.add(std::move(*source));
   run.session.queue().make_room_for_ring(options_.ring_bytes);
   run.profile.properties.try_emplace("capture", "bpf");
@@ -38,6 +42,8 @@ void WaitCollector::on_start(const rw_sample& header, std::unique_ptr<CopiedSamp
   RawSample& raw = sample->raw;
   raw.sample.event = event_;
   raw.max_frames = options_.max_stack;
+  if (!run_->session.target().cgroup.empty() && run_->resolver.has_runtime(raw.pid))
+    watch_tasks(raw.pid, sample->time);
   Wait& wait = waits_[tid] = {.start = sample->time, .thinning = std::max<u64>(header.value, 1)};
   if ((header.event & RW_COULD_RUN) != 0) wait.woken = sample->time;
   if ((header.flags & RW_NOT_COPIED) == 0 || !sample->capture) {
@@ -55,6 +61,27 @@ void WaitCollector::on_start(const rw_sample& header, std::unique_ptr<CopiedSamp
   wait.uncopied = std::move(sample);
   wait.stack_end = header.stack_end;
   uncopied_.emplace_back(wait.start, tid);
+}
+
+// The records tell of more processes than are recorded.
+void WaitCollector::on_runtime(i32 pid, u64 time) {
+  const Target& target = run_->session.target();
+  // A process of a cgroup shows itself by a wait.
+  if (!target.cgroup.empty()) return;
+  const bool is_named = target.is_command() ? pid == run_->session.child_pid()
+                                            : std::ranges::find(target.pids, pid) != target.pids.end();
+  if (is_named || target.all_cpus || (target.follows_children && target.tids.empty())) watch_tasks(pid, time);
+}
+
+void WaitCollector::watch_tasks(i32 pid, u64 time) {
+  // A parked task is on no CPU.
+  if (has_stopped_ || !run_->session.target().cpus.empty()) return;
+  parked_->add_process(pid, std::max(time, run_->session.start_time()));
+}
+
+void WaitCollector::after_batch() {
+  const u64 next = parked_->look(run_->session.queue().taken_up_to(), monotonic_now());
+  if (std::exchange(alarm_, next) != next && next != ParkedTasks::kNever) source_->set_alarm(next);
 }
 
 void WaitCollector::read_stack(Wait& wait) {
@@ -99,6 +126,8 @@ void WaitCollector::on_stop(u64 time) {
     count(tid, wait, time);
   }
   flush_pools(std::nullopt);
+  parked_->stop(time);
+  has_stopped_ = true;
 }
 
 // The end of such a wait was lost.
@@ -113,12 +142,14 @@ void WaitCollector::cut(u64 time) {
   for (auto& [tid, wait] : waits_)
     if (wait.has_stack && wait.read_at < time) count(tid, wait, time);
   flush_pools(std::nullopt);
+  parked_->cut(time);
 }
 
 bool WaitCollector::list_held(std::vector<Sample*>& held) {
   forget_ended_threads();
   flush_pools(std::nullopt);
   for (auto& [tid, wait] : waits_) held.push_back(&wait.sample);
+  parked_->list_held(held);
   return true;
 }
 

@@ -2,6 +2,7 @@
 //
 // Where deep stacks wait often, the BPF program copies only some. A wait that goes on has its stack read from
 // the process, and counts by itself like one that was copied. The brief ones are pooled.
+// Tasks that wait without a thread are left to ParkedTasks.
 #pragma once
 
 #include <deque>
@@ -9,16 +10,18 @@
 #include "capture/kernel_chains.h"
 #include "collectors/collector.h"
 #include "collectors/waits/brief_waits.h"
+#include "collectors/waits/parked_tasks.h"
 #include "collectors/waits/wait_source.h"
 
 namespace rootward {
 
-class WaitCollector final : public Collector, private WaitListener {
+class WaitCollector final : public Collector, private WaitListener, private ProgramListener {
  public:
   explicit WaitCollector(const WaitOptions& options) : options_(options) {}
 
   Stacks stacks() const override { return Stacks::copied_by_bpf; }
   Result<> attach(CollectorContext& run) override;
+  void after_batch() override;
   void cut(u64 time) override;
   bool list_held(std::vector<Sample*>& held) override;
 
@@ -39,6 +42,9 @@ class WaitCollector final : public Collector, private WaitListener {
   void on_moment(const rw_piece& moment) override;
   void on_progress(u64 time) override;
   void on_stop(u64 time) override;
+  void on_runtime(i32 pid, u64 time) override;
+  void on_program_end(i32 pid, u64 time) override { parked_->end_process(pid, time); }
+  void watch_tasks(i32 pid, u64 time);
   void forget_ended_threads();
   void read_stack(Wait& wait);
   void count(u32 tid, Wait& wait, u64 end);
@@ -46,7 +52,11 @@ class WaitCollector final : public Collector, private WaitListener {
 
   const WaitOptions options_;
   CollectorContext* run_ = nullptr;
+  const WaitSource* source_ = nullptr;
   EventId event_ = 0;
+  std::optional<ParkedTasks> parked_;
+  u64 alarm_ = ParkedTasks::kNever;
+  bool has_stopped_ = false;
   KernelChains kernel_chains_;
   std::unordered_map<u32, Wait> waits_;                       // By global thread id, like the next.
   std::unordered_map<u32, std::array<BriefWaits, 2>> pools_;  // Asleep, and waiting for a CPU.

@@ -1,6 +1,7 @@
 #include "collectors/waits/wait_source.h"
 
 #include <bpf/bpf.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -32,6 +33,8 @@ Result<std::unique_ptr<WaitSource>> WaitSource::create(const WaitOptions& option
 
 // An end is attached before its start, so that no start is left without one.
 Result<> WaitSource::start() {
+  alarm_.reset(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+  if (!alarm_) return system_error("cannot make a timer", errno);
   const BpfObject& object = capture_->object();
   RW_ASSIGN(links_.emplace_back(), object.attach("on_new_task", "task_newtask"));
   RW_ASSIGN(links_.emplace_back(), object.attach("on_wakeup"));
@@ -50,6 +53,18 @@ Result<> WaitSource::find_waiting_threads() {
   return {};
 }
 
+void WaitSource::set_alarm(u64 time) const {
+  const itimerspec when{{},
+                        {static_cast<time_t>(time / 1'000'000'000), static_cast<long>(time % 1'000'000'000)}};
+  ::timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &when, nullptr);
+}
+
+std::vector<int> WaitSource::wakeup_descriptors() const {
+  std::vector<int> descriptors = capture_->wakeup_descriptors();
+  descriptors.push_back(alarm_.get());
+  return descriptors;
+}
+
 void WaitSource::stop() {
   stop_time_ = monotonic_now();
   links_.clear();
@@ -66,6 +81,9 @@ void WaitSource::drain(RecordQueue& queue) {
         bytes);
   };
   const u64 started = monotonic_now();
+  // Only a record that is released wakes the walking thread.
+  if (u64 rings = 0; ::read(alarm_.get(), &rings, sizeof rings) > 0)
+    queue.defer(queue.released_up_to(), [] {});
   pairs_.begin_round(queue);
   capture_->drain(on_start, [&](Bytes record) {
     const auto moment = load<rw_piece>(record.data());

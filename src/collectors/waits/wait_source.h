@@ -37,9 +37,12 @@ class WaitSource final : public Source {
   static Result<std::unique_ptr<WaitSource>> create(const WaitOptions& options, const Session& session,
                                                     SharedMaps& maps, WaitListener& listener);
 
+  // Has the walking thread get a round of records at `time`, instead of the one asked for before.
+  void set_alarm(u64 time) const;
+
   Result<> start() override;
   void stop() override;
-  std::vector<int> wakeup_descriptors() const override { return capture_->wakeup_descriptors(); }
+  std::vector<int> wakeup_descriptors() const override;
   void drain(RecordQueue& queue) override;
   void report(ErrorCounts& counts) const override { PairedHits::report(*capture_, counts); }
 
@@ -52,6 +55,7 @@ class WaitSource final : public Source {
   std::unique_ptr<BpfCapture> capture_;
   WaitListener& listener_;
   std::vector<UniqueFd> links_;
+  UniqueFd alarm_;
   WaitingThreads waiting_threads_;
   PairedHits pairs_{"Waits came faster than they could be read. Raise --buffer."};
   u64 stop_time_ = ~u64{0};

@@ -14,3 +14,7 @@ struct toy_plan {
 struct toy_calls {
   __u64 names[TOY_MOST_CALLS];
 };
+
+struct toy_tasks {
+  struct toy_calls tasks[4];
+};

@@ -5,8 +5,10 @@
 
 #include <map>
 
+#include "collectors/waits/parked_tasks.h"
 #include "formats/recording/recording.h"
 #include "input/read_profile.h"
+#include "model/label_limit.h"
 #include "os/output_file.h"
 #include "process/live_process.h"
 #include "resolve/early_plans.h"
@@ -15,6 +17,7 @@
 
 extern "C" {
 [[gnu::section(".toy"), gnu::used]] toy_calls toy_active_calls{};
+[[gnu::used]] toy_tasks toy_parked_tasks{};
 
 [[gnu::noinline]] void toy_interpret(const std::function<void()>& builtin) {
   static const char kNames[2][16] = {"inner", "outer"};
@@ -65,7 +68,7 @@ class Toy : public testing::Test, public SampleSink {
     return list;
   }
 
-  void add(const Sample& /*sample*/) override {}
+  void add(const Sample& sample) override { given_.push_back(sample); }
 
   void map_ourselves_as(i32 pid) {
     for (MappingEvent& mapping : describe_running_process(::getpid()).mappings) {
@@ -103,7 +106,12 @@ class Toy : public testing::Test, public SampleSink {
     }
     capture.payload = as_bytes(payload);
 
-    const Sample resolved = resolver_.resolve({.pid = ::getpid(), .tid = ::getpid(), .capture = &capture});
+    const RawSample raw{.pid = ::getpid(), .tid = ::getpid(), .capture = &capture};
+    resolver_.begin_batch(walking_threads_);
+    resolver_.on_sample(raw);
+    resolver_.end_batch();
+    resolver_.name_frames();
+    const Sample resolved = given_.back();
     end_ = resolved.end;
     last_ = resolved;
     return spell(resolved.stack);
@@ -128,6 +136,8 @@ class Toy : public testing::Test, public SampleSink {
 
   static inline int recognitions = 0;
   Sample last_;
+  std::vector<Sample> given_;
+  unsigned walking_threads_ = 1;
   PlanStore store_;
   Profile profile_;
   Resolver resolver_{{.search = {.live = true}, .inline_frames = false}, profile_, *this, runtimes()};
@@ -209,6 +219,137 @@ TEST_F(Toy, AFileIsRecognisedOnceForAllItsProcesses) {
 
   resolver_.on_task({.kind = TaskEvent::exec, .pid = -7, .tid = -7});
   EXPECT_EQ(store_.plans.size(), 1U);
+}
+
+TEST_F(Toy, ASampleHasItsOwnLabelsOnAnyWalkingThread) {
+  resolver_.control_capture_with(store_);
+  map_ourselves_as(::getpid());
+  for (const unsigned threads : {1, 2}) {
+    walking_threads_ = threads;
+    sample_in_interpreter();
+    EXPECT_EQ(profile_.labels[last_.labels], (Labels{{"job", "outer"}}));
+    sample();
+    EXPECT_EQ(last_.labels, 0U);
+  }
+}
+
+TEST(LabelLimit, KeysWithFewValuesOutlastThoseWithMany) {
+  LabelTable table;
+  LabelLimit limit;
+  const auto labels = [](int request) {
+    return Labels{{"request", std::to_string(request) + std::string(4000, '.')},
+                  {"odd", request % 2 ? "y" : "n"}};
+  };
+  EXPECT_EQ(table[limit.intern(labels(0), table)], labels(0));
+  EXPECT_EQ(limit.note(), nullptr);
+  for (int request = 0; request < 10'000; ++request) limit.intern(labels(request), table);
+  EXPECT_LT(table.memory(), LabelLimit::kLargeTable + 10'000);
+  EXPECT_EQ(table[limit.intern(labels(10'001), table)], (Labels{{"request", "[too many]"}, {"odd", "y"}}));
+  EXPECT_NE(limit.note(), nullptr);
+
+  for (int key = 0; key < 10'000; ++key) limit.intern({{labels(key)["request"] + "key", ""}}, table);
+  EXPECT_LT(table.memory(), 2 * LabelLimit::kLargeTable + 10'000);
+}
+
+// The looks are real, but their clock is the test's.
+class ToyTasks : public Toy, public ProgramListener {
+ protected:
+  static constexpr u64 kMs = 1'000'000;
+  static constexpr u64 kStart = 5000 * kMs;
+
+  ToyTasks() { resolver_.tell_of_programs(*this); }
+  ~ToyTasks() override { toy_parked_tasks = {}; }
+
+  void on_runtime(i32 pid, u64 /*time*/) override { parked_.add_process(pid, kStart); }
+  void on_program_end(i32 pid, u64 time) override { parked_.end_process(pid, time); }
+
+  static void park(int count, const char* job) {
+    toy_parked_tasks = {};
+    for (int task = 0; task < count; ++task)
+      toy_parked_tasks.tasks[task] = {{reinterpret_cast<__u64>("wait"), reinterpret_cast<__u64>(job)}};
+  }
+
+  void run_until(u64 milliseconds) {
+    for (; now_ < kStart + milliseconds * kMs; now_ += kMs) parked_.look(now_ - 2 * kMs, now_);
+  }
+
+  // In milliseconds, by the label "job".
+  std::map<std::string, double> take_totals() {
+    std::map<std::string, double> totals;
+    for (const Sample& wait : std::exchange(given_, {})) {
+      EXPECT_EQ(profile_.threads[wait.thread].comm, "[toy tasks]");
+      EXPECT_EQ(profile_.threads[wait.thread].tid, -1);
+      EXPECT_EQ(profile_.labels[wait.labels]["parked"], "toy tasks");
+      EXPECT_EQ(profile_.stacks.depth(wait.stack), 2U);
+      totals[profile_.labels[wait.labels]["job"]] += static_cast<double>(wait.value) / kMs;
+    }
+    return totals;
+  }
+
+  u64 now_ = kStart;
+  ParkedTasks parked_{resolver_, *this, 0, 0};
+};
+
+TEST_F(ToyTasks, ThoseThatStayParkedAreOneSampleForTheProgramsWholeLife) {
+  park(3, "idle");
+  resolver_.control_capture_with(store_);
+  resolver_.thread(::getpid(), ::getpid());
+  map_ourselves_as(::getpid());
+  run_until(1000);
+  resolver_.on_task({.kind = TaskEvent::exit, .time = now_, .pid = ::getpid(), .tid = ::getpid()});
+  ASSERT_EQ(given_.size(), 1U);
+  EXPECT_EQ(spell(given_[0].stack), "toy:idle;toy:wait;");
+  EXPECT_EQ(given_[0].count, 3);
+  EXPECT_THAT(take_totals(), ElementsAre(std::pair("idle", 3000)));
+  EXPECT_EQ(parked_.look(now_, now_), ParkedTasks::kNever);
+}
+
+TEST_F(ToyTasks, AStrictRhythmIsMeasuredWithoutBias) {
+  resolver_.control_capture_with(store_);
+  map_ourselves_as(::getpid());
+  for (u64 time = 0; time < 100'000; time += 50) {
+    park(1, "short");
+    run_until(time + 10);
+    park(1, "long");
+    run_until(time + 50);
+  }
+  parked_.stop(now_);
+  auto totals = take_totals();
+  EXPECT_NEAR(totals["short"] + totals["long"], 100'000, 0.1);
+  EXPECT_NEAR(totals["short"], 20'000, 6000);  // The standard error is under 1000.
+}
+
+TEST_F(ToyTasks, ACutAndASweepLoseNothing) {
+  park(2, "idle");
+  resolver_.leave_frames_unnamed();
+  resolver_.control_capture_with(store_);
+  map_ourselves_as(::getpid());
+  for (const u64 end : {2000, 4000, 6000}) {
+    run_until(end);
+    parked_.cut(now_);
+    EXPECT_THAT(take_totals(), ElementsAre(std::pair("idle", 4000)));
+    profile_.labels.intern({{"used", "once"}});
+    std::vector<Sample*> held;
+    parked_.list_held(held);
+    resolver_.sweep(now_, held);
+    EXPECT_EQ(profile_.labels.size(), 2U);
+  }
+}
+
+TEST_F(ToyTasks, ALookAfterAnExecCountsForNothing) {
+  park(1, "of another program");
+  resolver_.control_capture_with(store_);
+  map_ourselves_as(::getpid());
+  parked_.look(kStart, kStart + 5 * kMs);
+  resolver_.on_task({.kind = TaskEvent::exec, .time = kStart + kMs, .pid = ::getpid(), .tid = ::getpid()});
+  parked_.stop(kStart + 100 * kMs);
+  EXPECT_THAT(given_, ElementsAre());
+}
+
+TEST_F(ToyTasks, AProcessWithoutARuntimeIsNeverLookedAt) {
+  resolver_.control_capture_with(store_);
+  resolver_.on_mapping({.pid = ::getpid(), .start = 4096, .length = 4096, .file = {"//anon"}});
+  EXPECT_EQ(parked_.look(kStart, kStart), ParkedTasks::kNever);
 }
 
 // As a core file would be.
