@@ -2,6 +2,8 @@
 
 namespace rootward {
 
+const Capture ProcessRuntimes::kNoCapture{};
+
 bool ProcessRuntimes::attach_new() {
   if (unexamined_.empty()) return false;
   const std::size_t before = attached_.size();
@@ -43,7 +45,7 @@ Runtime* ProcessRuntimes::claimant(u64 address) {
 }
 
 void ProcessRuntimes::begin_walk(const Capture& capture, u64 time, i32 tid) {
-  if (attached_.empty()) return;
+  if (attached_.empty() || &capture == &kNoCapture) return;
   Capture own = capture;
   for (Attached& each : attached_) {
     own.payload = payload_with_tag(capture.payload, each.tag, each.payload);

@@ -25,6 +25,9 @@ class ProcessRuntimes {
   Runtime* claimant(u64 address);
   void forget_claims() { claims_.clear(); }
 
+  // For the native frames of parked tasks, whose walks the runtimes begin themselves.
+  static const Capture kNoCapture;
+
   // Gives each runtime the capture, with only its own payload.
   void begin_walk(const Capture& capture, u64 time, i32 tid);
 

@@ -108,6 +108,7 @@ bool Resolver::list_parked(i32 pid, u32 max_frames, std::vector<Sample>& found) 
   Process* process = state.tasks.running_process(pid);
   if (process == nullptr) return false;
   process->attach_runtimes();
+  process->begin_walk(ProcessRuntimes::kNoCapture);
   std::string kind;
   ThreadId thread = 0;
   process->runtimes().list_parked([&](const ParkedTask& task) {

@@ -8,6 +8,7 @@
   RUNTIME(hotspot)           \
   RUNTIME(cpython)           \
   RUNTIME(go)                \
+  RUNTIME(ocaml)             \
   RUNTIME(v8)                \
   RUNTIME(unread)
 // clang-format on

@@ -20,7 +20,7 @@ MAIN = ("runtime.goexit", "runtime.main", "main.main")
 
 
 def build_go(folder, version, name, *flags, **variables):
-    go = DEBIAN_GO if version == "1.19" else conda("go") / "go"
+    go = DEBIAN_GO if version == "1.19" else conda("go" if version == "current" else f"go{version}") / "go"
     if not go.exists():
         pytest.skip(f"{go} is missing")
     for source in [PROGRAMS / "go" / "work.go", *(PROGRAMS / "go").glob(f"{name}.*")]:

@@ -2,6 +2,7 @@
 // lies just below it, outside the frame. A function with no frame has its return address in the
 // link register, which is known only where it was interrupted or the runtime has saved it.
 #include "isa/aarch64/decoder.h"
+#include "runtimes/go/runtime_code.h"
 #include "runtimes/go/walker.h"
 
 namespace rootward::go {
@@ -240,7 +241,7 @@ class Aarch64Walker final : public Walker {
 
 }  // namespace
 
-std::unique_ptr<Runtime> make_aarch64_walker(const MappedBinary& mapped, const Pclntab& table, Host& host) {
+std::unique_ptr<Walker> make_aarch64_walker(const MappedBinary& mapped, const Pclntab& table, Host& host) {
   return std::make_unique<Aarch64Walker>(mapped, table, host);
 }
 

@@ -3,14 +3,13 @@
 // which may lie in the heap. This tells where they end, and copies the other one.
 #pragma once
 
-#ifndef __cplusplus  // stopped_copy.cc has its own.
+#ifndef __cplusplus  // runtimes/stopped_hooks.h stands in for it.
 #include "bpf/payload.bpf.h"
 #endif
-#include "runtimes/go/plan.h"
+#include "runtimes/go/labels.bpf.h"
 
 // Before Go 1.21, the runtime takes a thread that C started to have this much stack above it.
 #define RW_GO_GUESSED_STACK 1024
-#define RW_GO_FOREIGN_STACK (32 << 10)
 
 static __always_inline __u64 rw_go_m_in_tls(const struct rw_capture* capture, const struct go_plan* plan) {
   const __u64 offset = plan->tls_offset_at ? rw_user_word(plan->tls_offset_at) : plan->tls_offset;
@@ -93,10 +92,17 @@ static __always_inline void rw_go_collect(struct rw_capture* capture, const stru
       // C may have called this goroutine back.
       start = thread->system_sp;
       end = rw_go_end_of(rw_user_word(m), start);
-      if (end - start >= RW_GO_GUESSED_STACK && end - start < RW_GO_FOREIGN_STACK)
-        end = start + RW_GO_FOREIGN_STACK;
+      if (end - start >= RW_GO_GUESSED_STACK && end - start < GO_FOREIGN_STACK)
+        end = start + GO_FOREIGN_STACK;
     }
   }
+  const __u64 labels = goroutine && plan->g_labels ? rw_user_word(goroutine + plan->g_labels) : 0;
+  thread->labels = labels;
   rw_end_payload(capture, thread, sizeof *thread);
   rw_copy_range(capture, start, end);
+  if (!labels) return;
+  if (plan->labels_are_a_map)
+    rw_go_send_label_map(rw_handle_of(capture), labels);
+  else
+    rw_go_send_label_list(rw_handle_of(capture), labels);
 }

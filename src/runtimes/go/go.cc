@@ -2,8 +2,8 @@
 #include <fmt/core.h>
 
 #include "runtimes/go/find_pclntab.h"
+#include "runtimes/go/go_runtime.h"
 #include "runtimes/go/stopped_copy.h"
-#include "runtimes/go/walker.h"
 
 namespace rootward::go {
 namespace {
@@ -15,12 +15,8 @@ class GoImage final : public RuntimeImage {
   explicit GoImage(const ElfFile& elf) : elf_(elf), table_(find_pclntab(elf)) {}
 
   std::optional<rw_plan> plan(u64 bias) override {
-    if (!std::exchange(has_read_plan_, true) && table_ && elf_.arch() != Arch::other)
-      plan_ = (elf_.arch() == Arch::x86_64 ? x86_64_plan : aarch64_plan)({elf_, *table_});
-    if (!plan_) return std::nullopt;
-    go_plan moved = *plan_;
-    if (moved.tls_offset_at != 0) moved.tls_offset_at += bias;
-    return make_plan(rw_go_tag, moved);
+    if (!std::exchange(has_read_code_, true) && table_ && elf_.arch() != Arch::other) read_code();
+    return plan_ ? std::optional(make_plan(rw_go_tag, moved_plan(bias))) : std::nullopt;
   }
 
   u64 stack_end(StoppedThread& thread, const rw_plan& plan, u64 sp) const override {
@@ -44,16 +40,34 @@ class GoImage final : public RuntimeImage {
       host.note(fmt::format(
           "{} was built by Go 1.{}, so its inlined calls are not shown. Rootward knows up to Go 1.{}.", name,
           minor, kNewestKnownMinor));
-    if (elf_.arch() == Arch::x86_64) return make_x86_64_walker(mapped, *table_, host);
-    if (elf_.arch() == Arch::aarch64) return make_aarch64_walker(mapped, *table_, host);
-    return std::make_unique<Walker>(mapped, *table_, host);
+    if (elf_.arch() == Arch::other) return std::make_unique<Walker>(mapped, *table_, host);
+    const auto make_walker = elf_.arch() == Arch::x86_64 ? make_x86_64_walker : make_aarch64_walker;
+    return make_runtime(make_walker(mapped, *table_, host), moved_plan(mapped.bias),
+                        globals_ ? &*globals_ : nullptr, mapped, host);
   }
 
  private:
+  void read_code() {
+    constexpr u32 kLastMinorWithLabelMaps = 23;
+    const RuntimeCode code(elf_, *table_);
+    globals_ = GoroutineGlobals::find(elf_.arch(), code);
+    plan_ = (elf_.arch() == Arch::x86_64 ? x86_64_plan : aarch64_plan)(code);
+    if (!plan_) return;
+    plan_->g_labels = labels_offset(elf_.arch(), code);
+    plan_->labels_are_a_map = minor_version(elf_) <= kLastMinorWithLabelMaps ? 1 : 0;
+  }
+
+  go_plan moved_plan(u64 bias) const {
+    go_plan moved = plan_.value_or(go_plan{});
+    if (moved.tls_offset_at != 0) moved.tls_offset_at += bias;
+    return moved;
+  }
+
   const ElfFile& elf_;
   std::optional<Pclntab> table_;
-  bool has_read_plan_ = false;
+  bool has_read_code_ = false;
   std::optional<go_plan> plan_;
+  std::optional<GoroutineGlobals> globals_;
 };
 
 class GoFunctions final : public FunctionTable {

@@ -52,6 +52,7 @@ Step Walker::step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& fr
     const Site site = site_at(cursor.registers.pc, !cursor.exact);
     if (site.role == Role::foreign) return done;
     frames.push_back(site.frame);
+    is_all_runtime_ &= site.is_runtime;
     if (site.role == Role::outermost) return {Step::ended, StackEnd::root};
     if (!budget_.work(kWorkPerFrame)) return {Step::ended, StackEnd::no_progress};
     if (const Outcome end = leave(site, cursor, memory)) return {Step::ended, *end};
@@ -59,6 +60,34 @@ Step Walker::step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& fr
     // The walker must see every switch, to stop a circle, and every frame that it may join at.
     if (site.role != Role::plain || may_be_joined_) return {Step::moved};
   }
+}
+
+Walker::ParkedWalk Walker::walk_parked(const go_thread& saved, u64 fp, std::span<const Segment> copied,
+                                       std::vector<FrameId>& frames) {
+  Capture capture;
+  capture.segments = copied;
+  begin(capture, 0, 0);
+  thread_ = saved;
+  is_all_runtime_ = true;
+  const Memory memory(copied);
+  Cursor cursor;
+  Outcome end = resume(saved.goroutine_sp, cursor);
+  cursor.registers.set(abi_of(elf().arch()).fp, fp);
+  if (elf().arch() == Arch::aarch64 && saved.goroutine_lr != 0)
+    cursor.registers.set(aarch64::lr, saved.goroutine_lr);
+  while (!end) {
+    const bool was_vague = std::exchange(cursor.sp_is_vague, false);
+    const Step done = step(cursor, memory, frames);
+    if (done.kind == Step::ended) end = done.end;
+    if (done.kind != Step::native) continue;
+    if (!host_.is_code(cursor.registers.pc)) return {StackEnd::bad_address, false};
+    if (!budget_.work(1)) return {StackEnd::no_progress, false};
+    cursor.sp_is_vague = was_vague;
+    is_all_runtime_ = false;
+    frames.push_back(host_.native_frame(cursor.registers.pc, !cursor.exact));
+    end = host_.step_native(cursor, memory);
+  }
+  return {*end, is_all_runtime_};
 }
 
 std::optional<Runtime::ChainFrame> Walker::name_in_chain(u64 address, bool is_return) {
@@ -72,8 +101,13 @@ Site Walker::site_at(u64 address, bool is_return) {
   if (is_new) [[unlikely]] {
     const u64 linked = address - mapped_.bias - (is_return ? 1 : 0);
     if (const std::optional<Function> function = table_.function_at(linked))
-      *site = {function->entry, host_.native_frame(address, is_return),
-               table_.frame_size(*function, linked).value_or(0), role_of(*function), function->is_assembly};
+      *site = {function->entry,
+               host_.native_frame(address, is_return),
+               table_.frame_size(*function, linked).value_or(0),
+               role_of(*function),
+               function->is_assembly,
+               function->name.starts_with("runtime."),
+               function->name == "runtime.coroswitch"};
   }
   return *site;
 }
@@ -98,27 +132,6 @@ Walker::Outcome Walker::resume(u64 sp, Cursor& cursor) {
   cursor.registers.set(abi_of(elf().arch()).sp, sp);
   cursor.exact = target.entry + mapped_.bias == pc;  // It has not started yet.
   return std::nullopt;
-}
-
-RuntimeCode::RuntimeCode(const ElfFile& elf, const Pclntab& table) {
-  constexpr u64 kLongest = 4096;
-  const std::pair<std::string_view, Piece*> wanted[] = {{"runtime.systemstack", &systemstack},
-                                                        {"runtime.nanotime1", &nanotime},
-                                                        {"gogo", &gogo},
-                                                        {"runtime.load_g", &load_g}};
-  for (u32 index = 0; index < table.function_count(); ++index) {
-    const std::optional<Function> function = table.function(index);
-    if (!function) continue;
-    has_cgo |= function->name == "crosscall2";
-    for (const auto& [name, piece] : wanted) {
-      // The wrappers of the same names leave the stack pointer alone.
-      if (function->name != name || !(piece == &load_g ? function->is_assembly : function->writes_sp))
-        continue;
-      const Bytes code = elf.bytes_at(function->entry);
-      *piece = {function->entry,
-                code.first(std::min<u64>({code.size(), function->end - function->entry, kLongest}))};
-    }
-  }
 }
 
 }  // namespace rootward::go

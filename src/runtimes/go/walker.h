@@ -40,6 +40,8 @@ struct Site {
   u32 frame_size = 0;
   Role role = Role::foreign;
   bool is_assembly = false;
+  bool is_runtime = false;  // In the package of that name.
+  bool switches_coroutines = false;
 };
 
 // The part of the walker that all processors share. Alone, it can only name frame-pointer chains.
@@ -52,6 +54,16 @@ class Walker : public Runtime {
   void begin(const Capture& capture, u64 time, i32 tid) final;
   Step step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) final;
   std::optional<ChainFrame> name_in_chain(u64 address, bool is_return) final;
+
+  struct ParkedWalk {
+    StackEnd end = StackEnd::root;
+    bool is_all_runtime = true;
+  };
+
+  // A whole walk of a goroutine that has no thread, from the registers that it has saved.
+  ParkedWalk walk_parked(const go_thread& saved, u64 fp, std::span<const Segment> copied,
+                         std::vector<FrameId>& frames);
+  bool is_in_coroutine_switch(u64 saved_pc) { return site_at(saved_pc, true).switches_coroutines; }
 
  protected:
   // Nothing if the cursor has moved to the caller, or else how the walk ends.
@@ -84,27 +96,10 @@ class Walker : public Runtime {
   HashMap<u64, Site> sites_[2];  // Of instructions, and of return addresses.
   bool may_be_joined_ = false;
   bool is_scheduling_ = false;
+  bool is_all_runtime_ = false;
 };
 
-std::unique_ptr<Runtime> make_x86_64_walker(const MappedBinary& mapped, const Pclntab& table, Host& host);
-std::unique_ptr<Runtime> make_aarch64_walker(const MappedBinary& mapped, const Pclntab& table, Host& host);
-
-// The machine code of the runtime's functions that show the offsets which the BPF program needs.
-// They change from release to release.
-struct RuntimeCode {
-  struct Piece {
-    u64 address = 0;  // As linked.
-    Bytes bytes;
-  };
-
-  RuntimeCode(const ElfFile& elf, const Pclntab& table);
-
-  Piece systemstack, nanotime, gogo, load_g;
-  bool has_cgo = false;
-};
-
-// With addresses as linked. Nothing if the code has a shape that we do not know.
-std::optional<go_plan> x86_64_plan(const RuntimeCode& code);
-std::optional<go_plan> aarch64_plan(const RuntimeCode& code);
+std::unique_ptr<Walker> make_x86_64_walker(const MappedBinary& mapped, const Pclntab& table, Host& host);
+std::unique_ptr<Walker> make_aarch64_walker(const MappedBinary& mapped, const Pclntab& table, Host& host);
 
 }  // namespace rootward::go

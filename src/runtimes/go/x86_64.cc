@@ -1,4 +1,5 @@
 // Go's frames on x86-64, which end with the return address.
+#include "runtimes/go/runtime_code.h"
 #include "runtimes/go/walker.h"
 
 namespace rootward::go {
@@ -159,7 +160,7 @@ class X64Walker final : public Walker {
 
 }  // namespace
 
-std::unique_ptr<Runtime> make_x86_64_walker(const MappedBinary& mapped, const Pclntab& table, Host& host) {
+std::unique_ptr<Walker> make_x86_64_walker(const MappedBinary& mapped, const Pclntab& table, Host& host) {
   return std::make_unique<X64Walker>(mapped, table, host);
 }
 

@@ -9,11 +9,20 @@ void c_start_thread(void);
 */
 import "C"
 
+import (
+	"os"
+	"time"
+)
+
 //export goMiddle
 func goMiddle() { C.c_inner() }
 
 //export goInner
 func goInner() {
+	if len(os.Args) > 1 {
+		time.Sleep(300 * time.Millisecond)
+		return
+	}
 	repeat(100, spin)
 	repeat(100, spinInC)
 }
