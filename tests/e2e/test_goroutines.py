@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from harness import folded, needs_root, rootward, weight
 from source_stacks import source_stacks
-from test_go import STRIPPED, VERSIONS, build_go, go_program, has  # noqa: F401
+from test_go import STRIPPED, VERSIONS, go_program, has  # noqa: F401
 from test_ptrace import DATA, confined, in_open_folder  # noqa: F401
 
 if os.environ.get("ROOTWARD_MATRIX"):
@@ -149,5 +149,5 @@ def test_labels_through_ptrace(parked, confined, version):  # noqa: F811
 
 @needs_root
 def test_traced_events_have_labels(parked, record):
-    path = record("-e", "nanosleep", "--", parked(), "park", "1ms")
-    assert all("main.blockThread" in stack for stack in folded(path, "--where", "job=thread"))
+    stacks = folded(record("-e", "nanosleep", "--", parked(), "park", "1ms"), "--where", "job=thread")
+    assert stacks and all("main.blockThread" in stack for stack in stacks)

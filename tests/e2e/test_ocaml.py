@@ -13,7 +13,7 @@ from test_go import has
 from test_ptrace import DATA, confined, in_open_folder  # noqa: F401
 
 KNOWN = ("deep", "handlers", "map", "callbacks", "c", "noalloc", "domain")
-BUSY = ("allocate", "catch", "switch")
+BUSY = ("allocate", "catch", "switch", "grow")
 
 
 def ocaml5_environment():
@@ -72,8 +72,13 @@ def assert_busy_stacks_are_right(path):
     stacks = stacks_of(path)
     outer = ("run",) + ("recurse",) * 20
     possible = {outer + inner[:length] for length in range(5) for inner in (
-        ("allocate",), ("catch", "recurse", "recurse", "throw"), ("switch", "nest", "nest", "ask"))}
+        ("allocate",), ("catch", "recurse", "recurse", "throw"), ("switch", "nest", "nest", "ask"),
+        ("grow",))}
     whole = [stack for stack in stacks if not stack[1].startswith("[") and "caml_program" in stack]
+    growing = [stack for stack in whole if "Stacks.climb" in stack]
+    assert {own(stack)[:22] + tuple(set(own(stack)[22:])) for stack in growing} == {(*outer, "grow", "climb")}
+    assert any("caml_try_realloc_stack" in stack for stack in growing)
+    whole = [stack for stack in whole if "Stacks.climb" not in stack]
     assert {own(stack) for stack in whole if len(own(stack)) > 20} <= possible
     assert all(own(stack) == outer[:len(own(stack))] for stack in whole if len(own(stack)) <= 20)
     assert weight(stacks, lambda stack: has(stack, "_start", "Stacks.allocate", "caml_call_gc")) > 0
@@ -132,7 +137,7 @@ def test_the_compiler_itself(record, major):
     path = record("-F", 3000, "--", "ocamlopt.opt", "-w", "-a", "-c", "formats.ml", env=environment)
     stacks = {stack: count for stack, count in folded(path).items() if stack[0] == "ocamlopt.opt"}
     assert weight(stacks, lambda stack: stack[1].startswith("[truncated")) < 0.01 * weight(stacks)
-    assert any(has(stack, "_start", "caml_program", "Optmaindriver.main", "Typemod.type_implementation")
+    assert any(has(stack, "_start", "caml_program", "Optmaindriver.main", "Compenv.process_action")
                for stack in stacks)
 
 

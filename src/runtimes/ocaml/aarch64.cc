@@ -6,7 +6,7 @@ namespace rootward::ocaml {
 namespace {
 
 // A raise is `mov sp, x26`, then `ldp x26, xN, [sp], #16`, and a jump to xN.
-std::optional<Raise> aarch64_raise_at(const ElfFile& elf, u64 linked) {
+std::optional<Detour> aarch64_raise_at(const ElfFile& elf, u64 linked) {
   constexpr u8 kHandlers = 26;
   for (const u8 bytes : {16, 0}) {
     const u64 pop_at = bytes != 0 ? linked : linked - aarch64::kInstructionSize;
@@ -14,19 +14,32 @@ std::optional<Raise> aarch64_raise_at(const ElfFile& elf, u64 linked) {
     if (cut.kind != Instruction::add || cut.first != aarch64::sp || cut.base != kHandlers) continue;
     const Instruction pop = aarch64::decode(elf.bytes_at(pop_at));
     if (pop.kind == Instruction::load && pop.first == kHandlers && pop.is_pair)
-      return Raise{bytes, pop.second};
+      return Detour{Detour::raise, bytes, pop.second};
   }
   return std::nullopt;
 }
 
+// The collector's stub is a call and a jump.
+std::optional<Detour> aarch64_detour_at(const Program& program, u64 linked) {
+  const ElfFile& elf = program.glue.elf();
+  for (const u64 call_at : {linked, linked - aarch64::kInstructionSize}) {
+    const Instruction call = aarch64::decode(elf.bytes_at(call_at));
+    if (call.flow != Flow::call || program.glue.at(call.target(call_at)) != Glue::collects) continue;
+    const u64 jump_at = call_at + aarch64::kInstructionSize;
+    const Instruction jump = aarch64::decode(elf.bytes_at(jump_at));
+    if (jump.flow == Flow::jump) return Detour{.target = jump.target(jump_at)};
+  }
+  return aarch64_raise_at(elf, linked);
+}
+
 // The tables hold until the stack pointer moves. If the function has called C, it has.
-std::optional<StackEnd> aarch64_leave_switch(const Switch& place, Cursor& cursor, const Memory& memory) {
-  return cursor.exact ? place.host.step_native(cursor, memory) : StackEnd::runtime;
+std::optional<StackEnd> aarch64_leave_switch(const Program& program, const Registers& /*sampled*/,
+                                             Cursor& cursor, const Memory& memory) {
+  return cursor.exact ? program.host.step_native(cursor, memory) : StackEnd::runtime;
 }
 
 }  // namespace
 
-const Processor kAarch64Processor{aarch64::decode, aarch64::x28, aarch64::kInstructionSize, aarch64_raise_at,
-                                  aarch64_leave_switch};
+const Processor kAarch64Processor{aarch64::decode, aarch64::x28, aarch64_detour_at, aarch64_leave_switch};
 
 }  // namespace rootward::ocaml

@@ -8,14 +8,17 @@
 #endif
 #include "runtimes/ocaml/plan.h"
 
-// OCaml code has the domain's state in the first register. It may leave its stack pointer in the others while
-// it calls C.
+// The registers in which OCaml code has the domain's state, in which it may keep its stack pointer while it
+// calls C, and in which the runtime has the fiber that it is about to leave.
 #ifdef __aarch64__
 enum { RW_OCAML_STATE = 28, RW_OCAML_KEPT_SP = 19, RW_OCAML_OTHER_KEPT_SP = 29 };
+enum { RW_OCAML_LEFT = 2, RW_OCAML_OTHER_LEFT = 9 };
 #elif defined(__cplusplus)
 enum { RW_OCAML_STATE = x86_64::r14, RW_OCAML_KEPT_SP = x86_64::rbx, RW_OCAML_OTHER_KEPT_SP = x86_64::r13 };
-#else
-enum { RW_OCAML_STATE = 1, RW_OCAML_KEPT_SP = 5, RW_OCAML_OTHER_KEPT_SP = 2 };  // The same, in pt_regs.
+enum { RW_OCAML_LEFT = x86_64::rsi, RW_OCAML_OTHER_LEFT = x86_64::rcx };
+#else  // The same, in the order of pt_regs.
+enum { RW_OCAML_STATE = 1, RW_OCAML_KEPT_SP = 5, RW_OCAML_OTHER_KEPT_SP = 2 };
+enum { RW_OCAML_LEFT = 13, RW_OCAML_OTHER_LEFT = 11 };
 #endif
 
 #define RW_OCAML_LARGEST_FIBER (8ULL << 30)
@@ -100,11 +103,21 @@ static __always_inline __u64 rw_ocaml_state_of(const struct rw_capture* capture,
                         capture->sample.registers[RW_OCAML_STATE], sp, plan->fiber, plan->link);
 }
 
+// The runtime makes another fiber the current one a moment before it moves the stack pointer.
+__noinline __u64 rw_ocaml_end_of_any(__u64 current, __u64 left, __u64 other_left, __u64 sp) {
+  const __u64 end = rw_ocaml_end_of(current, sp);
+  if (end) return end;
+  if (rw_user_word(left) == sp) return rw_ocaml_end_of(left, sp);
+  return rw_user_word(other_left) == sp ? rw_ocaml_end_of(other_left, sp) : 0;
+}
+
 static __always_inline __u64 rw_ocaml_stack_end(struct rw_capture* capture, const struct rw_plan* tagged,
                                                 __u64 sp) {
   const struct ocaml_plan* plan = (const struct ocaml_plan*)tagged->words;
   const __u64 state = rw_ocaml_state_of(capture, plan, sp);
-  return state ? rw_ocaml_end_of(rw_user_word(state + plan->fiber), sp) : 0;
+  if (!state) return 0;
+  return rw_ocaml_end_of_any(rw_user_word(state + plan->fiber), capture->sample.registers[RW_OCAML_LEFT],
+                             capture->sample.registers[RW_OCAML_OTHER_LEFT], sp);
 }
 
 // A C library puts a thread's control block at the top of its stack.
@@ -214,6 +227,11 @@ __noinline int rw_ocaml_find_fiber(__u64 link, __u64 fiber, __u64 kept_sp, __u64
   walk->fiber = fiber;
   walk->start = walk->sp;
   if (rw_ocaml_end_of(fiber, walk->sp)) return 0;
+  // A fiber that has grown is in the link first, and becomes the current one once its old stack is freed.
+  const __u64 linked = rw_user_word(link);
+  if (linked != fiber && rw_ocaml_is_link(link, linked, rw_user_word(link + OCAML_LINK_SP)) &&
+      rw_user_word(linked + OCAML_FIBER_ID) == rw_user_word(fiber + OCAML_FIBER_ID))
+    walk->fiber = fiber = linked;
   walk->start = rw_user_word(fiber + OCAML_FIBER_HANDLER);
   rw_ocaml_consider(walk, rw_user_word(fiber));
   rw_ocaml_consider(walk, kept_sp);
@@ -246,8 +264,11 @@ static __always_inline void rw_ocaml_collect(struct rw_capture* capture, const s
     const __u64 end = rw_ocaml_end_of(walk->fiber, walk->start);
     // The stack that holds `sp` has been copied. No thread's stack is so small that a fiber could lie this
     // near.
-    if (link - sp >= 8192) rw_copy_range(capture, link, c_end);
+    const int is_far = link - sp >= 8192;
+    if (is_far) rw_copy_range(capture, link, c_end);
     if (walk->start != sp) rw_copy_range(capture, walk->start, end);
+    // In the middle of an effect, the thread is still on a child of the current fiber.
+    if (is_far && walk->start != sp) rw_copy_range(capture, walk->fiber, walk->fiber + sizeof sp);
     walk->fiber = end ? rw_user_word(end - OCAML_HANDLER_SIZE + OCAML_HANDLER_PARENT) : 0;
     rw_ocaml_send_ancestors(0);
   }

@@ -47,7 +47,7 @@ GlueCode::GlueCode(const ElfFile& elf, const SymbolTable& symbols)
     : elf_(elf), has_fibers_(symbols.find("caml_runstack").has_value()) {
   static constexpr std::pair<std::string_view, Glue> kFunctions[] = {
       {"caml_call_gc", Glue::collects},          {"caml_c_call", Glue::calls_c},
-      {"caml_c_call_stack_args", Glue::calls_c}, {"caml_call_realloc_stack", Glue::calls_c},
+      {"caml_c_call_stack_args", Glue::calls_c}, {"caml_call_realloc_stack", Glue::grows},
       {"caml_start_program", Glue::calls_ocaml}, {"caml_runstack", Glue::runs_fiber},
       {"caml_perform", Glue::switches},          {"caml_reperform", Glue::switches},
       {"caml_resume", Glue::switches},           {"caml_raise_exn", Glue::switches},

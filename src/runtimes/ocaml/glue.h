@@ -12,7 +12,8 @@ namespace rootward::ocaml {
 enum class Glue : u8 {
   none,
   collects,     // caml_call_gc
-  calls_c,      // Its unwind table leads from the C stack to the fiber.
+  grows,        // caml_call_realloc_stack
+  calls_c,      // Its unwind table leads from the C stack to the fiber, as do those of the two above.
   calls_ocaml,  // From the fiber to the C stack.
   runs_fiber,   // From a fiber's outermost frame to its parent.
   switches,     // It moves the stack pointer in ways that its table does not describe.

@@ -32,6 +32,11 @@ class OcamlImage final : public RuntimeImage {
           fmt::format("{} has a version of OCaml that Rootward does not know, so its stacks are cut "
                       "where they go from one fiber to another, or to C.",
                       name));
+    if (glue_.plan() && !mapped.has_plan)
+      host.note(
+          fmt::format("{} is an OCaml 5 program, whose stacks are on the heap, so they are cut where they go "
+                      "from one fiber to another, or to C. Record as root, or with --call-graph ptrace.",
+                      name));
     return make_walker(glue_, mapped.bias, host);
   }
 

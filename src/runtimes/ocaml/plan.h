@@ -13,7 +13,7 @@ struct ocaml_plan {
 };
 
 // A fiber starts with the stack pointer at which it was left. Its stack ends where its handler lies.
-enum { OCAML_FIBER_HANDLER = 16, OCAML_HANDLER_PARENT = 24, OCAML_HANDLER_SIZE = 32 };
+enum { OCAML_FIBER_HANDLER = 16, OCAML_FIBER_ID = 48, OCAML_HANDLER_PARENT = 24, OCAML_HANDLER_SIZE = 32 };
 
 // Each call of OCaml from C leaves a link on the C stack. It starts with the fiber that called C again.
 enum { OCAML_LINK_SP = 8, OCAML_LINK_OLDER = 16 };

@@ -7,29 +7,40 @@
 
 namespace rootward::ocaml {
 
-// The last instructions of a raise, which run after the stack has been cut back to the handler's frame.
-struct Raise {
-  u8 bytes_to_pop = 0;  // Until the stack pointer is the handler's. The handler's address is the last word.
-  u8 handler_register = 0;  // It has that address once nothing is left to pop.
-};
-
-// A walk's place in a function of the kind Glue::switches.
-struct Switch {
+// OCaml's code in one process.
+struct Program {
   const GlueCode& glue;
   u64 bias;
   Host& host;
-  const Registers& sampled;
+};
+
+// The way from an instruction at which the compiler's unwind table is wrong to one at which it is right.
+struct Detour {
+  enum Kind : u8 {
+    // A function calls the collector, or grows its stack, from a stub behind its end, which then jumps back.
+    // The table there knows nothing of what the function had pushed.
+    stub,
+    // A raise has cut the stack back, so the frames between it and its handler are gone already.
+    raise,
+    // The function has given up its frame, and is about to return or to make a tail call.
+    exit,
+  };
+
+  Kind kind = stub;
+  u8 bytes_to_pop = 0;  // Of a raise or an exit, the last word is the address at which the program goes on.
+  u8 in_register = 0;   // That address, if nothing is left to pop.
+  u64 target = 0;       // Of a stub, as linked.
 };
 
 struct Processor {
   Instruction (*decode)(Bytes code);
   unsigned state_register;
-  unsigned call_size;  // Of a direct call.
 
-  std::optional<Raise> (*raise_at)(const ElfFile& elf, u64 linked);
+  std::optional<Detour> (*detour_at)(const Program& program, u64 linked);
 
-  // Moves the cursor to the caller, or gives how the walk ends.
-  std::optional<StackEnd> (*leave_switch)(const Switch& place, Cursor& cursor, const Memory& memory);
+  // Moves the cursor to the caller of a function of the kind Glue::switches, or gives how the walk ends.
+  std::optional<StackEnd> (*leave_switch)(const Program& program, const Registers& sampled, Cursor& cursor,
+                                          const Memory& memory);
 };
 
 extern const Processor kX64Processor;

@@ -27,17 +27,14 @@ u64 parent_kept_at(u64 sp, const Memory& memory) {
 
 class Walker final : public Runtime {
  public:
-  Walker(const GlueCode& glue, u64 bias, Host& host)
-      : glue_(glue),
-        processor_(processor_of(glue.elf().arch())),
-        sp_(abi_of(glue.elf().arch()).sp),
-        bias_(bias),
-        host_(host) {}
+  explicit Walker(const Program& program)
+      : program_(program),
+        processor_(processor_of(program.glue.elf().arch())),
+        sp_(abi_of(program.glue.elf().arch()).sp),
+        host_(program.host) {}
 
   bool claims(u64 address) override {
-    const u64 linked = address - bias_;
-    return (glue_.has_fibers() && glue_.at(linked) != Glue::none) || after_collection(linked) != 0 ||
-           processor_.raise_at(glue_.elf(), linked);
+    return glue_at(address) != Glue::none || processor_.detour_at(program_, address - program_.bias);
   }
 
   void begin(const Capture& capture, u64 /*time*/, i32 /*tid*/) override {
@@ -49,20 +46,17 @@ class Walker final : public Runtime {
 
   Step step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) override {
     const Site site = site_at(cursor.registers.pc, !cursor.exact);
-    if (site.after_collection != 0) {
-      cursor.registers.pc = site.after_collection + bias_;
-      cursor.exact = true;
-      return {Step::moved};
-    }
-    if (site.glue == Glue::none)
-      return site.raise ? finish_raise(*site.raise, cursor, memory) : Step{Step::native};
-    if (goes_in_a_circle(cursor.registers[sp_]) || frames.size() > most_frames_)
+    if (site.glue == Glue::none && !site.detour) return {Step::native};
+    if (site.glue != Glue::none && (goes_in_a_circle(cursor.registers[sp_]) || frames.size() > most_frames_))
       return {Step::ended, StackEnd::no_progress};
-    if (site.raise || site.glue == Glue::switches) {
+    if (site.detour) {
+      // Otherwise the frame is that of the place to which the detour leads.
+      if (site.glue != Glue::none || site.detour->kind == Detour::exit) frames.push_back(site.frame);
+      return take(*site.detour, cursor, memory);
+    }
+    if (site.glue == Glue::switches) {
       frames.push_back(site.frame);
-      if (site.raise) return finish_raise(*site.raise, cursor, memory);
-      const std::optional<StackEnd> end =
-          processor_.leave_switch({glue_, bias_, host_, sampled_}, cursor, memory);
+      const std::optional<StackEnd> end = processor_.leave_switch(program_, sampled_, cursor, memory);
       return end ? Step{Step::ended, *end} : Step{Step::moved};
     }
     // Where a table needs a register that has not been followed, the walker knows to start again.
@@ -75,40 +69,33 @@ class Walker final : public Runtime {
   struct Site {
     FrameId frame = 0;
     Glue glue = Glue::none;
-    u64 after_collection = 0;
-    std::optional<Raise> raise;
+    std::optional<Detour> detour;
   };
+
+  Glue glue_at(u64 address) const {
+    return program_.glue.has_fibers() ? program_.glue.at(address - program_.bias) : Glue::none;
+  }
 
   Site site_at(u64 address, bool is_return) {
     const auto [site, is_new] = sites_[is_return ? 1 : 0].insert(address);
-    if (const u64 linked = address - bias_; is_new)
-      *site = {host_.native_frame(address, is_return), glue_.has_fibers() ? glue_.at(linked) : Glue::none,
-               after_collection(linked), is_return ? std::nullopt : processor_.raise_at(glue_.elf(), linked)};
+    if (!is_new) return *site;
+    *site = {host_.native_frame(address, is_return), glue_at(address),
+             processor_.detour_at(program_, address - program_.bias)};
+    if (is_return && site->detour && site->detour->kind != Detour::stub) site->detour.reset();
     return *site;
   }
 
-  // A function calls the collector from a stub behind its end, which then jumps back. The table for that stub
-  // knows nothing of the exception handlers that the function has pushed. Gives the jump's target, or 0.
-  u64 after_collection(u64 linked) const {
-    for (const u64 call_at : {linked - processor_.call_size, linked}) {
-      const Instruction call = processor_.decode(glue_.elf().bytes_at(call_at));
-      if (call.flow != Flow::call || glue_.at(call.target(call_at)) != Glue::collects) continue;
-      const u64 jump_at = call_at + call.length;
-      const Instruction jump = processor_.decode(glue_.elf().bytes_at(jump_at));
-      if (jump.flow == Flow::jump) return jump.target(jump_at);
-    }
-    return 0;
-  }
-
-  // The frames between the raise and its handler are gone already.
-  Step finish_raise(const Raise& raise, Cursor& cursor, const Memory& memory) const {
+  Step take(const Detour& detour, Cursor& cursor, const Memory& memory) const {
     Registers& registers = cursor.registers;
-    const u64 sp = registers[sp_] + raise.bytes_to_pop;
-    u64 handler = registers[raise.handler_register % Registers::kCount];
-    if (raise.bytes_to_pop != 0 && !memory.read(sp - sizeof(u64), handler))
+    const u64 sp = registers[sp_] + detour.bytes_to_pop;
+    if (detour.kind == Detour::stub)
+      registers.pc = detour.target + program_.bias;
+    else if (detour.bytes_to_pop == 0)
+      registers.pc = registers[detour.in_register % Registers::kCount];
+    else if (!memory.read(sp - sizeof(u64), registers.pc))
       return {Step::ended, StackEnd::unreadable};
-    registers.pc = handler;
     registers.set(sp_, sp);
+    cursor.exact = detour.kind != Detour::exit;
     return {Step::moved};
   }
 
@@ -149,10 +136,9 @@ class Walker final : public Runtime {
     return !host_.step_native(cursor, Memory(mended));
   }
 
-  const GlueCode& glue_;
+  const Program program_;
   const Processor& processor_;
   const unsigned sp_;
-  const u64 bias_;
   Host& host_;
   HashMap<u64, Site> sites_[2];  // Of instructions, and of return addresses.
 
@@ -167,7 +153,7 @@ class Walker final : public Runtime {
 }  // namespace
 
 std::unique_ptr<Runtime> make_walker(const GlueCode& glue, u64 bias, Host& host) {
-  return std::make_unique<Walker>(glue, bias, host);
+  return std::make_unique<Walker>(Program{glue, bias, host});
 }
 
 }  // namespace rootward::ocaml

@@ -54,6 +54,10 @@ let[@inline never] catch () =
 let[@inline never] ask () = for _ = 1 to 3_000_000 do ignore (perform Ask) done; 0
 let[@inline never] switch () = 1 + nest 1 ask
 
+(* Each new fiber starts small. *)
+let[@inline never] rec climb depth = if depth = 0 then 0 else 1 + climb (depth - 1)
+let[@inline never] grow () = for _ = 1 to 30_000 do ignore (try_with climb 300 answer) done; 0
+
 let[@inline never] run = function
   | "deep" -> 1 + recurse 1500 bottom
   | "handlers" -> 1 + nest 200 resumed
@@ -67,6 +71,7 @@ let[@inline never] run = function
   | "allocate" -> 1 + recurse 20 allocate
   | "catch" -> 1 + recurse 20 catch
   | "switch" -> 1 + recurse 20 switch
+  | "grow" -> 1 + recurse 20 grow
   | name -> failwith name
 
 let () = for i = 1 to Array.length Sys.argv - 1 do ignore (run Sys.argv.(i)) done
