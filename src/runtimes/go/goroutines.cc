@@ -77,7 +77,9 @@ void Goroutines::list(const std::function<void(const ParkedTask&)>& visit) {
     stride *= 4;
     allowed += kWorkPerLook / 4;
   }
-  stack_ = {};
+  // One deep stack is not to keep its memory for good.
+  stack_ = std::vector<u8>();
+  system_stack_ = std::vector<u8>();
 }
 
 std::optional<Goroutines::Parked> Goroutines::read_parked(u64 g) {
