@@ -25,10 +25,19 @@ class ProcessRuntimes {
   Runtime* claimant(u64 address);
   void forget_claims() { claims_.clear(); }
 
+  // For the native frames of parked tasks, whose walks the runtimes begin themselves.
+  static const Capture kNoCapture;
+
   // Gives each runtime the capture, with only its own payload.
   void begin_walk(const Capture& capture, u64 time, i32 tid);
 
   const UnreadRuntime* unread_at(u64 address, CodeOrigin origin) const;
+
+  // As those of Runtime, for all that are attached.
+  const Labels* sample_labels() const;
+  void list_parked(const std::function<void(const ParkedTask&)>& visit) const;
+
+  bool is_empty() const { return attached_.empty(); }
 
  private:
   struct Attached {
