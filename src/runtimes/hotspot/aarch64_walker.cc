@@ -10,6 +10,7 @@ namespace {
 Processor aarch64_processor(u32 version) {
   return {.sp = aarch64::sp,
           .fp = aarch64::fp,
+          .thread = aarch64::x28,
           .link = aarch64::lr,
           .lost_in_call = 1U << 0 | 1U << 8 | 1U << 9 | 1U << aarch64::lr,
           .address_mask = aarch64::strip_signature(~u64{0}),

@@ -55,6 +55,17 @@ const Blob* CodeCache::find(u64 address, u64 time) {
   return blob->holds_at(time) ? blob : nullptr;
 }
 
+const Blob* CodeCache::find_named(std::string_view part, u64 address, u64 time) {
+  constexpr u64 kSmallestSegment = 64;
+  constexpr int kMostSteps = 1024;
+  for (int steps = 0; steps < kMostSteps && contains(address); ++steps) {
+    const std::optional<Blob> blob = read_blob(blob_address(address));
+    if (blob && blob->name.find(part) != std::string::npos) return find(blob->code.begin, time);
+    address = std::max(address + kSmallestSegment, blob ? blob->code.end : 0);
+  }
+  return nullptr;
+}
+
 Blob* CodeCache::add(Blob blob, u64 time) {
   // The JVM frees only code that has left every stack, so what ran this shortly
   // before the sample may still have been there, and what ran earlier hardly.

@@ -65,6 +65,9 @@ class CodeCache {
   // either. The object lives as long as this one.
   const Blob* find(u64 address, u64 time);
 
+  // The first with `part` in its name, among the few that follow the one at `address`; else null.
+  const Blob* find_named(std::string_view part, u64 address, u64 time);
+
   // The routine at `address`, in a blob that may hold many.
   NamedCode routine_at(const Blob& blob, u64 address);
 

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "base/byte_reader.h"
 #include "runtimes/hotspot/target.h"
 
 namespace rootward::hotspot {
-namespace {
 
 // Pack200's UNSIGNED5: a byte below 192 ends the number, and each byte weighs
 // 64 times the one before. From Java 20 on, bytes are stored plus one, to avoid zeros.
@@ -21,8 +19,6 @@ u32 read_unsigned5(ByteReader& reader, u32 version) {
   }
   return sum;
 }
-
-}  // namespace
 
 u32 line_of_bytecode(std::string_view line_table, u32 index, u32 version) {
   ByteReader reader(as_bytes(line_table));

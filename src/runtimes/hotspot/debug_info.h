@@ -4,9 +4,12 @@
 #include <optional>
 #include <vector>
 
-#include "base/bytes.h"
+#include "base/byte_reader.h"
 
 namespace rootward::hotspot {
+
+// A number of one to five bytes, as the JVM of that Java version stores it.
+u32 read_unsigned5(ByteReader& reader, u32 version);
 
 // The source line of a bytecode index; 0 if the table has none.
 u32 line_of_bytecode(std::string_view line_table, u32 index, u32 version);

@@ -1,5 +1,5 @@
 // HotSpot as a Runtime: found by libjvm's exported tables, and walked once it has started.
-#include "runtimes/hotspot/walker.h"
+#include "runtimes/hotspot/virtual_threads.h"
 
 namespace rootward::hotspot {
 namespace {
@@ -9,7 +9,7 @@ class Jvm final : public Runtime {
   Jvm(const MappedBinary& libjvm, Host& host)
       : host_(host),
         arch_(libjvm.binary->elf()->arch()),
-        library_address_(libjvm.bias),
+        libjvm_(libjvm),
         layout_reader_(std::in_place, libjvm, Target(host)) {
     if (host.memory().kind() == TargetMemory::Kind::none)
       give_up("The input holds no JVM to read");
@@ -25,11 +25,20 @@ class Jvm final : public Runtime {
 
   void begin(const Capture& capture, u64 time, i32 /*tid*/) override {
     time_ = time;
+    // Each sample that is taken before the plan is set lacks a virtual thread's frozen frames.
+    if (layout_reader_ && libjvm_.has_plan) try_to_start();
+    if (virtual_threads_) virtual_threads_->learn_from(capture);
     if (walker_) walker_->begin(capture);
   }
 
   Step step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) override {
-    return walker_ ? walker_->walk(cursor, memory, time_, frames) : Step{};
+    if (!walker_) return {};
+    const Step step = walker_->walk(cursor, memory, time_, frames);
+    if (!libjvm_.has_plan && walker_->has_met_barrier() && !std::exchange(has_told_of_chunks_, true))
+      host_.note(
+          "Some virtual threads had their older frames on the Java heap, which perf's dumps do not reach. "
+          "Record as root, or with --call-graph ptrace.");
+    return step;
   }
 
   std::optional<ChainFrame> name_in_chain(u64 address, bool is_return) override {
@@ -44,14 +53,21 @@ class Jvm final : public Runtime {
     return origin == CodeOrigin::unnamed_jit && unread_ ? &*unread_ : nullptr;
   }
 
+  void list_parked(const std::function<void(const ParkedTask&)>& visit) override {
+    if (layout_reader_) try_to_start();
+    if (virtual_threads_) virtual_threads_->list_parked(visit);
+  }
+
  private:
   void try_to_start() {
-    if (Target(host_).exactly(library_address_, 1).empty())
+    if (Target(host_).exactly(libjvm_.bias, 1).empty())
       return give_up("The JVM's memory cannot be read (it had exited, or reading it needs root)");
     const std::optional<Result<Layout>> layout = layout_reader_->read();
     if (!layout) return;
     if (!*layout) return give_up(layout->error().message);
     walker_ = (arch_ == Arch::x86_64 ? make_x86_64_walker : make_aarch64_walker)(**layout, host_);
+    if ((*layout)->version >= VirtualThreads::kFirstVersion)
+      virtual_threads_.emplace(libjvm_, **layout, *walker_, host_);
     layout_reader_.reset();
   }
 
@@ -62,16 +78,24 @@ class Jvm final : public Runtime {
 
   Host& host_;
   Arch arch_;
-  u64 library_address_;
+  const MappedBinary libjvm_;
   std::optional<LayoutReader> layout_reader_;  // Until the JVM has started.
   std::unique_ptr<Walker> walker_;
+  std::optional<VirtualThreads> virtual_threads_;
   std::optional<UnreadRuntime> unread_;  // Once we have given up.
   u64 time_ = 0;
+  bool has_told_of_chunks_ = false;
 };
 
 // libjvm's tables are filled in as it is loaded, so the file alone shows nothing more.
 class JvmImage final : public RuntimeImage {
  public:
+  std::optional<rw_plan> plan(u64 /*bias*/) override { return make_plan(rw_hotspot_tag, java_plan{}); }
+
+  void collect(StoppedThread& thread, const rw_plan& plan, u64 sp) const override {
+    copy_chunks(thread, load<java_plan>(plan.words), sp);
+  }
+
   std::unique_ptr<Runtime> attach(const MappedBinary& mapped, Host& host) override {
     return std::make_unique<Jvm>(mapped, host);
   }

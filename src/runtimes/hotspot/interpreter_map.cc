@@ -13,7 +13,12 @@ InterpreterMap::InterpreterMap(const CodeCache& cache, Target target, Scan scan)
     if ((total += size) > kLargestInterpreter) break;
     const bool is_entry = codelet.name.find("method entry point") != std::string::npos;
     scan(codelet, is_entry, target.up_to(codelet.code.begin, size), frameless_);
+    if (codelet.name.ends_with("return entry points")) return_entries_.push_back(codelet.code);
   }
+}
+
+bool InterpreterMap::is_return_entry(u64 address) const {
+  return std::ranges::any_of(return_entries_, [&](const CodeRange& code) { return code.contains(address); });
 }
 
 const FramelessCode* InterpreterMap::frameless_at(u64 address) const {

@@ -1,4 +1,4 @@
-// Where in the interpreter the frame pointer is not that of the running method.
+// Where in the interpreter the frame pointer is not that of the running method, and where calls return.
 #pragma once
 
 #include "runtimes/hotspot/code_cache.h"
@@ -30,8 +30,12 @@ class InterpreterMap {
   // Null where the method's frame is complete and the frame pointer is its own.
   const FramelessCode* frameless_at(u64 address) const;
 
+  // Whether a method returns to `address`, and not a call of the JVM.
+  bool is_return_entry(u64 address) const;
+
  private:
   std::vector<FramelessCode> frameless_;  // By address.
+  std::vector<CodeRange> return_entries_;
 };
 
 }  // namespace rootward::hotspot

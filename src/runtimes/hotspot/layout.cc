@@ -17,6 +17,7 @@ Locator locator(VmTables& vm, VmTables::Names names) { return locator_of(vm.size
 void fill_code_cache(VmTables& vm, Layout& layout) {
   layout.statics = {vm.require({"CodeCache::_heaps", "CodeCache::_heap"}).value, vm(kCallStubReturn),
                     vm("AbstractInterpreter::_code"), vm.address_of("_ZN12StubCodeDesc5_listE")};
+  layout.statics.thread_count = vm.find({"Threads::_number_of_threads"}).value_or(VmTables::Entry{}).value;
   if (vm.has("CodeCache::_heaps"))
     layout.heap_array = {vm.offset<u32>({"GrowableArrayBase::_len", "GenericGrowableArray::_len"}),
                          vm("GrowableArray<int>::_data")};

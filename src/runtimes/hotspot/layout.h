@@ -35,6 +35,7 @@ struct Layout {
     u64 heaps, call_stub_return, interpreter;
     u64 stub_descriptions;  // 0 if libjvm is stripped.
     u64 unloaded_classes;   // How many there have been.
+    u64 thread_count;       // 0 if the tables lack it.
   } statics{};
 
   struct Array {

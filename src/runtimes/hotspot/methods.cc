@@ -121,7 +121,7 @@ const Methods::Class& Methods::class_of(u64 pool, u64 time) {
   known.read_at = monotonic_now();
   const std::string header = target_.exactly(pool, layout_.pool.size);
   const u64 klass = field<u64>(header, layout_.pool.holder);
-  std::string name = symbol(target_.value(klass + layout_.klass.name));
+  std::string name = read_symbol(layout_, target_, target_.value(klass + layout_.klass.name));
   if (name == known.internal_name) return known;
 
   known.name = java_name(name);
@@ -139,21 +139,21 @@ const Methods::Class& Methods::class_of(u64 pool, u64 time) {
   return known;
 }
 
-std::string Methods::symbol(u64 address) const {
+std::string read_symbol(const Layout& layout, Target target, u64 address) {
   constexpr u64 kUsualSize = 128;
-  const u64 body = layout_.symbol.body;
-  const std::string start = target_.up_to(address, kUsualSize);
-  const u64 length = field<u16>(start, layout_.symbol.length);
+  const u64 body = layout.symbol.body;
+  const std::string start = target.up_to(address, kUsualSize);
+  const u64 length = field<u16>(start, layout.symbol.length);
   std::string text = body <= start.size() && length <= start.size() - body
                          ? start.substr(body, length)
-                         : target_.exactly(address + body, length);
+                         : target.exactly(address + body, length);
   // No name holds a zero byte, while freed memory mostly does.
   if (text.find('\0') != std::string::npos) text.clear();
   return text;
 }
 
-std::string Methods::pool_symbol(u64 pool, u16 index) const {
-  return index == 0 ? "" : symbol(target_.value(pool + layout_.pool.size + index * sizeof(u64)));
+std::string read_pool_symbol(const Layout& layout, Target target, u64 pool, u16 index) {
+  return index == 0 ? "" : read_symbol(layout, target, target.value(pool + layout.pool.size + index * sizeof(u64)));
 }
 
 }  // namespace rootward::hotspot

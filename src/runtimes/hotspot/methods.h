@@ -37,6 +37,10 @@ std::string java_name(std::string_view internal);
 // The descriptor "(I[Ljava/lang/String;)V" gives "(int, java.lang.String[])".
 std::string java_parameters(std::string_view descriptor);
 
+// The text of a Symbol, or of the one at `index` in a constant pool; empty if there is none.
+std::string read_symbol(const Layout& layout, Target target, u64 address);
+std::string read_pool_symbol(const Layout& layout, Target target, u64 pool, u16 index);
+
 class Methods {
  public:
   Methods(const Layout& layout, Target target) : layout_(layout), target_(target), unloads_(layout, target) {}
@@ -58,8 +62,9 @@ class Methods {
 
   std::optional<Method> read(u64 address, u64 time);
   const Class& class_of(u64 pool, u64 time);
-  std::string symbol(u64 address) const;
-  std::string pool_symbol(u64 pool, u16 index) const;
+  std::string pool_symbol(u64 pool, u16 index) const {
+    return read_pool_symbol(layout_, target_, pool, index);
+  }
 
   const Layout& layout_;
   Target target_;

@@ -25,6 +25,26 @@ VmTables::VmTables(const MappedBinary& libjvm, Target target) : libjvm_(libjvm),
   const u64 value = exported("gHotSpotVMIntConstantEntryValueOffset");
   for (const std::string& row : rows("IntConstant", constant))
     entries_[text(row, constant)] = {field<u32>(row, value)};
+
+  const u64 long_constant = exported("gHotSpotVMLongConstantEntryNameOffset");
+  const u64 long_value = exported("gHotSpotVMLongConstantEntryValueOffset");
+  for (const std::string& row : rows("LongConstant", long_constant))
+    entries_[text(row, long_constant)] = {field<u64>(row, long_value)};
+}
+
+std::optional<bool> VmTables::flag(const std::string& name) {
+  constexpr u64 kMostFlags = 4096;
+  if (flags_.empty()) {
+    const u64 stride = std::clamp<u64>((*this)("JVMFlag"), 1, 256);
+    const u64 count = std::min(target_.value((*this)("JVMFlag::numFlags")), kMostFlags);
+    const std::string table = target_.exactly(target_.value((*this)("JVMFlag::flags")), count * stride);
+    const u64 name_offset = (*this)("JVMFlag::_name");
+    const u64 address_offset = (*this)("JVMFlag::_addr");
+    for (u64 at = 0; at < table.size(); at += stride)
+      flags_[text(table, at + name_offset)] = field<u64>(table, at + address_offset);
+  }
+  const auto found = flags_.find(name);
+  return found != flags_.end() ? std::optional(target_.value<u8>(found->second) != 0) : std::nullopt;
 }
 
 std::optional<VmTables::Entry> VmTables::find(Names names) const {

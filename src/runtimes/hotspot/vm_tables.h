@@ -7,7 +7,7 @@
 
 namespace rootward::hotspot {
 
-// gHotSpotVMStructs, gHotSpotVMTypes and gHotSpotVMIntConstants as one map.
+// gHotSpotVMStructs, gHotSpotVMTypes and the two tables of constants as one map.
 class VmTables {
  public:
   struct Entry {
@@ -41,6 +41,10 @@ class VmTables {
   // A field that is read by its width, which must be that of an offset or a pointer.
   Entry sized(Names names);
 
+  // One of the JVM's boolean -XX options; nothing if it has no such option.
+  std::optional<bool> flag(const std::string& name);
+  bool is_on(const std::string& name) { return flag(name).value_or(false); }
+
   // A name that was required and not found, or null.
   const char* missing() const { return missing_; }
 
@@ -51,12 +55,13 @@ class VmTables {
   u64 exported(const std::string& symbol) const { return target_.value(address_of(symbol)); }
   std::string text(std::string_view row, u64 offset) const;
 
-  // `kind` is "Struct", "Type" or "IntConstant". The table ends with a row that has no name.
+  // `kind` is "Struct", "Type", "IntConstant" or "LongConstant". The table ends with a row that has no name.
   std::vector<std::string> rows(const std::string& kind, u64 name_offset) const;
 
   const MappedBinary& libjvm_;
   Target target_;
   std::unordered_map<std::string, Entry> entries_;
+  std::unordered_map<std::string, u64> flags_;  // Their addresses, once one has been asked for.
   const char* missing_ = nullptr;
 };
 

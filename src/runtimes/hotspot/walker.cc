@@ -34,6 +34,13 @@ Registers Walker::registers_at(const Position& at) const {
   return registers;
 }
 
+void Walker::begin(const Capture& capture) {
+  budget_.renew(capture);
+  is_over_budget_ = capture.beyond_copy == StackEnd::budget;
+  mount_ = capture.payload;
+  frames_to_yield_ = 0;
+}
+
 Step Walker::walk(Cursor& cursor, const Memory& memory, u64 time, std::vector<FrameId>& frames) {
   memory_ = &memory;
   frames_ = &frames;
@@ -101,11 +108,8 @@ Walker::Site Walker::classify(u64 pc) {
       return {blob, names_.compiled(*blob, record, time_), Site::safepoint};
   }
   if (follows_call()) return {blob, 0, Site::undescribed};
-  // A virtual thread that has waited gets its frames back from the heap a few at a time.
-  const NamedCode routine = cache_.routine_at(*blob, pc);
-  if (routine.name != "Cont thaw return barrier" && routine.name != "cont_returnBarrier") return {};
-  host_.note("Some virtual threads had their older frames on the Java heap, where a sample does not reach.");
-  return {blob, 0, Site::return_barrier};
+  const ThawStubs* stubs = thaw_stubs_in(*blob);
+  return stubs != nullptr && pc == stubs->return_barrier() ? Site{blob, 0, Site::return_barrier} : Site{};
 }
 
 const FramelessCode* Walker::frameless_at(u64 pc) {
@@ -147,7 +151,7 @@ std::optional<Walker::Position> Walker::step_returned(const Position& at) {
       append(site.frame);
       return at.fp >= at.sp ? above(at.fp + 16) : std::nullopt;
     }
-    case Site::return_barrier:
+    case Site::return_barrier: return step_frozen(at.sp);
     case Site::none: break;
   }
   return std::nullopt;
@@ -170,12 +174,16 @@ std::optional<Walker::Position> Walker::step_interrupted(const Registers& regist
   return step_undescribed(*blob, registers, true);
 }
 
-// The JVM has pointed the return address at a handler, and saved the real one in the frame.
 std::optional<Walker::Position> Walker::step_deoptimized(const Blob& blob, const Position& at) {
+  return append_deoptimized(blob, at.sp) ? above(at.sp + blob.frame_size) : std::nullopt;
+}
+
+// The JVM has pointed the return address at a handler, and saved the real one in the frame.
+bool Walker::append_deoptimized(const Blob& blob, u64 sp) {
   u64 original = 0;
-  if (!read(at.sp + blob.original_pc_offset, original)) return std::nullopt;
+  if (!read(sp + blob.original_pc_offset, original)) return false;
   append(names_.compiled(blob, blob.debug.record_at(unsigned_address(original) - blob.code.begin), time_));
-  return above(at.sp + blob.frame_size);
+  return true;
 }
 
 std::optional<Walker::Position> Walker::step_interpreted(const Position& at, const Registers* interrupted) {
@@ -213,6 +221,8 @@ std::optional<Walker::Position> Walker::step_undescribed(const Blob& blob, const
   if (blob.kind == Blob::compiled) return step_compiled(blob, registers, exact);
   append(blob.kind == Blob::wrapper ? names_.compiled(blob, std::nullopt, time_)
                                     : stub_frame(blob, registers.pc));
+  if (objects_ != nullptr && blob.method == objects_->do_yield) frames_to_yield_ = frames_->size();
+  if (thaw_stubs_in(blob) != nullptr) return step_thawing(blob, registers, exact);
   return step_stub(blob, registers, exact);
 }
 

@@ -8,6 +8,8 @@
 
 #include "runtimes/hotspot/frame_names.h"
 #include "runtimes/hotspot/lookahead.h"
+#include "runtimes/hotspot/object_layout.h"
+#include "runtimes/hotspot/thaw_stubs.h"
 
 namespace rootward::hotspot {
 
@@ -25,13 +27,22 @@ class Walker {
 
   bool is_generated(u64 address) const { return cache_.contains(address); }
 
-  void begin(const Capture& capture) { budget_.renew(capture); }
+  void begin(const Capture& capture) ;
 
   // Steps over some frames, and no further than to native code.
   Step walk(Cursor& cursor, const Memory& memory, u64 time, std::vector<FrameId>& frames);
 
   // The best name for an address without its frame.
   std::optional<FrameId> name(u64 address, bool is_return, u64 time);
+
+  // For virtual threads. The stubs are null if the JVM has none that we know. `objects` must outlive this.
+  const ThawStubs* find_thaw_stubs();
+  void set_objects(const ObjectLayout& objects) { objects_ = &objects; }
+  bool has_met_barrier() const { return has_met_barrier_; }
+
+  // Appends the frames of a virtual thread that has no carrier, and returns whether they are whole.
+  bool walk_parked(std::span<const java_chunk> chunks, std::span<const Segment> copy, u64 time,
+                   std::vector<FrameId>& frames);
 
  protected:
   struct Position {
@@ -48,6 +59,18 @@ class Walker {
     FrameId frame = 0;  // Of a safepoint or the call stub.
     Kind kind = none;
   };
+
+  // A frame in a chunk.
+  struct FrozenFrame {
+    // Moves to the caller of a frame with a fixed size. False if that overruns its chunk's `end`.
+    bool leave(u64 method, u64 frame_end, u64 end);
+
+    u64 sp = 0;             // 0 beyond the chunk's oldest frame.
+    u64 unextended_sp = 0;  // As it was before an interpreted callee put its locals there.
+    u64 callee_method = 0;
+  };
+
+  enum class ChunksEnd : u8 { whole, cut, invalid };
 
   Walker(const Layout& layout, const Processor& processor, Host& host);
 
@@ -90,6 +113,20 @@ class Walker {
   std::optional<Position> step_compiled(const Blob& blob, const Registers& registers, bool exact);
   std::optional<Position> step_stub(const Blob& blob, const Registers& registers, bool exact);
 
+  bool append_deoptimized(const Blob& blob, u64 sp);
+
+  // The same for virtual threads, in frozen_frames.cc.
+  std::optional<Position> step_thawing(const Blob& blob, const Registers& registers, bool exact);
+  std::optional<Position> step_frozen(u64 sp);
+  std::optional<Position> step_entry();
+  const ThawStubs* thaw_stubs_in(const Blob& blob);
+  bool is_below_entry(u64 sp) const;
+  bool is_at_call(std::span<const java_chunk> chunks);
+  bool drop_refrozen(std::size_t thawed);
+  ChunksEnd append_chunks(std::span<const java_chunk> chunks);
+  bool step_in_chunk(FrozenFrame& at, u64 end, bool is_newest);
+  bool step_interpreted_in_chunk(FrozenFrame& at, u64 end);
+
   // Callers as the Lookahead's last stop shows them.
   Position returning() const;
   Position calling_interpreter() const;
@@ -113,12 +150,20 @@ class Walker {
   u64 call_stub_return_;
   HashMap<u64, Site> sites_;
   HashMap<u64, FrameId> stub_frames_;
+  std::optional<ThawStubs> thaw_stubs_;
+  const ObjectLayout* objects_ = nullptr;
+  u64 entry_code_ = 0;  // Of Continuation.enterSpecial.
+  bool has_met_barrier_ = false;
 
   // Of the walk under way.
   const Memory* memory_ = nullptr;
   std::vector<FrameId>* frames_ = nullptr;
   u64 time_ = 0;
   bool ran_off_copy_ = false;
+  bool is_over_budget_ = false;
+  Bytes mount_;  // The payload.
+  std::vector<java_chunk> chunks_;
+  std::size_t frames_to_yield_ = 0;  // How many there are up to Continuation.doYield; 0 without it.
 };
 
 std::unique_ptr<Walker> make_x86_64_walker(const Layout& layout, Host& host);

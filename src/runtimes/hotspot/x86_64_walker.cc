@@ -18,6 +18,7 @@ Instruction decode_with_global_polls(Bytes code) {
 Processor x86_64_processor(u32 version) {
   return {.sp = rsp,
           .fp = rbp,
+          .thread = x86_64::r15,
           .link = Instruction::kNoRegister,
           .lost_in_call = 1U << x86_64::rax,
           .address_mask = ~u64{0},
