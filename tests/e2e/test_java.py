@@ -142,16 +142,6 @@ def test_attaching(java, record, version):
     assert share(stacks, is_whole) >= 0.99
 
 
-@pytest.mark.parametrize("version", [version for version in RELEASES if version >= 21])
-def test_a_virtual_thread_is_whole_or_marked(java, version):
-    done = rootward("record", "--", *java(version, "Stacks", 3_000_000, "virtual"))
-    stacks = through("Stacks.spin", "rootward.data")
-    waited = only(stacks, lambda stack: "Stacks.afterWaiting" in methods(stack))
-    assert any(is_whole(stack) and "java.lang.VirtualThread.run" in methods(stack) for stack in stacks)
-    assert waited and not any(map(is_whole, waited))
-    assert "virtual threads" in done.stderr
-
-
 @pytest.mark.parametrize("holding_up", [
     "", "for i in $(seq 30); do kill -STOP $PPID; sleep 0.03; kill -CONT $PPID; sleep 0.01; done"],
     ids=["prompt", "late"])

@@ -21,20 +21,11 @@ const ThawStubs* Walker::thaw_stubs_in(const Blob& blob) {
   return thaw_stubs_ && thaw_stubs_->code.begin == blob.code.begin ? &*thaw_stubs_ : nullptr;
 }
 
-// While a barrier thaws, some frames are neither in a chunk nor yet on the stack. The stub that mounts a
-// thread is simply called by its carrier.
-std::optional<Walker::Position> Walker::step_thawing(const Blob& blob, const Registers& registers,
-                                                     bool exact) {
-  const u64 sp = registers[processor_.sp];
-  if (thaw_stubs_->mounting.contains(registers.pc)) return is_below_entry(sp) ? step_entry() : std::nullopt;
-  for (const CodeRange& barrier : thaw_stubs_->untouched)
-    if (barrier.contains(registers.pc)) return step_frozen(sp);
-  if (!exact) return std::nullopt;
-  look_ahead(blob, blob.code, registers, Lookahead::Order::depth_first);
-  const std::optional<Lookahead::Stop> stop = lookahead_.next();
-  if (!stop || stop->kind != StopKind::ret) return std::nullopt;
-  const Position thawed = returning();
-  return returns_to_java(thawed.pc) ? std::optional(thawed) : std::nullopt;
+// The stub that mounts a thread is called by its carrier. A barrier is called by nothing: it stands on the
+// frames that are still frozen, in the place of those that it has taken out of their chunk.
+std::optional<Walker::Position> Walker::step_thawing(const Position& at) {
+  if (at.pc >= thaw_stubs_->return_barrier) return step_frozen(at.sp);
+  return is_below_entry(at.sp) ? step_entry() : std::nullopt;
 }
 
 bool Walker::is_below_entry(u64 sp) const {

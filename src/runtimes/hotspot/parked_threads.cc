@@ -1,5 +1,7 @@
 #include "runtimes/hotspot/parked_threads.h"
 
+#include <numbers>
+
 namespace rootward::hotspot {
 
 ParkedThreads::ParkedThreads(const ObjectLayout& objects, Classes& classes, Walker& walker, Host& host,
@@ -29,11 +31,15 @@ void ParkedThreads::list(const std::function<void(const ParkedTask&)>& visit) {
       break;
     }
   }
+  deadline_ = monotonic_now() + kLongestListing;
+  // The weights' fractions carry over, from a random start, so that no stack is favoured.
+  double owed = std::uniform_real_distribution()(random_);
   for (const Found& each : last_)
-    visit({.kind = "virtual threads",
-           .frames = each.frames,
-           .end = each.is_whole ? StackEnd::root : StackEnd::runtime,
-           .is_runnable = each.is_runnable});
+    for (owed += each.weight; owed >= 1 && !is_late(); --owed)
+      visit({.kind = "virtual threads",
+             .frames = each.frames,
+             .end = each.is_whole ? StackEnd::root : StackEnd::runtime,
+             .is_runnable = each.is_runnable});
 }
 
 u64 ParkedThreads::count_collections() const {
@@ -117,8 +123,9 @@ void ParkedThreads::add_container(u64 container, double weight) {
       sets_.push_back({set, weight});
 }
 
-// A ConcurrentHashMap spreads its keys evenly, so a run of bins from a random one on is a fair sample. While
-// it grows, the keys of a bin that has been moved are in two bins of the next table.
+// A virtual thread's hash is its id, so neighbouring bins are alike. Odd steps of the golden ratio spread a
+// sample evenly, and come to each bin in the end. While a ConcurrentHashMap grows, the keys of a bin that has
+// been moved are in two bins of the next table.
 std::vector<ParkedThreads::Weighted> ParkedThreads::keys_of(Weighted set, std::size_t most) {
   constexpr u64 kMostBins = 1 << 18;
   constexpr i32 kMoved = -1;
@@ -133,9 +140,10 @@ std::vector<ParkedThreads::Weighted> ParkedThreads::keys_of(Weighted set, std::s
   std::vector<Weighted> keys;
   const auto add_bin = [&](u64 node) { add_keys(kind_of(node) == kTree ? member(node, "first") : node, keys); };
   const u64 start = random_();
+  const u64 stride = static_cast<u64>(static_cast<double>(length) / std::numbers::phi) | 1;
   u64 bins = 0;
   for (; bins < std::min(length, kMostBins) && keys.size() < most && !is_late(); ++bins) {
-    const u64 index = (start + bins) % length;
+    const u64 index = (start + bins * stride) % length;
     const u64 node = bin(table, index);
     if (kind_of(node) != kMoved) {
       add_bin(node);

@@ -13,14 +13,11 @@ struct ThawStubs {
   // Nothing if `blob` is another.
   static std::optional<ThawStubs> in(const Blob& blob, const Processor& processor, Target target);
 
-  // The return address of the oldest frame on the stack, while it has callers on the heap.
-  u64 return_barrier() const { return untouched[0].begin; }
-
+  // First comes the stub that Continuation.enterSpecial calls to mount a thread, and then the barriers.
   CodeRange code;
-  CodeRange mounting;  // Continuation.enterSpecial calls this one.
 
-  // The barriers for a return and for an exception, as far as they leave the chunks as they are.
-  std::array<CodeRange, 2> untouched;
+  // The return address of the oldest frame on the stack, while it has callers on the heap.
+  u64 return_barrier = 0;
 
   u16 thread_entry = 0;  // Where a JavaThread has its ContinuationEntry*.
 };

@@ -109,7 +109,7 @@ Walker::Site Walker::classify(u64 pc) {
   }
   if (follows_call()) return {blob, 0, Site::undescribed};
   const ThawStubs* stubs = thaw_stubs_in(*blob);
-  return stubs != nullptr && pc == stubs->return_barrier() ? Site{blob, 0, Site::return_barrier} : Site{};
+  return stubs != nullptr && pc == stubs->return_barrier ? Site{blob, 0, Site::return_barrier} : Site{};
 }
 
 const FramelessCode* Walker::frameless_at(u64 pc) {
@@ -222,7 +222,7 @@ std::optional<Walker::Position> Walker::step_undescribed(const Blob& blob, const
   append(blob.kind == Blob::wrapper ? names_.compiled(blob, std::nullopt, time_)
                                     : stub_frame(blob, registers.pc));
   if (objects_ != nullptr && blob.method == objects_->do_yield) frames_to_yield_ = frames_->size();
-  if (thaw_stubs_in(blob) != nullptr) return step_thawing(blob, registers, exact);
+  if (thaw_stubs_in(blob) != nullptr) return step_thawing(position_of(registers));
   return step_stub(blob, registers, exact);
 }
 

@@ -116,7 +116,7 @@ class Walker {
   bool append_deoptimized(const Blob& blob, u64 sp);
 
   // The same for virtual threads, in frozen_frames.cc.
-  std::optional<Position> step_thawing(const Blob& blob, const Registers& registers, bool exact);
+  std::optional<Position> step_thawing(const Position& at);
   std::optional<Position> step_frozen(u64 sp);
   std::optional<Position> step_entry();
   const ThawStubs* thaw_stubs_in(const Blob& blob);

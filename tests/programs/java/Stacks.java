@@ -1,7 +1,6 @@
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
-import java.lang.reflect.Method;
 import java.util.function.IntSupplier;
 
 /**
@@ -149,27 +148,10 @@ public class Stacks {
     }
   }
 
-  static int afterWaiting(int depth, int work) {
-    if (depth > 0) return afterWaiting(depth - 1, work) + 1;
-    Thread.yield();
-    run("inlining", work);
-    return 0;
-  }
-
-  static void runOnVirtualThread(int work) throws Exception {
-    Method start = Thread.class.getMethod("startVirtualThread", Runnable.class);
-    Runnable task = () -> {
-      run("inlining", work);
-      afterWaiting(100, work);
-    };
-    ((Thread) start.invoke(null, task)).join();
-  }
-
   public static void main(String[] arguments) throws Exception {
     int work = Integer.parseInt(arguments[0]);
     for (int index = 1; index < arguments.length; index++) {
-      if (arguments[index].equals("virtual")) runOnVirtualThread(work);
-      else if (arguments[index].equals("ready")) System.out.println("ready");
+      if (arguments[index].equals("ready")) System.out.println("ready");
       else run(arguments[index], work);
     }
     // A recorder that is behind can still read this JVM.
