@@ -2,9 +2,11 @@
 
 import functools
 import os
+import random
+import signal
 
 import pytest
-from harness import PROGRAMS, folded, installed, needs_root, rootward, run, weight
+from harness import PROGRAMS, folded, info, installed, needs_root, rootward, run, weight
 from java_tools import java_home
 from source_stacks import source_stacks
 from test_java import SHOW_ALL, is_whole, only, running
@@ -158,3 +160,18 @@ def test_threads_that_keep_running_are_never_read_in_pieces(java, record):
     depths = {(stack.count("Virtual.left"), stack.count("Virtual.right")) for stack in stacks if is_whole(stack)}
     assert depths and depths <= {(depth, 0) for depth in range(1, 300, 50)} | {
         (0, depth) for depth in range(1, 200, 50)}
+
+
+@pytest.mark.parametrize("damage", [0.002, 0.1])
+def test_a_damaged_heap_does_no_harm(java, record, damage):
+    size, chance = 16 << 20, random.Random(1)
+    with running(java(25, "-Xmx16m", "-XX:+UseSerialGC", "Virtual", 600_000, "park", "ready", "idle")) as jvm:
+        jvm.send_signal(signal.SIGSTOP)
+        with open(f"/proc/{jvm.pid}/mem", "r+b", buffering=0) as memory:
+            start = (1 << 32) - size  # A small heap ends there.
+            heap = memoryview(bytearray(os.pread(memory.fileno(), size, start))).cast("I")
+            used = [index for index, word in enumerate(heap) if word]
+            for _ in range(int(damage * len(used))):
+                heap[chance.choice(used)] = heap[chance.choice(used)]
+            os.pwrite(memory.fileno(), heap, start)
+        assert info(record("--off-cpu", "-p", jvm.pid, "--for", "0.3s", timeout=60))["samples"] > 0

@@ -10,17 +10,17 @@ namespace {
 u16 short_offset(u64 offset) { return static_cast<u16>(offset); }
 
 // The generations are not in the tables. Each is a part of the ZHeap that has its number, the addresses of
-// the allocator and the page table, and then its forwarding table, which starts with its length.
+// the allocator and the page table, and then its forwarding table, which is a length and an address.
 void find_z_generations(VmTables& vm, Target target, java_plan& plan) {
   const u64 heap = plan.collector + vm("ZCollectedHeap::_heap");
   const u64 allocator = heap + vm("ZHeap::_page_allocator");
   const u64 pages = heap + vm("ZHeap::_page_table");
-  const u64 length = (plan.z_offset_mask >> plan.z_granule_shift % 64) + 1;
+  const u64 granules = (plan.z_offset_mask >> plan.z_granule_shift % 64) + 1;
   const std::string bytes = target.exactly(heap, vm("ZHeap"));
   for (u64 at = 0; at < bytes.size(); at += sizeof(u64)) {
     const auto word = [&](u64 index) { return field<u64>(bytes, at + index * sizeof(u64)); };
     if (const u8 number = field<u8>(bytes, at);
-        number < std::size(plan.z_tables) && word(1) == allocator && word(2) == pages && word(3) == length)
+        number < std::size(plan.z_tables) && word(1) == allocator && word(2) == pages && word(3) - 1 < granules)
       plan.z_tables[number] = word(4);
   }
 }
