@@ -43,7 +43,8 @@ public class Shop extends HttpServlet {
   protected void doGet(HttpServletRequest request, HttpServletResponse response) throws java.io.IOException {
     int customer = Integer.parseInt(request.getParameter("customer"));
     try (Connection connection = database.getConnection();
-         PreparedStatement buy = connection.prepareStatement("update sale set price = price + 1 where id = ?");
+         PreparedStatement buy = connection.prepareStatement(
+             "update sale set price = price + 1 where id = ?");
          PreparedStatement list = connection.prepareStatement(
              "select item, count(*), sum(price) from sale where customer = ? group by item order by 3")) {
       buy.setInt(1, customer);
@@ -58,7 +59,8 @@ public class Shop extends HttpServlet {
 
   public static void main(String[] arguments) throws Exception {
     System.setProperty("h2.bindAddress", "127.0.0.1");
-    try (Statement setup = DriverManager.getConnection("jdbc:h2:mem:shop;DB_CLOSE_DELAY=-1").createStatement()) {
+    Connection owner = DriverManager.getConnection("jdbc:h2:mem:shop;DB_CLOSE_DELAY=-1");
+    try (Statement setup = owner.createStatement()) {
       setup.execute("create table sale(id int primary key, customer int, item varchar, price int) as "
                     + "select x, mod(x, 100), 'item ' || mod(x, 37), mod(x, 91) from system_range(1, 10000)");
       setup.execute("create index on sale(customer)");

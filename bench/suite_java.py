@@ -62,9 +62,9 @@ public class Work {{
 PERF_MAP = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit")
 
 # async-profiler begins a Java thread's stack with its first method.
-FIRST_FUNCTIONS = {*ROOTS, "Shop.main", "sun.launcher.LauncherHelper.checkAndLoadMain", "java.lang.Thread.run",
+FIRST_FUNCTIONS = {*ROOTS, "Shop.main", "sun.launcher.LauncherHelper.checkAndLoadMain",
                    "jdk.internal.misc.InnocuousThread.run", "java.util.concurrent.ForkJoinWorkerThread.run",
-                   "java.lang.ref.Reference$ReferenceHandler.run"}
+                   "java.lang.Thread.run", "java.lang.ref.Reference$ReferenceHandler.run"}
 
 
 def agent(rate: int, output: Path) -> str:
@@ -118,5 +118,6 @@ def run() -> None:
         for threads in ("platform", "virtual"):
             jetty_row(version, threads)
     for rate in (999, 4000):
+        peer = agent(rate, WORK / "async.collapsed")
         slowdown_row("Java 21", java(21, "fixed"), rate,
-                     ("async-profiler", ["env", f"JAVA_TOOL_OPTIONS={agent(rate, WORK / 'async.collapsed')}"]))
+                     ("async-profiler", ["env", f"JAVA_TOOL_OPTIONS={peer}"]))

@@ -1,11 +1,11 @@
 """Java's virtual threads, whose frames are partly or wholly on the heap."""
 
-import functools
 import os
 import random
 import signal
 
 import pytest
+import test_arm64_runtimes as arm64
 from harness import PROGRAMS, folded, info, installed, needs_root, rootward, run, weight
 from java_tools import java_home
 from source_stacks import source_stacks
@@ -19,6 +19,10 @@ each_version = pytest.mark.parametrize("version", range(21, 26) if MATRIX else [
 CARRIER = ("jdk.internal.vm.Continuation.run", "jdk.internal.vm.Continuation.enterSpecial")
 OLDEST = "jdk.internal.vm.Continuation.enter"
 YIELD = "jdk.internal.vm.Continuation.yield0"
+
+# What is inlined at a stack's leaf is approximate, and these methods tell how deep a stack must be.
+FLAGS = ["--add-opens=java.base/java.util.concurrent=ALL-UNNAMED", "-XX:CompileCommand=quiet",
+         "-XX:CompileCommand=dontinline,Virtual::on*", "-XX:CompileCommand=dontinline,Virtual::atBottom"]
 
 # The first three have the ways to follow a reference that the default lacks.
 HEAPS = [(21, "+UseZGC"), (25, "+UseZGC"), (25, "+UseShenandoahGC +UseCompactObjectHeaders")]
@@ -35,16 +39,18 @@ def heap_flags(heap):
 
 
 @pytest.fixture(scope="module")
-def java(tmp_path_factory):
+def classes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("classes")
+    run(installed(java_home, 21) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "-d", folder,
+        *PROGRAMS.glob("java21/*.java"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def java(classes):
     """java(25, "-Xint", "Virtual", ...) is a command that runs tests/programs/java21."""
-    home = functools.partial(installed, java_home)
-    classes = tmp_path_factory.mktemp("classes")
-    run(home(21) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "-d", classes, *PROGRAMS.glob("java21/*.java"))
-    options = ["-cp", classes, "--add-opens", "java.base/java.util.concurrent=ALL-UNNAMED"]
-    # What is inlined at a stack's leaf is approximate, and these tell how deep it must be.
-    options += [f"-XX:CompileCommand={command}"
-                for command in ("quiet", "dontinline,Virtual::on*", "dontinline,Virtual::atBottom")]
-    return lambda version, *words: [home(version) / "bin/java", *options, *words]
+    options = ["-cp", classes, *FLAGS]
+    return lambda version, *words: [installed(java_home, version) / "bin/java", *options, *words]
 
 
 def inside(method, stacks):
@@ -98,7 +104,8 @@ def test_samples_in_freezing_and_thawing_are_right_or_marked(java, record, versi
 
 @each_heap
 def test_chunks_are_followed_while_the_collector_moves_them(java, record, version, heap):
-    stacks = folded(record("--", *java(version, *heap_flags(heap), "Virtual", 500, "garbage", "idle", "sides")))
+    command = java(version, *heap_flags(heap), "Virtual", 500, "garbage", "idle", "sides")
+    stacks = folded(record("--", *command))
     assert_depth(stacks, "onLeft", "left", 300)
     assert_depth(stacks, "onRight", "right", 200)
 
@@ -157,7 +164,8 @@ def test_a_part_of_many_parked_threads_stands_for_all(java, record):
 def test_threads_that_keep_running_are_never_read_in_pieces(java, record):
     path = record("--off-cpu", "--", *java(25, "Virtual", 700, "garbage", "sides"))
     stacks = only(folded(path, "--event", "off-cpu"), lambda stack: stack[0] == "[virtual threads]")
-    depths = {(stack.count("Virtual.left"), stack.count("Virtual.right")) for stack in stacks if is_whole(stack)}
+    depths = {(stack.count("Virtual.left"), stack.count("Virtual.right"))
+              for stack in only(stacks, is_whole)}
     assert depths and depths <= {(depth, 0) for depth in range(1, 300, 50)} | {
         (0, depth) for depth in range(1, 200, 50)}
 
@@ -175,3 +183,19 @@ def test_a_damaged_heap_does_no_harm(java, record, damage):
                 heap[chance.choice(used)] = heap[chance.choice(used)]
             os.pwrite(memory.fileno(), heap, start)
         assert info(record("--off-cpu", "-p", jvm.pid, "--for", "0.3s", timeout=60))["samples"] > 0
+
+
+@pytest.mark.arm64
+@pytest.mark.arm64_long
+@pytest.mark.parametrize("version", [21, 25])
+def test_on_aarch64(tmp_path, classes, version):
+    java = " ".join([arm64.java_command(version), "-cp /work", *FLAGS])
+    steps = {name: arm64.recording(name, f"{java} {words} Virtual 6000 park chain sides", "-F 99 --off-cpu")
+             for name, words in {"serial": "", "z": "-Xmx256m -XX:+UseZGC"}.items()}
+    outcome = arm64.boot_with_java(tmp_path, version, steps, files=classes.glob("*.class"))
+    for name in steps:
+        stacks = folded(outcome.files / f"{name}.data", "--event", "cpu-clock")
+        assert_depth(stacks, "atBottom", "stairs", 1500)
+        assert_depth(stacks, "onLeft", "left", 300)
+        waits = parked(outcome.files / f"{name}.data")
+        assert {stack.count("Virtual.nest") for stack in inside("fetch", inside("nest", waits))} == {1500}

@@ -58,9 +58,15 @@ static __always_inline void rw_java_report(java_reader* copy) {
   copy->pieces++;
 }
 
-__noinline int rw_java_start(__u64 thread, __u64 entry) {
+// Returns whether the thread carries a continuation.
+__noinline int rw_java_start(rw_handle handle, __u64 sp) {
+  const struct rw_capture* capture = rw_capture_of(handle);
   java_reader* copy = rw_java_copy();
-  if (!copy) return 0;
+  if (!capture || !copy || !copy->plan.thread_entry) return 0;
+  const __u64 thread = rw_user_word(capture->sample.tls_base + copy->plan.thread);
+  const __u64 entry = rw_user_word(thread + copy->plan.thread_entry);
+  if (entry - sp >= JAVA_LARGEST_STACK) return 0;
+  copy->bytes.piece = capture->sample.piece;
   copy->bytes.piece.type = RW_PAYLOAD;
   copy->bytes.size = sizeof copy->payload + sizeof copy->frames;
   copy->payload = (struct rw_payload){rw_hotspot_tag, sizeof copy->frames};
@@ -68,7 +74,7 @@ __noinline int rw_java_start(__u64 thread, __u64 entry) {
   copy->mount = (struct java_mount){entry, java_collections(copy)};
   rw_java_report(copy);
   copy->chunk = java_carried_chunk(copy, thread);
-  return 0;
+  return 1;
 }
 
 // The largest chunk is left to the hook, which alone can send it through the mirror.
@@ -98,29 +104,33 @@ static __always_inline __u64 rw_java_step(__u32 index __attribute__((unused)),
 // The newest chunk may be empty.
 RW_DEFINE_LOOP(rw_java_copy_chunks, rw_java_step, rw_config.stack_budget / RW_JAVA_CHUNK_CHARGE + 1)
 
+__noinline int rw_java_finish(rw_handle handle) {
+  struct rw_capture* capture = rw_capture_of(handle);
+  const java_reader* copy = rw_java_copy();
+  if (!capture || !copy) return 0;
+  const struct rw_piece* piece = &capture->sample.piece;
+  if (copy->charged)
+    rw_add_pieces(capture, rw_send_range(piece->global_tid, piece->time, copy->plan.collector,
+                                         copy->plan.collector + JAVA_COLLECTOR_BYTES));
+  capture->sample.pieces += copy->pieces;
+  capture->runtime_cost += copy->charged / RW_JAVA_COPY_SPEED;
+  // A uprobe's program can be preempted by another run, which takes over the state.
+  capture->failed |= copy->failed | (copy->bytes.piece.time != piece->time);
+  if (copy->charged + !!copy->chunk > rw_config.stack_budget) capture->sample.flags |= RW_OVER_BUDGET;
+  return 0;
+}
+
 // Virtual threads run on their carriers' stacks.
 #define rw_hotspot_stack_end rw_no_stack_end
 
-static __always_inline void rw_hotspot_collect(struct rw_capture* capture, const struct rw_plan* tagged,
+// The verifier checks this once for each slot that `plan` may lie in, until its last use.
+static __always_inline void rw_hotspot_collect(struct rw_capture* capture, const struct rw_plan* plan,
                                                __u64 sp) {
-  const struct java_plan* plan = (const struct java_plan*)tagged->words;
-  if (!plan->thread_entry) return;
-  const __u64 thread = rw_user_word(capture->sample.tls_base + plan->thread);
-  const __u64 entry = rw_user_word(thread + plan->thread_entry);
   java_reader* copy = rw_java_copy();
-  if (entry - sp >= JAVA_LARGEST_STACK || !copy) return;
-  bpf_probe_read_kernel(&copy->plan, sizeof copy->plan, plan);
-  copy->bytes.piece = capture->sample.piece;
-  rw_java_start(thread, entry);
+  if (!copy) return;
+  bpf_probe_read_kernel(&copy->plan, sizeof copy->plan, plan->words);
+  if (!rw_java_start(rw_handle_of(capture), sp)) return;
   rw_java_copy_chunks(0);
-
-  capture->sample.pieces += copy->pieces;
-  capture->runtime_cost += copy->charged / RW_JAVA_COPY_SPEED;
-  if (copy->charged + !!copy->chunk > rw_config.stack_budget) capture->sample.flags |= RW_OVER_BUDGET;
-  if (copy->charged) {
-    rw_copy_range(capture, copy->largest.start, copy->largest.end);
-    rw_copy_range(capture, plan->collector, plan->collector + JAVA_COLLECTOR_BYTES);
-  }
-  // A uprobe's program can be preempted by another run, which takes over the state.
-  capture->failed |= copy->failed | (copy->bytes.piece.time != capture->sample.piece.time);
+  rw_copy_range(capture, copy->largest.start, copy->largest.end);
+  rw_java_finish(rw_handle_of(capture));
 }

@@ -78,8 +78,8 @@ void Classes::add_own_fields(u64 klass, Fields& fields) const {
   constexpr std::size_t kLongestName = 64;
   const u64 array = target_.value(klass + at_.fields);
   const u64 pool = target_.value(klass + at_.constants);
-  const std::string stream =
-      target_.exactly(array + at_.bytes, std::min(target_.value<u32>(array + at_.array_length), kLongestStream));
+  const std::string stream = target_.exactly(
+      array + at_.bytes, std::min(target_.value<u32>(array + at_.array_length), kLongestStream));
   ByteReader reader(as_bytes(stream));
   const auto next = [&] { return read_unsigned5(reader, layout_.version); };
   const u32 count = std::min(next(), kMostFields);

@@ -1,8 +1,8 @@
 // The Walker's steps through a virtual thread's frames on the heap.
 //
-// When the thread waits, the JVM freezes its frames into a chain of StackChunk objects. It thaws them a few at
-// a time, and gives the oldest thawed frame a return barrier for its return address. Chunks hold frames as a
-// stack does, but an interpreted frame's pointers into the stack become distances in words.
+// When the thread waits, the JVM freezes its frames into a chain of StackChunk objects. It thaws them a few
+// at a time, and gives the oldest thawed frame a return barrier for its return address. Chunks hold frames as
+// a stack does, but an interpreted frame's pointers into the stack become distances in words.
 #include "runtimes/hotspot/heap.h"
 #include "runtimes/hotspot/walker.h"
 
@@ -29,7 +29,8 @@ std::optional<Walker::Position> Walker::step_thawing(const Position& at) {
 }
 
 bool Walker::is_below_entry(u64 sp) const {
-  return objects_ != nullptr && mount_.size() >= sizeof(java_mount) && sp <= load<java_mount>(mount_.data()).entry;
+  return objects_ != nullptr && mount_.size() >= sizeof(java_mount) &&
+         sp <= load<java_mount>(mount_.data()).entry;
 }
 
 std::optional<Walker::Position> Walker::step_entry() {
@@ -118,7 +119,8 @@ bool Walker::step_in_chunk(FrozenFrame& at, u64 end, bool is_newest) {
   pc = unsigned_address(pc);
   const Site site = site_at(pc);
   // One that waits for a monitor stands where the JVM stopped it, which need not be behind a call.
-  const Blob* blob = site.blob == nullptr && is_newest && is_generated(pc) ? cache_.find(pc, time_) : site.blob;
+  const Blob* blob =
+      site.blob == nullptr && is_newest && is_generated(pc) ? cache_.find(pc, time_) : site.blob;
   if (blob == nullptr) return false;
   if (blob->kind == Blob::interpreter) return step_interpreted_in_chunk(at, end);
   const u64 method = blob->method;

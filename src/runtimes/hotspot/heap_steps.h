@@ -93,7 +93,8 @@ static __always_inline __u64 java_reference(const java_reader* reader, __u64 slo
   if (plan->references == JAVA_Z_GENERATIONS) {
     address = java_z_uncolour(reader, address, &page);
   } else if (plan->references == JAVA_Z_SINGLE) {
-    if (address & java_word(reader, plan->z_colour_at)) page = java_z_page(reader, plan->z_tables[0], address);
+    if (address & java_word(reader, plan->z_colour_at))
+      page = java_z_page(reader, plan->z_tables[0], address);
   } else if (plan->references == JAVA_NARROW && !is_root) {
     const __u64 narrow = (__u32)(address >> (slot & 7) * 8);
     address = narrow ? plan->narrow_base + (narrow << (plan->narrow_shift & 63)) : 0;

@@ -153,7 +153,9 @@ std::string read_symbol(const Layout& layout, Target target, u64 address) {
 }
 
 std::string read_pool_symbol(const Layout& layout, Target target, u64 pool, u16 index) {
-  return index == 0 ? "" : read_symbol(layout, target, target.value(pool + layout.pool.size + index * sizeof(u64)));
+  return index == 0
+             ? ""
+             : read_symbol(layout, target, target.value(pool + layout.pool.size + index * sizeof(u64)));
 }
 
 }  // namespace rootward::hotspot

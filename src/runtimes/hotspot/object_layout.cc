@@ -19,8 +19,8 @@ void find_z_generations(VmTables& vm, Target target, java_plan& plan) {
   const std::string bytes = target.exactly(heap, vm("ZHeap"));
   for (u64 at = 0; at < bytes.size(); at += sizeof(u64)) {
     const auto word = [&](u64 index) { return field<u64>(bytes, at + index * sizeof(u64)); };
-    if (const u8 number = field<u8>(bytes, at);
-        number < std::size(plan.z_tables) && word(1) == allocator && word(2) == pages && word(3) - 1 < granules)
+    if (const u8 number = field<u8>(bytes, at); number < std::size(plan.z_tables) && word(1) == allocator &&
+                                                word(2) == pages && word(3) - 1 < granules)
       plan.z_tables[number] = word(4);
   }
 }
@@ -34,10 +34,11 @@ bool fill_zgc(VmTables& vm, Target target, java_plan& plan) {
   const u64 globals =
       target.value(named("XGlobalsForVMStructs::_instance_p", "ZGlobalsForVMStructs::_instance_p"));
   plan.references = is_single ? JAVA_Z_SINGLE : JAVA_Z_GENERATIONS;
-  plan.z_colour_at = target.value(
-      globals + named("XGlobalsForVMStructs::_XAddressWeakBadMask", "ZGlobalsForVMStructs::_ZPointerLoadGoodMask"));
-  plan.z_offset_mask = target.value(target.value(
-      globals + named("XGlobalsForVMStructs::_XAddressOffsetMask", "ZGlobalsForVMStructs::_ZAddressOffsetMask")));
+  plan.z_colour_at = target.value(globals + named("XGlobalsForVMStructs::_XAddressWeakBadMask",
+                                                  "ZGlobalsForVMStructs::_ZPointerLoadGoodMask"));
+  plan.z_offset_mask =
+      target.value(target.value(globals + named("XGlobalsForVMStructs::_XAddressOffsetMask",
+                                                "ZGlobalsForVMStructs::_ZAddressOffsetMask")));
   plan.z_granule_shift = static_cast<u8>(named("XGranuleSizeShift", "ZGranuleSizeShift"));
   plan.z_page_start = short_offset(named("XForwarding::_virtual", "ZForwarding::_virtual") +
                                    named("XVirtualMemory::_start", "ZVirtualMemory::_start"));
@@ -51,8 +52,9 @@ bool fill_zgc(VmTables& vm, Target target, java_plan& plan) {
     find_z_generations(vm, target, plan);
     return plan.z_tables[0] != 0 && plan.z_tables[1] != 0;
   }
-  plan.z_tables[0] = target.value(plan.collector + vm("XCollectedHeap::_heap") + vm("XHeap::_forwarding_table") +
-                                  vm("XForwardingTable::_map") + vm("XGranuleMapForForwarding::_map"));
+  plan.z_tables[0] =
+      target.value(plan.collector + vm("XCollectedHeap::_heap") + vm("XHeap::_forwarding_table") +
+                   vm("XForwardingTable::_map") + vm("XGranuleMapForForwarding::_map"));
   return plan.z_tables[0] != 0;
 }
 
@@ -91,10 +93,10 @@ void fill_headers(VmTables& vm, Target target, ObjectLayout& objects) {
   if (!is_narrow) return;
   objects.class_base = target.value(
       vm.require({"CompressedKlassPointers::_base", "CompressedKlassPointers::_narrow_klass._base"}).value);
-  objects.class_shift =
-      target.value<u32>(
-          vm.require({"CompressedKlassPointers::_shift", "CompressedKlassPointers::_narrow_klass._shift"}).value) %
-      64;
+  objects.class_shift = target.value<u32>(vm.require({"CompressedKlassPointers::_shift",
+                                                      "CompressedKlassPointers::_narrow_klass._shift"})
+                                              .value) %
+                        64;
 }
 
 // Gives the name of a member that the classes lack, or null.
@@ -173,7 +175,8 @@ std::optional<i32> ObjectLayout::find_own_thread(Target target, const Capture& c
   const std::string above = target.up_to(capture.tls_base, kReach);
   for (i32 offset = 0; offset < kReach; offset += sizeof(u64))
     if (is_own(field<u64>(above, offset))) return offset;
-  const std::string below = capture.arch == Arch::aarch64 ? target.exactly(capture.tls_base - kReach, kReach) : "";
+  const std::string below =
+      capture.arch == Arch::aarch64 ? target.exactly(capture.tls_base - kReach, kReach) : "";
   for (i32 offset = kReach - sizeof(u64); offset >= 0; offset -= sizeof(u64))
     if (is_own(field<u64>(below, offset))) return offset - kReach;
   return std::nullopt;

@@ -135,10 +135,16 @@ std::vector<ParkedThreads::Weighted> ParkedThreads::keys_of(Weighted set, std::s
   if (length == 0) return {};
   const u64 first_bin = classes_.fixed_size(class_of(table));
   const u64 bin_size = objects_.plan.references == JAVA_NARROW ? sizeof(u32) : sizeof(u64);
-  const auto bin = [&](u64 array, u64 index) { return heap_.reference(array + first_bin + index * bin_size); };
-  const auto kind_of = [&](u64 node) { return node != 0 ? static_cast<i32>(heap_.integer(node + at_.hash)) : 0; };
+  const auto bin = [&](u64 array, u64 index) {
+    return heap_.reference(array + first_bin + index * bin_size);
+  };
+  const auto kind_of = [&](u64 node) {
+    return node != 0 ? static_cast<i32>(heap_.integer(node + at_.hash)) : 0;
+  };
   std::vector<Weighted> keys;
-  const auto add_bin = [&](u64 node) { add_keys(kind_of(node) == kTree ? member(node, "first") : node, keys); };
+  const auto add_bin = [&](u64 node) {
+    add_keys(kind_of(node) == kTree ? member(node, "first") : node, keys);
+  };
   const u64 start = random_();
   const u64 stride = static_cast<u64>(static_cast<double>(length) / std::numbers::phi) | 1;
   u64 bins = 0;
@@ -152,7 +158,8 @@ std::vector<ParkedThreads::Weighted> ParkedThreads::keys_of(Weighted set, std::s
       add_bin(bin(next_table, index + length));
     }
   }
-  for (Weighted& key : keys) key.weight = set.weight * static_cast<double>(length) / static_cast<double>(bins);
+  for (Weighted& key : keys)
+    key.weight = set.weight * static_cast<double>(length) / static_cast<double>(bins);
   return keys;
 }
 
@@ -173,8 +180,8 @@ void ParkedThreads::read_thread(Weighted thread) {
   std::vector<Segment> copy;
   for (std::size_t index = 0; index < reading->bytes.size(); ++index)
     copy.push_back({reading->chunks[index].start, as_bytes(reading->bytes[index])});
-  Found& found = found_.emplace_back(
-      Found{.is_runnable = *is_runnable_.find(reading->state), .weight = thread.weight});
+  Found& found =
+      found_.emplace_back(Found{.is_runnable = *is_runnable_.find(reading->state), .weight = thread.weight});
   found.is_whole = walker_.walk_parked(reading->chunks, copy, time_, found.frames);
 }
 

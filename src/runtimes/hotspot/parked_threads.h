@@ -16,7 +16,8 @@ namespace rootward::hotspot {
 class ParkedThreads {
  public:
   // `classes` reads through `budget`.
-  ParkedThreads(const ObjectLayout& objects, Classes& classes, Walker& walker, Host& host, WorkBudget& budget);
+  ParkedThreads(const ObjectLayout& objects, Classes& classes, Walker& walker, Host& host,
+                WorkBudget& budget);
 
   void list(const std::function<void(const ParkedTask&)>& visit);
 

@@ -10,7 +10,7 @@ namespace rootward::hotspot {
 struct Processor {
   u8 sp;
   u8 fp;
-  u8 thread;  // Holds the JavaThread* in generated code.
+  u8 thread;         // Holds the JavaThread* in generated code.
   u8 link;           // Instruction::kNoRegister where a call pushes the return address.
   u32 lost_in_call;  // The stubs keep more registers than C does, and code saves what else it needs.
   u64 address_mask;  // Takes the signature off a return address.

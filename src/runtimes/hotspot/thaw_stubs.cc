@@ -10,7 +10,7 @@ std::optional<ThawStubs> ThawStubs::in(const Blob& blob, const Processor& proces
   const std::string bytes =
       target.up_to(blob.code.begin, std::min(blob.code.end - blob.code.begin, kLongestStubs));
   std::optional<ThawStubs> stubs;
-  for (u64 offset = 0; offset < bytes.size();) {
+  for (u64 offset = 0; offset < bytes.size() && target.work(1);) {
     const Instruction instruction = processor.decode(as_bytes(bytes).subspan(offset));
     if (instruction.kind == Instruction::load && instruction.base == processor.thread) {
       if (stubs) return instruction.immediate == stubs->thread_entry ? stubs : std::nullopt;

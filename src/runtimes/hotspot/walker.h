@@ -27,7 +27,7 @@ class Walker {
 
   bool is_generated(u64 address) const { return cache_.contains(address); }
 
-  void begin(const Capture& capture) ;
+  void begin(const Capture& capture);
 
   // Steps over some frames, and no further than to native code.
   Step walk(Cursor& cursor, const Memory& memory, u64 time, std::vector<FrameId>& frames);

@@ -33,8 +33,14 @@ TEST_F(SmallHeap, AnObjectThatShenandoahHasCopiedLeadsToItsCopy) {
 TEST_F(SmallHeap, ZgcsColourTellsWhichGenerationMayHaveMovedAnObject) {
   constexpr u64 kBase = u64{1} << 42;
   constexpr u64 kObject = kBase + (1 << 21) + 0x40;
-  plan_ = {.z_colour_at = 0x200, .z_offset_mask = kBase - 1, .z_tables = {0x1000, 0x2000}, .z_alignment = 8,
-           .z_length = 16, .z_entries = 24, .references = JAVA_Z_GENERATIONS, .z_granule_shift = 21};
+  plan_ = {.z_colour_at = 0x200,
+           .z_offset_mask = kBase - 1,
+           .z_tables = {0x1000, 0x2000},
+           .z_alignment = 8,
+           .z_length = 16,
+           .z_entries = 24,
+           .references = JAVA_Z_GENERATIONS,
+           .z_granule_shift = 21};
   const auto coloured = [](u64 address, unsigned epoch) {
     return kHostArch == Arch::aarch64 ? address << 16 | (0xf000 ^ 0x1000 << epoch)
                                       : address << (13 + epoch) | 0x1000 << epoch;
@@ -63,7 +69,11 @@ TEST_F(SmallHeap, ZgcsColourTellsWhichGenerationMayHaveMovedAnObject) {
 }
 
 TEST_F(SmallHeap, AChainOfChunksEndsAtAnotherClassOrAtItsBound) {
-  plan_ = {.chunk_class = 7, .chunk_parent = 8, .chunk_size = 16, .chunk_sp = 20, .chunk_arguments = 24,
+  plan_ = {.chunk_class = 7,
+           .chunk_parent = 8,
+           .chunk_size = 16,
+           .chunk_sp = 20,
+           .chunk_arguments = 24,
            .chunk_stack = 32};
   words_ = {{0x100, 7}, {0x108, 0x100}, {0x110, pair_key(4, 10)}, {0x118, 2}};
   std::vector<java_chunk> chunks;
@@ -111,7 +121,9 @@ class ThawingJvm : public SmallJvm {
     const auto walker = make_x86_64_walker(layout_, jvm_);
     walker->set_objects(objects_);
     const std::array<u64, 8> stack{0, 0, kStack + 48, kHeap + 8 + kCodeOffset + 2, 0, 0, 0, 0xc0de};
-    const auto bytes = [](const auto& words) { return Bytes(reinterpret_cast<const u8*>(&words), sizeof words); };
+    const auto bytes = [](const auto& words) {
+      return Bytes(reinterpret_cast<const u8*>(&words), sizeof words);
+    };
     const std::array<Segment, 3> copy{
         {{kStack, bytes(stack)}, {kChunk, bytes(chunk_)}, {kCollector, bytes(collector_)}}};
     Cursor cursor{.exact = false};
