@@ -33,6 +33,7 @@ class FrameNames {
 
   // For a frame that can be walked, but whose method is gone.
   FrameId unknown_method();
+  bool is_unknown(FrameId frame) const { return frame == unknown_; }
 
  private:
   struct Interpreted {

@@ -88,7 +88,7 @@ bool ParkedThreads::read_all(std::size_t most_threads) {
   for (std::size_t left = most_threads; !sets_.empty() && !is_late(); sets_.pop_front()) {
     const std::vector<Weighted> threads = keys_of(sets_.front(), std::max(left / sets_.size(), kFewestOfSet));
     left -= std::min(left, threads.size());
-    for (const Weighted& thread : threads) read_thread(thread);
+    for (const Weighted& thread : threads) add_thread(thread);
   }
   return !is_late();
 }
@@ -170,19 +170,31 @@ void ParkedThreads::add_keys(u64 node, std::vector<Weighted>& keys) {
       keys.push_back({key});
 }
 
-void ParkedThreads::read_thread(Weighted thread) {
-  const std::optional<Reading> reading = reading_of(thread.object);
+void ParkedThreads::add_thread(Weighted thread) {
+  std::optional<Found> found = read_thread(thread.object);
+  // A method that is first met after some class was unloaded has its name only from then on.
+  if (found && !std::ranges::all_of(found->frames, std::bind_front(&Walker::is_named, &walker_))) {
+    time_ = monotonic_now();
+    found = read_thread(thread.object);
+  }
   add_scopes(thread.object, thread.weight);
-  if (!reading || reading_of(thread.object) != reading) return;
+  if (!found) return;
+  found->weight = thread.weight;
+  found_.push_back(std::move(*found));
+}
+
+std::optional<ParkedThreads::Found> ParkedThreads::read_thread(u64 thread) {
+  const std::optional<Reading> reading = reading_of(thread);
+  if (!reading || reading_of(thread) != reading) return std::nullopt;
   // The frames were read after the state.
   lines_.clear();
-  if (heap_.integer(thread.object + at_.state) != reading->state) return;
+  if (heap_.integer(thread + at_.state) != reading->state) return std::nullopt;
   std::vector<Segment> copy;
   for (std::size_t index = 0; index < reading->bytes.size(); ++index)
     copy.push_back({reading->chunks[index].start, as_bytes(reading->bytes[index])});
-  Found& found =
-      found_.emplace_back(Found{.is_runnable = *is_runnable_.find(reading->state), .weight = thread.weight});
+  Found found{.is_runnable = *is_runnable_.find(reading->state)};
   found.is_whole = walker_.walk_parked(reading->chunks, copy, time_, found.frames);
+  return found;
 }
 
 // Nothing if it is not a virtual thread that waits without a carrier.

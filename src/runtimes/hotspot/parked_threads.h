@@ -53,7 +53,8 @@ class ParkedThreads {
   void add_container(u64 container, double weight);
   std::vector<Weighted> keys_of(Weighted set, std::size_t most);
   void add_keys(u64 node, std::vector<Weighted>& keys);
-  void read_thread(Weighted thread);
+  void add_thread(Weighted thread);
+  std::optional<Found> read_thread(u64 thread);
   std::optional<Reading> reading_of(u64 thread);
 
   u64 class_of(u64 object) { return objects_.class_from(heap_.class_bits(object)); }

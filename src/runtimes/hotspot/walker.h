@@ -39,6 +39,7 @@ class Walker {
   const ThawStubs* find_thaw_stubs();
   void set_objects(const ObjectLayout& objects) { objects_ = &objects; }
   bool has_met_barrier() const { return has_met_barrier_; }
+  bool is_named(FrameId frame) const { return !names_.is_unknown(frame); }
 
   // Appends the frames of a virtual thread that has no carrier, and returns whether they are whole.
   bool walk_parked(std::span<const java_chunk> chunks, std::span<const Segment> copy, u64 time,
