@@ -90,14 +90,16 @@ def is_whole_and_named(stack: tuple[str, ...]) -> bool:
 
 
 def whole_and_named_percent(stacks: Stacks) -> float:
-    """Of all samples, with those of threads that are exiting and have only kernel frames."""
-    return 100 * sum(count for stack, count in stacks.items() if is_whole_and_named(stack)) / stacks.total()
+    """Like the other rows, it leaves out time that has no sample, and threads that have no user side."""
+    sampled = Counter({stack: count for stack, count in stacks.items()
+                       if not stack[0].startswith("[not sampled") and not stack[0].endswith("_[k]")})
+    return 100 * sum(count for stack, count in sampled.items() if is_whole_and_named(stack)) / sampled.total()
 
 
 def jetty_row(version: int, threads: str) -> None:
     text = WORK / "jetty.folded"
     jetty.serve(RECORD, version, threads)
-    measure([ROOTWARD, "export", OURS, "--format", "folded"], stdout=text)
+    measure([ROOTWARD, "export", OURS, "--format", "folded", "--annotate"], stdout=text)
     ours = whole_and_named_percent(read_folded(text, skipped=1))  # It begins with the thread's name.
     jetty.serve([], version, threads, agent(999, text))
     row(f"Jetty with H2, Java {version}, {threads} threads: whole and named stacks", f"{ours:.2f}%",
