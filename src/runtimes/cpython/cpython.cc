@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/text.h"
 #include "binary/symbol_table.h"
@@ -283,34 +282,10 @@ std::optional<FrameDescription> parse_trampoline_name(std::string_view name) {
       .lines = {{std::string(name.substr(0, colon)), file}}, .kind = kPythonKind, .module_path = file};
 }
 
-bool has_trampolines(std::string_view file_name) {
-  if (file_name.starts_with("lib")) file_name.remove_prefix(3);
-  return file_name.starts_with("python3.") && parse_unsigned(file_name.substr(8, 2)) >= 12U;
-}
-
-// With BPF the frames are read from the heap, and nothing need be asked.
-std::optional<LaunchRequest> ask_for_trampolines(const std::vector<std::string>& command, bool uses_bpf) {
-  const auto is_option = [](const std::string& word) {
-    return word == "perf" || word.find("-Xperf") != word.npos;
-  };
-  if (uses_bpf || std::ranges::any_of(command, is_option) || std::getenv("PYTHONPERFSUPPORT") != nullptr)
-    return std::nullopt;
-  return LaunchRequest{
-      .variable = "PYTHONPERFSUPPORT",
-      .value = "1",
-      .is_read_by = has_trampolines,
-      .note =
-          "Python ran with PYTHONPERFSUPPORT=1, which names its functions but puts each call on the C stack. "
-          "If deep recursion fails or crashes, set PYTHONPERFSUPPORT=0, or record as root without "
-          "--call-graph.",
-      .map_signature = " py::"};
-}
-
 }  // namespace
 
 const RuntimeType& runtime_type() {
-  static constexpr RuntimeType kType{
-      .recognise = recognise, .parse_jit_name = parse_trampoline_name, .launch_request = ask_for_trampolines};
+  static constexpr RuntimeType kType{.recognise = recognise, .parse_jit_name = parse_trampoline_name};
   return kType;
 }
 
