@@ -12,7 +12,8 @@ constexpr u64 kTrampolineFrame = 16;
 // A thread's description ends at the TLS base. glibc's grows and shrinks between releases.
 void locate_thread_keys(bool is_musl, cpython_plan& plan) {
   plan.thread_keys = is_musl ? 0x70 : 0x310;
-  plan.key_words = is_musl ? 1 : 2;
+  plan.entry_words = is_musl ? 1 : 2;
+  plan.tls_table = is_musl ? -8 : 0;
   plan.thread_size = is_musl ? 200 : CPYTHON_UNKNOWN_SIZE;
 }
 
@@ -38,6 +39,21 @@ bool in_epilogue(const ElfFile& elf, u64 address) {
     if (const Instruction next = aarch64::decode(elf.bytes_at(address)); next.ends_path() || next.is_call())
       return next.flow == Flow::ret;
   return false;
+}
+
+// add sp, sp, xN; add x29, x29, xN
+std::size_t find_stack_switch(Bytes code) {
+  constexpr u32 kRegister = 31 << 16;
+  for (std::size_t at = 0; at + 2 * kInstructionSize <= code.size(); at += kInstructionSize) {
+    const auto [first, second] = load<std::array<u32, 2>>(code.data() + at);
+    if ((first & ~kRegister) == 0x8b2063ff && second == (0x8b0003bd | (first & kRegister))) return at;
+  }
+  return std::string_view::npos;
+}
+
+u64 call_before(const ElfFile& elf, u64 address) {
+  const Instruction call = aarch64::decode(elf.bytes_at(address - kInstructionSize));
+  return call.flow == Flow::call ? call.target(address - kInstructionSize) : 0;
 }
 
 std::optional<u64> trampoline_depth(Bytes code) {
@@ -77,7 +93,8 @@ std::optional<Cursor> pop_trampoline(Cursor cursor, const Memory& memory, u64 de
 }  // namespace
 }  // namespace a64
 
-const Processor kAarch64{a64::locate_thread_keys, a64::jumps_out_of,     a64::in_epilogue,
-                         a64::trampoline_depth,   a64::kTrampolineFrame, a64::pop_trampoline};
+const Processor kAarch64{a64::locate_thread_keys, a64::jumps_out_of,  a64::in_epilogue,
+                         a64::find_stack_switch,  a64::call_before,   a64::trampoline_depth,
+                         a64::kTrampolineFrame,   a64::pop_trampoline};
 
 }  // namespace rootward::cpython

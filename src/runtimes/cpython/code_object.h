@@ -14,7 +14,7 @@ namespace rootward::cpython {
 class LineTable {
  public:
   LineTable() = default;
-  LineTable(Bytes encoded, i32 first_line);
+  LineTable(Bytes encoded, i32 first_line, u32 minor);
 
   // The line of the instruction at byte `offset`, or 0 if the table does not cover it.
   u32 line_at(i32 offset) const;
@@ -27,6 +27,10 @@ class LineTable {
     i32 end = 0;
     u32 line = 0;
   };
+
+  void decode_pairs(Bytes encoded, i64 line, u32 minor);
+  void decode_locations(Bytes encoded, i64 line);
+  void add(i32 end, i64 line);
 
   std::vector<Run> runs_;
 };
@@ -44,8 +48,11 @@ struct Code {
 // Fills all of `into` from `address`, or says that it cannot.
 using ReadMemory = std::function<bool(u64 address, std::span<u8> into)>;
 
-// The stamp of the object that is at `address` now.
-std::optional<u32> read_stamp(const cpython_plan& plan, const ReadMemory& read, u64 address);
+// 0 if it cannot be read.
+u64 word_at(const ReadMemory& read, u64 address);
+
+// A str object in UTF-8, cut at some thousand characters.
+std::optional<std::string> read_str(const cpython_plan& plan, const ReadMemory& read, u64 address);
 
 // Nothing if its name or file cannot be read.
 std::optional<Code> read_code(const cpython_plan& plan, const ReadMemory& read, u64 address);

@@ -1,22 +1,21 @@
 // Turns a sample's payload into named Python frames, one evaluation loop at a time.
 #pragma once
 
-#include "runtimes/cpython/code_object.h"
-#include "runtimes/work_budget.h"
+#include "runtimes/cpython/code_names.h"
 
 namespace rootward::cpython {
 
-constexpr FrameKind kPythonKind{"python", FrameKind::managed};
-
 class Frames {
  public:
-  // The frames that one native frame of the evaluation loop runs, newest first.
+  // The frames that one native frame of the evaluation loop runs, newest first. Those of the tasks that await
+  // the running one follow its oldest.
   struct Loop {
-    u64 anchor = 0;  // An address in that native frame.
+    u64 anchor = 0;  // From 3.11: an address in that native frame.
     std::span<const FrameId> frames;
+    StackEnd end = StackEnd::root;  // Anything else says why awaiting tasks are missing.
   };
 
-  Frames(const cpython_plan& plan, Host& host) : plan_(plan), host_(host), budget_(host) {}
+  Frames(const cpython_plan& plan, CodeNames& names, Host& host) : plan_(plan), names_(names), host_(host) {}
 
   // Starts on another sample.
   void read(const Capture& capture);
@@ -34,32 +33,32 @@ class Frames {
   // Root if the payload holds every frame of the thread, or else why it does not.
   StackEnd end() const { return end_; }
 
+  // Before 3.11 each frame has its own loop, except a suspended one that throw() passes through. A generator
+  // also counts as suspended at the start and end of its own loop, so the newest frame may be either.
+  std::size_t loop_count() const { return loops_.size(); }
+  bool has_suspended() const { return has_suspended_; }
+  bool give_newest_its_own_loop();
+
  private:
   struct LoopEnd {
     u64 anchor = 0;
     std::size_t frame_count = 0;  // Up to here, in all.
+    StackEnd end = StackEnd::root;
   };
 
-  void add(const cpython_record& record, const Memory& copies);
-  std::optional<Code> load_code(const cpython_record& record, const Memory& copies);
-  std::optional<FrameId> frame_in(u32 code, i32 offset);
-  FrameId unknown_frame();
-  void forget_codes();
+  void load_records(const Capture& capture);
+  StackEnd ending();
+  void add_awaiters(std::span<const cpython_record> records, bool is_whole, const Memory& copies);
 
-  cpython_plan plan_;
+  const cpython_plan& plan_;
+  CodeNames& names_;
   Host& host_;
-  WorkBudget budget_;
 
-  std::vector<Code> codes_;
-  std::size_t code_bytes_ = 0;
-  HashMap<std::array<u64, 2>, u32> code_index_;  // By address and stamp.
-  HashMap<std::array<u64, 2>, FrameId> by_record_;
-  HashMap<u64, FrameId> at_line_;  // By index in codes_ and line.
-  std::optional<FrameId> unknown_;
-
-  // The sample in hand.
+  std::vector<cpython_record> records_;
   std::vector<FrameId> frames_;
   std::vector<LoopEnd> loops_;
+  std::optional<LoopEnd> suspended_newest_;
+  bool has_suspended_ = false;
   u64 newest_ = 0;
   std::size_t next_loop_ = 0;
   StackEnd end_ = StackEnd::runtime;

@@ -7,7 +7,7 @@
 namespace rootward::cpython {
 
 struct Processor {
-  // Fills in where the C library keeps a thread's description, and in it the values of its pthread keys.
+  // Fills in where the C library keeps a thread's description, the values of its pthread keys, and its TLS.
   void (*locate_thread_keys)(bool is_musl, cpython_plan& plan);
 
   // The targets of the jumps by which `code`, a function at `address`, goes
@@ -16,6 +16,12 @@ struct Processor {
 
   // Whether a function that saves every register is a few instructions from returning.
   bool (*in_epilogue)(const ElfFile& elf, u64 address);
+
+  // Where in `code` greenlet moves the stack and frame pointers by the same register, or npos.
+  std::size_t (*find_stack_switch)(Bytes code);
+
+  // The target of the direct call that returns to `address`, or 0.
+  u64 (*call_before)(const ElfFile& elf, u64 address);
 
   // A perf trampoline is a few instructions in anonymous memory that call the
   // evaluation loop, one copy for each code object, with no unwind tables.
@@ -31,5 +37,9 @@ struct Processor {
 
 extern const Processor kX64;
 extern const Processor kAarch64;
+
+inline const Processor* processor_of(const ElfFile& elf) {
+  return elf.arch() == Arch::x86_64 ? &kX64 : elf.arch() == Arch::aarch64 ? &kAarch64 : nullptr;
+}
 
 }  // namespace rootward::cpython

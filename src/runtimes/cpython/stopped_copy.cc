@@ -4,18 +4,18 @@
 
 namespace rootward::cpython {
 
-void collect_from(StoppedThread& thread, const cpython_plan& plan) {
+void collect_from(StoppedThread& thread, const cpython_plan& plan, u64 sp) {
   const ReadMemory read = [&thread](u64 address, std::span<u8> into) { return thread.read(address, into); };
   const ReadMemory read_and_copy = [&thread](u64 address, std::span<u8> into) {
     thread.copy_range(address, address + into.size());
     return thread.read(address, into);
   };
-  const std::vector<cpython_record> records = list_live_frames(plan, read, thread.tls_base());
+  const std::vector<cpython_record> records = list_live_frames(plan, read, thread.tls_base(), sp);
   if (records.empty()) return;
   thread.add_payload(rw_cpython_tag,
                      {reinterpret_cast<const u8*>(records.data()), records.size() * sizeof(cpython_record)});
   for (const cpython_record& record : records)
-    if (record.position >= 0 && thread.is_new(cpython_mix(record.stamp * u64{0x100000001}, record.address)))
+    if (record.position >= 0 && thread.is_new(cpython_mix(cpython_mix(0, record.stamp), record.address)))
       read_code(plan, read_and_copy, record.address);
 }
 

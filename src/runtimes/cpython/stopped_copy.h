@@ -7,6 +7,6 @@
 namespace rootward::cpython {
 
 // Lists the thread's frames, and copies the code objects that are new.
-void collect_from(StoppedThread& thread, const cpython_plan& plan);
+void collect_from(StoppedThread& thread, const cpython_plan& plan, u64 sp);
 
 }  // namespace rootward::cpython

@@ -1,73 +1,83 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The steps that list a thread's Python frames. The BPF program takes them at a sample, and the
-// recorder for a thread that stands still. The loops around them are the includer's, because BPF
-// has its own kind.
+// The state of a walk over Python's objects. Its steps are in the files walk_*.h. The BPF program takes them
+// at a sample, and the recorder for a thread or task that stands still. The loops around the steps are the
+// includer's, because BPF has its own kind.
 //
-// The includer defines `struct cpython_walk` and these functions first:
-//   __u64 cpython_word(walk, address)             A word of the process, or 0.
-//   long  cpython_read(walk, to, size, address)   0 on success; otherwise `to` is filled with zeros.
-//   __u32 cpython_code_stamp(walk, code)          The stamp of a code object.
-//   void  cpython_append(walk, address, stamp, position)
+// The includer defines the functions that are declared here. It also defines CPYTHON_OUTLINE(name), which
+// makes
+// `__u64 name(walk, __u64 argument)` from `name_body`, so that the verifier checks that body only once.
 #pragma once
 
 // The BPF program has no call depth to spare.
 #define CPYTHON_INLINE static inline __attribute__((always_inline))
 
-// Whether glibc's description of a thread lies at `self`.
-CPYTHON_INLINE int cpython_is_thread(struct cpython_walk* walk, __u64 self) {
-  const __u64 pointer = self + walk->plan.thread_keys;
-  return cpython_word(walk, pointer) == pointer - CPYTHON_FIRST_KEYS_BYTES;
+enum { CPYTHON_CONTENT_WORDS = 24 };
+
+// NOLINTNEXTLINE(readability-identifier-naming): this is C.
+struct cpython_walk {
+  struct cpython_plan plan;
+  __u64 tls_base;
+  __u64 self;  // What pthread_self() gives.
+  __u64 thread;
+  __u64 tls_table;
+  __u64 tls_modules;
+
+  __u64 frame;
+  __u64 frames;  // How many have been appended.
+  __u64 cframe;
+  __u64 outer_frame;  // In 3.11: the newest frame of the loop before the present one.
+  __u64 milestone;
+  __u64 unreadable;  // An address at which the walk broke off.
+
+  __u64 coroutine;  // The oldest that the thread is running.
+  __u64 coroutine_frames;
+  __u64 place;  // On the C stack, where its task is looked for.
+  __u64 tries_left;
+  __u64 task_coroutine;  // The offset of that field.
+  __u64 future;
+  __u64 callbacks_seen;
+  __u64 awaitable;
+  __u64 moves;
+
+  __u64 keys[CPYTHON_KEY_WORDS];
+  __u64 frame_words[CPYTHON_FRAME_WORDS];
+  __u64 code[CPYTHON_CODE_WORDS];
+  __u64 content[CPYTHON_CONTENT_WORDS];
+};
+
+// A word of the process, or 0.
+CPYTHON_INLINE __u64 cpython_word(struct cpython_walk* walk, __u64 address);
+
+// 0 on success; otherwise `to` is filled with zeros.
+CPYTHON_INLINE long cpython_read(struct cpython_walk* walk, void* to, __u64 size, __u64 address);
+
+// What cpython_stamp() gives, which the includer may remember.
+CPYTHON_INLINE __u64 cpython_code_stamp(struct cpython_walk* walk, __u64 code);
+
+CPYTHON_INLINE void cpython_append(struct cpython_walk* walk, __u64 address, __u64 stamp, __s32 position,
+                                   __u32 is_suspended);
+
+CPYTHON_INLINE void cpython_mark(struct cpython_walk* walk, __s32 kind, __u64 address) {
+  cpython_append(walk, address, 0, kind, 0);
 }
 
-CPYTHON_INLINE void cpython_read_keys(struct cpython_walk* walk) {
-  walk->thread = 0;
-  cpython_read(walk, walk->keys, sizeof walk->keys, cpython_word(walk, walk->self + walk->plan.thread_keys));
-}
-
-// The interpreter keeps each thread's state under a pthread key, whether or not the thread holds
-// the GIL. The state is known by its thread id. Returns 1 if key number `index` holds it.
-CPYTHON_INLINE int cpython_try_key(struct cpython_walk* walk, __u32 index) {
-  const __u64 value = walk->keys[((index + 1) * walk->plan.key_words - 1) % CPYTHON_KEY_WORDS];
-  if (!value || cpython_word(walk, value + walk->plan.thread_id) != walk->self) return 0;
-  walk->thread = value;
-  return 1;
-}
-
-CPYTHON_INLINE void cpython_start(struct cpython_walk* walk) {
-  walk->frame = walk->cframe = cpython_word(walk, walk->thread + walk->plan.thread_frame);
-  if (walk->plan.has_cframes) walk->frame = cpython_word(walk, walk->cframe + walk->plan.cframe_frame);
-  cpython_append(walk, walk->frame, 0, CPYTHON_START);
-}
-
-CPYTHON_INLINE __u64 cpython_frame_word(const struct cpython_walk* walk, __u32 offset) {
-  return walk->frame_words[offset / 8 % CPYTHON_FRAME_WORDS];
-}
-
-// Appends frame number `index`, in one record or two. Returns 1 if there is none.
-CPYTHON_INLINE int cpython_step(struct cpython_walk* walk, __u32 index) {
-  const struct cpython_plan* plan = &walk->plan;
-  const __u64 frame = walk->frame;
-  // Brent's cycle detection: a circular list returns to the frame that was saved at a power of two.
-  if (!frame || (index != 0 && frame == walk->milestone)) return 1;
-  if ((index & (index - 1)) == 0) walk->milestone = frame;
-  if (cpython_read(walk, walk->frame_words, CPYTHON_FRAME_BYTES, frame) != 0) return 1;
-  walk->frame = cpython_frame_word(walk, plan->frame_previous);
-  const __u8 entry = (__u8)(cpython_frame_word(walk, plan->frame_entry) >> plan->frame_entry % 8 * 8);
-  if (entry >= plan->entry_value && !plan->cframe_previous) {
-    cpython_append(walk, frame, 0, CPYTHON_LOOP);  // It is on the C stack, and runs no code of the user's.
-    return 0;
-  }
-  const __u64 code = cpython_frame_word(walk, plan->frame_code) & ~7ULL;  // 3.14 tags references.
-  const __s32 offset =
-      (__s32)(cpython_frame_word(walk, plan->frame_instruction) - code - plan->code_instructions);
-  cpython_append(walk, code, cpython_code_stamp(walk, code), offset < 0 ? 0 : offset);
-  if (entry >= plan->entry_value) {
-    cpython_append(walk, walk->cframe, 0, CPYTHON_LOOP);
-    walk->cframe = cpython_word(walk, walk->cframe + plan->cframe_previous);
-  }
+// Brent's cycle detection: a circular list returns to the item that was saved at a power of two.
+CPYTHON_INLINE int cpython_is_circling(struct cpython_walk* walk, __u64 index, __u64 item) {
+  if (index != 0 && item == walk->milestone) return 1;
+  if ((index & (index - 1)) == 0) walk->milestone = item;
   return 0;
 }
 
+// Gives 1, with which a step ends its loop.
+CPYTHON_INLINE int cpython_break_off(struct cpython_walk* walk, __u64 address) {
+  walk->unreadable = address | 1;
+  return 1;
+}
+
 CPYTHON_INLINE void cpython_finish(struct cpython_walk* walk, int is_full) {
-  cpython_append(walk, walk->frame, 0, !walk->frame ? CPYTHON_END : is_full ? CPYTHON_FULL : CPYTHON_BROKEN);
+  cpython_mark(walk,
+               walk->unreadable ? CPYTHON_BROKEN
+               : is_full        ? CPYTHON_FULL
+                                : CPYTHON_END,
+               walk->unreadable & ~1ULL);
 }

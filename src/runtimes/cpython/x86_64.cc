@@ -10,7 +10,8 @@ constexpr u64 kTrampolineFrame = 8;
 // A thread's description starts at the TLS base.
 void locate_thread_keys(bool is_musl, cpython_plan& plan) {
   plan.thread_keys = is_musl ? 0x80 : 0x510;
-  plan.key_words = is_musl ? 1 : 2;
+  plan.entry_words = is_musl ? 1 : 2;
+  plan.tls_table = 8;
 }
 
 // Only conditional jumps count, since the others may be tail calls.
@@ -31,6 +32,23 @@ bool in_epilogue(const ElfFile& elf, u64 address) {
   // The last register to be popped is r15 or rbp.
   const std::string_view code = as_text(elf.bytes_at(address - 1)).substr(0, 48);
   return code.find("\x5f\xc3") != code.npos || code.find("\x5d\xc3") != code.npos;
+}
+
+// add %REG, %rsp; add %REG, %rbp
+std::size_t find_stack_switch(Bytes code) {
+  for (std::size_t at = 0; at + 6 <= code.size(); ++at) {
+    const u8* const bytes = code.data() + at;
+    if ((bytes[0] & 0xfb) == 0x48 && bytes[1] == 1 && (bytes[2] & 0xc7) == 0xc4 && bytes[3] == bytes[0] &&
+        bytes[4] == 1 && bytes[5] == bytes[2] + 1)
+      return at;
+  }
+  return std::string_view::npos;
+}
+
+u64 call_before(const ElfFile& elf, u64 address) {
+  constexpr u8 kLength = 5;
+  const Instruction call = x86_64::decode(elf.bytes_at(address - kLength));
+  return call.flow == Flow::call && call.length == kLength ? call.target(address - kLength) : 0;
 }
 
 std::optional<u64> trampoline_depth(Bytes bytes) {
@@ -67,7 +85,8 @@ std::optional<Cursor> pop_trampoline(Cursor cursor, const Memory& memory, u64 de
 }  // namespace
 }  // namespace x64
 
-const Processor kX64{x64::locate_thread_keys, x64::jumps_out_of,     x64::in_epilogue,
-                     x64::trampoline_depth,   x64::kTrampolineFrame, x64::pop_trampoline};
+const Processor kX64{x64::locate_thread_keys, x64::jumps_out_of,  x64::in_epilogue,
+                     x64::find_stack_switch,  x64::call_before,   x64::trampoline_depth,
+                     x64::kTrampolineFrame,   x64::pop_trampoline};
 
 }  // namespace rootward::cpython
