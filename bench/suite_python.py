@@ -1,12 +1,18 @@
 """CPython, with no flag for Rootward, and -X perf for the peers where the interpreter has it.
 
-The slowdown is that of parsing and copying syntax trees some 40 Python frames deep.
+The slowdown is that of parsing and copying syntax trees some 40 Python frames deep. The servers are
+attached to while wrk loads them over loopback.
 """
+
+import os
+import socket
+import subprocess
+import urllib.request
 
 import toolbox
 import workloads
-from measure import Command
-from runtime_rows import DEPTH, depth_row, whole_row
+from measure import ROOTWARD, WORK, Command, info, measure, row, whole_percent
+from runtime_rows import DEPTH, OURS, depth_row, whole_row
 from slowdown import slowdown_row
 
 RECURSION = f"""import sys, time
@@ -33,6 +39,60 @@ for level in range(1, 21):
 level20()
 """
 
+API = """import asyncio, fastapi, pydantic
+app = fastapi.FastAPI()
+class Item(pydantic.BaseModel):
+    id: int
+    name: str
+async def fetch():
+    await asyncio.sleep(0.002)
+    return [Item(id=number, name=str(number)) for number in range(20)]
+@app.get("/items")
+async def items() -> list[list[Item]]:
+    return await asyncio.gather(fetch(), fetch(), fetch())
+"""
+
+# FD stands for the listening socket.
+SERVERS = {
+    "Django, gunicorn sync": ("gunicorn -w 2 -b fd://FD project.wsgi", "/admin/login/"),
+    "Django, gunicorn gevent": ("gunicorn -w 2 -k gevent -b fd://FD project.wsgi", "/admin/login/"),
+    "FastAPI, uvicorn": ("uvicorn --no-access-log --loop asyncio --fd FD api:app", "/items"),
+    "FastAPI, uvicorn with uvloop": ("uvicorn --no-access-log --loop uvloop --fd FD api:app", "/items"),
+}
+
+
+def whole_and_named_percent() -> float:
+    text = OURS.with_suffix(".folded")
+    measure([ROOTWARD, "export", OURS, "--format", "folded"], stdout=text)
+    lines = [line.rpartition(" ") for line in text.read_text().splitlines()]
+    unnamed = sum(float(count) for stack, _, count in lines if "[unknown]" in stack and "[truncated" not in stack)
+    return whole_percent(info(OURS)) - 100 * unnamed / sum(float(count) for _, _, count in lines)
+
+
+def server_rows(version: str, python: str) -> None:
+    packages = toolbox.pypi("django fastapi gevent gunicorn httptools uvicorn uvloop", version)
+    environment = {**os.environ, "PYTHONPATH": str(packages)}
+    folder = WORK / f"django-{version}"
+    if not folder.exists():
+        folder.mkdir()
+        subprocess.run([python, "-m", "django", "startproject", "project", folder], env=environment, check=True)
+    (folder / "api.py").write_text(API)
+    for title, (command, path) in SERVERS.items():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}{path}"
+            words = command.replace("FD", str(listener.fileno())).split()
+            with subprocess.Popen([python, "-m", *words, "--log-level", "error"], cwd=folder, env=environment,
+                                  pass_fds=[listener.fileno()]) as server:
+                try:
+                    urllib.request.urlopen(url, timeout=120).close()
+                    measure([ROOTWARD, "record", "-F", 999, "-o", OURS, "-p", server.pid, "--",
+                             "wrk", "-t1", "-c16", "-d8s", url])
+                finally:
+                    server.terminate()
+        share = whole_and_named_percent()
+        row(f"{title}, Python {version}: whole and named, of {info(OURS)['samples']:,.0f}", f"{share:.2f}%", "",
+            "99.5%", share >= 99.5)
+
 
 def with_trampolines(command: list[str]) -> list[str]:
     return ["env", "PYTHONPERFSUPPORT=1", *command]
@@ -40,7 +100,7 @@ def with_trampolines(command: list[str]) -> list[str]:
 
 def run() -> None:
     pythons = {"3.11": "/usr/bin/python3"}
-    for version in ("3.12", "3.13", "3.14"):
+    for version in ("3.8", "3.10", "3.12", "3.13", "3.14", "3.14t", "3.15"):
         pythons[version] = str(toolbox.conda(f"python{version}") / "python3")
     for version, python in pythons.items():
         command = [python, workloads.source("recursion.py", RECURSION)]
@@ -48,6 +108,7 @@ def run() -> None:
     for name in ("py311", "py313"):
         whole_row(name, workloads.command(name), with_trampolines(workloads.command(name)))
     for version in ("3.11", "3.13"):
+        server_rows(version, pythons[version])
         slowdown_row(f"Python {version}", [pythons[version], workloads.source("fixed_work.py", FIXED_WORK)])
     # py-spy stops the program at each sample, which only wall time shows. It falls behind at 999 Hz.
     spy: Command = [toolbox.conda("py-spy") / "py-spy", "record", "--native", "--subprocesses", "-r", 99,

@@ -1,6 +1,8 @@
 """CPython programs, against what traceback and py-spy say of their stacks."""
 
 import json
+import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,13 +13,20 @@ from source_stacks import source_stacks
 pytestmark = needs_root
 
 SCRIPT = PROGRAMS / "python" / "stacks.py"
-PLACES = ("deep", "generators", "coroutines", "callbacks", "classes", "threads", "forked")
+PLACES = ("deep", "generators", "thrown", "coroutines", "callbacks", "classes", "threads", "forked")
 UNREAD = "[truncated: unread-runtime]"
 VERSIONS = ("3.11", "3.12", "3.13", "3.14")
 
 
+
 def python(version):
     return (Path("/usr/bin") if version == "3.11" else conda(f"python{version}")) / f"python{version}"
+
+
+def every_version(*usual):
+    """The others too, with ROOTWARD_MATRIX=1."""
+    others = ("3.8", "3.9", "3.10", *VERSIONS, "3.15", "3.13t", "3.14t")
+    return pytest.mark.parametrize("version", others if os.environ.get("ROOTWARD_MATRIX") == "1" else usual)
 
 
 def callers_of_bottom(path):
@@ -45,21 +54,55 @@ def assert_stacks_are_the_printed_callers(path, printed):
 
     # C frames stand between the Python frames that they connect.
     stacks = folded(path)
-    comparing = [stack for stack in stacks if "callbacks.<locals>.compare" in stack and "busy" in stack]
+    stacks = [tuple(name.rpartition("<locals>.")[2] for name in stack) for stack in stacks]
+    comparing = [stack for stack in stacks if "compare" in stack and "busy" in stack]
     assert comparing
     for stack in comparing:
-        between = stack[stack.index("callbacks.<locals>.key"):stack.index("callbacks.<locals>.compare")]
+        between = stack[stack.index("key"):stack.index("compare")]
         assert any("qsort" in name for name in between)
-        assert not any("EvalFrameDefault" in name for name in stack)
+        # Only the newest loop can be caught without frames.
+        assert not any("EvalFrameDefault" in name for name in stack[:stack.index("busy")])
     deflating = [stack for stack in stacks if "deflate" in stack]
     assert deflating and all("without_gil" in stack[:stack.index("deflate")] for stack in deflating)
 
 
-@pytest.mark.parametrize("version, options", [*((version, ()) for version in VERSIONS), ("3.12", ("-Xperf",)),
-                                              ("3.14", ("-Xperf",))])
-def test_stacks_are_those_of_traceback(version, options):
-    done = rootward("record", "--", python(version), *options, SCRIPT, *PLACES)
+@every_version("3.10", *VERSIONS)
+def test_stacks_are_those_of_traceback(version):
+    done = rootward("record", "--", python(version), SCRIPT, *PLACES)
     assert_stacks_are_the_printed_callers("rootward.data", done.stdout)
+
+
+@pytest.mark.parametrize("version", ["3.12", "3.14"])
+def test_trampolines_change_nothing(version):
+    done = rootward("record", "--", python(version), "-Xperf", SCRIPT, *PLACES)
+    assert_stacks_are_the_printed_callers("rootward.data", done.stdout)
+
+
+def embed(*linking):
+    Path("embed.c").write_text("int Py_BytesMain(int, char**);"
+                               "int main(int count, char** words) { return Py_BytesMain(count, words); }")
+    run("gcc", "embed.c", *linking, "-o", "embed")
+    return Path("embed").resolve()
+
+
+def test_an_interpreter_that_is_linked_in_and_has_no_symbols():
+    Path("bare.py").write_text("import time\n"
+                               "def busy():\n    while time.process_time() < 0.3: sum(range(1000))\n"
+                               "def recurse(depth): return busy() if depth == 1 else recurse(depth - 1)\n"
+                               "sorted([900], key=recurse)")
+    done = rootward("record", "--", embed("-no-pie", "-s", "-l:libpython3.11.a", "-lm", "-lz", "-lexpat"), "bare.py")
+    assert "The Python in" not in done.stderr
+    stacks = folded("rootward.data")
+    busy = {(stack.count("<module>"), stack.count("recurse")) for stack in stacks if "busy" in stack}
+    assert busy == {(1, 900)} and whole_share(info("rootward.data")) > 0.9
+
+
+@every_version("3.14")
+def test_a_stripped_interpreter(version, monkeypatch):
+    run("strip", shutil.copy(python(version), "stripped"))
+    monkeypatch.setenv("PYTHONHOME", str(python(version).parents[1]))
+    done = rootward("record", "--", "./stripped", SCRIPT, "deep", "generators")
+    assert callers_of_bottom("rootward.data") == printed_callers(done.stdout.splitlines())
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
@@ -69,12 +112,27 @@ def test_frames_that_take_no_c_stack_may_be_deep(record, version):
     assert depths == {("_start", 30000)}
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.13"])
+def python_stacks(path):
+    return {tuple(frame for frame in stack if frame[1].endswith(".py") or frame[1].startswith("made_"))
+            for stack in source_stacks(path)}
+
+
+@every_version("3.11", "3.13")
 def test_freed_code_keeps_its_name(record, version):
     calls = set()
-    for stack in folded(record("--", python(version), SCRIPT, "reuse")):
+    for frames in python_stacks(record("--", python(version), SCRIPT, "reuse")):
+        stack = tuple(name for name, _, _ in frames)
         if "busy" in stack:
             calls.add(stack[stack.index("reuse") + 1:stack.index("busy")])
+    assert len(calls) > 20
+    assert calls <= {(f"made_{count:03}", "odd" if count % 2 else "even") for count in range(100)}
+
+
+@every_version("3.11")
+def test_freed_code_keeps_its_file(record, version):
+    stacks = python_stacks(record("--", python(version), SCRIPT, "reuse_file"))
+    calls = {(file, callee[0]) for stack in stacks for (_, file, _), callee in zip(stack, stack[1:])
+             if file.startswith("made_") and callee[0] in ("odd", "even")}
     assert len(calls) > 20
     assert calls <= {(f"made_{count:03}", "odd" if count % 2 else "even") for count in range(100)}
 
@@ -106,7 +164,7 @@ def assert_start_up_is_whole(path, *filters):
     assert max(stack.count("_PyEval_EvalFrameDefault") for stack in whole) <= 1
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.13"])
+@every_version("3.11", "3.13")
 def test_the_first_milliseconds_are_whole(record, version):
     assert_start_up_is_whole(record("-F", 10000, "--", python(version), "-c", "pass"))
 
@@ -116,10 +174,7 @@ WHILE_STOPPED = 'kill -STOP $PPID; "$0" {}; kill -CONT $PPID'
 
 
 def test_a_script_and_a_shared_libpython_are_recognised_before_they_start(record):
-    Path("embed.c").write_text("int Py_BytesMain(int, char**);"
-                               "int main(int count, char** words) { return Py_BytesMain(count, words); }")
-    run("gcc", "embed.c", "-lpython3.11", "-o", "embed")
-    Path("script").write_text(f"#!{Path('embed').resolve()} -I\nimport json\n")
+    Path("script").write_text(f"#!{embed('-lpython3.11')} -I\nimport json\n")
     Path("script").chmod(0o755)
     assert_start_up_is_whole(record("-F", 5000, "--", "sh", "-c", WHILE_STOPPED.format(""), "./script"))
 
@@ -142,7 +197,8 @@ def assert_trampolines_name_the_generators(path):
 
 @pytest.mark.parametrize("version", ["3.12", "3.14"])
 def test_without_bpf_the_trampolines_name_functions(version):
-    done = rootward("record", "--call-graph", "dwarf,65528", "--", python(version), SCRIPT, "generators")
+    done = rootward("record", "--call-graph", "dwarf,65528", "--", python(version), "-Xperf", SCRIPT,
+                    "generators")
     assert_trampolines_name_the_generators("rootward.data")
     assert "no Python functions" not in done.stderr
 
@@ -174,14 +230,3 @@ def test_an_unknown_version_gets_native_frames_and_one_note():
 def test_a_thread_that_enters_a_subinterpreter_is_marked(record, version):
     stacks = folded(record("--", python(version), SCRIPT, "subinterpreter"))
     assert {stack[1] for stack in stacks if "deflate" in stack} == {"[truncated: runtime]"}
-
-
-@needs_root
-def test_a_note_tells_how_to_turn_the_trampolines_off(monkeypatch):
-    command = ["record", "--call-graph", "dwarf", "--", conda("python3.13") / "python3", "-c",
-               "import sys; print(sys.is_stack_trampoline_active())"]
-    done = rootward(*command)
-    assert done.stdout == "True\n" and "PYTHONPERFSUPPORT=0" in done.stderr
-    monkeypatch.setenv("PYTHONPERFSUPPORT", "0")
-    done = rootward(*command)
-    assert done.stdout == "False\n" and "PYTHONPERFSUPPORT" not in done.stderr

@@ -2,9 +2,14 @@
 
 import bisect
 import functools
+import os
 import re
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
+import test_python
 from harness import PARANOID, folded, info, rootward, weight
 from known_path import exact_share, expected_path, is_marked
 
@@ -83,3 +88,30 @@ def test_a_dump_that_ends_at_an_untouched_page_is_joined(record_as_user, compile
     whole = weight(stacks, lambda stack: re.match(path, ";".join(stack)))
     assert whole >= 0.9 * weight(stacks, lambda stack: "spin" in stack) > 0
     assert info("rootward.data")["joined"] > 0
+
+
+def test_python_has_its_functions_by_default(record_as_user):
+    script = shutil.copy(test_python.SCRIPT, os.getcwd())
+    done = record_as_user("-F", 500, "--", test_python.python("3.11"), script, *test_python.PLACES)
+    test_python.assert_stacks_are_the_printed_callers("rootward.data", done.stdout)
+    assert "without BPF, nothing else can read Python's functions" in done.stderr
+
+
+@pytest.mark.parametrize("line, capture", [("exec /usr/bin/python3 -c pass", "ptrace"), ("true # python3", "dump")])
+def test_a_wrapper_script_counts_if_it_names_python(record_as_user, line, capture):
+    Path("wrapper").write_text(f"#!/bin/sh\n{line}\n")
+    Path("wrapper").chmod(0o755)
+    record_as_user("--", "./wrapper")
+    assert info("rootward.data")["properties"]["capture"] == capture
+
+
+def test_attaching_to_python_needs_no_flag(record_as_user):
+    script = shutil.copy(test_python.SCRIPT, os.getcwd())
+    user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+    with subprocess.Popen([test_python.python("3.11"), script, "wait"], stdout=subprocess.PIPE, **user) as child:
+        try:
+            printed = test_python.printed_callers([child.stdout.readline()])
+            record_as_user("-p", child.pid, "--for", "500ms")
+        finally:
+            child.kill()
+    assert test_python.callers_of_bottom("rootward.data") == printed

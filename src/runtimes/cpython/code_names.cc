@@ -65,7 +65,8 @@ std::optional<Code> CodeNames::load_code(const cpython_record& record, const Mem
   std::optional<Code> copied = read_code(plan_, from_copies, record.address);
   if (copied && !copied->lines.empty()) return copied;
   std::optional<Code> live = read_code(plan_, from_process, record.address);
-  return live && has_stamp(plan_, from_process, record) ? live : copied;
+  return live && read_stamp(plan_, from_process, record.address, record.stamp) == record.stamp ? live
+                                                                                               : copied;
 }
 
 std::optional<FrameId> CodeNames::frame_in(u32 code, i32 offset) {

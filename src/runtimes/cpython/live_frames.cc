@@ -89,9 +89,9 @@ std::vector<cpython_record> list_suspended_frames(const cpython_plan& plan, cons
   return std::move(walk.records);
 }
 
-bool has_stamp(const cpython_plan& plan, const ReadMemory& read, const cpython_record& record) {
+u64 read_stamp(const cpython_plan& plan, const ReadMemory& read, u64 address, u64 earlier) {
   LiveWalk walk(plan, read);
-  return cpython_stamp(&walk, record.address, record.stamp) == record.stamp;
+  return cpython_stamp(&walk, address, earlier);
 }
 
 u64 kind_of(const cpython_plan& plan, const ReadMemory& read, u64 object) {

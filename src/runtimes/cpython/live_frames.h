@@ -14,13 +14,13 @@ std::vector<cpython_record> list_live_frames(const cpython_plan& plan, const Rea
 std::vector<cpython_record> list_suspended_frames(const cpython_plan& plan, const ReadMemory& read,
                                                   u64 coroutine);
 
-// Whether the code object that is at the record's address now has the record's stamp.
-bool has_stamp(const cpython_plan& plan, const ReadMemory& read, const cpython_record& record);
+// The stamp of the code object that is at `address` now. It leaves out the parts that `earlier` lacks.
+u64 read_stamp(const cpython_plan& plan, const ReadMemory& read, u64 address, u64 earlier);
 
 // Such as CPYTHON_TASK.
 u64 kind_of(const cpython_plan& plan, const ReadMemory& read, u64 object);
 
-// The attribute that was set first in an instance of a plain class.
+// The attribute that was set first in an instance of a plain class, up to 3.13.
 u64 first_attribute(const cpython_plan& plan, const ReadMemory& read, u64 object);
 
 }  // namespace rootward::cpython

@@ -109,7 +109,7 @@ struct cpython_record {
   __u64 address;
   __u64 stamp;         // Tells apart the code objects that have had one address.
   __s32 position;      // In a frame: its instruction's offset, from 0 up. Otherwise one of the kinds below.
-  __u32 is_suspended;  // Before 3.11: it is in the thread's list, but is not marked as running.
+  __u32 is_suspended;  // Before 3.11: it is in the thread's list, but may have no loop.
 };
 
 // A frame has its code object's address and stamp. The other kinds are:

@@ -42,6 +42,16 @@ CPYTHON_INLINE __s64 cpython_frame_object_state(const struct cpython_walk* walk)
   return plan->created_state + ((__s32)cpython_field(walk, plan->frame_instruction) >= 0);
 }
 
+// Whether the frame that was read last may be one that throw() passes through before 3.11. In 3.10 that is
+// marked as running, but still has the count of its values, which a loop would have set to -1.
+CPYTHON_INLINE __u32 cpython_is_suspended(const struct cpython_walk* walk) {
+  const struct cpython_plan* plan = &walk->plan;
+  if (plan->minor > 10 || !cpython_field(walk, plan->frame_generator)) return 0;
+  const __s64 state = cpython_frame_object_state(walk);
+  return state == plan->created_state + 1 || (plan->minor == 10 && state == plan->running_state &&
+                                              (__s32)cpython_field(walk, plan->frame_top) >= 0);
+}
+
 // Appends the frame that was read last.
 CPYTHON_INLINE __u64 cpython_append_frame(struct cpython_walk* walk, __u32 is_suspended) {
   const __u64 code = cpython_frame_code(walk);
@@ -100,8 +110,7 @@ CPYTHON_INLINE int cpython_step(struct cpython_walk* walk, __u32 index) {
     if (plan->minor < 15 || frame - walk->thread > 2ULL * plan->thread_bytes) cpython_end_loop(walk, frame);
     return 0;
   }
-  const __u64 code = cpython_append_frame(
-      walk, plan->minor < 11 && cpython_frame_object_state(walk) == plan->created_state + 1);
+  const __u64 code = cpython_append_frame(walk, cpython_is_suspended(walk));
   walk->frames++;
   cpython_note_coroutine(walk, frame, code);
   // The flag is_entry would not do: throw() links in a generator that still has it from its last run.

@@ -67,7 +67,8 @@ CPYTHON_INLINE __u64 cpython_kind_body(struct cpython_walk* walk, __u64 object) 
 
 CPYTHON_OUTLINE(cpython_kind)
 
-// Where the attributes of an instance of a plain class lie, in the order in which they were first set.
+// Where the attributes of an instance of a plain class lie. Up to 3.13 their order is that of their first
+// use.
 CPYTHON_INLINE __u64 cpython_attributes(struct cpython_walk* walk, __u64 object) {
   const struct cpython_plan* plan = &walk->plan;
   if (plan->minor > 12) return object + plan->header + 8;

@@ -6,7 +6,7 @@
 // the C stack. From there, the callbacks that will be called when a future is done lead to what waits for it.
 #pragma once
 
-enum { CPYTHON_TASK_REACH = 192, CPYTHON_MOST_CALLBACKS = 8, CPYTHON_MOST_HELD = 8 };
+enum { CPYTHON_TASK_REACH = 192, CPYTHON_MOST_CALLBACKS = 8, CPYTHON_MOST_HELD = 16 };
 
 // Whether there is a task to look for.
 CPYTHON_INLINE int cpython_start_task_search(struct cpython_walk* walk, __u64 sp) {

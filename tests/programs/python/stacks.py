@@ -22,10 +22,15 @@ def compress():
     zlib.compress(NOISE)  # It lets go of the GIL.
 
 
+def describe(frame, line):
+    code = frame.f_code
+    return getattr(code, "co_qualname", code.co_name), code.co_filename, line
+
+
 def bottom(work=spin, seconds=0.1):
     """Prints its callers, innermost first, as the interpreter sees them, and then keeps busy."""
     frames = traceback.walk_stack(sys._getframe(1))
-    callers = [(frame.f_code.co_qualname, frame.f_code.co_filename, line) for frame, line in frames]
+    callers = [describe(frame, line) for frame, line in frames]
     os.write(1, json.dumps(callers).encode() + b"\n")
     busy(work, seconds)
     return 0
@@ -57,6 +62,23 @@ def generators():
         yield from inner()
 
     sum(outer())
+
+
+def thrown():
+    def inner():
+        try:
+            yield
+        except KeyError:
+            yield bottom()
+
+    def outer():
+        yield from inner()
+
+    if sys.version_info[:2] == (3, 9):  # It loses the callers, also for traceback.
+        return bottom()
+    generator = outer()
+    next(generator)
+    generator.throw(KeyError)
 
 
 def coroutines():
@@ -131,8 +153,54 @@ def reuse():
     template = (lambda then: then()).__code__
     for count in range(100):
         name = f"made_{count:03}"
-        type(reuse)(template.replace(co_name=name, co_qualname=name), {})(odd if count % 2 else even)
-        del name
+        names = {"co_name": name, "co_qualname": name} if sys.version_info >= (3, 11) else {"co_name": name}
+        type(reuse)(template.replace(**names), {})(odd if count % 2 else even)
+        del name, names
+
+
+def reuse_file():
+    """The same, where only the names of their files differ."""
+    template = (lambda then: then()).__code__
+    for count in range(100):
+        type(reuse)(template.replace(co_filename=f"made_{count:03}"), {})(odd if count % 2 else even)
+
+
+def greenlets():
+    import greenlet
+
+    def resumed():
+        main.switch()
+        recurse(1500)
+
+    def nested():
+        greenlet.greenlet(generators).switch()
+
+    main = greenlet.getcurrent()
+    waiting = greenlet.greenlet(resumed)
+    recurse(30, waiting.switch)  # Nothing of these frames is left when it goes on.
+    greenlet.greenlet(nested).switch()
+    waiting.switch()
+    bottom()
+
+
+def switches():
+    import greenlet
+
+    def ping():
+        while True:
+            main.switch()
+
+    def pong():
+        while True:
+            sorted([0], key=main.switch)
+
+    main = greenlet.getcurrent()
+    first, second = greenlet.greenlet(ping), greenlet.greenlet(pong)
+    end = time.thread_time() + 0.3
+    while time.thread_time() < end:
+        for _ in range(1000):
+            first.switch()
+            second.switch()
 
 
 def subinterpreter():
