@@ -70,7 +70,7 @@ def whole_and_named_percent() -> float:
 
 
 def server_rows(version: str, python: str) -> None:
-    packages = toolbox.pypi("django fastapi gevent gunicorn httptools uvicorn uvloop", version)
+    packages = toolbox.pypi("django fastapi gevent gunicorn httptools packaging uvicorn uvloop", version)
     environment = {**os.environ, "PYTHONPATH": str(packages)}
     folder = WORK / f"django-{version}"
     if not folder.exists():
@@ -83,6 +83,7 @@ def server_rows(version: str, python: str) -> None:
             words = command.replace("FD", str(listener.fileno())).split()
             with subprocess.Popen([python, "-m", *words, "--log-level", "error"], cwd=folder, env=environment,
                                   pass_fds=[listener.fileno()]) as server:
+                listener.close()
                 try:
                     urllib.request.urlopen(url, timeout=120).close()
                     measure([ROOTWARD, "record", "-F", 999, "-o", OURS, "-p", server.pid, "--",

@@ -9,7 +9,7 @@
 namespace rootward::cpython {
 namespace {
 
-// Reads the process a page at a time, within a budget that some hundred thousand tasks do not use up.
+// Reads the process a page at a time, within a budget that a million tasks do not use up.
 class PagesRead {
  public:
   explicit PagesRead(TargetMemory& memory) : memory_(memory) {}
@@ -39,7 +39,7 @@ class PagesRead {
   static constexpr std::size_t kMostPages = 2048;
   static constexpr std::size_t kAbsent = ~std::size_t{0};
   static constexpr u64 kWorkPerPage = 64;
-  static constexpr u64 kMostWork = 64 << 20;
+  static constexpr u64 kMostWork = 16 << 20;
 
   std::size_t page_at(u64 number) {
     if (const std::size_t* known = pages_.find(number)) return *known;
@@ -68,9 +68,17 @@ bool TaskReader::Reading::operator==(const Reading& other) const {
 // together, so that brief waits are seen too.
 void TaskReader::list(const std::function<void(const ParkedTask&)>& visit) {
   constexpr std::size_t kBatch = 16;
+  constexpr std::size_t kMostRead = 500;
   PagesRead pages(host_.memory());
   const ReadMemory read = std::bind_front(&PagesRead::read, &pages);
-  const std::vector<u64> tasks = registry_.list(read);
+  std::vector<u64> tasks = registry_.list(read);
+  // Reading very many would make looks rare. Each of a random few stands for its neighbours.
+  const std::size_t stride = 1 + tasks.size() / kMostRead;
+  std::size_t kept = 0;
+  for (std::size_t first = 0; first < tasks.size(); first += stride)
+    if (const std::size_t chosen = first + random_() % stride; chosen < tasks.size())
+      tasks[kept++] = tasks[chosen];
+  tasks.resize(kept);
   std::vector<Reading> readings;
   for (std::size_t first = 0; first < tasks.size() && !pages.is_spent(); first += kBatch) {
     const auto batch = std::span(tasks).subspan(first, std::min(kBatch, tasks.size() - first));
@@ -82,7 +90,7 @@ void TaskReader::list(const std::function<void(const ParkedTask&)>& visit) {
       if (!readings[index].records.empty() && read_task(read, batch[index]) != readings[index])
         readings[index].records.clear();
     for (const Reading& task : readings)
-      if (!task.records.empty()) report(task, visit);
+      if (!task.records.empty()) report(task, stride, visit);
   }
   if (pages.is_spent())
     host_.note(fmt::format("Process {} has too many asyncio tasks to read, so some waits are missing.",
@@ -113,14 +121,16 @@ bool TaskReader::is_woken(const ReadMemory& read, u64 future) const {
          (list == 0 || word_at(read, list + plan_.header) == 0);
 }
 
-void TaskReader::report(const Reading& task, const std::function<void(const ParkedTask&)>& visit) {
+void TaskReader::report(const Reading& task, std::size_t times,
+                        const std::function<void(const ParkedTask&)>& visit) {
   const bool is_cut = task.records.back().position == CPYTHON_FULL;
   const Memory no_copies({});
   names_.begin({});
   frames_.clear();
   for (std::size_t index = task.records.size() - (is_cut ? 1 : 0); index-- > 0;)
     names_.append(task.records[index], no_copies, frames_);
-  visit({"asyncio tasks", frames_, is_cut ? StackEnd::budget : StackEnd::root, task.is_runnable});
+  while (times-- > 0)
+    visit({"asyncio tasks", frames_, is_cut ? StackEnd::budget : StackEnd::root, task.is_runnable});
 }
 
 }  // namespace rootward::cpython

@@ -1,6 +1,8 @@
 // Reads the stacks of the asyncio tasks that are waiting, from a process that goes on running.
 #pragma once
 
+#include <random>
+
 #include "runtimes/cpython/code_names.h"
 #include "runtimes/cpython/task_registry.h"
 
@@ -26,7 +28,7 @@ class TaskReader {
 
   Reading read_task(const ReadMemory& read, u64 task);
   bool is_woken(const ReadMemory& read, u64 future) const;
-  void report(const Reading& task, const std::function<void(const ParkedTask&)>& visit);
+  void report(const Reading& task, std::size_t times, const std::function<void(const ParkedTask&)>& visit);
 
   const cpython_plan& plan_;
   TaskRegistry registry_;
@@ -34,6 +36,7 @@ class TaskReader {
   Host& host_;
   u64 coroutine_offset_ = 0;
   std::vector<FrameId> frames_;
+  std::minstd_rand random_{std::random_device{}()};
 };
 
 }  // namespace rootward::cpython

@@ -27,6 +27,8 @@ struct cpython_walk {
   __u64 cframe;
   __u64 outer_frame;  // In 3.11: the newest frame of the loop before the present one.
   __u64 milestone;
+  __u64 last_file;
+  __u64 last_file_digest;
   __u64 unreadable;  // An address at which the walk broke off.
 
   __u64 coroutine;  // The oldest that the thread is running.

@@ -68,6 +68,7 @@ CPYTHON_INLINE void cpython_enter_cframe(struct cpython_walk* walk, __u64 cframe
 }
 
 CPYTHON_INLINE void cpython_start(struct cpython_walk* walk) {
+  walk->last_file = walk->last_file_digest = 0;
   walk->frames = walk->unreadable = walk->coroutine = walk->place = 0;
   walk->frame = cpython_word(walk, walk->thread + walk->plan.thread_frame);
   if (walk->plan.minor == 11) {
