@@ -1,7 +1,7 @@
 """Node 20 and 24. Rootward gets no flags; the peers get the two that name JavaScript frames.
 
-The slowdown includes the cost of those flags, which Rootward sets, while `perf record -g` runs without
-them. It is measured on JSON and string work after a warm-up, in the process's own CPU seconds.
+The slowdown is measured without those flags, on JSON and string work after a warm-up, in the process's own
+CPU seconds.
 """
 
 from pathlib import Path

@@ -1,18 +1,20 @@
 #include "runtimes/launch_environment.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <atomic>
 
 #include "base/text.h"
 #include "binary/mapped_file.h"
 #include "binary/process_view.h"
-#include "runtimes/leftovers.h"
 
 namespace rootward {
 
-// "PID USER" or an absolute path, each ended by a zero. Only the pages that are written take memory.
+// Entries "PID USER", each ended by a zero. Only the pages that are written take memory.
 struct LaunchEnvironment::Journal {
   std::atomic<std::size_t> size;
   char text[16 << 20];
@@ -59,38 +61,28 @@ void LaunchEnvironment::on_mapping(const MappingEvent& mapping) {
   if (!may_write_map || compilers_.contains(mapping.pid)) return;
   const u32 user = compilers_[mapping.pid] = view_of(mapping)->user();
   write_down(fmt::format("{} {}", mapping.pid, user));
-  if (const std::string folder = real_path(fmt::format("/proc/{}/cwd", mapping.pid));
-      !folder.starts_with("/proc/") && folders_.insert(folder).second)
-    write_down(folder);
 }
 
-bool LaunchEnvironment::remove_map(const LaunchRequest& request, i32 pid, u32 owner) {
-  bool is_its_map = false;
-  remove_leftover(open_folder(real_path("/tmp")), fmt::format("perf-{}.map", pid), owner, 256,
-                  [&](std::string_view start) {
-                    is_its_map = start.find(request.map_signature) != std::string_view::npos;
-                    return is_its_map && request.removes_map;
-                  });
-  return is_its_map;
+// The process can replace the file at any time, so no link is followed, and only a file of its own user goes.
+void LaunchEnvironment::remove_map(i32 pid, u32 owner) const {
+  const std::string path = fmt::format("/tmp/perf-{}.map", pid);
+  const UniqueFd file = open_regular_file(path, O_NOFOLLOW);
+  struct stat status {};
+  if (::fstat(file.get(), &status) != 0 || status.st_uid != owner) return;
+  std::string start(256, '\0');
+  start.resize(std::max<ssize_t>(0, ::read(file.get(), start.data(), start.size())));
+  for (const LaunchRequest& request : requests_)
+    if (start.find(request.map_signature) != std::string::npos) ::unlink(path.c_str());
 }
 
 void LaunchEnvironment::tidy_up() const {
+  if (requests_.empty()) return;
   std::map<i32, u32> compilers = compilers_;
-  std::set<std::string> folders = folders_;
   if (journal_ != nullptr)
-    for (std::string_view entry : split({journal_->text, journal_->size}, '\0')) {
-      if (entry.starts_with('/'))
-        folders.emplace(entry);
-      else if (const auto pid = parse_unsigned(take_word(entry)))
+    for (std::string_view entry : split({journal_->text, journal_->size}, '\0'))
+      if (const auto pid = parse_unsigned(take_word(entry)))
         compilers.emplace(*pid, parse_unsigned(take_word(entry)).value_or(0));
-    }
-  for (const LaunchRequest& request : requests_) {
-    std::map<i32, u32> writers;
-    for (const auto& [pid, user] : compilers)
-      if (remove_map(request, pid, user)) writers.emplace(pid, user);
-    if (!writers.empty() && request.remove_other_files != nullptr)
-      request.remove_other_files(writers, {folders.begin(), folders.end()});
-  }
+  for (const auto& [pid, user] : compilers) remove_map(pid, user);
 }
 
 LaunchEnvironment::~LaunchEnvironment() {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "runtimes/list.h"
 
@@ -16,7 +15,7 @@ class LaunchEnvironment {
 
   ~LaunchEnvironment();
 
-  // Removes the files that the runtimes wrote because we asked, and no others. The destructor calls
+  // Removes the maps that the runtimes wrote because we asked, and no others. The destructor calls
   // it. A process forked from this one can too, and knows of the mappings that came after the fork.
   void tidy_up() const;
 
@@ -36,15 +35,12 @@ class LaunchEnvironment {
   struct Journal;
 
   void write_down(std::string_view entry);
-
-  // Returns whether the map was that of the request's runtime.
-  static bool remove_map(const LaunchRequest& request, i32 pid, u32 owner);
+  void remove_map(i32 pid, u32 owner) const;
 
   std::vector<LaunchRequest> requests_;
   std::string note_;
   std::map<i32, u32> compilers_;  // The processes that may write a map, and their users.
-  std::set<std::string> folders_;
-  Journal* journal_ = nullptr;  // Both again, in shared memory.
+  Journal* journal_ = nullptr;  // The same again, in shared memory.
 };
 
 }  // namespace rootward

@@ -1,9 +1,6 @@
 // What a runtime asks of a launched command's environment, so that it writes a perf map.
 #pragma once
 
-#include <map>
-#include <vector>
-
 #include "base/bytes.h"
 
 namespace rootward {
@@ -19,10 +16,6 @@ struct LaunchRequest {
 
   // Text that occurs near the start of this runtime's perf map, and of no other.
   std::string_view map_signature{};
-  bool removes_map = true;  // False if the user asked for the map too.
-
-  // Removes what else the processes in `users` (by pid) wrote, given their working folders. May be null.
-  void (*remove_other_files)(const std::map<i32, u32>& users, std::vector<std::string> folders) = nullptr;
 };
 
 }  // namespace rootward

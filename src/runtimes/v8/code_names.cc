@@ -10,8 +10,6 @@
 namespace rootward::v8 {
 namespace {
 
-constexpr FrameKind kJavaScriptKind{"javascript", FrameKind::managed};
-
 bool take_prefix(std::string_view& text, std::string_view prefix) {
   const bool found = text.starts_with(prefix);
   if (found) text.remove_prefix(prefix.size());
@@ -45,12 +43,15 @@ FrameDescription describe_javascript(std::string_view text) {
     text = text.substr(0, space == std::string_view::npos ? 0 : space);
   }
   source.function = trim(text);
-  if (source.function.empty())
-    source.function = fmt::format("(anonymous {}:{})", base_name(source.file), source.line);
+  if (source.function.empty()) source.function = anonymous_name(source.file, source.line);
   return {.lines = {source}, .kind = kJavaScriptKind, .module_path = source.file};
 }
 
 }  // namespace
+
+std::string anonymous_name(std::string_view file, u32 line) {
+  return fmt::format("(anonymous {}:{})", base_name(file), line);
+}
 
 std::optional<FrameDescription> parse_code_name(std::string_view name) {
   for (const std::string_view tag :

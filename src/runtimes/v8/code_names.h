@@ -5,6 +5,11 @@
 
 namespace rootward::v8 {
 
+constexpr FrameKind kJavaScriptKind{"javascript", FrameKind::managed};
+
+// For a function without a name, which starts at `line`.
+std::string anonymous_name(std::string_view file, u32 line);
+
 // "JS:*parse /app/main.js:12:3" is JavaScript's parse, whichever tier compiled it. The module is
 // the source file. Nothing for a name of another form.
 std::optional<FrameDescription> parse_code_name(std::string_view name);

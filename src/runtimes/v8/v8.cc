@@ -1,4 +1,4 @@
-// Steps through V8's builtins and compiled code. Their names come from symbols and from V8's map file.
+// Steps through V8's builtins and compiled code. Builtins are named by symbols, and JavaScript from the heap.
 #include <elf.h>
 #include <fmt/core.h>
 
@@ -8,58 +8,65 @@
 #include "isa/aarch64/decoder.h"
 #include "runtimes/v8/builtins.h"
 #include "runtimes/v8/code_names.h"
-#include "runtimes/v8/flags.h"
 #include "runtimes/v8/frame_state.h"
-#include "runtimes/v8/launch.h"
+#include "runtimes/v8/script_frames.h"
 #include "runtimes/work_budget.h"
 #include "unwind/frame_rule.h"
 
 namespace rootward::v8 {
 namespace {
 
+// The first makes V8 write /tmp/perf-PID.map. The second gives each interpreted function its own address.
+constexpr std::string_view kMapFlag = "--perf-basic-prof";
+constexpr std::string_view kInterpreterFlag = "--interpreted-frames-native-stack";
+
 class V8Runtime final : public Runtime {
  public:
-  V8Runtime(const MappedBinary& mapped, BuiltinRange builtins, Host& host)
+  V8Runtime(const MappedBinary& mapped, BuiltinRange builtins, const std::optional<Layout>& layout, Host& host)
       : host_(host),
         binary_(mapped.binary),
         is_aarch64_(mapped.binary->elf()->arch() == Arch::aarch64),
         abi_(abi_of(mapped.binary->elf()->arch())),
         frame_state_at_(is_aarch64_ ? aarch64_frame_state : x86_64_frame_state),
         builtins_(mapped, builtins, host),
-        budget_(host) {}
+        readable_address_(builtins.start + mapped.bias),
+        budget_(host) {
+    if (layout)
+      scripts_.emplace(host, *layout, budget_);
+    else
+      problem_ = fmt::format("Rootward cannot read the heap of this build of V8 {}.", version_of(*binary_));
+  }
 
-  void begin(const Capture& capture, u64 /*time*/, i32 /*tid*/) override { budget_.renew(capture); }
+  void begin(const Capture& capture, u64 time, i32 tid) override {
+    budget_.renew(capture);
+    dispatch_.reset();
+    if (scripts_) scripts_->begin(time, tid);
+  }
 
   bool claims(u64 address) override {
     return host_.is_anonymous_code(address) || builtins_.linked_address(address);
   }
 
   Step step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) override {
-    const Registers& registers = cursor.registers;
-    const CodeSite site = site_at(registers.pc);
-    frames.push_back(host_.native_frame(site.named_at, !cursor.exact));
-    if (!registers.has(abi_.fp)) return {Step::ended, StackEnd::no_rule};
-    // Signal frames can lead round in a circle, and an interrupted frame takes the longest.
-    if (!budget_.work(cursor.exact ? instruction_budget(CodeKind::builtin) : 1))
-      return {Step::ended, StackEnd::runtime};
-
-    // Compiled code has a frame whenever it makes a call.
-    const FrameState state =
-        site.is_builtin || !cursor.exact ? site.state : compiled_state(registers, memory);
-    const bool is_clobbered = is_aarch64_ && !cursor.exact && state.kind == FrameState::in_register;
-    if (state.kind != FrameState::framed && !is_clobbered) {
-      if (leave_frameless(state, cursor, memory)) return {Step::moved};
-      if (state.certain) return {Step::ended, StackEnd::runtime};
-    }
-    return leave_frame(cursor, memory);
+    const Cursor callee = cursor;
+    const CodeSite site = site_at(callee.registers.pc);
+    bool is_framed = false;
+    const Step step = leave(site, cursor, memory, is_framed);
+    frames.push_back(name(site, callee, is_framed, memory));
+    return step;
   }
 
   std::optional<ChainFrame> name_in_chain(u64 address, bool is_return) override {
     if (host_.memory().kind() == TargetMemory::Kind::none) return std::nullopt;
-    return ChainFrame{host_.native_frame(site_at(address).named_at, is_return)};
+    is_in_chain_ = true;
+    const FrameId frame = host_.native_frame(site_at(address).named_at, is_return);
+    is_in_chain_ = false;
+    return ChainFrame{frame};
   }
 
+  // Where the heap is of no use, only a map that the user asked for can name the frames.
   const UnreadRuntime* unread_at(u64 address, CodeOrigin origin) override {
+    if (!is_in_chain_ && reads_heap()) return nullptr;
     if (!flags_) read_flags();
     const bool has_names = host_.has_jit_names();
     if (origin == CodeOrigin::unnamed_jit) return has_names ? nullptr : &unread_;
@@ -73,19 +80,97 @@ class V8Runtime final : public Runtime {
     bool names_interpreted = true;
   };
 
+  enum class Role : u8 {
+    compiled,
+    builtin,
+    script_builtin,   // A builtin whose frame is that of an interpreted or a baseline function.
+    unnamed_builtin,  // Either of the two, in a stripped file.
+  };
+
   struct CodeSite {
     u64 named_at = 0;  // A builtin's copy has the original's name.
-    bool is_builtin = false;
+    Role role = Role::compiled;
     FrameState state{};
   };
+
+  // The registers of the interpreter, as a bytecode's handler had them.
+  struct Dispatch {
+    Tagged bytecode = 0;
+    u64 offset = 0;
+  };
+
+  Role role_of_builtin(u64 linked) const {
+    const std::optional<ElfSymbol> symbol = binary_->function_at(linked);
+    if (!symbol || !symbol->name.starts_with("Builtins_")) return Role::unnamed_builtin;
+    for (const std::string_view part : {"_InterpreterEntryTrampoline", "InterpreterEnterAt",
+                                        "_BaselineOutOfLinePrologue", "_BaselineLeaveFrame"})
+      if (symbol->name.find(part) != std::string_view::npos) return Role::script_builtin;
+    return Role::builtin;
+  }
 
   CodeSite site_at(u64 address) {
     if (const CodeSite* known = sites_.find(address)) return *known;
     const auto linked = builtins_.linked_address(address);
     if (!linked) return sites_[address] = {address};
     const auto read = [this](u64 at) { return builtins_.code_at(at); };
-    return sites_[address] = {builtins_.original_address(*linked), true,
+    return sites_[address] = {builtins_.original_address(*linked), role_of_builtin(*linked),
                               frame_state_at_(read, *linked, CodeKind::builtin)};
+  }
+
+  // We may lack the right to read the process, or it may have ended before its first sample reached us.
+  bool reads_heap() {
+    if (!is_readable_) {
+      u8 byte[1];
+      is_readable_ = scripts_ && host_.memory().read(readable_address_, byte) == sizeof byte;
+    }
+    return *is_readable_;
+  }
+
+  FrameId name(const CodeSite& site, const Cursor& cursor, bool is_framed, const Memory& memory) {
+    const Registers& registers = cursor.registers;
+    const auto native = [&] { return host_.native_frame(site.named_at, !cursor.exact); };
+    const std::optional<Dispatch> dispatch = std::exchange(dispatch_, std::nullopt);
+    if (!reads_heap()) return native();
+    if (cursor.exact && (site.role == Role::builtin || site.role == Role::unnamed_builtin)) dispatch_ = Dispatch{registers[is_aarch64_ ? 20 : 12], registers[is_aarch64_ ? 19 : 9]};
+    if (site.role == Role::builtin) return native();
+    FrameSlots slots = is_framed ? FrameSlots(memory, registers[abi_.fp], registers[abi_.sp]) : FrameSlots();
+    if (site.role == Role::compiled) {
+      // Until a function has saved its closure, that is in a register.
+      if (slots.closure == 0 && cursor.exact) slots.closure = registers[is_aarch64_ ? 1 : 5];
+      const bool is_webassembly = scripts_->is_webassembly(slots);
+      if (!is_webassembly)
+        if (const auto frame = scripts_->compiled(registers.pc, !cursor.exact, slots)) return *frame;
+      if (host_.has_jit_names()) return native();
+      return is_webassembly ? scripts_->webassembly() : scripts_->unknown();
+    }
+    if (!slots.may_hold_bytecode()) return native();
+    // A handler saves its offset in the frame only before it calls.
+    if (dispatch && dispatch->bytecode == slots.bytecode && dispatch->offset >> 31 == 0)
+      slots.bytecode_offset = dispatch->offset << 32;
+    if (const auto frame = scripts_->interpreted(slots)) {
+      if (site.role == Role::unnamed_builtin && !cursor.exact) sites_[registers.pc].role = Role::script_builtin;
+      return *frame;
+    }
+    return site.role == Role::script_builtin ? scripts_->unknown() : native();
+  }
+
+  Step leave(const CodeSite& site, Cursor& cursor, const Memory& memory, bool& is_framed) {
+    const Registers& registers = cursor.registers;
+    if (!registers.has(abi_.fp)) return {Step::ended, StackEnd::no_rule};
+    // Signal frames can lead round in a circle, and an interrupted frame takes the longest.
+    if (!budget_.work(cursor.exact ? instruction_budget(CodeKind::builtin) : 1))
+      return {Step::ended, StackEnd::runtime};
+
+    // Compiled code has a frame whenever it makes a call.
+    const FrameState state =
+        site.role != Role::compiled || !cursor.exact ? site.state : compiled_state(registers, memory);
+    const bool is_clobbered = is_aarch64_ && !cursor.exact && state.kind == FrameState::in_register;
+    if (state.kind != FrameState::framed && !is_clobbered) {
+      if (leave_frameless(state, cursor, memory)) return {Step::moved};
+      if (state.certain) return {Step::ended, StackEnd::runtime};
+    }
+    is_framed = true;
+    return leave_frame(cursor, memory);
   }
 
   // Code that a thread was running a moment ago is still there, but its address may be reused later.
@@ -159,12 +244,12 @@ class V8Runtime final : public Runtime {
 
   void read_flags() {
     flags_ = Flags{};
-    unread_ = {
-        "JavaScript",
-        fmt::format("JavaScript frames have names only if node runs with {} {}, and without --jitless. "
-                    "Rootward adds the first two when it launches a command in a folder that the "
-                    "command may write to.",
-                    kMapFlag, kInterpreterFlag)};
+    const char* cause = is_in_chain_ ? "A chain of frame pointers does not tell which functions V8 ran."
+                                     : "The memory of a node process could not be read.";
+    unread_ = {"JavaScript",
+               fmt::format("{} Its JavaScript frames have names only if it runs with {} {}, and without "
+                           "--jitless.",
+                           problem_.empty() ? cause : problem_, kMapFlag, kInterpreterFlag)};
     if (host_.memory().kind() != TargetMemory::Kind::running) return;
     const auto arguments = read_file(fmt::format("/proc/{}/cmdline", host_.pid()));
     const auto environment = read_file(fmt::format("/proc/{}/environ", host_.pid()));
@@ -180,7 +265,13 @@ class V8Runtime final : public Runtime {
   Abi abi_;
   FrameState (*frame_state_at_)(const CodeReader& read, u64 address, CodeKind kind);
   Builtins builtins_;
+  u64 readable_address_;
   WorkBudget budget_;
+  std::optional<ScriptFrames> scripts_;
+  std::string problem_;  // Why there is none.
+  std::optional<bool> is_readable_;
+  std::optional<Dispatch> dispatch_;
+  bool is_in_chain_ = false;
   HashMap<u64, CodeSite> sites_;
   HashMap<u64, bool> is_interpreter_;
   std::optional<Flags> flags_;
@@ -189,28 +280,28 @@ class V8Runtime final : public Runtime {
 
 class V8Image final : public RuntimeImage {
  public:
-  explicit V8Image(const ElfFile& elf) : builtins_(find_builtins(elf)) {}
+  explicit V8Image(const Binary& binary) : builtins_(find_builtins(*binary.elf())), layout_(read_layout(binary)) {}
 
   std::unique_ptr<Runtime> attach(const MappedBinary& mapped, Host& host) override {
-    return std::make_unique<V8Runtime>(mapped, builtins_, host);
+    return std::make_unique<V8Runtime>(mapped, builtins_, layout_, host);
   }
 
  private:
   BuiltinRange builtins_;
+  std::optional<Layout> layout_;
 };
 
 std::unique_ptr<RuntimeImage> recognise(const Binary& binary) {
   const ElfFile& elf = *binary.elf();
   if (elf.arch() == Arch::other || !SymbolTable(elf, SHT_DYNSYM).find("_ZN2v82V810GetVersionEv"))
     return nullptr;
-  return std::make_unique<V8Image>(elf);
+  return std::make_unique<V8Image>(binary);
 }
 
 }  // namespace
 
 const RuntimeType& runtime_type() {
-  static constexpr RuntimeType kType{
-      .recognise = recognise, .parse_jit_name = parse_code_name, .launch_request = ask_for_map};
+  static constexpr RuntimeType kType{.recognise = recognise, .parse_jit_name = parse_code_name};
   return kType;
 }
 

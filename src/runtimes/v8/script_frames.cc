@@ -1,0 +1,104 @@
+#include "runtimes/v8/script_frames.h"
+
+#include "runtimes/v8/code_names.h"
+
+namespace rootward::v8 {
+namespace {
+
+FrameClues clues_in(const FrameSlots& slots) {
+  return {slots.closure, {slots.bytecode_offset, slots.feedback}};
+}
+
+FrameDescription::Line describe_activation(const Code::Activation& activation) {
+  const ScriptFunction& function = *activation.function;
+  const Script& script = *function.script;
+  const bool is_inside = activation.position >= function.start && activation.position <= function.end;
+  return {function.name.empty() ? anonymous_name(script.name, script.line_of(function.start)) : function.name,
+          script.name, is_inside ? script.line_of(activation.position) : 0};
+}
+
+}  // namespace
+
+FrameSlots::FrameSlots(const Memory& memory, u64 fp, u64 sp) {
+  for (u64* slot : {&context, &closure, &argument_count, &bytecode, &bytecode_offset, &feedback}) {
+    fp -= sizeof(u64);
+    if (fp < sp || !memory.read(fp, *slot)) break;
+  }
+}
+
+bool FrameSlots::may_hold_bytecode() const {
+  return is_object(context) && is_object(closure) && argument_count >> 32 == 0 && is_object(bytecode);
+}
+
+void ScriptFrames::begin(u64 time, i32 tid) {
+  constexpr u64 kMostBytes = 128 << 20;
+  constexpr u64 kWalksPerCheck = 256;
+  time_ = time;
+  tid_ = tid;
+  index_ = nullptr;
+  if (++walks_ % kWalksPerCheck != 0) return;
+  u64 kept = 0;
+  for (const auto& [thread, index] : threads_) kept += (64 << 10) + index.bytes_kept();
+  if (kept > kMostBytes) threads_.clear();
+}
+
+CodeIndex& ScriptFrames::index() {
+  if (index_ == nullptr) index_ = &threads_.try_emplace(tid_, heap_).first->second;
+  return *index_;
+}
+
+std::optional<FrameId> ScriptFrames::frame_in(KnownCode& known, i64 offset, bool is_return) {
+  const u64 key = pair_key(static_cast<u32>(offset), is_return ? 1 : 0);
+  if (const FrameId* frame = known.frames.find(key)) return *frame;
+  if (!heap_.budget().work(known.code.bytes() / 256)) return std::nullopt;
+  FrameDescription frame{.lines = {}, .kind = kJavaScriptKind};
+  u64 bytes = 0;
+  for (const Code::Activation& activation : known.code.activations_at(heap_.layout(), offset, is_return)) {
+    const FrameDescription::Line& line = frame.lines.emplace_back(describe_activation(activation));
+    bytes += sizeof line + line.function.size() + line.file.size();
+    if (!heap_.budget().work(1 + bytes / 1024)) return std::nullopt;
+  }
+  if (frame.lines.empty() || !heap_.budget().keep(bytes)) return std::nullopt;
+  frame.module_path = frame.lines[0].file;
+  return known.frames[key] = host_.add_frame(std::move(frame));
+}
+
+std::optional<FrameId> ScriptFrames::interpreted(const FrameSlots& slots) {
+  KnownCode* known = slots.may_hold_bytecode() ? index().bytecode(slots.bytecode, clues_in(slots), time_) : nullptr;
+  if (known == nullptr) return std::nullopt;
+  // The frame's offset counts from the tagged pointer. One before all entries gives no line.
+  const i64 offset = i64{small_integer(slots.bytecode_offset)} + 1 - heap_.layout().bytecode_start;
+  const bool is_valid = static_cast<u32>(slots.bytecode_offset) == 0 && offset >= kEntryOffset &&
+                        offset < static_cast<i64>(known->code.size);
+  return frame_in(*known, is_valid ? offset : kEntryOffset - 1, false);
+}
+
+std::optional<FrameId> ScriptFrames::compiled(u64 address, bool is_return, const FrameSlots& slots) {
+  KnownCode* known = index().compiled(address - (is_return ? 1 : 0), clues_in(slots), time_);
+  if (known == nullptr) return std::nullopt;
+  if (known->code.kind == Code::regular_expression)
+    return host_.has_jit_names() ? host_.native_frame(address, is_return)
+                                 : labelled(regular_expression_, "[regular expression]", FrameKind::jit);
+  if (known->code.kind != Code::stub) return frame_in(*known, static_cast<i64>(address - known->code.start), is_return);
+  // With --interpreted-frames-native-stack, each function has a copy of the interpreter's entry.
+  return slots.may_hold_bytecode() ? interpreted(slots) : labelled(stub_, "[V8 stub]", FrameKind::jit);
+}
+
+bool ScriptFrames::is_webassembly(const FrameSlots& slots) const {
+  const std::vector<u64>& markers = heap_.layout().wasm_markers;
+  return std::ranges::find(markers, slots.context) != markers.end();
+}
+
+FrameId ScriptFrames::labelled(std::optional<FrameId>& frame, const char* label, FrameKind kind) {
+  if (!frame) frame = host_.add_frame({.lines = {{label}}, .kind = kind, .module_path = "[javascript]"});
+  return *frame;
+}
+
+FrameId ScriptFrames::unknown() { return labelled(unknown_, "[unknown JavaScript function]", kJavaScriptKind); }
+
+FrameId ScriptFrames::webassembly() {
+  if (!webassembly_) host_.note("WebAssembly functions have names only if node runs with --perf-basic-prof.");
+  return labelled(webassembly_, "[WebAssembly function]", FrameKind::jit);
+}
+
+}  // namespace rootward::v8

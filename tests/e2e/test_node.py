@@ -1,0 +1,173 @@
+"""JavaScript frames, as read from V8's heap. ROOTWARD_MATRIX=1 tests every release of Node."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import PROGRAMS, conda, folded, info, needs_root, rootward, run, weight, whole_share
+from source_stacks import source_stacks
+
+CALLS = PROGRAMS / "calls.js"
+PATH = ["first", "second", "third", "fourth"]
+UNKNOWN = "[unknown JavaScript function]"
+TIERS = {
+    "interpreted": ["--no-opt", "--no-maglev", "--no-sparkplug"],
+    "baseline": ["--no-opt", "--no-maglev", "--always-sparkplug"],
+    "optimised": ["--no-turbo-inlining", "--no-maglev-inlining"],
+}
+RELEASES = ["node", "node24"]
+if os.environ.get("ROOTWARD_MATRIX") == "1":
+    RELEASES += ["node18", "node20", "node22", "node26"]
+
+
+@pytest.fixture(params=RELEASES)
+def node(request):
+    return shutil.which("node") if request.param == "node" else conda(request.param) / "node"
+
+
+def tier_flags(node, tier):
+    """Debian 12's Node 18 has no Maglev, and refuses its flags."""
+    has_maglev = "  --maglev " in run(node, "--v8-options").stdout
+    return [flag for flag in TIERS[tier] if has_maglev or "maglev" not in flag]
+
+
+def assert_javascript_frames_are_in_order(recording, depth=1500):
+    stacks = folded(recording)
+
+    def is_right(stack):
+        ours = [name for name in stack if name in ("descend", *PATH)]
+        return ours[:depth] == ["descend"] * depth and ours[depth:] == PATH[:len(ours) - depth]
+
+    at_bottom = weight(stacks, lambda stack: any(name in PATH for name in stack))
+    assert at_bottom > 50
+    assert weight(stacks, is_right) >= 0.98 * at_bottom
+    assert whole_share(info(recording)) >= 0.99
+
+
+@needs_root
+@pytest.mark.parametrize("tier", TIERS)
+def test_every_javascript_frame_is_there_in_order(record, node, tier):
+    flags = tier_flags(node, tier)
+    assert_javascript_frames_are_in_order(record("-F", 1999, "--", node, *flags, CALLS, 1500, 0.3))
+
+
+def callers_of_spin(recording):
+    """The JavaScript frames above spin(), where it is the newest."""
+    found = set()
+    for stack in source_stacks(recording):
+        calls = [frame for frame in stack if frame[1].endswith(".js") or frame[1].startswith("node:")]
+        if calls and calls[-1][0] == "spin":
+            found.add(tuple(calls[:-1]))
+    return found
+
+
+def assert_agrees_with_error_stack(node, flags, *arguments):
+    done = rootward("record", "--", node, *flags, PROGRAMS / "backtrace.js", 0.15, *arguments)
+    expected = json.loads(done.stdout)
+    found = callers_of_spin("rootward.data")
+    assert found
+    for calls in found:
+        assert [list(call[1:]) for call in calls] == [call[1:] for call in expected]
+        assert [call[0] for call in calls[-4:]] == [call[0] for call in expected[-4:]]
+
+
+@needs_root
+@pytest.mark.parametrize("flags, arguments", [
+    (["--jitless"], []), (["--always-sparkplug"], []),
+    (["--allow-natives-syntax"], ["OptimizeFunctionOnNextCall"])], ids=["jitless", "baseline", "turbofan"])
+def test_stacks_agree_with_error_stack(node, flags, arguments):
+    assert_agrees_with_error_stack(node, flags, *arguments)
+
+
+@needs_root
+def test_maglevs_inlined_calls_agree_with_error_stack():
+    assert_agrees_with_error_stack(conda("node24") / "node", ["--allow-natives-syntax"],
+                                   "OptimizeMaglevOnNextCall")
+
+
+@needs_root
+def test_a_reused_address_never_has_another_functions_name(record, node):
+    stacks = folded(record("-F", 1999, "--", node, "--expose-gc", PROGRAMS / "short_lived.js", 0.5))
+    jobs = [(stack.count("descend"), name) for stack in stacks if UNKNOWN not in stack[:-1]
+            for name in stack if name.startswith("job_")]
+    assert all(name == f"job_{depth}" for depth, name in jobs)
+    assert weight(stacks, lambda stack: "descend" in stack) > 20
+
+
+@needs_root
+def test_workers_have_their_own_names(record, node):
+    script = """for (const name of ['left', 'right'])
+      new (require('worker_threads').Worker)(`(function ${name}() {
+        (function in_${name}() {
+          for (const start = process.cpuUsage(); process.cpuUsage(start).user < 3e5; )
+            for (let i = 0; i < 1e5; i++);
+        })();
+      })()`, {eval: true})"""
+    stacks = folded(record("--", node, "-e", script))
+    assert {pair for stack in stacks for pair in zip(stack, stack[1:]) if pair[1] in ("in_left", "in_right")
+            and pair[0] != UNKNOWN} == {("left", "in_left"), ("right", "in_right")}
+
+
+@needs_root
+def test_an_attached_node_has_names(node):
+    with subprocess.Popen([node, *tier_flags(node, "optimised"), CALLS, "1500", "600"],
+                          stdout=subprocess.PIPE) as child:
+        try:
+            child.stdout.readline()
+            rootward("record", "-F", 1999, "-p", child.pid, "--for", "0.5s")
+        finally:
+            child.kill()
+    assert_javascript_frames_are_in_order("rootward.data")
+
+
+def test_an_ordinary_user_gets_names(record_as_user):
+    shutil.copy(CALLS, ".")
+    record_as_user("--", "node", *tier_flags("node", "interpreted"), "calls.js", 100, 0.3)
+    assert_javascript_frames_are_in_order("rootward.data", depth=100)
+
+
+@needs_root
+def test_node_is_asked_for_nothing():
+    script = "JSON.stringify([process.env.NODE_OPTIONS ?? null, process.pid])"
+    done = rootward("record", "--", "node", "-p", script, env={"PATH": os.environ["PATH"]})
+    options, pid = json.loads(done.stdout)
+    assert options is None and os.listdir() == ["rootward.data"]
+    assert not Path(f"/tmp/perf-{pid}.map").exists()
+
+
+@needs_root
+def test_a_map_that_the_user_asked_for_is_kept_and_names_a_chain():
+    flags = ["--perf-basic-prof", "--interpreted-frames-native-stack", *tier_flags("node", "interpreted")]
+    rootward("record", "--call-graph", "fp", "--", "node", *flags, CALLS, 10, 0.3)
+    [log] = Path().glob("isolate-*")
+    os.remove(f"/tmp/perf-{log.name.split('-')[2]}.map")
+    assert any(stack.count("descend") == 10 and "first" in stack for stack in folded("rootward.data"))
+
+
+@needs_root
+def test_a_v8_that_cannot_be_read_is_named():
+    Path("old.c").write_text(r"""#include <sys/mman.h>
+        int _ZN2v88internal7Version6major_E = 9, _ZN2v88internal7Version6minor_E = 4;
+        void _ZN2v82V810GetVersionEv(void) {}
+        int main(void) {
+          char* code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+          /* push rbp; mov rbp, rsp; mov ecx, 1 << 28; dec ecx; jnz; pop rbp; ret */
+          __builtin_memcpy(code, "\x55\x48\x89\xe5\xb9\0\0\0\x10\xff\xc9\x75\xfc\x5d\xc3", 15);
+          ((void (*)(void))code)();
+        }""")
+    run("gcc", "-rdynamic", "old.c", "-o", "old")
+    assert "this build of V8 9.4" in " ".join(rootward("record", "--", "./old").stderr.split())
+    assert any("[JavaScript: frames not read]" in stack for stack in folded("rootward.data"))
+
+
+@needs_root
+def test_builtins_that_v8_copied_keep_their_names(record):
+    # The V8 of Node 20 copies its builtins where it cannot map its own file again. That of 24 does not.
+    folder = conda("node20")
+    shutil.copy(next(folder.parent.glob("lib/libnode.so.*")), "libnode")
+    script = 'exec 3<libnode; rm libnode; LD_PRELOAD=/proc/self/fd/3 exec "$@"'
+    recording = record("--", "sh", "-c", script, "sh", folder / "node", *TIERS["baseline"], CALLS, 10, 0.4)
+    assert any(("second", "Builtins_ArrayMap") in zip(stack, stack[1:]) for stack in folded(recording))
