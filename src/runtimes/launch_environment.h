@@ -40,7 +40,7 @@ class LaunchEnvironment {
   std::vector<LaunchRequest> requests_;
   std::string note_;
   std::map<i32, u32> compilers_;  // The processes that may write a map, and their users.
-  Journal* journal_ = nullptr;  // The same again, in shared memory.
+  Journal* journal_ = nullptr;    // The same again, in shared memory.
 };
 
 }  // namespace rootward

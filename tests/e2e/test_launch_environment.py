@@ -27,6 +27,11 @@ def wait_until(holds):
         time.sleep(0.05)
 
 
+def wait_for_samples(count):
+    wait_until(lambda: '"samples"' in (said := rootward("info", "--json", status=None).stdout)
+               and json.loads(said)["samples"] > count)
+
+
 def test_the_map_is_removed():
     assert not map_of(rootward(*record_python("")).stdout).exists()
 
@@ -39,8 +44,7 @@ def test_the_map_is_removed_after_a_killed_recorder():
     with subprocess.Popen([ROOTWARD, *record_python("while True: pass")], stdout=subprocess.PIPE) as recorder:
         pid = int(recorder.stdout.readline())
         try:
-            wait_until(lambda: '"samples"' in (said := rootward("info", "--json", status=None).stdout)
-                       and json.loads(said)["samples"] > 500)
+            wait_for_samples(500)
             assert map_of(pid).exists()
             recorder.kill()
             wait_until(lambda: not map_of(pid).exists())

@@ -3,12 +3,14 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, conda, folded, info, needs_root, rootward, run, weight, whole_share
+from harness import PROGRAMS, ROOTWARD, conda, folded, info, needs_root, npm, rootward, run, weight, whole_share
 from source_stacks import source_stacks
+from test_launch_environment import wait_for_samples
 
 CALLS = PROGRAMS / "calls.js"
 PATH = ["first", "second", "third", "fourth"]
@@ -89,6 +91,41 @@ def test_maglevs_inlined_calls_agree_with_error_stack():
 
 
 @needs_root
+def test_a_source_map_beside_the_script_gives_the_original_files_and_lines(record):
+    Path("app.ts").write_text("""interface Job { turns: number }
+
+        type Unused = string;
+        function spin(job: Job): void {
+          for (let i = 0; i < job.turns; i++);
+        }
+        function outer(job: Job): void {
+
+          spin(job);
+        }
+        outer({turns: 2e8});
+        """)
+    transpile = """const made = require(process.argv[1]).transpileModule(fs.readFileSync('app.ts', 'utf8'),
+                     {fileName: 'app.ts', compilerOptions: {sourceMap: true}});
+                   fs.writeFileSync('app.js', made.outputText);
+                   fs.writeFileSync('app.js.map', made.sourceMapText);"""
+    run("node", "-e", transpile, npm("typescript@5.4"))
+    source = str(Path("app.ts").resolve())
+    stacks = source_stacks(record("--", "node", "app.js"))
+    ours = {tuple((name, line) for name, file, line in stack if file == source)[-2:] for stack in stacks}
+    assert (("outer", 9), ("spin", 5)) in ours
+
+
+@needs_root
+def test_webassembly_is_marked_as_such(record, node):
+    # A module that exports a function which counts its argument down to 0.
+    module = "0061736d0100000001050160017f0003020100070501016600000a10010e000340200041016b22000d000b0b"
+    script = f"""const compiled = new WebAssembly.Module(Buffer.from('{module}', 'hex'));
+                 (function caller() {{ new WebAssembly.Instance(compiled).exports.f(2e8); }})()"""
+    stacks = folded(record("--", node, "-e", script))
+    assert weight(stacks, lambda stack: "caller" in stack and "[WebAssembly function]" in stack) > 10
+
+
+@needs_root
 def test_a_reused_address_never_has_another_functions_name(record, node):
     stacks = folded(record("-F", 1999, "--", node, "--expose-gc", PROGRAMS / "short_lived.js", 0.5))
     jobs = [(stack.count("descend"), name) for stack in stacks if UNKNOWN not in stack[:-1]
@@ -117,7 +154,11 @@ def test_an_attached_node_has_names(node):
                           stdout=subprocess.PIPE) as child:
         try:
             child.stdout.readline()
-            rootward("record", "-F", 1999, "-p", child.pid, "--for", "0.5s")
+            with subprocess.Popen([ROOTWARD, "record", "-F", "1999", "-p", str(child.pid)]) as recorder:
+                try:
+                    wait_for_samples(500)
+                finally:
+                    recorder.send_signal(signal.SIGINT)
         finally:
             child.kill()
     assert_javascript_frames_are_in_order("rootward.data")

@@ -18,7 +18,8 @@ Operation read_operation(ByteReader& reader, const std::vector<u8>& operand_coun
   Operation operation{reader.read<u8>()};
   const std::size_t count = operation.opcode < operand_counts.size() ? operand_counts[operation.opcode] : 0;
   for (std::size_t index = 0; index < count; ++index)
-    if (const u64 operand = reader.uleb(); index < operation.operands.size()) operation.operands[index] = operand;
+    if (const u64 operand = reader.uleb(); index < operation.operands.size())
+      operation.operands[index] = operand;
   return operation;
 }
 

@@ -25,7 +25,9 @@ std::optional<CodeObject> code_object_at(Heap& heap, u64 address, Tagged map, Ta
                     object.at<u32>(layout.code_size)};
 }
 
-u32 raw_kind(const Layout& layout, const CodeObject& found) { return found.object.at<u8>(layout.code_flags) & 15; }
+u32 raw_kind(const Layout& layout, const CodeObject& found) {
+  return found.object.at<u8>(layout.code_flags) & 15;
+}
 
 // V8 13 wraps a SharedFunctionInfo in an object that has nothing else.
 Tagged unwrapped(Heap& heap, Tagged value) {
@@ -79,7 +81,8 @@ bool read_code_tables(Heap& heap, Functions& functions, const CodeObject& found,
   code.positions = heap.elements(found.object.at(layout.code_positions));
   if (code.kind == Code::baseline) {
     const Object bytecode = bytecode_of_baseline(heap, found);
-    code.bytecodes = heap.bytes(bytecode.self - 1 + layout.bytecode_start, bytecode.at<u32>(kLengthOffset + 4));
+    code.bytecodes =
+        heap.bytes(bytecode.self - 1 + layout.bytecode_start, bytecode.at<u32>(kLengthOffset + 4));
     return true;
   }
   const Tagged data = found.object.at(layout.code_data);
@@ -132,13 +135,16 @@ std::vector<Code::Activation> Code::activations_at(const Layout& layout, i64 off
 }
 
 bool Code::is_same_as(const Code& other) const {
-  const auto is_same = [](const ScriptFunction& one, const ScriptFunction& two) { return one.is_same_as(two); };
+  const auto is_same = [](const ScriptFunction& one, const ScriptFunction& two) {
+    return one.is_same_as(two);
+  };
   return kind == other.kind && start == other.start && size == other.size && positions == other.positions &&
          std::ranges::equal(functions, other.functions, is_same);
 }
 
 u64 Code::bytes() const {
-  u64 sum = sizeof(Code) + positions.size() + bytecodes.size() + inlined_calls.size() * sizeof(InlinedCall) + call_sites.bytes();
+  u64 sum = sizeof(Code) + positions.size() + bytecodes.size() + inlined_calls.size() * sizeof(InlinedCall) +
+            call_sites.bytes();
   for (const ScriptFunction& each : functions) sum += sizeof each + each.name.size() + each.positions.size();
   return sum;
 }

@@ -31,7 +31,8 @@ struct Code {
   Kind kind = stub;
   u64 start = 0;  // For bytecode, the tagged pointer that frames hold.
   u64 size = 0;
-  std::vector<ScriptFunction> functions{};  // Its own, then those inlined into it. None if it is no JavaScript.
+  std::vector<ScriptFunction>
+      functions{};  // Its own, then those inlined into it. None if it is no JavaScript.
   std::string positions{};
   std::string bytecodes{};  // Of baseline code.
   std::vector<InlinedCall> inlined_calls{};

@@ -26,7 +26,8 @@ void CodeIndex::look_at_count() {
     return;
   }
   heap_.forget_maps();
-  era_ = std::make_shared<Era>(Era{count, era_ != nullptr ? monotonic_now() : 0, before, ++eras_});
+  era_ = std::make_shared<Era>(
+      Era{count, era_ == nullptr && count == 0U ? 0 : monotonic_now(), before, ++eras_});
 }
 
 std::array<Tagged, 3> CodeIndex::suggested_by(const FrameClues& clues) {
@@ -106,21 +107,22 @@ CodeIndex::Entry* CodeIndex::entry_at(u64 address) {
   return address - entry->first < extent_of(entry->second.known.code) ? &entry->second : nullptr;
 }
 
-CodeIndex::Entry& CodeIndex::store(Code code, u64 since) {
+CodeIndex::Entry& CodeIndex::store(Code code, u64 since, u64 time) {
   const u64 start = code.start;
   if (const Entry* overlapped = entry_at(start)) entries_.erase(u64{overlapped->known.code.start});
   auto next = entries_.lower_bound(start);
   while (next != entries_.end() && next->first - start < extent_of(code)) next = entries_.erase(next);
   bytes_kept_ += code.bytes();
-  return entries_[start] = {{std::move(code)}, since, era_};
+  return entries_[start] = {{std::move(code)}, since, era_, era_ != nullptr && time < era_->began};
 }
 
-// It takes one collection to free an address and a second to free it again, so after only one the sample cannot
-// have meant other code. A heap that has gone hides its last collections, so it must have been a quiet one.
+// It takes one collection to free an address and a second to free it again, so after only one the sample
+// cannot have meant other code. A heap that has gone hides its last collections, so it must have been a quiet
+// one.
 bool CodeIndex::has_left_nothing(const Entry& entry, u64 time) const {
   constexpr u64 kQuietEra = 100'000'000;
   const Era& era = *entry.era;
-  if (time < entry.since || !heap_.budget().work(0)) return false;
+  if (time < entry.since || (entry.may_be_dead && era.count) || !heap_.budget().work(0)) return false;
   if (is_gone_)
     return entry.era == era_ && (era.count ? era.count == 0U || era.began + kQuietEra < era.checked
                                            : entry.since + kQuietEra < era.checked);
@@ -130,7 +132,9 @@ bool CodeIndex::has_left_nothing(const Entry& entry, u64 time) const {
 bool CodeIndex::is_vouched_for(const Code& code, const FrameClues& clues, u64 time) {
   if (code.functions.empty()) return true;
   const ScriptFunction& function = code.functions[0];
-  if (function.script->known_since > time) return false;
+  // When we have only just attached, no script is known yet. One with a name rarely lives for just a moment.
+  const bool is_first_look = era_ != nullptr && era_->number == 1 && function.script->name != kUnnamedScript;
+  if (function.script->known_since > time && !is_first_look) return false;
   const std::array<Tagged, 3> suggested = suggested_by(clues);
   return std::ranges::find(suggested, function.shared) != suggested.end();
 }
@@ -139,7 +143,7 @@ KnownCode* CodeIndex::find(u64 address, bool is_bytecode, const FrameClues& clue
   if (era_ != nullptr && time > era_->checked && !is_gone_) look_at_count();
   Entry* entry = entry_at(address);
   if (entry != nullptr && (entry->known.code.kind == Code::bytecode) != is_bytecode) entry = nullptr;
-  if (entry == nullptr || entry->era == nullptr || time > entry->era->checked) {
+  if (entry == nullptr || !entry->answers_for(time)) {
     const std::shared_ptr<const Era> before = era_;
     Reading reading = is_bytecode ? read_bytecode(address, clues, time) : read_compiled(address, clues, time);
     if (heap_.layout().collection_count || !reading.code) look_at_count();
@@ -153,7 +157,8 @@ KnownCode* CodeIndex::find(u64 address, bool is_bytecode, const FrameClues& clue
     const bool is_unchanged = entry != nullptr && entry->known.code.is_same_as(*reading.code);
     // A collection that began while we read may have torn what we have.
     if (before != nullptr && before != era_ && !is_unchanged) return nullptr;
-    entry = &store(std::move(*reading.code), is_unchanged ? entry->since : era_ != nullptr ? era_->began : 0);
+    const u64 began = era_ != nullptr ? era_->began : 0;
+    entry = &store(std::move(*reading.code), is_unchanged ? entry->since : began, time);
   }
   return time >= entry->since || is_vouched_for(entry->known.code, clues, time) ? &entry->known : nullptr;
 }

@@ -2,12 +2,14 @@
 //
 // Bytecode and compiled code move or die only in a full collection, and the heap counts those. An era is the
 // time between two of them, and what is read in an era holds for all of it. Closures are different: the young
-// ones move all the time, so they only suggest a function, which must then point back to the frame's bytecode.
+// ones move all the time, so they only suggest a function, which must then point back to the frame's
+// bytecode.
 //
 // We see the count only when we look, so a sample between two looks that differ may belong to either era. It
-// gets code that was the same in both, or that has left nothing in its place. Code that we have not met before
-// needs two more signs: the frame's closure leads to it too, and its script is older than the sample. A program
-// that compiles and drops scripts in a loop gets the very same addresses again, so the first alone is too weak.
+// gets code that was the same in both, or that has left nothing in its place. Code that we have not met
+// before needs two more signs: the frame's closure leads to it too, and its script is older than the sample.
+// A program that compiles and drops scripts in a loop gets the very same addresses again, so the first alone
+// is too weak.
 #pragma once
 
 #include <map>
@@ -33,15 +35,19 @@ class CodeIndex {
   explicit CodeIndex(Heap& heap) : heap_(heap) {}
 
   // Both give null unless the code is certain. The result lasts until the next call.
-  KnownCode* bytecode(Tagged array, const FrameClues& clues, u64 time) { return find(array, true, clues, time); }
-  KnownCode* compiled(u64 address, const FrameClues& clues, u64 time) { return find(address, false, clues, time); }
+  KnownCode* bytecode(Tagged array, const FrameClues& clues, u64 time) {
+    return find(array, true, clues, time);
+  }
+  KnownCode* compiled(u64 address, const FrameClues& clues, u64 time) {
+    return find(address, false, clues, time);
+  }
 
   u64 bytes_kept() const { return bytes_kept_ + (functions_ ? functions_->bytes_kept() : 0); }
 
  private:
   struct Era {
     std::optional<u32> count;
-    u64 began = 0;    // No earlier than the collection that started it; 0 if we saw no era before it.
+    u64 began = 0;    // No earlier than the collection that started it; 0 if there has been none.
     u64 checked = 0;  // It lasted at least until then.
     u64 number = 0;
   };
@@ -50,6 +56,14 @@ class CodeIndex {
     KnownCode known;
     u64 since = 0;  // It holds from then until the end of `era`.
     std::shared_ptr<const Era> era;
+
+    // No sample of `era` has shown it yet. It may be dead code that has not been swept away, whose address
+    // other code gets within the era.
+    bool may_be_dead = false;
+
+    bool answers_for(u64 time) const {
+      return era != nullptr && time <= era->checked && (!may_be_dead || time < era->began);
+    }
   };
 
   struct Reading {
@@ -59,7 +73,7 @@ class CodeIndex {
 
   KnownCode* find(u64 address, bool is_bytecode, const FrameClues& clues, u64 time);
   Entry* entry_at(u64 address);
-  Entry& store(Code code, u64 since);
+  Entry& store(Code code, u64 since, u64 time);
   bool has_left_nothing(const Entry& entry, u64 time) const;
   bool is_vouched_for(const Code& code, const FrameClues& clues, u64 time);
   void look_at_count();

@@ -18,6 +18,7 @@ constexpr u64 kScriptId = 64;
 constexpr u64 kScriptFunctions = 88;
 
 constexpr std::size_t kRecentScripts = 32;
+constexpr u32 kMostLineAttempts = 4;
 
 }  // namespace
 
@@ -40,7 +41,9 @@ std::optional<Functions::Scope> Functions::scope_of(const Object& shared) {
   const u32 flags = info.at<u32>(has_fixed_range ? 8 : 12);
   const u64 variables = info.at<u32>(28);
   u64 index = layout.scope_variables + (variables > kMostListedVariables ? 1 : variables) + variables;
-  const auto next = [&](u64 words) { return heap_.field(info.self, 8 * std::exchange(index, index + words)); };
+  const auto next = [&](u64 words) {
+    return heap_.field(info.self, 8 * std::exchange(index, index + words));
+  };
   if ((flags & kHasClassVariable) != 0) ++index;
   Scope scope;
   if ((flags & kHasName) != 0) scope.name = next(2);
@@ -95,10 +98,11 @@ std::shared_ptr<const Script> Functions::script_of(const Object& shared) {
     script = scripts_[static_cast<u32>(id)] = std::make_shared<Script>(Script{
         0, id, monotonic_now(), name.value_or(""), length, small_integer(object.at(kScriptFirstLine)), {}});
     if (script->name.starts_with("file://")) script->name.erase(0, std::strlen("file://"));
-    if (script->name.empty()) script->name = "<anonymous>";
-    bytes_kept_ += sizeof(Script) + script->name.size();
+    if (script->name.empty()) script->name = kUnnamedScript;
+    script->map_url = heap_.text(object.at(layout.script_source_url + sizeof(Tagged))).value_or("");
+    bytes_kept_ += sizeof(Script) + script->name.size() + script->map_url.size();
   }
-  if (script->line_starts.empty()) read_lines(object, *script);
+  if (script->line_starts.empty() && script->line_attempts++ < kMostLineAttempts) read_lines(object, *script);
   script->address = object.self;
   std::erase(recent_, script);
   recent_.push_front(script);
@@ -120,6 +124,7 @@ std::optional<ScriptFunction> Functions::read(Tagged shared) {
     std::optional<std::string> text = heap_.text(name);
     if (!text) return std::nullopt;
     function.name = std::move(*text);
+    function.has_inferred_name = name != scope->name;
   }
   // Until V8 has needed the table, there is `undefined` in its place, whose second word is no length.
   function.positions = heap_.elements(heap_.field(bytecode_of(shared), layout.bytecode_positions));

@@ -8,6 +8,8 @@
 
 namespace rootward::v8 {
 
+constexpr std::string_view kUnnamedScript = "<anonymous>";
+
 struct Script {
   // From 1, and 0 if unknown.
   u32 line_of(i32 offset) const;
@@ -19,6 +21,8 @@ struct Script {
   u32 length = 0;
   i32 first_line = 0;            // From 0.
   std::vector<u32> line_starts;  // Empty if the source could not be read.
+  std::string map_url{};         // Of its source map; empty if it names none.
+  u32 line_attempts = 0;
 };
 
 struct ScriptFunction {
@@ -31,7 +35,8 @@ struct ScriptFunction {
   std::shared_ptr<const Script> script;
   i32 start = 0;  // In the script's characters.
   i32 end = 0;
-  std::string positions;  // The table for its bytecode.
+  std::string positions;           // The table for its bytecode.
+  bool has_inferred_name = false;  // V8 made the name up from the expression around it.
 };
 
 // The functions of one heap.

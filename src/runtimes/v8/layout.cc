@@ -77,7 +77,8 @@ std::vector<u32> aarch64_increments(Bytes code) {
   return fields;
 }
 
-// No constant tells where the heap counts its full collections, but Heap::MarkCompact increments nothing else.
+// No constant tells where the heap counts its full collections, but Heap::MarkCompact increments nothing
+// else.
 std::optional<u32> find_collection_count(const Binary& binary) {
   const Bytes code = content_of(binary, binary.find_symbol("_ZN2v88internal4Heap11MarkCompactEv"));
   const std::vector<u32> fields =
@@ -105,8 +106,8 @@ void read_tables(const Binary& binary, Layout& layout) {
       content_of(binary, binary.find_symbol("_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE"));
   layout.bytecode_sizes.assign(sizes.begin(), sizes.end());
   ByteReader counts(content_of(
-      binary,
-      binary.find_symbol("_ZZN2v88internal29TranslationOpcodeOperandCountENS0_17TranslationOpcodeEE6counts")));
+      binary, binary.find_symbol(
+                  "_ZZN2v88internal29TranslationOpcodeOperandCountENS0_17TranslationOpcodeEE6counts")));
   while (!counts.at_end()) layout.operand_counts.push_back(static_cast<u8>(counts.read<u32>()));
 }
 

@@ -9,14 +9,6 @@ FrameClues clues_in(const FrameSlots& slots) {
   return {slots.closure, {slots.bytecode_offset, slots.feedback}};
 }
 
-FrameDescription::Line describe_activation(const Code::Activation& activation) {
-  const ScriptFunction& function = *activation.function;
-  const Script& script = *function.script;
-  const bool is_inside = activation.position >= function.start && activation.position <= function.end;
-  return {function.name.empty() ? anonymous_name(script.name, script.line_of(function.start)) : function.name,
-          script.name, is_inside ? script.line_of(activation.position) : 0};
-}
-
 }  // namespace
 
 FrameSlots::FrameSlots(const Memory& memory, u64 fp, u64 sp) {
@@ -39,12 +31,46 @@ void ScriptFrames::begin(u64 time, i32 tid) {
   if (++walks_ % kWalksPerCheck != 0) return;
   u64 kept = 0;
   for (const auto& [thread, index] : threads_) kept += (64 << 10) + index.bytes_kept();
-  if (kept > kMostBytes) threads_.clear();
+  for (const auto& [script, map] : maps_) kept += script.first.size() + (map != nullptr ? map->bytes() : 0);
+  if (kept <= kMostBytes) return;
+  threads_.clear();
+  maps_.clear();
 }
 
 CodeIndex& ScriptFrames::index() {
   if (index_ == nullptr) index_ = &threads_.try_emplace(tid_, heap_).first->second;
   return *index_;
+}
+
+const SourceMap* ScriptFrames::map_of(const Script& script) {
+  if (script.map_url.empty()) return nullptr;
+  const auto [known, is_new] = maps_.try_emplace({script.name, script.length});
+  if (is_new) known->second = SourceMap::beside(script, host_.pid(), heap_.budget());
+  return known->second.get();
+}
+
+FrameDescription::Line ScriptFrames::describe(const Code::Activation& activation) {
+  const ScriptFunction& function = *activation.function;
+  const Script& script = *function.script;
+  const bool is_inside = activation.position >= function.start && activation.position <= function.end;
+  const i32 position = is_inside ? activation.position : -1;
+  const SourceMap* map = map_of(script);
+  const auto start = map != nullptr ? map->find(script, function.start) : std::nullopt;
+  if (!start)
+    return {
+        function.name.empty() ? anonymous_name(script.name, script.line_of(function.start)) : function.name,
+        script.name, script.line_of(position)};
+
+  // A function starts at its parameters, so a minifier's map has the original name just before them.
+  const auto named = map->find(script, function.start - static_cast<i32>(function.name.size()));
+  const bool is_renamed =
+      !function.name.empty() && !function.has_inferred_name && named && !named->name.empty();
+  const std::string_view name = is_renamed ? named->name : std::string_view(function.name);
+  const auto place = map->find(script, position).value_or(SourceMap::Location{start->file, 0, ""});
+  return {.function = name.empty() ? anonymous_name(start->file, start->line) : std::string(name),
+          .file = std::string(place.file),
+          .line = place.line,
+          .defined_in = std::string(start->file)};
 }
 
 std::optional<FrameId> ScriptFrames::frame_in(KnownCode& known, i64 offset, bool is_return) {
@@ -54,17 +80,18 @@ std::optional<FrameId> ScriptFrames::frame_in(KnownCode& known, i64 offset, bool
   FrameDescription frame{.lines = {}, .kind = kJavaScriptKind};
   u64 bytes = 0;
   for (const Code::Activation& activation : known.code.activations_at(heap_.layout(), offset, is_return)) {
-    const FrameDescription::Line& line = frame.lines.emplace_back(describe_activation(activation));
+    const FrameDescription::Line& line = frame.lines.emplace_back(describe(activation));
     bytes += sizeof line + line.function.size() + line.file.size();
     if (!heap_.budget().work(1 + bytes / 1024)) return std::nullopt;
   }
   if (frame.lines.empty() || !heap_.budget().keep(bytes)) return std::nullopt;
-  frame.module_path = frame.lines[0].file;
+  frame.module_path = frame.lines[0].defined_in.value_or(frame.lines[0].file);
   return known.frames[key] = host_.add_frame(std::move(frame));
 }
 
 std::optional<FrameId> ScriptFrames::interpreted(const FrameSlots& slots) {
-  KnownCode* known = slots.may_hold_bytecode() ? index().bytecode(slots.bytecode, clues_in(slots), time_) : nullptr;
+  KnownCode* known =
+      slots.may_hold_bytecode() ? index().bytecode(slots.bytecode, clues_in(slots), time_) : nullptr;
   if (known == nullptr) return std::nullopt;
   // The frame's offset counts from the tagged pointer. One before all entries gives no line.
   const i64 offset = i64{small_integer(slots.bytecode_offset)} + 1 - heap_.layout().bytecode_start;
@@ -79,7 +106,8 @@ std::optional<FrameId> ScriptFrames::compiled(u64 address, bool is_return, const
   if (known->code.kind == Code::regular_expression)
     return host_.has_jit_names() ? host_.native_frame(address, is_return)
                                  : labelled(regular_expression_, "[regular expression]", FrameKind::jit);
-  if (known->code.kind != Code::stub) return frame_in(*known, static_cast<i64>(address - known->code.start), is_return);
+  if (known->code.kind != Code::stub)
+    return frame_in(*known, static_cast<i64>(address - known->code.start), is_return);
   // With --interpreted-frames-native-stack, each function has a copy of the interpreter's entry.
   return slots.may_hold_bytecode() ? interpreted(slots) : labelled(stub_, "[V8 stub]", FrameKind::jit);
 }
@@ -94,7 +122,9 @@ FrameId ScriptFrames::labelled(std::optional<FrameId>& frame, const char* label,
   return *frame;
 }
 
-FrameId ScriptFrames::unknown() { return labelled(unknown_, "[unknown JavaScript function]", kJavaScriptKind); }
+FrameId ScriptFrames::unknown() {
+  return labelled(unknown_, "[unknown JavaScript function]", kJavaScriptKind);
+}
 
 FrameId ScriptFrames::webassembly() {
   if (!webassembly_) host_.note("WebAssembly functions have names only if node runs with --perf-basic-prof.");

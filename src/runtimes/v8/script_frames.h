@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtimes/v8/code_index.h"
+#include "runtimes/v8/source_map.h"
 
 namespace rootward::v8 {
 
@@ -23,7 +24,8 @@ struct FrameSlots {
 
 class ScriptFrames {
  public:
-  ScriptFrames(Host& host, const Layout& layout, WorkBudget& budget) : host_(host), heap_(host, layout, budget) {}
+  ScriptFrames(Host& host, const Layout& layout, WorkBudget& budget)
+      : host_(host), heap_(host, layout, budget) {}
 
   void begin(u64 time, i32 tid);
 
@@ -39,12 +41,15 @@ class ScriptFrames {
 
  private:
   CodeIndex& index();
+  const SourceMap* map_of(const Script& script);
+  FrameDescription::Line describe(const Code::Activation& activation);
   std::optional<FrameId> frame_in(KnownCode& known, i64 offset, bool is_return);
   FrameId labelled(std::optional<FrameId>& frame, const char* label, FrameKind kind);
 
   Host& host_;
   Heap heap_;
   std::map<i32, CodeIndex> threads_;
+  std::map<std::pair<std::string, u32>, std::unique_ptr<SourceMap>> maps_;  // By script name and length.
   CodeIndex* index_ = nullptr;
   u64 time_ = 0;
   i32 tid_ = 0;

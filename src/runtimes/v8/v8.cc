@@ -22,7 +22,8 @@ constexpr std::string_view kInterpreterFlag = "--interpreted-frames-native-stack
 
 class V8Runtime final : public Runtime {
  public:
-  V8Runtime(const MappedBinary& mapped, BuiltinRange builtins, const std::optional<Layout>& layout, Host& host)
+  V8Runtime(const MappedBinary& mapped, BuiltinRange builtins, const std::optional<Layout>& layout,
+            Host& host)
       : host_(host),
         binary_(mapped.binary),
         is_aarch64_(mapped.binary->elf()->arch() == Arch::aarch64),
@@ -131,7 +132,8 @@ class V8Runtime final : public Runtime {
     const auto native = [&] { return host_.native_frame(site.named_at, !cursor.exact); };
     const std::optional<Dispatch> dispatch = std::exchange(dispatch_, std::nullopt);
     if (!reads_heap()) return native();
-    if (cursor.exact && (site.role == Role::builtin || site.role == Role::unnamed_builtin)) dispatch_ = Dispatch{registers[is_aarch64_ ? 20 : 12], registers[is_aarch64_ ? 19 : 9]};
+    if (cursor.exact && (site.role == Role::builtin || site.role == Role::unnamed_builtin))
+      dispatch_ = Dispatch{registers[is_aarch64_ ? 20 : 12], registers[is_aarch64_ ? 19 : 9]};
     if (site.role == Role::builtin) return native();
     FrameSlots slots = is_framed ? FrameSlots(memory, registers[abi_.fp], registers[abi_.sp]) : FrameSlots();
     if (site.role == Role::compiled) {
@@ -148,7 +150,8 @@ class V8Runtime final : public Runtime {
     if (dispatch && dispatch->bytecode == slots.bytecode && dispatch->offset >> 31 == 0)
       slots.bytecode_offset = dispatch->offset << 32;
     if (const auto frame = scripts_->interpreted(slots)) {
-      if (site.role == Role::unnamed_builtin && !cursor.exact) sites_[registers.pc].role = Role::script_builtin;
+      if (site.role == Role::unnamed_builtin && !cursor.exact)
+        sites_[registers.pc].role = Role::script_builtin;
       return *frame;
     }
     return site.role == Role::script_builtin ? scripts_->unknown() : native();
@@ -280,7 +283,8 @@ class V8Runtime final : public Runtime {
 
 class V8Image final : public RuntimeImage {
  public:
-  explicit V8Image(const Binary& binary) : builtins_(find_builtins(*binary.elf())), layout_(read_layout(binary)) {}
+  explicit V8Image(const Binary& binary)
+      : builtins_(find_builtins(*binary.elf())), layout_(read_layout(binary)) {}
 
   std::unique_ptr<Runtime> attach(const MappedBinary& mapped, Host& host) override {
     return std::make_unique<V8Runtime>(mapped, builtins_, layout_, host);

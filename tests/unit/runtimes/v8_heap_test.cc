@@ -1,0 +1,149 @@
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "hotspot/bare_host.h"
+#include "os/clock.h"
+#include "runtimes/v8/script_frames.h"
+
+namespace rootward::v8 {
+namespace {
+
+constexpr u64 kHeapStart = 0x40000;
+constexpr u64 kObjectWords = 16;
+
+class FakeHeapHost : public hotspot::BareHost {
+ public:
+  std::size_t read(u64 address, std::span<u8> into) override {
+    ++reads;
+    const u64 offset = address - kHeapStart;
+    if (offset >= words.size() * sizeof(u64)) return 0;
+    const std::size_t size = std::min(into.size(), words.size() * sizeof(u64) - offset);
+    std::memcpy(into.data(), reinterpret_cast<const u8*>(words.data()) + offset, size);
+    return size;
+  }
+
+  Tagged next() const { return kHeapStart + words.size() * sizeof(u64) + 1; }
+  u64& word(Tagged object, u64 index) { return words[(object - kHeapStart) / sizeof(u64) + index]; }
+
+  Tagged add(std::vector<u64> fields) {
+    const Tagged object = next();
+    fields.resize(kObjectWords);
+    words.insert(words.end(), fields.begin(), fields.end());
+    return object;
+  }
+
+  std::vector<u64> words;
+  u64 reads = 0;
+};
+
+constexpr u64 smi(u64 value) { return value << 32; }
+
+// A heap as Node 22 lays it out, with one function at a time.
+class V8Heap : public testing::Test {
+ protected:
+  V8Heap() {
+    layout_.major = 12;
+    layout_.types = {264, 205, 206, 207, 272, 167, 274};
+    layout_.closure_shared = layout_.shared_script = 32;
+    layout_.shared_name = 16;
+    layout_.script_source_url = 112;
+    layout_.scope_variables = 4;
+    layout_.bytecode_positions = 24;
+    layout_.bytecode_start = 64;
+    layout_.collection_count = 8 * 8;
+    chunk_ = host_.add({0, kHeapStart, 0, kHeapStart, kHeapStart + 8});
+    meta_map_ = host_.add({host_.next(), smi(layout_.types.map)});
+    bytecode_ = add(layout_.types.bytecode, {smi(10)});
+    closure_ = host_.add({});
+  }
+
+  Tagged add(u32 type, std::vector<u64> fields) {
+    fields.insert(fields.begin(), host_.add({meta_map_, smi(type)}));
+    return host_.add(std::move(fields));
+  }
+
+  Tagged string(char letter) { return add(8, {smi(1), static_cast<u64>(letter)}); }
+
+  // Gives the bytecode's and the closure's addresses to a function of a new script.
+  void compile(char name) {
+    const Tagged script = add(layout_.types.script, {string(';'), string('s'), 0, 0, 0, 0, 0, smi(name)});
+    const Tagged scope = add(layout_.types.scope_info, {smi(3 << 12), 0, 0, string(name), 0, 0, smi(1)});
+    host_.word(closure_, 4) = add(layout_.types.shared, {bytecode_, scope, 0, script});
+  }
+
+  void collect() { ++host_.word(chunk_, 8); }
+
+  std::string name_at(u64 time) {
+    FrameSlots slots;
+    slots.context = slots.closure = closure_;
+    slots.bytecode = bytecode_;
+    budget_.renew({});
+    frames_->begin(time, 1);
+    const std::optional<FrameId> frame = frames_->interpreted(slots);
+    return frame ? host_.frames[*frame].lines[0].function : "?";
+  }
+
+  Layout layout_;
+  FakeHeapHost host_;
+  WorkBudget budget_{host_};
+  std::optional<ScriptFrames> frames_{std::in_place, host_, layout_, budget_};
+  Tagged chunk_, meta_map_, bytecode_, closure_;
+};
+
+TEST_F(V8Heap, AFunctionThatTookAnothersPlaceAfterTheSampleIsNotNamed) {
+  compile('a');
+  EXPECT_EQ(name_at(monotonic_now()), "a");
+  const u64 sampled = monotonic_now();
+  collect();
+  compile('b');
+  EXPECT_EQ(name_at(sampled), "?");
+  EXPECT_EQ(name_at(monotonic_now()), "b");
+}
+
+TEST_F(V8Heap, DeadCodeThatWasNotYetSweptDoesNotNameItsSuccessor) {
+  compile('a');
+  EXPECT_EQ(name_at(monotonic_now()), "a");
+  const u64 sampled = monotonic_now();
+  collect();
+  EXPECT_EQ(name_at(sampled), "a");
+  compile('b');
+  EXPECT_EQ(name_at(monotonic_now()), "b");
+}
+
+TEST_F(V8Heap, AStringThatContainsItselfCostsBoundedWork) {
+  compile('a');
+  const Tagged shared = host_.word(closure_, 4);
+  const Tagged loop = add(41, {smi(1)});
+  host_.word(loop, 2) = host_.word(loop, 3) = loop;
+  host_.word(host_.word(shared, 2), 4) = loop;
+  EXPECT_EQ(name_at(monotonic_now()), "?");
+  EXPECT_LE(host_.reads, WorkBudget::kWorkPerWalk);
+}
+
+TEST_F(V8Heap, DamageCostsBoundedWork) {
+  compile('a');
+  const std::vector<u64> intact = host_.words;
+  std::mt19937_64 random(7);
+  for (int round = 0; round < 500; ++round) {
+    host_.words = intact;
+    for (int damage = 0; damage < 8; ++damage) {
+      const u64 values[] = {random(), smi(random() % 300), intact[random() % intact.size()]};
+      host_.words[random() % intact.size()] = values[random() % 3];
+    }
+    frames_.emplace(host_, layout_, budget_);
+    host_.reads = 0;
+    name_at(monotonic_now());
+    EXPECT_LE(host_.reads, WorkBudget::kWorkPerWalk);
+  }
+}
+
+TEST(V8SourceMap, ThatIsMalformedIsRefused) {
+  EXPECT_NE(SourceMap::parse(R"({"sources": [null], "mappings": "AAAA,C;;AEAAC"})", "/"), nullptr);
+  for (const char* json : {"", "[]", R"({"sources": 1})", R"({"sources": [], "mappings": "AAAAAA"})",
+                           R"({"sources": [], "mappings": "gggggggggg"})"})
+    EXPECT_EQ(SourceMap::parse(json, "/"), nullptr) << json;
+}
+
+}  // namespace
+}  // namespace rootward::v8
