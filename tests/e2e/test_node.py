@@ -8,7 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, ROOTWARD, conda, folded, info, needs_root, npm, rootward, run, weight, whole_share
+from harness import (PROGRAMS, ROOTWARD, conda, folded, info, needs_root, npm, rootward, run, weight,
+                     whole_share)
 from source_stacks import source_stacks
 from test_launch_environment import wait_for_samples
 
@@ -53,7 +54,9 @@ def assert_javascript_frames_are_in_order(recording, depth=1500):
 @pytest.mark.parametrize("tier", TIERS)
 def test_every_javascript_frame_is_there_in_order(record, node, tier):
     flags = tier_flags(node, tier)
-    assert_javascript_frames_are_in_order(record("-F", 1999, "--", node, *flags, CALLS, 1500, 0.3))
+    recording = record("-F", 1999, "--", node, *flags, CALLS, 1500, 0.3)
+    assert_javascript_frames_are_in_order(recording)
+    assert weight(folded(recording), lambda stack: "second" in stack and "[V8 stub]" in stack) == 0
 
 
 def callers_of_spin(recording):
@@ -130,7 +133,7 @@ def test_a_reused_address_never_has_another_functions_name(record, node):
     stacks = folded(record("-F", 1999, "--", node, "--expose-gc", PROGRAMS / "short_lived.js", 0.5))
     jobs = [(stack.count("descend"), name) for stack in stacks if UNKNOWN not in stack[:-1]
             for name in stack if name.startswith("job_")]
-    assert all(name == f"job_{depth}" for depth, name in jobs)
+    assert [(depth, name) for depth, name in jobs if name != f"job_{depth}"] == []
     assert weight(stacks, lambda stack: "descend" in stack) > 20
 
 

@@ -57,11 +57,11 @@ std::optional<CodeObject> find_code_object(Heap& heap, u64 address) {
 }
 
 Code::Kind kind_of(const Layout& layout, const CodeObject& found) {
-  constexpr u32 kRegularExpressionKind = 3;
+  const u32 regular_expression_kind = layout.major < 14 ? 3 : layout.baseline_kind - 7;
   const u32 kind = raw_kind(layout, found);
   if (kind == layout.baseline_kind) return Code::baseline;
   if (kind > layout.baseline_kind) return Code::optimised;
-  return kind == kRegularExpressionKind ? Code::regular_expression : Code::stub;
+  return kind == regular_expression_kind ? Code::regular_expression : Code::stub;
 }
 
 Object bytecode_of_baseline(Heap& heap, const CodeObject& found) {
