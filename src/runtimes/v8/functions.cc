@@ -86,13 +86,19 @@ std::shared_ptr<const Script> Functions::script_of(const Object& shared) {
   const i32 id = small_integer(object.at(kScriptId));
   std::shared_ptr<Script> script = scripts_[static_cast<u32>(id)];
   if (script == nullptr) {
-    // Young strings move at every collection, and the script then points to their new place.
+    // Young strings move at every collection. For a moment the script points to what one left behind, which
+    // has no type, and then to its new place.
+    for (const u64 offset : {kScriptSource, kScriptName, u64{layout.script_source_url},
+                             layout.script_source_url + sizeof(Tagged)})
+      if (is_object(object.at(offset)) && heap_.object(object.at(offset)).type == Object::kNoType)
+        return nullptr;
     const u64 field = string_length(heap_.object(object.at(layout.script_source_url))) != 0
                           ? layout.script_source_url
                           : kScriptName;
     const std::optional<std::string> name = heap_.text(object.at(field));
     const u32 length = string_length(heap_.object(object.at(kScriptSource)));
-    if (heap_.field(object.self, field) != object.at(field) ||
+    if (length == 0 || (!name && heap_.object(object.at(field)).type == Object::kNoType) ||
+        heap_.field(object.self, field) != object.at(field) ||
         heap_.field(object.self, kScriptSource) != object.at(kScriptSource) || !heap_.budget().keep(256))
       return nullptr;
     script = scripts_[static_cast<u32>(id)] = std::make_shared<Script>(Script{

@@ -111,6 +111,16 @@ TEST_F(V8Heap, DeadCodeThatWasNotYetSweptDoesNotNameItsSuccessor) {
   EXPECT_EQ(name_at(monotonic_now()), "b");
 }
 
+TEST_F(V8Heap, AScriptWhoseSourceIsBeingMovedIsReadAgain) {
+  compile('a');
+  const Tagged script = host_.word(host_.word(closure_, 4), 4);
+  const Tagged moved = string(';');
+  host_.word(host_.word(script, 1), 0) = moved - 1;
+  EXPECT_EQ(name_at(monotonic_now()), "?");
+  host_.word(script, 1) = moved;
+  EXPECT_EQ(name_at(monotonic_now()), "a");
+}
+
 TEST_F(V8Heap, AStringThatContainsItselfCostsBoundedWork) {
   compile('a');
   const Tagged shared = host_.word(closure_, 4);
