@@ -3,6 +3,7 @@
 // rw_borrow, rw_begin, rw_find_stack, rw_send_kernel_frames, rw_send_user_side, rw_finish, rw_give_back.
 #pragma once
 
+#include "bpf/areas.bpf.h"
 #include "bpf/identity.bpf.h"
 #include "bpf/runtimes.bpf.h"
 #include "bpf/uprobes.bpf.h"
@@ -42,8 +43,7 @@ static __always_inline const struct rw_process* rw_find_process(__u32 pid) {
 // What is remembered about a thread. Threads that collide in the table only cost each other a lookup.
 struct rw_thread {
   __u64 owner;
-  __u64 area_start;  // The mapping that held its stack pointer.
-  __u64 area_end;
+  struct rw_area area;  // The mapping that held its stack pointer.
   __u32 runtime_cost;
   __u32 credit;  // Towards its next sample, while its rate is lowered.
   __u64 credited_tid;
@@ -66,36 +66,38 @@ static __always_inline struct rw_thread* rw_thread_of(const struct rw_capture* c
 // Until the recorder has seen a fork, the child goes by its parent's settings.
 static __always_inline const struct rw_process* rw_process_of(const struct rw_capture* capture) {
   const struct rw_process* own = rw_find_process(capture->sample.pid);
-  struct task_struct* task = bpf_get_current_task_btf();
-  if (own || !(task->flags & RW_FORKED_WITHOUT_EXEC) || task->pid != task->tgid) return own;
+  struct task_struct* task = rw_current_task();
+  if (own || !(rw_field(task, flags) & RW_FORKED_WITHOUT_EXEC) || rw_field(task, pid) != rw_field(task, tgid))
+    return own;
   return rw_find_process(rw_visible_id((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid)));
 }
 
-// Room for a capture, borrowed from the ring: the BPF stack is too small, and a per-CPU buffer is
-// unsafe in a uprobe, which can be preempted. Null, with the sample counted as lost, if the ring is full.
+// Null, with the sample counted as lost, if there is no room for a capture.
 static __always_inline struct rw_capture* rw_borrow(void) {
-  struct rw_capture* capture = rw_reserve(sizeof *capture);
+  struct rw_capture* capture = rw_find_room();
   if (!capture) rw_count_lost(1);
   return capture;
 }
 
-static __always_inline void rw_give_back(struct rw_capture* capture) {
-  bpf_ringbuf_discard(capture, BPF_RB_NO_WAKEUP);
-}
-
 // Fills in all of the sample but event, value and event_pc.
 static __always_inline void rw_begin(struct rw_capture* capture) {
-  struct task_struct* task = bpf_get_current_task_btf();
+  struct task_struct* task = rw_current_task();
   struct rw_sample* sample = &capture->sample;
-  __builtin_memset(capture, 0, sizeof *capture);
+  __builtin_memset(sample, 0, sizeof *sample);
+  capture->failed = capture->runtime_cost = 0;
   sample->piece.time = bpf_ktime_get_ns();
-  sample->piece.global_tid = task->pid;
-  sample->pid = rw_visible_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
-  sample->tid = rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid));
+  sample->piece.global_tid = rw_field(task, pid);
+  if (rw_config.pid_namespace == RW_ROOT_PID_NAMESPACE) {
+    sample->pid = rw_field(task, tgid);
+    sample->tid = sample->piece.global_tid;
+  } else {
+    sample->pid = rw_visible_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
+    sample->tid = rw_visible_id((__u64)BPF_CORE_READ(task, thread_pid));
+  }
   sample->cpu = bpf_get_smp_processor_id();
   sample->weight = 1;
-  if (!task->mm || (task->flags & RW_KERNEL_THREAD_FLAGS)) return;
-  bpf_probe_read_kernel(sample->registers, sizeof sample->registers, (void*)bpf_task_pt_regs(task));
+  if (!rw_field(task, mm) || (rw_field(task, flags) & RW_KERNEL_THREAD_FLAGS)) return;
+  bpf_probe_read_kernel(sample->registers, sizeof sample->registers, rw_user_registers(task));
   if (sample->registers[RW_PC] == 0 && sample->registers[RW_SP] == 0) return;
   sample->tls_base = rw_tls_base(task);
   sample->flags = sample->tid == 0 ? RW_FOREIGN : RW_HAS_USER_SIDE;
@@ -114,52 +116,52 @@ struct rw_stack {
   __u64 signal_end;
 };
 
-static long rw_note_area(struct task_struct* task __attribute__((unused)), struct vm_area_struct* area,
-                         struct rw_thread** thread) {
-  (*thread)->area_start = area->vm_start;
-  (*thread)->area_end = area->vm_end;
-  return 0;
-}
-
 // The end of the stack that holds `sp`, or 0 if nothing tells. `area_end` is set where it is known.
 static __always_inline __u64 rw_native_stack_end(struct rw_capture* capture, __u64 sp, __u64* area_end) {
-  struct task_struct* task = bpf_get_current_task_btf();
+  struct task_struct* task = rw_current_task();
   const __u64 main_end = BPF_CORE_READ(task, mm, start_stack);
   if (main_end + RW_PAGE - sp < RW_MAIN_STACK_GAP) return main_end + sizeof(__u64);
 
-  // bpf_find_vma is slow in an interrupt, and fails while the address space is locked.
+  // Finding the mapping is slow in an interrupt, and can fail.
   struct rw_thread* thread = rw_thread_of(capture);
   if (!thread) return 0;
   const __u64 tls = capture->sample.tls_base;
   const __u64 owner = main_end ^ tls ^ ((__u64)capture->sample.piece.global_tid << 42);
-  if (thread->owner != owner || sp < thread->area_start || sp >= thread->area_end) {
+  if (thread->owner != owner || sp < thread->area.start || sp >= thread->area.end) {
     thread->owner = owner;
-    thread->area_start = thread->area_end = 0;
-    bpf_find_vma(task, sp, rw_note_area, &thread, 0);
+    thread->area = (struct rw_area){};
+    rw_find_area(sp, &thread->area);
   }
-  *area_end = thread->area_end;
+  *area_end = thread->area.end;
   if (main_end - sp < *area_end - sp && *area_end) return main_end + sizeof(__u64);
   // A C library puts a thread's control block at the top of its stack. The main thread's is on the heap.
-  if (task->pid == task->tgid || tls <= sp) return 0;
+  if (rw_field(task, pid) == rw_field(task, tgid) || tls <= sp) return 0;
   return tls < (*area_end ? *area_end : sp + rw_config.stack_budget) ? tls : 0;
+}
+
+// Global, so that the verifier checks the hooks once.
+__noinline __u64 rw_runtime_stack_end(rw_handle handle, __u64 sp) {
+  struct rw_capture* capture = rw_capture_of(handle);
+  return capture ? rw_ask_stack_end(capture, rw_process_of(capture), sp) : 0;
 }
 
 static __always_inline void rw_find_stack(struct rw_capture* capture, struct rw_stack* stack) {
   *stack = (struct rw_stack){capture->sample.registers[RW_SP], 0, 0};
   if (!(capture->sample.flags & RW_HAS_USER_SIDE)) return;
-  struct task_struct* task = bpf_get_current_task_btf();
-  if (stack->sp - task->sas_ss_sp < task->sas_ss_size) {
-    stack->signal_end = task->sas_ss_sp + task->sas_ss_size;
+  struct task_struct* task = rw_current_task();
+  const __u64 signal_start = rw_field(task, sas_ss_sp), signal_size = rw_field(task, sas_ss_size);
+  if (stack->sp - signal_start < signal_size) {
+    stack->signal_end = signal_start + signal_size;
     stack->sp = rw_interrupted_sp(stack->signal_end);
     if (stack->sp == 0) return;
   }
-  const struct rw_process* process = rw_process_of(capture);
-  stack->end = rw_runtime_stack_end(capture, process, stack->sp);
+  stack->end = rw_runtime_stack_end(rw_handle_of(capture), stack->sp);
   __u64 area_end = 0;
   if (!stack->end) stack->end = rw_native_stack_end(capture, stack->sp, &area_end);
   if (stack->end) return;
   // A fiber's stack, somewhere in what may be a large heap.
   capture->sample.flags |= RW_OPEN_ENDED;
+  const struct rw_process* process = rw_process_of(capture);
   stack->end = stack->sp + (process ? process->open_stack_bound : rw_config.first_open_stack_bound);
   if (area_end && area_end < stack->end) stack->end = area_end;
 }
@@ -173,14 +175,18 @@ static __always_inline void rw_send_kernel_frames(struct rw_capture* capture, vo
 }
 
 // Global, so that the verifier checks the runtimes' hooks once and not on every path to here.
-__noinline int rw_send_user_side(struct rw_capture* capture, const struct rw_stack* stack) {
-  if (!capture || !stack || !(capture->sample.flags & RW_HAS_USER_SIDE)) return 0;
-  if (stack->signal_end)
-    rw_copy_range(capture, capture->sample.registers[RW_SP] - RW_RED_ZONE, stack->signal_end);
-  rw_copy_range(capture, stack->sp - RW_RED_ZONE, stack->end);
-  rw_undo_uprobes(capture);
-  rw_collect_runtimes(capture, rw_process_of(capture), stack->sp);
+__noinline int rw_send_stacks(rw_handle handle, __u64 sp, __u64 end, __u64 signal_end) {
+  struct rw_capture* capture = rw_capture_of(handle);
+  if (!capture || !(capture->sample.flags & RW_HAS_USER_SIDE)) return 0;
+  if (signal_end) rw_copy_range(capture, capture->sample.registers[RW_SP] - RW_RED_ZONE, signal_end);
+  rw_copy_range(capture, sp - RW_RED_ZONE, end);
+  rw_undo_uprobes(handle);
+  rw_collect_runtimes(capture, rw_process_of(capture), sp);
   return 0;
+}
+
+static __always_inline void rw_send_user_side(struct rw_capture* capture, const struct rw_stack* stack) {
+  rw_send_stacks(rw_handle_of(capture), stack->sp, stack->end, stack->signal_end);
 }
 
 static __always_inline void rw_finish(struct rw_capture* capture) {

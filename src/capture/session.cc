@@ -11,6 +11,8 @@
 #include <cerrno>
 #include <set>
 
+#include "capture/ptrace/thread_stopper.h"
+#include "capture/wakeups.h"
 #include "os/kernel_settings.h"
 #include "os/priority.h"
 #include "os/signal_watch.h"
@@ -23,8 +25,7 @@ constexpr u64 kMillisecond = 1'000'000;
 constexpr u64 kDrainInterval = 10 * kMillisecond;
 constexpr u64 kLeisurelyDrainInterval = 50 * kMillisecond;
 constexpr u64 kOrderingMargin = 2 * kMillisecond;
-constexpr u64 kLookAroundInterval = 100 * kMillisecond;
-constexpr u64 kLookAtCpusInterval = 250 * kMillisecond;
+constexpr u64 kLookAroundInterval = 250 * kMillisecond;
 constexpr u64 kTimeToExit = 1000 * kMillisecond;  // For a command that was told to.
 
 Result<UniqueFd> open_cgroup(const std::string& name) {
@@ -100,6 +101,7 @@ struct Session::State {
   }
 
   Result<> open_on_target() {
+    if (target.through_ptrace) return {};
     if (target.is_attached()) return open_on_running_processes();
     if (target.is_command()) {
       const std::string comm(base_name(target.launch.command.front()).substr(0, 15));
@@ -112,6 +114,22 @@ struct Session::State {
     return {};
   }
 
+  Result<> fork_command_and_helper() {
+    if (target.through_ptrace && target.is_command()) {
+      RW_ASSIGN(stopper, ThreadStopper::start_with(target.launch, signals, child));
+      return {};
+    }
+    if (!target.launch.command.empty()) {
+      RW_ASSIGN(child, Child::fork(target.launch, signals));
+    }
+    if (!target.through_ptrace) return {};
+    for (const std::vector<i32>* ids : {&target.pids, &target.tids})
+      for (const i32 id : *ids)
+        if (std::optional<Error> obstacle = ptrace_obstacle(id)) return *obstacle;
+    RW_ASSIGN(stopper, ThreadStopper::start());
+    return {};
+  }
+
   // Samples first: every mapping that they depend on is then visible too.
   void drain() {
     for (const auto& source : sources) source->drain(queue);
@@ -120,10 +138,16 @@ struct Session::State {
 
   // A JIT's code may be gone by the time we look.
   u64 drain_interval() const {
-    const auto can_wait = [](const auto& source) { return source->can_wait(); };
-    const bool is_leisurely =
-        !side_band->has_seen_jit() && std::all_of(sources.begin(), sources.end(), can_wait);
+    if (!sources.empty() && std::ranges::all_of(sources, &Source::is_idle)) return kLookAroundInterval;
+    const bool is_leisurely = !side_band->has_seen_jit() && std::ranges::all_of(sources, &Source::can_wait);
     return is_leisurely ? kLeisurelyDrainInterval : kDrainInterval;
+  }
+
+  // A new binary may hold a runtime, whose samples are incomplete until it has been looked at.
+  u64 next_round(u64 last_round) const {
+    const u64 usual = std::min(last_round + drain_interval(), deadline);
+    const u64 mapped = side_band->last_mapping_time();
+    return mapped > queue.released_up_to() ? std::min(usual, mapped + kOrderingMargin) : usual;
   }
 
   // Passes on what the sources have added to their totals.
@@ -172,6 +196,7 @@ struct Session::State {
   Target target;
   SignalWatch signals;
   std::unique_ptr<Child> child;
+  std::unique_ptr<ThreadStopper> stopper;
   UniqueFd cgroup;
   std::vector<int> all_cpus = present_cpus();
   std::map<int, u64> incarnations;
@@ -200,8 +225,9 @@ Result<std::unique_ptr<Session>> Session::create(const Target& target) {
     if (!std::binary_search(online.begin(), online.end(), cpu))
       return usage_error(fmt::format("-C: CPU {} is not online", cpu),
                          "/sys/devices/system/cpu/online lists those that are.");
-  for (const int cpu : state.all_cpus) state.incarnations[cpu] = cpu_incarnation(cpu);
-  if (!target.follows_children && !KernelSettings::read().is_at_least(5, 13))
+  if (!target.through_ptrace)
+    for (const int cpu : state.all_cpus) state.incarnations[cpu] = cpu_incarnation(cpu);
+  if (!target.follows_children && !target.through_ptrace && !KernelSettings::read().is_at_least(5, 13))
     return Error{"--no-inherit needs Linux 5.13",
                  "Leave it out, and choose the process afterwards with --pid."};
   RW_ASSIGN(std::string left_out, find_processes(state.target));
@@ -209,14 +235,12 @@ Result<std::unique_ptr<Session>> Session::create(const Target& target) {
   if (!target.cgroup.empty()) {
     RW_ASSIGN(state.cgroup, open_cgroup(target.cgroup));
   }
-  if (!target.launch.command.empty()) {
-    RW_ASSIGN(state.child, Child::fork(target.launch, state.signals));
-  }
+  RW_TRY(state.fork_command_and_helper());
   raise_descriptor_limit();
   // On a busy machine, a recorder that gets one thread's share of a CPU falls behind. Every thread that we
   // start inherits this, and the command does not. An ordinary user may not, and does without.
   state.has_priority = set_nice(-20);
-  RW_ASSIGN(state.side_band, SideBand::create());
+  RW_ASSIGN(state.side_band, target.through_ptrace ? SideBand::without_events() : SideBand::create());
   return session;
 }
 
@@ -227,6 +251,7 @@ bool Session::has_priority() const { return state_->has_priority; }
 int Session::cgroup_descriptor() const { return state_->cgroup.get(); }
 const std::vector<int>& Session::cpus() const { return state_->cpus; }
 SideBand& Session::side_band() { return *state_->side_band; }
+ThreadStopper& Session::stopper() { return *state_->stopper; }
 void Session::add(std::unique_ptr<Source> source) { state_->sources.push_back(std::move(source)); }
 u64 Session::start_time() const { return state_->start_time; }
 void Session::stop() { state_->is_stopped = true; }
@@ -243,36 +268,29 @@ Result<> Session::start() {
 void Session::run() {
   State& state = *state_;
   if (!state.has_priority) ask_for_short_time_slices();
-  std::vector<pollfd> watched{{state.signals.descriptor(), POLLIN}};
-  for (const int fd : state.side_band->wakeup_descriptors()) watched.push_back({fd, POLLIN});
-  const std::size_t always_watched = watched.size();
-  for (const auto& source : state.sources)
-    for (const int fd : source->wakeup_descriptors()) watched.push_back({fd, POLLIN});
+  Wakeups wakeups(state.signals.descriptor());
+  wakeups.add(*state.side_band);
+  for (const auto& source : state.sources) wakeups.add(*source);
 
-  for (u64 next_look_around = 0, next_look_at_cpus = 0; !state.is_stopped;) {
+  for (u64 last_round = 0, next_look_around = 0; !state.is_stopped;) {
     const u64 now = monotonic_now();
-    state.drain();
-    state.queue.release_up_to(now - kOrderingMargin);
-    if (watched.front().revents != 0) state.handle_signals(now);
+    if (now >= state.next_round(last_round) || wakeups.came_from_other_than(*state.side_band)) {
+      state.drain();
+      state.queue.release_up_to(now - kOrderingMargin);
+      last_round = now;
+    } else {
+      state.side_band->drain(state.queue);
+    }
+    if (wakeups.has_signal()) state.handle_signals(now);
     if (now >= state.deadline || (state.child && state.child->exit_status())) break;
     if (now >= next_look_around) {
       next_look_around = now + kLookAroundInterval;
       state.collect_error_counts(now);
       if (has_ended(state.target)) break;
-    }
-    if (now >= next_look_at_cpus) {
-      next_look_at_cpus = now + kLookAtCpusInterval;
       state.look_for_returned_cpus(now);
     }
-    // A new binary may hold a runtime, whose samples are incomplete until it has been looked at.
-    const bool holds_mapping = state.side_band->last_mapping_time() > now - kOrderingMargin;
-    const u64 wait = std::min(holds_mapping ? kOrderingMargin : state.drain_interval(), state.deadline - now);
-    const bool wants_wakeups = std::all_of(state.sources.begin(), state.sources.end(),
-                                           [](const auto& source) { return source->wants_wakeups(); });
-    ::poll(watched.data(), wants_wakeups ? watched.size() : always_watched,
-           static_cast<int>((wait + kMillisecond - 1) / kMillisecond));
-    for (pollfd& each : watched)
-      if ((each.revents & POLLHUP) != 0) each.fd = -1;
+    const u64 wait = std::max(state.next_round(last_round), now) - now;
+    wakeups.wait(state.side_band->wants_wakeups() ? wait : std::min(wait, kOrderingMargin));
   }
   for (const auto& source : state.sources) source->stop();
   state.drain();

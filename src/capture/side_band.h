@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "capture/known_files.h"
 #include "capture/source.h"
 #include "formats/perf/attribute.h"
 #include "os/perf_event.h"
@@ -15,6 +16,9 @@ class SideBand final : public Source {
  public:
   static Result<std::unique_ptr<SideBand>> create();
 
+  // One that only passes on what another source has found out.
+  static std::unique_ptr<SideBand> without_events();
+
   // It is on from here, so that nothing is missed before add_running_process().
   Result<> open(const EventScope& scope) override;
   std::vector<int> wakeup_descriptors() const override { return rings_.descriptors(); }
@@ -22,6 +26,7 @@ class SideBand final : public Source {
   Result<> on_cpu_online(int cpu) override;
 
   void add_task(TaskEvent task, RecordQueue& queue);
+  void add_mapping(MappingEvent mapping, RecordQueue& queue);
 
   // Tells what a process looked like before we came.
   void add_running_process(i32 pid, RecordQueue& queue);
@@ -39,7 +44,11 @@ class SideBand final : public Source {
   // How often the kernel has throttled the events that use rings().
   u64 throttles() const { return throttles_; }
 
-  // The time of the newest mapping of a file.
+  // False just after a program has started from known files alone. Its other records, and those of the
+  // commands that follow closely, are read together a moment later.
+  bool wants_wakeups() const override { return !is_all_known_; }
+
+  // The time of the newest mapping of a file that is not known.
   u64 last_mapping_time() const { return last_mapping_time_; }
 
   // Whether any process has had code in anonymous memory.
@@ -51,16 +60,18 @@ class SideBand final : public Source {
     std::variant<TaskEvent, MappingEvent> event;
   };
 
+  SideBand() = default;
   explicit SideBand(PerfRings rings);
   void read_record(Bytes record, RecordQueue& queue);
   void report_gap(u64 start) const;
-  void add_mapping(MappingEvent mapping, RecordQueue& queue);
 
   PerfRings rings_;
-  perf_event_attr attribute_;
+  perf_event_attr attribute_{};
   perf::Attribute layout_;
   std::vector<UniqueFd> events_;
   std::map<std::string, std::weak_ptr<UniqueFd>> open_files_;
+  KnownFiles known_files_;
+  bool is_all_known_ = false;
   ProcessViews views_;
   std::vector<Timed> round_;
   u64 drained_at_ = 0;

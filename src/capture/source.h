@@ -1,4 +1,4 @@
-// Something in the kernel that produces records while a session runs.
+// Something that produces records while a session runs.
 #pragma once
 
 #include "capture/live_record.h"
@@ -45,6 +45,9 @@ class Source {
 
   // Whether its records lose nothing by lying for 50 ms, which wakes us less often.
   virtual bool can_wait() const { return false; }
+
+  // Whether it had nothing at the last drain(), and its next record will wake us, so that no timer is needed.
+  virtual bool is_idle() const { return false; }
 
   virtual void drain(RecordQueue& queue) = 0;
 

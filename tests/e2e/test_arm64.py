@@ -87,7 +87,8 @@ def programs(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", params=[
-    "arm64-6.1", *(pytest.param(name, marks=pytest.mark.arm64_long) for name in ("arm64-6.12", "arm64-16k"))])
+    name if name == "arm64-6.1" else pytest.param(name, marks=pytest.mark.arm64_long)
+    for name in guest.ARM64_KERNELS])
 def kernel(request):
     return request.param
 
@@ -186,7 +187,8 @@ def test_the_vdso(ran):
 
 def test_kernel_frames_stand_on_the_user_stack(ran):
     stacks = folded(recording(ran, "in_kernel"), "--annotate", "--no-inline")
-    assert any(re.match(MAIN + r";in_kernel;\w+;el0t_64_sync_\[k\]", ";".join(stack[1:])) for stack in stacks)
+    entered = MAIN + r";in_kernel;\w+;el0(t_64)?_sync_\[k\]"
+    assert any(re.match(entered, ";".join(stack[1:])) for stack in stacks)
 
 
 def test_system_calls_have_their_names_and_arguments(ran):
@@ -216,9 +218,13 @@ def test_probes_and_markers_have_their_arguments(ran):
     assert [list(hit["args"].values())[:3] for hit in hits(ran, "markers")] == [[0, -7, 42], [1, -7, 42]] * 2
 
 
-def test_kernel_probes(ran):
-    entry, end = (hit for hit in hits(ran, "kernel") if hit["args"]["filename"] == "/missing")
-    assert end["error"] == "ENOENT"
+def test_kernel_probes(ran, kernel):
+    opens = [hit for hit in hits(ran, "kernel") if "files" in functions(hit)]
+    entry, end = next(pair for pair in zip(opens[::2], opens[1::2]) if pair[1].get("error") == "ENOENT")
+    assert functions(end)[-2] == "__arm64_sys_openat"
+    # The BTF of Debian's 5.10 does not describe this function.
+    for hit in (entry, end):
+        assert hit["args"].get("filename") == (None if kernel == "arm64-5.10" else "/missing")
     for hit in (entry, end):
         assert functions(hit)[3:6] == ("main", "descend", "files") and functions(hit)[-1] == "do_sys_openat2"
 

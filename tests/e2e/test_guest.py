@@ -64,7 +64,7 @@ STEPS = {
     "paranoid3_doctor": f"{AS_TESTER} rootward doctor",
     "paranoid2": "sysctl -qw kernel.perf_event_paranoid=2; " + sample("paranoid2", prefix=AS_TESTER),
     "paranoid2_fp": f"{AS_TESTER} {FP} -o /out/paranoid2_fp -- with_fp 50 0.1",
-    "paranoid2_caps": sample("paranoid2_caps", depth=2000, prefix=WITH_CAPS),
+    "paranoid2_caps": "ulimit -l unlimited; " + sample("paranoid2_caps", depth=2000, prefix=WITH_CAPS),
     "paranoid2_all": f"{AS_TESTER} rootward record -a -o all -- true",
     "no_locked_memory": "sysctl -qw kernel.perf_event_mlock_kb=4; ulimit -l 0; "
                         + sample("no_locked_memory", prefix=AS_TESTER),
@@ -182,8 +182,9 @@ def test_enomem_is_explained_and_spares_user_stacks(ran):
 
 
 @pytest.mark.parametrize("name", ["paranoid3", "paranoid3_caps"])
-def test_paranoid_3_is_explained(ran, name):
-    assert_fails(ran[name], "perf_event_paranoid is 3", "CAP_SYS_ADMIN", "perf_event_paranoid=2")
+def test_paranoid_3_leaves_ptrace(ran, name):
+    assert ran[name].status == 0
+    assert "through ptrace" in ran[name].stderr and "perf_event_paranoid is 3" in ran[name].stderr
 
 
 def test_paranoid_2_records_user_space(ran):
@@ -231,7 +232,7 @@ def test_missing_hardware_is_explained(ran):
 def test_doctor_agrees_with_what_worked(ran):
     report = json.loads(ran["doctor"].stdout)
     assert {name: path["works"] for name, path in report["paths"].items()} == {
-        "bpf": True, "dump": True, "fp": True, "lbr": False}
+        "bpf": True, "dump": True, "fp": True, "lbr": False, "ptrace": True}
     assert report["paths"]["fp"]["max_frames"] == 127
     assert report["sysctls"]["kernel.perf_event_paranoid"] == 3
     assert "sudo sysctl -w kernel.perf_event_paranoid=2" in ran["paranoid3_doctor"].stdout

@@ -57,6 +57,7 @@ void BpfSampler::stop() {
 
 void BpfSampler::take_sample(const rw_sample& header, std::unique_ptr<CopiedSample> sample,
                              RecordQueue& queue) {
+  is_idle_ = false;
   const SampledEvent* event = events_.find(header.event);
   if (event == nullptr) return intake_.add_lost(sample->time, header.weight, queue);
   if (events_.is_duplicate(header.event, sample->raw.tid)) return;
@@ -64,6 +65,7 @@ void BpfSampler::take_sample(const rw_sample& header, std::unique_ptr<CopiedSamp
   if (event->spec.attribute.precise_ip != 0 && static_cast<i64>(header.event_pc) > 0 && sample->capture &&
       header.event_pc != sample->capture->registers.pc)
     sample->raw.precise_pc = header.event_pc;
+  kernel_chains_.mark_lost_callers(*sample);
   if (header.weight > 1)
     queue.add_count(sample->time, (header.flags & RW_SHED) != 0 ? "shed_samples" : "skipped_ticks",
                     header.weight - 1);
@@ -72,6 +74,8 @@ void BpfSampler::take_sample(const rw_sample& header, std::unique_ptr<CopiedSamp
 
 void BpfSampler::drain(RecordQueue& queue) {
   intake_.begin_round(is_stopped_);
+  // Before the rings are read, so that no sample falls in between.
+  capture_->wake_at_samples(is_idle_ = true);
   const auto on_tick = [&](Bytes record) {
     const auto tick = load<rw_piece>(record.data());
     if (tick.type == RW_TICK_IN_COPY) intake_.add_spare_tick();
@@ -79,6 +83,7 @@ void BpfSampler::drain(RecordQueue& queue) {
   };
   capture_->drain(
       [&](const rw_sample& header, auto sample) { take_sample(header, std::move(sample), queue); }, on_tick);
+  capture_->wake_at_samples(is_idle_);
   capture_->take_losses([&](u64 time, u64 samples) { intake_.add_lost(time, samples, queue); });
   count_skipped_by_kernel(queue);
   if (const u64 throttles = session_.side_band().throttles();
