@@ -13,8 +13,13 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "rootwa
 CONDA_PACKAGES = {
     "go": "go-nocgo",
     **{f"jdk{version}": f"openjdk={version}" for version in (8, 9, 10, 11, *range(20, 26))},
+    "jdk21": "openjdk=21",
+    "jdk25": "openjdk=25",
+    "node18": "nodejs=18",
     "node20": "nodejs=20",
+    "node22": "nodejs=22",
     "node24": "nodejs=24",
+    "node26": "nodejs=26",
     "py-spy": "py-spy",
     "python3.12": "python=3.12",
     "python3.13": "python=3.13",

@@ -37,12 +37,18 @@ FrameId FrameTable::add_frame(const FrameDescription& description) {
     module = intern_module({intern_string(description.module_path), intern_string(description.build_id),
                             description.address_bias});
   const auto first_line = static_cast<u32>(lines_.size());
+  const bool is_script =
+      description.lines.size() > 1 && !description.module_path.empty() &&
+      description.module_path == description.lines[0].defined_in.value_or(description.lines[0].file);
   for (const FrameDescription::Line& line : description.lines) {
     const StringId name = intern_string(line.function);
     const StringId file = intern_string(line.file);
     const StringId defined_in = line.defined_in ? intern_string(*line.defined_in) : file;
+    // Where a module is a script, a function that was inlined from another script keeps its own.
+    const bool is_foreign = is_script && defined_in != modules_[module].path;
+    const ModuleId own_module = is_foreign ? intern_module({defined_in}) : module;
     const FunctionId function =
-        intern_function({name, module, description.kind, defined_in, intern_string(line.variant)});
+        intern_function({name, own_module, description.kind, defined_in, intern_string(line.variant)});
     lines_.push_back({function, file, line.line});
   }
   if (description.lines.empty())

@@ -55,9 +55,7 @@ bool become(const Account& account) {
   if (launch.stdout_to_stderr) ::dup2(STDERR_FILENO, STDOUT_FILENO);
   signals.undo();
   if (!account || become(*account)) {
-    for (const auto& [name, value] : launch.environment)
-      if (name != launch.variable_for_writable_folder || ::eaccess(".", W_OK) == 0)
-        ::setenv(name.c_str(), value.c_str(), 1);
+    for (const auto& [name, value] : launch.environment) ::setenv(name.c_str(), value.c_str(), 1);
     ::execvp(words[0], words.data());
   }
   const int code = errno;

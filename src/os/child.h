@@ -12,9 +12,8 @@ namespace rootward {
 struct Launch {
   std::vector<std::string> command;
   std::vector<std::pair<std::string, std::string>> environment;  // Set on top of ours.
-  std::string variable_for_writable_folder;  // Set only if the command may write in its working folder.
-  std::string user;                          // A name or a number; empty for ourselves.
-  bool stdout_to_stderr = false;             // For when our own results go to standard output.
+  std::string user;                                              // A name or a number; empty for ourselves.
+  bool stdout_to_stderr = false;  // For when our own results go to standard output.
 };
 
 // The command, as a process sees it that is its parent in our stead.

@@ -39,7 +39,6 @@ Result<RunSummary> record(const RunOptions& options, std::span<Collector* const>
   if (target.is_command() && (uses_dumps || uses_bpf)) {
     environment.emplace(target.launch.command, !uses_dumps);
     target.launch.environment = environment->variables();
-    target.launch.variable_for_writable_folder = environment->variable_for_writable_folder();
     RW_ASSIGN(cleanup, Guardian::start([&environment] {
                 environment->tidy_up();
                 return 0;

@@ -39,12 +39,6 @@ std::vector<std::pair<std::string, std::string>> LaunchEnvironment::variables() 
   return variables;
 }
 
-std::string LaunchEnvironment::variable_for_writable_folder() const {
-  for (const LaunchRequest& request : requests_)
-    if (request.needs_writable_folder) return request.variable;
-  return {};
-}
-
 void LaunchEnvironment::write_down(std::string_view entry) {
   if (journal_ == nullptr || entry.size() >= sizeof journal_->text - journal_->size) return;
   entry.copy(journal_->text + journal_->size, entry.size());

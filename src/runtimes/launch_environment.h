@@ -22,9 +22,6 @@ class LaunchEnvironment {
   // To be set in the command's environment.
   std::vector<std::pair<std::string, std::string>> variables() const;
 
-  // The variable, if any, that is to be set only if the command may write in its working folder.
-  std::string variable_for_writable_folder() const;
-
   // To be called as soon as the mapping is known, while its process may still be there.
   void on_mapping(const MappingEvent& mapping);
 

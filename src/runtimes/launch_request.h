@@ -8,7 +8,6 @@ namespace rootward {
 struct LaunchRequest {
   std::string variable;
   std::string value;
-  bool needs_writable_folder = false;  // It is set only if the command may write in its working folder.
 
   // Whether a mapped file of this name is a runtime that reads the variable.
   bool (*is_read_by)(std::string_view file_name) = nullptr;

@@ -11,7 +11,7 @@ import guest
 import pytest
 import test_go
 import test_java
-import test_jit
+import test_node
 import test_python
 import toolbox
 from harness import PROGRAMS, folded, info, installed, run, whole_share
@@ -201,9 +201,9 @@ def test_every_instruction_between_java_methods(tmp_path, java_files, version, f
 @pytest.mark.parametrize("version", [18, 20])
 def test_every_javascript_frame_is_there_in_order(tmp_path, version):
     steps = {}
-    for tier, flags in test_jit.TIERS.items():
+    for tier, flags in test_node.TIERS.items():
         known = " ".join(flag for flag in flags if "maglev" not in flag)  # Neither runs it.
         steps[tier] = recording(tier, f"node {known} /work/calls.js 1500 3", "-F 199")
-    outcome = boot_with_package(tmp_path, "nodejs", version == 18, steps, files=[test_jit.CALLS])
+    outcome = boot_with_package(tmp_path, "nodejs", version == 18, steps, files=[test_node.CALLS])
     for tier in steps:
-        test_jit.assert_javascript_frames_are_in_order(outcome.files / f"{tier}.data")
+        test_node.assert_javascript_frames_are_in_order(outcome.files / f"{tier}.data")

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import test_go
 import test_java
-import test_jit
+import test_node
 import test_python
 import test_stacks
 from harness import PARANOID, PROGRAMS, ROOTWARD, folded, info, needs_root, run, weight, whole_share
@@ -279,8 +279,8 @@ def test_go_has_its_goroutines_and_switches(record, tmp_path):
 
 @pytest.mark.slow
 def test_node_has_its_functions(record):
-    record("-F", 500, "--", "node", shutil.copy(test_jit.CALLS, os.getcwd()), 1500, 0.3)
-    test_jit.assert_javascript_frames_are_in_order(DATA)
+    record("-F", 500, "--", "node", shutil.copy(test_node.CALLS, os.getcwd()), 1500, 0.3)
+    test_node.assert_javascript_frames_are_in_order(DATA)
     assert not list(Path().glob("isolate-*"))
 
 

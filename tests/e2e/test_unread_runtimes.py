@@ -24,8 +24,6 @@ COMMANDS = {
     "erlang": ("Erlang", "erl", "+S", "1", "+sbwt", "none", "-noshell", "-eval",
                "F = fun L() -> lists:sum(lists:seq(1, 10000)),"
                " case statistics(runtime) of {T, _} when T > 700 -> halt(); _ -> L() end end, F()."),
-    "jitless": ("JavaScript", "node", "--jitless", "-e",
-                "while (process.cpuUsage().user < 5e5) for (let i = 0; i < 1e5; i++);"),
 }
 
 
