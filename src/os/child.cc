@@ -54,10 +54,7 @@ bool become(const Account& account) {
   for (std::size_t i = 0; i < launch.command.size(); ++i) words[i] = launch.command[i].data();
   if (launch.stdout_to_stderr) ::dup2(STDERR_FILENO, STDOUT_FILENO);
   signals.undo();
-  if (!account || become(*account)) {
-    for (const auto& [name, value] : launch.environment) ::setenv(name.c_str(), value.c_str(), 1);
-    ::execvp(words[0], words.data());
-  }
+  if (!account || become(*account)) ::execvp(words[0], words.data());
   const int code = errno;
   ::send(channel, &code, sizeof code, MSG_NOSIGNAL);
   ::_exit(127);

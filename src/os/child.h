@@ -11,8 +11,7 @@ namespace rootward {
 
 struct Launch {
   std::vector<std::string> command;
-  std::vector<std::pair<std::string, std::string>> environment;  // Set on top of ours.
-  std::string user;                                              // A name or a number; empty for ourselves.
+  std::string user;               // A name or a number; empty for ourselves.
   bool stdout_to_stderr = false;  // For when our own results go to standard output.
 };
 

@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <thread>
 
-#include "os/guardian.h"
 #include "record/sample_router.h"
 #include "resolve/early_plans.h"
-#include "runtimes/launch_environment.h"
 
 namespace rootward {
 namespace {
@@ -22,29 +20,16 @@ void describe_run(const Target& target, Profile& profile) {
   }
 }
 
-bool any_takes(std::span<Collector* const> collectors, Collector::Stacks stacks) {
-  return std::any_of(collectors.begin(), collectors.end(),
-                     [stacks](const Collector* each) { return each->stacks() == stacks; });
+bool any_uses_bpf(std::span<Collector* const> collectors) {
+  return std::ranges::any_of(
+      collectors, [](const Collector* each) { return each->stacks() == Collector::Stacks::copied_by_bpf; });
 }
 
 }  // namespace
 
 Result<RunSummary> record(const RunOptions& options, std::span<Collector* const> collectors,
                           std::span<Sink* const> sinks) {
-  Target target = options.target;
-  const bool uses_dumps = any_takes(collectors, Collector::Stacks::from_the_kernel);
-  const bool uses_bpf = any_takes(collectors, Collector::Stacks::copied_by_bpf);
-  std::optional<LaunchEnvironment> environment;
-  std::unique_ptr<Guardian> cleanup;  // Removes what the command's runtimes leave, even if we are killed.
-  if (target.is_command() && (uses_dumps || uses_bpf)) {
-    environment.emplace(target.launch.command, !uses_dumps);
-    target.launch.environment = environment->variables();
-    RW_ASSIGN(cleanup, Guardian::start([&environment] {
-                environment->tidy_up();
-                return 0;
-              }));
-  }
-
+  const Target& target = options.target;
   SharedMaps maps;
   SampleRouter router(options, collectors, sinks);
   Resolver& resolver = router.resolver();
@@ -56,7 +41,7 @@ Result<RunSummary> record(const RunOptions& options, std::span<Collector* const>
   for (Collector* collector : collectors) RW_TRY(collector->attach(context));
 
   std::optional<EarlyPlans> early_plans;
-  if (uses_bpf && maps.are_loaded()) {
+  if (any_uses_bpf(collectors) && maps.are_loaded()) {
     early_plans.emplace(maps);
     early_plans->prepare_launch(target.launch.command);
   }
@@ -64,7 +49,6 @@ Result<RunSummary> record(const RunOptions& options, std::span<Collector* const>
   session->side_band().on_mapping = [&,
                                      before = session->side_band().on_mapping](const MappingEvent& mapping) {
     if (early_plans) early_plans->on_mapping(mapping);
-    if (environment) environment->on_mapping(mapping);
     if (before) before(mapping);
   };
   session->side_band().on_gap = [&](u64 start, u64 end) {
@@ -79,7 +63,6 @@ Result<RunSummary> record(const RunOptions& options, std::span<Collector* const>
   const u64 end = monotonic_now();
   walker.join();
 
-  if (environment && !environment->note().empty()) router.profile().note(environment->note());
   Result<RunSummary> summary = router.finish(session->start_time(), end);
   if (const std::optional<Error>& failure = router.fatal_failure())
     session->outlast_command([&] {

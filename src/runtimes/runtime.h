@@ -8,7 +8,6 @@
 
 #include "model/label_table.h"
 #include "process/target_memory.h"
-#include "runtimes/launch_request.h"
 #include "runtimes/plan.h"
 #include "runtimes/stopped_thread.h"
 #include "symbols/function_table.h"
@@ -94,6 +93,9 @@ class Runtime : public Stepper {
     bool is_root = false;
   };
 
+  // Comes before the addresses of a sample's chain. Returns whether one may have another name than before.
+  virtual bool begin_chain(u64 /*time*/, i32 /*tid*/) { return false; }
+
   // Names a claimed address in a chain that the kernel walked, where no stack copy exists.
   virtual std::optional<ChainFrame> name_in_chain(u64 /*address*/, bool /*is_return*/) {
     return std::nullopt;
@@ -130,6 +132,9 @@ class RuntimeImage {
   virtual u64 stack_end(StoppedThread& /*thread*/, const rw_plan& /*plan*/, u64 /*sp*/) const { return 0; }
   virtual void collect(StoppedThread& /*thread*/, const rw_plan& /*plan*/, u64 /*sp*/) const {}
 
+  // Whether only a copy of the stack can name some frames that a chain of frame pointers has.
+  virtual bool needs_stack_copy() const { return false; }
+
   // Null if there is nothing to do in the process.
   virtual std::unique_ptr<Runtime> attach(const MappedBinary& mapped, Host& host) = 0;
 };
@@ -152,10 +157,6 @@ struct RuntimeType {
 
   // Takes apart a name from a perf map or a jitdump file, if it is spelled in this runtime's way.
   std::optional<FrameDescription> (*parse_jit_name)(std::string_view name) = nullptr;
-
-  // What is to be set in the environment of a command that we launch.
-  std::optional<LaunchRequest> (*launch_request)(const std::vector<std::string>& command,
-                                                 bool uses_bpf) = nullptr;
 
   std::optional<CallingRules> (*calling_rules)(const ElfFile& elf) = nullptr;
 };

@@ -1,53 +1,14 @@
-"""The perf map that a launched Python writes because we asked for it."""
+"""A launched program gets exactly the environment that we were given."""
 
-import json
-import os
-import subprocess
-import time
-from pathlib import Path
+import pytest
+from harness import needs_root, rootward
 
-from harness import ROOTWARD, conda, needs_root, rootward
-
-pytestmark = needs_root
+GIVEN = {"PATH": "/usr/bin:/bin", "NODE_OPTIONS": "--no-warnings", "EMPTY": ""}
 
 
-def record_python(script):
-    return ["record", "--call-graph", "dwarf", "--", conda("python3.13") / "python3", "-uc",
-            f"import os; print(os.getpid())\n{script}"]
-
-
-def map_of(printed):
-    return Path(f"/tmp/perf-{int(printed)}.map")
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def wait_for_samples(count):
-    wait_until(lambda: '"samples"' in (said := rootward("info", "--json", status=None).stdout)
-               and json.loads(said)["samples"] > count)
-
-
-def test_the_map_is_removed():
-    assert not map_of(rootward(*record_python("")).stdout).exists()
-
-
-def test_a_map_of_another_user_is_kept():
-    map_of(rootward(*record_python("os.chown(f'/tmp/perf-{os.getpid()}.map', 12345, 12345)")).stdout).unlink()
-
-
-def test_the_map_is_removed_after_a_killed_recorder():
-    with subprocess.Popen([ROOTWARD, *record_python("while True: pass")], stdout=subprocess.PIPE) as recorder:
-        pid = int(recorder.stdout.readline())
-        try:
-            wait_for_samples(500)
-            assert map_of(pid).exists()
-            recorder.kill()
-            wait_until(lambda: not map_of(pid).exists())
-        finally:
-            recorder.kill()
-            os.kill(pid, 9)
+@needs_root
+@pytest.mark.parametrize("options", [[], ["--off-cpu"], ["--call-graph", "dwarf"], ["--call-graph", "fp"],
+                                     ["--call-graph", "ptrace"]], ids=" ".join)
+def test_the_environment_is_the_one_that_was_given(options):
+    printed = rootward("record", *options, "--", "env", env=GIVEN).stdout
+    assert printed.splitlines() == [f"{name}={value}" for name, value in GIVEN.items()]
