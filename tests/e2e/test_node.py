@@ -5,13 +5,13 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from harness import (PROGRAMS, ROOTWARD, conda, folded, info, needs_root, npm, rootward, run, weight,
                      whole_share)
 from source_stacks import source_stacks
-from test_launch_environment import wait_for_samples
 
 CALLS = PROGRAMS / "calls.js"
 PATH = ["first", "second", "third", "fourth"]
@@ -29,6 +29,14 @@ if os.environ.get("ROOTWARD_MATRIX") == "1":
 @pytest.fixture(params=RELEASES)
 def node(request):
     return shutil.which("node") if request.param == "node" else conda(request.param) / "node"
+
+
+def wait_for_samples(count):
+    deadline = time.monotonic() + 60
+    while ('"samples"' not in (said := rootward("info", "--json", status=None).stdout)
+           or json.loads(said)["samples"] <= count):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def tier_flags(node, tier):
@@ -77,6 +85,8 @@ def assert_agrees_with_error_stack(node, flags, *arguments):
     for calls in found:
         assert [list(call[1:]) for call in calls] == [call[1:] for call in expected]
         assert [call[0] for call in calls[-4:]] == [call[0] for call in expected[-4:]]
+    if arguments:
+        assert any("small_[i]" in stack for stack in folded("rootward.data", "--annotate"))
 
 
 @needs_root
@@ -119,13 +129,15 @@ def test_a_source_map_beside_the_script_gives_the_original_files_and_lines(recor
 
 
 @needs_root
-def test_webassembly_is_marked_as_such(record, node):
-    # A module that exports a function which counts its argument down to 0.
-    module = "0061736d0100000001050160017f0003020100070501016600000a10010e000340200041016b22000d000b0b"
-    script = f"""const compiled = new WebAssembly.Module(Buffer.from('{module}', 'hex'));
-                 (function caller() {{ new WebAssembly.Instance(compiled).exports.f(2e8); }})()"""
-    stacks = folded(record("--", node, "-e", script))
-    assert weight(stacks, lambda stack: "caller" in stack and "[WebAssembly function]" in stack) > 10
+def test_webassembly_and_regular_expressions_have_their_names(record, node):
+    expected = {"withNames": ["outer", "größe"], "withoutNames": ["exported", "wasm-function[2]"],
+                "firstPattern": [r"RegExp:(a|b)*c\d"], "secondPattern": ["RegExp:(?:ab)+?é$"]}
+    names = sum(expected.values(), [])
+    stacks = folded(record("--", node, PROGRAMS / "wasm_and_regexp.js", 0.1))
+    for caller, callees in expected.items():
+        found = {tuple(name for name in stack if name in names) for stack in stacks if caller in stack}
+        assert tuple(callees) in found
+        assert all(list(calls) == callees[:len(calls)] for calls in found)
 
 
 @needs_root
@@ -183,12 +195,45 @@ def test_node_is_asked_for_nothing():
 
 
 @needs_root
+def test_asking_for_frame_pointers_still_names_interpreted_functions():
+    done = rootward("record", "--call-graph", "fp", "--", "node", *tier_flags("node", "interpreted"), CALLS,
+                    10, 0.2)
+    assert "stacks are copied" in " ".join(done.stderr.split())
+    assert_javascript_frames_are_in_order("rootward.data", depth=10)
+
+
+def record_chains(*arguments):
+    """A script hides that the command is node, so the kernel does follow frame pointers."""
+    Path("run.sh").write_text('exec node "$@"')
+    rootward("record", "--call-graph", "fp", "--", "sh", "run.sh", *arguments)
+    assert info("rootward.data")["properties"]["capture"] == "fp"
+    return folded("rootward.data")
+
+
+@needs_root
+def test_a_chain_has_the_names_of_optimised_functions_and_marks_interpreted_ones():
+    stacks = record_chains("--allow-natives-syntax", PROGRAMS / "backtrace.js", 0.15,
+                           "OptimizeFunctionOnNextCall")
+    spinning = [stack for stack in stacks if {"outer", "spin"} <= {*stack}]
+    assert {stack[stack.index("outer"):][:4] for stack in spinning} == {("outer", "関数", "small", "Größe")}
+    assert all("[JavaScript: frames not read]" in stack for stack in spinning)
+
+
+@needs_root
 def test_a_map_that_the_user_asked_for_is_kept_and_names_a_chain():
-    flags = ["--perf-basic-prof", "--interpreted-frames-native-stack", *tier_flags("node", "interpreted")]
-    rootward("record", "--call-graph", "fp", "--", "node", *flags, CALLS, 10, 0.3)
+    stacks = record_chains("--perf-basic-prof", "--interpreted-frames-native-stack",
+                           *tier_flags("node", "interpreted"), CALLS, 10, 0.3)
     [log] = Path().glob("isolate-*")
     os.remove(f"/tmp/perf-{log.name.split('-')[2]}.map")
-    assert any(stack.count("descend") == 10 and "first" in stack for stack in folded("rootward.data"))
+    assert any(stack.count("descend") == 10 and "first" in stack for stack in stacks)
+
+
+@needs_root
+def test_a_wait_has_its_javascript_frames(record, node):
+    script = """function nap() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100); }
+                (function napTwice() { nap(); nap(); })()"""
+    stacks = folded(record("--off-cpu", "--", node, "-e", script), "-e", "off-cpu")
+    assert any(("napTwice", "nap") in zip(stack, stack[1:]) for stack in stacks)
 
 
 @needs_root

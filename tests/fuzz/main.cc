@@ -19,6 +19,7 @@ constexpr std::pair<std::string_view, void (*)(const Input&)> kTargets[] = {
     {"jitdump", fuzz_jitdump},
     {"go", fuzz_go},
     {"elf", fuzz_elf},
+    {"v8", fuzz_v8},
 };
 
 void (*chosen_target)(const Input&) = nullptr;

@@ -30,6 +30,7 @@ void fuzz_cfi(const Input& input);
 void fuzz_jitdump(const Input& input);
 void fuzz_go(const Input& input);
 void fuzz_elf(const Input& input);
+void fuzz_v8(const Input& input);
 
 // Aborts, which libFuzzer takes for a finding.
 void require(bool holds, const char* what);

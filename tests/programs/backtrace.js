@@ -35,6 +35,6 @@ function outer(action, seconds) {
 // With --allow-natives-syntax, the second argument names the intrinsic that compiles `outer`.
 const compiler = process.argv[3];
 if (compiler) for (const each of [Größe, small, 関数, outer]) eval('%PrepareFunctionForOptimization(each)');
-for (let round = 0; round < 50; round++) outer(actions[round % 5], 0);
+for (let round = 0; round < 50; round++) outer(actions[round % 5], 0.5);
 if (compiler) eval(`%${compiler}(outer)`);
 outer(spin, Number(process.argv[2]));

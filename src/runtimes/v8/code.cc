@@ -76,6 +76,31 @@ Tagged owner_of_optimised(Heap& heap, const CodeObject& found) {
   return unwrapped(heap, heap.element(data, layout.deopt_shared));
 }
 
+// The code is called with a JSRegExp or, since V8 13, with its data. Of the data's first fields, one is the
+// pattern and a later one the code or its wrapper.
+std::optional<std::string> pattern_of(Heap& heap, const CodeObject& found, Tagged argument) {
+  constexpr u64 kRegExpData = 24;
+  constexpr u64 kLastCodeField = 80;
+  const Layout& layout = heap.layout();
+  Object data = heap.object(argument);
+  if (data.type == layout.types.regular_expression) data = heap.object(data.at(kRegExpData));
+  if (data.type == Object::kNoType) return std::nullopt;
+  const Tagged code = layout.major == 12 ? found.object.at(layout.code_data + 16) : found.object.self;
+  u64 pattern = 0;
+  for (u64 offset = 16; offset <= kLastCodeField; offset += sizeof(Tagged)) {
+    const Tagged field = data.at(offset);
+    if (pattern == 0 && heap.object(field).is_string()) pattern = offset;
+    if (pattern == 0 || (field != code && field != found.object.self)) continue;
+    std::optional<std::string> text = heap.text(data.at(pattern));
+    // Young objects move at any time.
+    const Object again = heap.object(data.self);
+    const bool is_still_there =
+        again.type == data.type && again.at(pattern) == data.at(pattern) && again.at(offset) == field;
+    return is_still_there ? text : std::nullopt;
+  }
+  return std::nullopt;
+}
+
 bool read_code_tables(Heap& heap, Functions& functions, const CodeObject& found, Code& code) {
   const Layout& layout = heap.layout();
   code.positions = heap.elements(found.object.at(layout.code_positions));
@@ -139,12 +164,12 @@ bool Code::is_same_as(const Code& other) const {
     return one.is_same_as(two);
   };
   return kind == other.kind && start == other.start && size == other.size && positions == other.positions &&
-         std::ranges::equal(functions, other.functions, is_same);
+         label == other.label && url == other.url && std::ranges::equal(functions, other.functions, is_same);
 }
 
 u64 Code::bytes() const {
   u64 sum = sizeof(Code) + positions.size() + bytecodes.size() + inlined_calls.size() * sizeof(InlinedCall) +
-            call_sites.bytes();
+            call_sites.bytes() + label.size() + url.size();
   for (const ScriptFunction& each : functions) sum += sizeof each + each.name.size() + each.positions.size();
   return sum;
 }

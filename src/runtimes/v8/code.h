@@ -9,7 +9,7 @@ namespace rootward::v8 {
 
 // A copy of all that is needed to name its frames, since the original may be freed.
 struct Code {
-  enum Kind : u8 { bytecode, baseline, optimised, regular_expression, stub };
+  enum Kind : u8 { bytecode, baseline, optimised, regular_expression, webassembly, stub };
 
   struct InlinedCall {
     SourcePosition call;
@@ -37,6 +37,8 @@ struct Code {
   std::string bytecodes{};  // Of baseline code.
   std::vector<InlinedCall> inlined_calls{};
   CallSites call_sites{};
+  std::string label{};  // The name of code that is no JavaScript; empty if unknown.
+  std::string url{};    // Of a WebAssembly module.
 };
 
 // The object that describes the instructions at some address.
@@ -56,6 +58,9 @@ Object bytecode_of_baseline(Heap& heap, const CodeObject& found);
 
 // The SharedFunctionInfo from which optimised code was made.
 Tagged owner_of_optimised(Heap& heap, const CodeObject& found);
+
+// The pattern of a compiled regular expression, if `argument` is the one that it was compiled for.
+std::optional<std::string> pattern_of(Heap& heap, const CodeObject& found, Tagged argument);
 
 // Adds the tables and the inlined functions. False if they cannot be read.
 bool read_code_tables(Heap& heap, Functions& functions, const CodeObject& found, Code& code);

@@ -7,6 +7,7 @@ namespace {
 
 constexpr u64 kFeedbackShared = 24;
 constexpr u64 kBytesPerFailure = 32;
+constexpr u64 kPauseWithoutClues = 200'000'000;
 
 u64 extent_of(const Code& code) { return code.kind == Code::bytecode ? 1 : code.size; }
 
@@ -47,6 +48,12 @@ std::optional<ScriptFunction> CodeIndex::read_function(Tagged shared) {
   return functions_->read(shared);
 }
 
+bool CodeIndex::has_freed_nothing(Tagged object) {
+  const std::optional<u32> offset = heap_.layout().collection_count;
+  return offset &&
+         heap_.bytes(heap_.owner_of(object) + *offset, sizeof(u32)) == std::string(sizeof(u32), '\0');
+}
+
 Tagged CodeIndex::find_owner(const Object& bytecode, u64 address, const FrameClues& clues, u64 time) {
   if (!functions_) functions_.emplace(heap_);
   for (const Tagged shared : suggested_by(clues))
@@ -57,9 +64,15 @@ Tagged CodeIndex::find_owner(const Object& bytecode, u64 address, const FrameClu
           functions_->bytecode_of(shared) == bytecode.self)
         return shared;
   if (const u64* failed = failed_at_.find(bytecode.self); failed != nullptr && time <= *failed) return 0;
-  const Tagged shared = functions_->search_for_owner(bytecode);
+  Tagged shared = functions_->search_for_owner(bytecode);
+  // While a program starts, most scripts are new to us and their closures move within milliseconds.
+  if (shared == 0 && (era_ == nullptr || era_->count == 0U)) {
+    shared = functions_->scan_for_owner(bytecode.self);
+    if (shared != 0 && !has_freed_nothing(shared)) shared = 0;
+  }
   if (shared == 0) {
-    failed_at_[bytecode.self] = monotonic_now();
+    // A chain's frames have no clues, so the next ones would fail too.
+    failed_at_[bytecode.self] = monotonic_now() + (clues.closure == 0 ? kPauseWithoutClues : 0);
     bytes_kept_ += kBytesPerFailure;
   }
   return shared;
@@ -76,13 +89,17 @@ CodeIndex::Reading CodeIndex::read_bytecode(Tagged array, const FrameClues& clue
 CodeIndex::Reading CodeIndex::read_compiled(u64 address, const FrameClues& clues, u64 time) {
   if (const u64* failed = failed_at_.find(address); failed != nullptr && time <= *failed)
     return {std::nullopt, true};
-  const std::optional<CodeObject> found = find_code_object(heap_, address);
+  const auto found = clues.wasm_instance == 0 ? find_code_object(heap_, address) : std::nullopt;
   if (!found) {
+    if (std::optional<Code> code = wasm_.find(address, clues.wasm_instance)) return {std::move(code)};
     if (heap_.budget().work(0)) failed_at_[address] = monotonic_now();
     bytes_kept_ += kBytesPerFailure;
     return {std::nullopt, true};
   }
   Code code{kind_of(heap_.layout(), *found), found->start, found->size};
+  if (code.kind == Code::regular_expression)
+    if (const auto pattern = pattern_of(heap_, *found, clues.regular_expression))
+      code.label = "RegExp:" + *pattern;
   if (code.kind != Code::baseline && code.kind != Code::optimised) return {std::move(code)};
   Tagged shared = 0;
   if (code.kind == Code::optimised) {
@@ -130,20 +147,24 @@ bool CodeIndex::has_left_nothing(const Entry& entry, u64 time) const {
 }
 
 bool CodeIndex::is_vouched_for(const Code& code, const FrameClues& clues, u64 time) {
-  if (code.functions.empty()) return true;
+  const bool is_first_era = era_ != nullptr && era_->number == 1;
+  if (code.functions.empty()) return code.label.empty() || is_first_era;
   const ScriptFunction& function = code.functions[0];
   // When we have only just attached, no script is known yet. One with a name rarely lives for just a moment.
-  const bool is_first_look = era_ != nullptr && era_->number == 1 && function.script->name != kUnnamedScript;
+  const bool is_first_look = is_first_era && function.script->name != kUnnamedScript;
   if (function.script->known_since > time && !is_first_look) return false;
   const std::array<Tagged, 3> suggested = suggested_by(clues);
   return std::ranges::find(suggested, function.shared) != suggested.end();
 }
 
-KnownCode* CodeIndex::find(u64 address, bool is_bytecode, const FrameClues& clues, u64 time) {
+KnownCode* CodeIndex::verify(u64 address, bool is_bytecode, const FrameClues& clues, u64 time) {
   if (era_ != nullptr && time > era_->checked && !is_gone_) look_at_count();
   Entry* entry = entry_at(address);
   if (entry != nullptr && (entry->known.code.kind == Code::bytecode) != is_bytecode) entry = nullptr;
-  if (entry == nullptr || !entry->answers_for(time)) {
+  // The object that has the pattern is often young and gone, so each sample gets its turn.
+  const bool may_gain_label = entry != nullptr && entry->known.code.kind == Code::regular_expression &&
+                              entry->known.code.label.empty() && is_object(clues.regular_expression);
+  if (entry == nullptr || !entry->answers_for(time) || may_gain_label) {
     const std::shared_ptr<const Era> before = era_;
     Reading reading = is_bytecode ? read_bytecode(address, clues, time) : read_compiled(address, clues, time);
     if (heap_.layout().collection_count || !reading.code) look_at_count();
@@ -160,7 +181,22 @@ KnownCode* CodeIndex::find(u64 address, bool is_bytecode, const FrameClues& clue
     const u64 began = era_ != nullptr ? era_->began : 0;
     entry = &store(std::move(*reading.code), is_unchanged ? entry->since : began, time);
   }
-  return time >= entry->since || is_vouched_for(entry->known.code, clues, time) ? &entry->known : nullptr;
+  if (time >= entry->since || time == entry->vouched_at) return &entry->known;
+  if (!is_vouched_for(entry->known.code, clues, time)) return nullptr;
+  entry->vouched_at = time;
+  return &entry->known;
+}
+
+// A recursion has the same code in thousands of frames. To fail at each would put us so far behind that all
+// the closures of later samples had moved too.
+KnownCode* CodeIndex::find(u64 address, bool is_bytecode, const FrameClues& clues, u64 time) {
+  constexpr u32 kMostFailures = 3;
+  if (std::exchange(sample_time_, time) != time && failures_.size() != 0) failures_.clear();
+  const u32* failures = failures_.size() != 0 ? failures_.find(address) : nullptr;
+  if (failures != nullptr && *failures == kMostFailures) return nullptr;
+  KnownCode* known = verify(address, is_bytecode, clues, time);
+  if (known == nullptr) ++failures_[address];
+  return known;
 }
 
 }  // namespace rootward::v8

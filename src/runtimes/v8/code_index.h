@@ -14,14 +14,16 @@
 
 #include <map>
 
-#include "runtimes/v8/code.h"
+#include "runtimes/v8/wasm_modules.h"
 
 namespace rootward::v8 {
 
-// A frame's objects that may point to its SharedFunctionInfo. Any may be stale, or something else.
+// A frame's objects that may lead to its name. Any may be stale, or something else.
 struct FrameClues {
   Tagged closure = 0;
   std::array<Tagged, 2> feedback{};
+  Tagged wasm_instance = 0;
+  Tagged regular_expression = 0;
 };
 
 struct KnownCode {
@@ -32,7 +34,7 @@ struct KnownCode {
 // The code that one thread runs. A worker has its own heap, whose memory another may get once it has ended.
 class CodeIndex {
  public:
-  explicit CodeIndex(Heap& heap) : heap_(heap) {}
+  explicit CodeIndex(Heap& heap) : heap_(heap), wasm_(heap) {}
 
   // Both give null unless the code is certain. The result lasts until the next call.
   KnownCode* bytecode(Tagged array, const FrameClues& clues, u64 time) {
@@ -42,7 +44,9 @@ class CodeIndex {
     return find(address, false, clues, time);
   }
 
-  u64 bytes_kept() const { return bytes_kept_ + (functions_ ? functions_->bytes_kept() : 0); }
+  u64 bytes_kept() const {
+    return bytes_kept_ + wasm_.bytes_kept() + (functions_ ? functions_->bytes_kept() : 0);
+  }
 
  private:
   struct Era {
@@ -61,6 +65,8 @@ class CodeIndex {
     // other code gets within the era.
     bool may_be_dead = false;
 
+    u64 vouched_at = 0;  // The last sample from before `since` that it was found to hold for.
+
     bool answers_for(u64 time) const {
       return era != nullptr && time <= era->checked && (!may_be_dead || time < era->began);
     }
@@ -71,12 +77,14 @@ class CodeIndex {
     bool is_vacant = false;  // There is no code at all.
   };
 
+  KnownCode* verify(u64 address, bool is_bytecode, const FrameClues& clues, u64 time);
   KnownCode* find(u64 address, bool is_bytecode, const FrameClues& clues, u64 time);
   Entry* entry_at(u64 address);
   Entry& store(Code code, u64 since, u64 time);
   bool has_left_nothing(const Entry& entry, u64 time) const;
   bool is_vouched_for(const Code& code, const FrameClues& clues, u64 time);
   void look_at_count();
+  bool has_freed_nothing(Tagged object);
 
   Reading read_bytecode(Tagged array, const FrameClues& clues, u64 time);
   Reading read_compiled(u64 address, const FrameClues& clues, u64 time);
@@ -85,13 +93,16 @@ class CodeIndex {
   std::array<Tagged, 3> suggested_by(const FrameClues& clues);
 
   Heap& heap_;
+  WasmModules wasm_;
   u64 owner_ = 0;  // The v8::internal::Heap.
   std::optional<Functions> functions_;
   std::shared_ptr<Era> era_;
   u64 eras_ = 0;
   bool is_gone_ = false;
   std::map<u64, Entry> entries_;  // By start.
-  HashMap<u64, u64> failed_at_;   // When a slow search for an address last failed.
+  HashMap<u64, u64> failed_at_;   // Until when a slow search for an address is not repeated.
+  u64 sample_time_ = 0;
+  HashMap<u64, u32> failures_;  // In that sample, by address.
   u64 bytes_kept_ = 0;
 };
 

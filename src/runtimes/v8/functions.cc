@@ -12,13 +12,19 @@ constexpr u64 kUncompiledStart = 16;
 constexpr u64 kDebugInfoScript = 24;
 
 constexpr u64 kScriptSource = 8;
-constexpr u64 kScriptName = 16;
 constexpr u64 kScriptFirstLine = 24;
 constexpr u64 kScriptId = 64;
 constexpr u64 kScriptFunctions = 88;
 
-constexpr std::size_t kRecentScripts = 32;
 constexpr u32 kMostLineAttempts = 4;
+
+template <class Item>
+void move_to_front(std::deque<Item>& recent, const Item& item) {
+  constexpr std::size_t kMostRecent = 32;
+  std::erase(recent, item);
+  recent.push_front(item);
+  if (recent.size() > kMostRecent) recent.pop_back();
+}
 
 }  // namespace
 
@@ -110,9 +116,8 @@ std::shared_ptr<const Script> Functions::script_of(const Object& shared) {
   }
   if (script->line_starts.empty() && script->line_attempts++ < kMostLineAttempts) read_lines(object, *script);
   script->address = object.self;
-  std::erase(recent_, script);
-  recent_.push_front(script);
-  if (recent_.size() > kRecentScripts) recent_.pop_back();
+  move_to_front(recent_, script);
+  move_to_front(recent_chunks_, shared.self / kChunkSize * kChunkSize);
   return script;
 }
 
@@ -172,6 +177,19 @@ Tagged Functions::search_script(const Script& script, Tagged bytecode, i32 start
     const std::ptrdiff_t index = low + (step % 2 == 0 ? step / 2 : -step / 2 - 1);
     if (index >= 0 && index < std::ssize(functions) && bytecode_of(functions[index]) == bytecode)
       return functions[index];
+  }
+  return 0;
+}
+
+Tagged Functions::scan_for_owner(Tagged bytecode) {
+  std::deque<u64> chunks = recent_chunks_;
+  move_to_front(chunks, bytecode / kChunkSize * kChunkSize);
+  for (const u64 start : chunks) {
+    const std::string chunk = heap_.chunk(start);
+    for (u64 offset = 0; offset + kSharedData + sizeof(Tagged) <= chunk.size(); offset += sizeof(Tagged))
+      if (load<Tagged>(&chunk[offset + kSharedData]) == bytecode &&
+          bytecode_of(start + offset + 1) == bytecode)
+        return start + offset + 1;
   }
   return 0;
 }

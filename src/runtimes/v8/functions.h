@@ -52,6 +52,10 @@ class Functions {
   // Bytecode does not point to its function. This looks for that in the scripts that were met last.
   Tagged search_for_owner(const Object& bytecode);
 
+  // The same in the memory around the bytecode, and around the functions that were met last. That finds one
+  // of any script, but also the remains of a dead one, so it is only for a heap that has freed nothing.
+  Tagged scan_for_owner(Tagged bytecode);
+
   u64 bytes_kept() const { return bytes_kept_; }
 
  private:
@@ -70,6 +74,7 @@ class Functions {
   Heap& heap_;
   HashMap<u64, std::shared_ptr<Script>> scripts_;  // By id.
   std::deque<std::shared_ptr<Script>> recent_;
+  std::deque<u64> recent_chunks_;
   u64 bytes_kept_ = 0;
 };
 

@@ -9,9 +9,7 @@
 namespace rootward::v8 {
 namespace {
 
-constexpr u64 kLargestArray = 16 << 20;
 constexpr u64 kHeapBytesPerWork = 2048;
-constexpr u64 kChunkSize = 256 << 10;
 
 // The low bits of a string's type.
 enum StringShape : u32 { sequential = 0, joined = 1, external = 2, sliced = 3, thin = 5 };
@@ -28,6 +26,13 @@ std::string Heap::bytes(u64 address, u64 size) {
   if (size > kLargestArray || !budget_.work(size / kHeapBytesPerWork)) return {};
   std::string content(size, '\0');
   return read(address, {reinterpret_cast<u8*>(content.data()), size}) == size ? content : std::string();
+}
+
+std::string Heap::chunk(u64 start) {
+  if (!budget_.work(kChunkSize / kHeapBytesPerWork)) return {};
+  std::string content(kChunkSize, '\0');
+  content.resize(read(start, {reinterpret_cast<u8*>(content.data()), kChunkSize}));
+  return content;
 }
 
 Tagged Heap::field(Tagged object, u64 offset) {

@@ -16,6 +16,9 @@ constexpr bool is_object(Tagged value) { return (value & 7) == 1; }
 constexpr i32 small_integer(Tagged value) { return static_cast<i32>(value >> 32); }
 constexpr Tagged without_weak_bit(Tagged value) { return value & ~u64{2}; }
 
+constexpr u64 kChunkSize = 256 << 10;    // The heap is made of these, aligned.
+constexpr u64 kLargestArray = 16 << 20;  // In bytes. No larger one is read.
+
 // The first bytes of an object. A field beyond those that could be read is 0.
 struct Object {
   static constexpr u32 kNoType = ~u32{0};
@@ -42,6 +45,9 @@ class Heap {
 
   // Empty unless all of them can be read.
   std::string bytes(u64 address, u64 size);
+
+  // As much as can be read of the chunk that starts there.
+  std::string chunk(u64 start);
 
   // 0 if it cannot be read.
   Tagged field(Tagged object, u64 offset);

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "base/byte_reader.h"
+#include "base/hash_map.h"
 #include "binary/symbol_table.h"
 #include "isa/x86_64/decoder.h"
 
@@ -20,12 +21,22 @@ Bytes content_of(const Binary& binary, const std::optional<ElfSymbol>& symbol) {
 
 class Constants {
  public:
-  explicit Constants(const Binary& binary) : binary_(binary), exported_(*binary.elf(), SHT_DYNSYM) {}
+  // One pass takes them all, since the process runs meanwhile and may be brief.
+  explicit Constants(const Binary& binary) : binary_(binary) {
+    const SymbolTable exported(*binary.elf(), SHT_DYNSYM);
+    for (std::size_t index = 0; index < exported.size(); ++index) {
+      if (exported.traits(index).type != STT_OBJECT) continue;
+      const ElfSymbol symbol = exported[index];
+      if (symbol.name.starts_with("v8dbg_") || symbol.name.starts_with("_ZN2v88internal7Version"))
+        symbols_[symbol.name] = symbol;
+    }
+  }
 
   // A zero is not stored in the file.
   std::optional<u32> find(std::string_view name) const {
-    const std::optional<ElfSymbol> symbol = exported_.find(name);
-    return symbol ? std::optional(ByteReader(content_of(binary_, symbol)).read<u32>()) : std::nullopt;
+    const ElfSymbol* symbol = symbols_.find(name);
+    return symbol != nullptr ? std::optional(ByteReader(content_of(binary_, *symbol)).read<u32>())
+                             : std::nullopt;
   }
 
   // A field's name ends in its type, which releases spell differently.
@@ -40,7 +51,7 @@ class Constants {
 
  private:
   const Binary& binary_;
-  SymbolTable exported_;
+  HashMap<std::string_view, ElfSymbol> symbols_;
   bool lacks_one_ = false;
 };
 
@@ -100,6 +111,16 @@ void read_code_layout(Constants& constants, Layout& layout) {
   layout.deopt_shared = layout.deopt_inlinings - 1;
 }
 
+// A build may lack WebAssembly.
+void read_wasm_layout(const Constants& constants, Layout& layout) {
+  for (const char* name : {"v8dbg_frametype_WasmFrame", "v8dbg_frametype_WasmSegmentStartFrame"})
+    if (const auto type = constants.find(name)) layout.wasm_markers.push_back(u64{*type} << 1);
+  layout.types.wasm_instance =
+      constants.find("v8dbg_type_WasmInstanceObject__WASM_INSTANCE_OBJECT_TYPE").value_or(kNoSuchType);
+  layout.types.wasm_module =
+      constants.find("v8dbg_type_WasmModuleObject__WASM_MODULE_OBJECT_TYPE").value_or(kNoSuchType);
+}
+
 void read_tables(const Binary& binary, Layout& layout) {
   layout.collection_count = find_collection_count(binary);
   const Bytes sizes =
@@ -134,7 +155,8 @@ std::optional<Layout> read_layout(const Binary& binary) {
                   .interpreter_data = constants.need("type_InterpreterData__INTERPRETER_DATA_TYPE"),
                   .scope_info = constants.need("type_ScopeInfo__SCOPE_INFO_TYPE"),
                   .script = constants.need("type_Script__SCRIPT_TYPE"),
-                  .shared = constants.need("type_SharedFunctionInfo__SHARED_FUNCTION_INFO_TYPE")};
+                  .shared = constants.need("type_SharedFunctionInfo__SHARED_FUNCTION_INFO_TYPE"),
+                  .regular_expression = constants.need("type_JSRegExp__JS_REG_EXP_TYPE")};
   layout.closure_shared = constants.need("class_JSFunction__shared__SharedFunctionInfo");
   layout.shared_script = constants.need("class_SharedFunctionInfo__script",
                                         {"__Tagged_HeapObject_", "_or_debug_info__HeapObject"});
@@ -145,8 +167,7 @@ std::optional<Layout> read_layout(const Binary& binary) {
   layout.bytecode_start = constants.need("class_BytecodeArray__data__uintptr_t");
   read_code_layout(constants, layout);
   if (constants.lacks_one()) return std::nullopt;
-  for (const char* name : {"v8dbg_frametype_WasmFrame", "v8dbg_frametype_WasmSegmentStartFrame"})
-    if (const auto type = constants.find(name)) layout.wasm_markers.push_back(u64{*type} << 1);
+  read_wasm_layout(constants, layout);
   read_tables(binary, layout);
   return layout;
 }

@@ -8,6 +8,9 @@ namespace rootward::v8 {
 // These have been the same in every release. Offsets count from the object's start.
 constexpr u64 kLengthOffset = 8;     // Of any array.
 constexpr u64 kElementsOffset = 16;  // Of any array, and the characters of a string.
+constexpr u64 kScriptName = 16;
+
+constexpr u32 kNoSuchType = 1 << 16;
 
 struct Layout {
   u32 major = 0;  // V8's own version.
@@ -20,6 +23,9 @@ struct Layout {
     u32 scope_info = 0;
     u32 script = 0;
     u32 shared = 0;  // A SharedFunctionInfo: what all closures of one function have in common.
+    u32 regular_expression = 0;
+    u32 wasm_instance = kNoSuchType;
+    u32 wasm_module = kNoSuchType;
   } types;
 
   u32 closure_shared = 0;

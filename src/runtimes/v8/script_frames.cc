@@ -5,13 +5,13 @@
 namespace rootward::v8 {
 namespace {
 
-FrameClues clues_in(const FrameSlots& slots) {
-  return {slots.closure, {slots.bytecode_offset, slots.feedback}};
-}
+constexpr const char* kNoScript = "[javascript]";
 
 }  // namespace
 
-FrameSlots::FrameSlots(const Memory& memory, u64 fp, u64 sp) {
+FrameSlots::FrameSlots(const Memory& memory, u64 fp, u64 sp, Arch arch) {
+  // On aarch64 ten saved registers lie between the frame record and the arguments.
+  memory.read(fp + (arch == Arch::aarch64 ? 96 : 32), ninth_argument);
   for (u64* slot : {&context, &closure, &argument_count, &bytecode, &bytecode_offset, &feedback}) {
     fp -= sizeof(u64);
     if (fp < sp || !memory.read(fp, *slot)) break;
@@ -40,6 +40,11 @@ void ScriptFrames::begin(u64 time, i32 tid) {
 CodeIndex& ScriptFrames::index() {
   if (index_ == nullptr) index_ = &threads_.try_emplace(tid_, heap_).first->second;
   return *index_;
+}
+
+FrameClues ScriptFrames::clues_in(const FrameSlots& slots) const {
+  if (is_webassembly(slots)) return {.wasm_instance = slots.closure};
+  return {slots.closure, {slots.bytecode_offset, slots.feedback}, 0, slots.ninth_argument};
 }
 
 const SourceMap* ScriptFrames::map_of(const Script& script) {
@@ -89,6 +94,15 @@ std::optional<FrameId> ScriptFrames::frame_in(KnownCode& known, i64 offset, bool
   return known.frames[key] = host_.add_frame(std::move(frame));
 }
 
+FrameId ScriptFrames::frame_for_label(KnownCode& known) {
+  const auto [frame, is_new] = known.frames.insert(0);
+  if (!is_new) return *frame;
+  const Code& code = known.code;
+  return *frame = host_.add_frame({.lines = {{code.label, code.url}},
+                                   .kind = FrameKind::jit,
+                                   .module_path = code.url.empty() ? kNoScript : code.url});
+}
+
 std::optional<FrameId> ScriptFrames::interpreted(const FrameSlots& slots) {
   KnownCode* known =
       slots.may_hold_bytecode() ? index().bytecode(slots.bytecode, clues_in(slots), time_) : nullptr;
@@ -103,9 +117,9 @@ std::optional<FrameId> ScriptFrames::interpreted(const FrameSlots& slots) {
 std::optional<FrameId> ScriptFrames::compiled(u64 address, bool is_return, const FrameSlots& slots) {
   KnownCode* known = index().compiled(address - (is_return ? 1 : 0), clues_in(slots), time_);
   if (known == nullptr) return std::nullopt;
+  if (!known->code.label.empty()) return frame_for_label(*known);
   if (known->code.kind == Code::regular_expression)
-    return host_.has_jit_names() ? host_.native_frame(address, is_return)
-                                 : labelled(regular_expression_, "[regular expression]", FrameKind::jit);
+    return labelled(regular_expression_, "[regular expression]", FrameKind::jit);
   if (known->code.kind != Code::stub)
     return frame_in(*known, static_cast<i64>(address - known->code.start), is_return);
   // With --interpreted-frames-native-stack, each function has a copy of the interpreter's entry.
@@ -118,7 +132,7 @@ bool ScriptFrames::is_webassembly(const FrameSlots& slots) const {
 }
 
 FrameId ScriptFrames::labelled(std::optional<FrameId>& frame, const char* label, FrameKind kind) {
-  if (!frame) frame = host_.add_frame({.lines = {{label}}, .kind = kind, .module_path = "[javascript]"});
+  if (!frame) frame = host_.add_frame({.lines = {{label}}, .kind = kind, .module_path = kNoScript});
   return *frame;
 }
 
@@ -127,8 +141,7 @@ FrameId ScriptFrames::unknown() {
 }
 
 FrameId ScriptFrames::webassembly() {
-  if (!webassembly_) host_.note("WebAssembly functions have names only if node runs with --perf-basic-prof.");
-  return labelled(webassembly_, "[WebAssembly function]", FrameKind::jit);
+  return labelled(webassembly_, "[unknown WebAssembly function]", FrameKind::jit);
 }
 
 }  // namespace rootward::v8

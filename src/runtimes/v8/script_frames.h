@@ -6,20 +6,21 @@
 
 namespace rootward::v8 {
 
-// The words that V8 keeps below a frame pointer. One that the frame does not have yet is 0.
+// The words that V8 keeps around a frame pointer. One that the frame does not have yet is 0.
 struct FrameSlots {
   FrameSlots() = default;
-  FrameSlots(const Memory& memory, u64 fp, u64 sp);
+  FrameSlots(const Memory& memory, u64 fp, u64 sp, Arch arch);
 
   // Whether they could be those of an interpreted or a baseline frame.
   bool may_hold_bytecode() const;
 
   Tagged context = 0;  // Or an even number that tells the frame's type.
-  Tagged closure = 0;
+  Tagged closure = 0;  // WebAssembly has its instance here.
   u64 argument_count = 0;
   Tagged bytecode = 0;
   Tagged bytecode_offset = 0;  // Baseline code has its feedback here.
   Tagged feedback = 0;
+  Tagged ninth_argument = 0;  // Of code that is called as C is: a regular expression gets its object there.
 };
 
 class ScriptFrames {
@@ -41,6 +42,8 @@ class ScriptFrames {
 
  private:
   CodeIndex& index();
+  FrameClues clues_in(const FrameSlots& slots) const;
+  FrameId frame_for_label(KnownCode& known);
   const SourceMap* map_of(const Script& script);
   FrameDescription::Line describe(const Code::Activation& activation);
   std::optional<FrameId> frame_in(KnownCode& known, i64 offset, bool is_return);

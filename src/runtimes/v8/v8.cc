@@ -57,12 +57,22 @@ class V8Runtime final : public Runtime {
     return step;
   }
 
+  bool begin_chain(u64 time, i32 tid) override {
+    begin({}, time, tid);
+    has_chain_time_ = true;
+    return reads_heap();
+  }
+
   std::optional<ChainFrame> name_in_chain(u64 address, bool is_return) override {
     if (host_.memory().kind() == TargetMemory::Kind::none) return std::nullopt;
     is_in_chain_ = true;
-    const FrameId frame = host_.native_frame(site_at(address).named_at, is_return);
+    const CodeSite site = site_at(address);
+    std::optional<FrameId> frame;
+    if (site.role == Role::compiled && has_chain_time_ && !host_.has_jit_names() && reads_heap())
+      frame = scripts_->compiled(address, is_return, {});
+    if (!frame) frame = host_.native_frame(site.named_at, is_return);
     is_in_chain_ = false;
-    return ChainFrame{frame};
+    return ChainFrame{*frame};
   }
 
   // Where the heap is of no use, only a map that the user asked for can name the frames.
@@ -135,15 +145,15 @@ class V8Runtime final : public Runtime {
     if (cursor.exact && (site.role == Role::builtin || site.role == Role::unnamed_builtin))
       dispatch_ = Dispatch{registers[is_aarch64_ ? 20 : 12], registers[is_aarch64_ ? 19 : 9]};
     if (site.role == Role::builtin) return native();
-    FrameSlots slots = is_framed ? FrameSlots(memory, registers[abi_.fp], registers[abi_.sp]) : FrameSlots();
+    FrameSlots slots =
+        is_framed ? FrameSlots(memory, registers[abi_.fp], registers[abi_.sp], binary_->elf()->arch())
+                  : FrameSlots();
     if (site.role == Role::compiled) {
       // Until a function has saved its closure, that is in a register.
       if (slots.closure == 0 && cursor.exact) slots.closure = registers[is_aarch64_ ? 1 : 5];
-      const bool is_webassembly = scripts_->is_webassembly(slots);
-      if (!is_webassembly)
-        if (const auto frame = scripts_->compiled(registers.pc, !cursor.exact, slots)) return *frame;
+      if (const auto frame = scripts_->compiled(registers.pc, !cursor.exact, slots)) return *frame;
       if (host_.has_jit_names()) return native();
-      return is_webassembly ? scripts_->webassembly() : scripts_->unknown();
+      return scripts_->is_webassembly(slots) ? scripts_->webassembly() : scripts_->unknown();
     }
     if (!slots.may_hold_bytecode()) return native();
     // A handler saves its offset in the frame only before it calls.
@@ -170,10 +180,18 @@ class V8Runtime final : public Runtime {
     const bool is_clobbered = is_aarch64_ && !cursor.exact && state.kind == FrameState::in_register;
     if (state.kind != FrameState::framed && !is_clobbered) {
       if (leave_frameless(state, cursor, memory)) return {Step::moved};
-      if (state.certain) return {Step::ended, StackEnd::runtime};
+      // The deoptimizer builds a frame, and then returns to the start of a builtin that goes on in it.
+      if (state.certain && (cursor.exact || !starts_builtin(registers.pc))) return {Step::ended, StackEnd::runtime};
     }
     is_framed = true;
     return leave_frame(cursor, memory);
+  }
+
+  // Padding comes before each, and no call ends in that byte.
+  bool starts_builtin(u64 address) {
+    const std::optional<u64> linked = builtins_.linked_address(address);
+    const Bytes before = linked ? builtins_.code_at(*linked - 1) : Bytes{};
+    return address % kCodeAlignment == 0 && !before.empty() && before[0] == 0xcc;
   }
 
   // Code that a thread was running a moment ago is still there, but its address may be reused later.
@@ -247,12 +265,16 @@ class V8Runtime final : public Runtime {
 
   void read_flags() {
     flags_ = Flags{};
-    const char* cause = is_in_chain_ ? "A chain of frame pointers does not tell which functions V8 ran."
-                                     : "The memory of a node process could not be read.";
-    unread_ = {"JavaScript",
-               fmt::format("{} Its JavaScript frames have names only if it runs with {} {}, and without "
-                           "--jitless.",
-                           problem_.empty() ? cause : problem_, kMapFlag, kInterpreterFlag)};
+    if (is_in_chain_ && reads_heap()) {
+      unread_.note =
+          "A chain of frame pointers does not tell which functions V8 interprets, and names only some of "
+          "those that it compiled. Leave out --call-graph fp.";
+    } else {
+      unread_.note = fmt::format(
+          "{} Its JavaScript frames have names only if it runs with {} {}, and without --jitless.",
+          problem_.empty() ? "The memory of a node process could not be read." : problem_, kMapFlag,
+          kInterpreterFlag);
+    }
     if (host_.memory().kind() != TargetMemory::Kind::running) return;
     const auto arguments = read_file(fmt::format("/proc/{}/cmdline", host_.pid()));
     const auto environment = read_file(fmt::format("/proc/{}/environ", host_.pid()));
@@ -275,16 +297,20 @@ class V8Runtime final : public Runtime {
   std::optional<bool> is_readable_;
   std::optional<Dispatch> dispatch_;
   bool is_in_chain_ = false;
+  bool has_chain_time_ = false;  // The addresses of a trace come without one.
   HashMap<u64, CodeSite> sites_;
   HashMap<u64, bool> is_interpreter_;
   std::optional<Flags> flags_;
-  UnreadRuntime unread_;
+  UnreadRuntime unread_{"JavaScript", ""};
 };
 
 class V8Image final : public RuntimeImage {
  public:
   explicit V8Image(const Binary& binary)
       : builtins_(find_builtins(*binary.elf())), layout_(read_layout(binary)) {}
+
+  // All interpreted functions have the same return address.
+  bool needs_stack_copy() const override { return layout_.has_value(); }
 
   std::unique_ptr<Runtime> attach(const MappedBinary& mapped, Host& host) override {
     return std::make_unique<V8Runtime>(mapped, builtins_, layout_, host);

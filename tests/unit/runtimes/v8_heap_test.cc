@@ -44,7 +44,7 @@ class V8Heap : public testing::Test {
  protected:
   V8Heap() {
     layout_.major = 12;
-    layout_.types = {264, 205, 206, 207, 272, 167, 274};
+    layout_.types = {264, 205, 206, 207, 272, 167, 274, 1100};
     layout_.closure_shared = layout_.shared_script = 32;
     layout_.shared_name = 16;
     layout_.script_source_url = 112;
@@ -121,6 +121,23 @@ TEST_F(V8Heap, AScriptWhoseSourceIsBeingMovedIsReadAgain) {
   EXPECT_EQ(name_at(monotonic_now()), "a");
 }
 
+TEST_F(V8Heap, AFunctionWhoseClosureHasGoneIsLookedForOnlyWhileNothingHasBeenFreed) {
+  compile('a');
+  host_.word(closure_, 4) = 0;
+  EXPECT_EQ(name_at(monotonic_now()), "a");
+  frames_.emplace(host_, layout_, budget_);
+  collect();
+  EXPECT_EQ(name_at(monotonic_now()), "?");
+}
+
+TEST_F(V8Heap, ARecursionWithoutANameIsNotReadAtEveryFrame) {
+  const u64 time = monotonic_now();
+  for (int frame = 0; frame < 10; ++frame) EXPECT_EQ(name_at(time), "?");
+  host_.reads = 0;
+  for (int frame = 0; frame < 1500; ++frame) name_at(time);
+  EXPECT_EQ(host_.reads, 0U);
+}
+
 TEST_F(V8Heap, AStringThatContainsItselfCostsBoundedWork) {
   compile('a');
   const Tagged shared = host_.word(closure_, 4);
@@ -146,6 +163,38 @@ TEST_F(V8Heap, DamageCostsBoundedWork) {
     name_at(monotonic_now());
     EXPECT_LE(host_.reads, WorkBudget::kWorkPerWalk);
   }
+}
+
+TEST_F(V8Heap, APatternCountsOnlyIfItsDataLeadsBackToTheCode) {
+  Heap heap(host_, layout_, budget_);
+  const CodeObject code{heap.object(add(layout_.types.code, {1, 1, 1}))};
+  const auto pattern_with = [&](Tagged compiled) {
+    const Tagged data = add(200, {smi(4), 0, string('p'), 0, compiled});
+    return pattern_of(heap, code, add(layout_.types.regular_expression, {0, 0, data}));
+  };
+  EXPECT_EQ(pattern_with(code.object.self), "p");
+  EXPECT_EQ(pattern_with(add(layout_.types.code, {})), std::nullopt);
+}
+
+TEST_F(V8Heap, WebAssemblyIsNamedByItsNameSectionThenItsExportsThenItsIndex) {
+  using namespace std::string_view_literals;
+  // It imports a memory with a maximum, a table, a global, a tag and one function.
+  constexpr std::string_view kModule =
+      "\0asm\1\0\0\0"
+      "\2\34\5\0\0\2\1\1\2\0\0\1\160\0\1\0\0\3\143\0\0\0\0\4\0\0\0\0\0\0"
+      "\7\15\3\1e\0\1\1f\0\2\1m\2\3"
+      "\0\13\4name\1\4\1\2\1n"sv;
+  const u64 address = host_.add({}) - 1;
+  kModule.copy(reinterpret_cast<char*>(&host_.word(address, 0)), kModule.size());
+  Heap heap(host_, layout_, budget_);
+  const std::optional<WasmNames> names = WasmNames::read(heap, address, kModule.size());
+  ASSERT_TRUE(names);
+  EXPECT_TRUE(names->is_import(0));
+  EXPECT_FALSE(names->is_import(1));
+  EXPECT_EQ(names->name_of(1), "e");
+  EXPECT_EQ(names->name_of(2), "n");
+  EXPECT_EQ(names->name_of(3), "wasm-function[3]");
+  EXPECT_FALSE(WasmNames::read(heap, address, kModule.size() - 1));
 }
 
 TEST(V8SourceMap, ThatIsMalformedIsRefused) {
