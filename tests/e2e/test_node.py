@@ -144,8 +144,8 @@ def test_webassembly_and_regular_expressions_have_their_names(record, node):
 def test_a_reused_address_never_has_another_functions_name(record, node):
     stacks = folded(record("-F", 1999, "--", node, "--expose-gc", PROGRAMS / "short_lived.js", 0.5))
     jobs = [(stack.count("descend"), name) for stack in stacks if UNKNOWN not in stack[:-1]
-            for name in stack if name.startswith("job_")]
-    assert [(depth, name) for depth, name in jobs if name != f"job_{depth}"] == []
+            for name in stack if "job_" in name]
+    assert [(depth, name) for depth, name in jobs if f"job_{depth}" not in name] == []
     assert weight(stacks, lambda stack: "descend" in stack) > 20
 
 

@@ -22,6 +22,8 @@ FrameState origin_of(SymbolicValue value, unsigned sp) {
 FrameState uncertain(FrameState state) { return {state.kind, false, state.where}; }
 
 // `judge` says what an instruction shows, if anything. The first certain answer wins, or else the first.
+// A path that loses track of the return address, as where arguments are pushed in a loop, leaves it to the
+// others.
 template <class Judge>
 FrameState follow(const CodeReader& read, u64 address, CodeKind kind, Instruction (*decode)(Bytes),
                   unsigned sp, Judge judge) {
@@ -30,7 +32,13 @@ FrameState follow(const CodeReader& read, u64 address, CodeKind kind, Instructio
     Instruction instruction = decode(read(paths.address()));
     SymbolicState& state = paths.state();
     const std::optional<FrameState> verdict = judge(paths.address(), instruction, state);
-    if (verdict && verdict->certain) return *verdict;
+    if (verdict && verdict->certain) {
+      const bool was_lost = likely && likely->certain;
+      if (verdict->kind != FrameState::lost)
+        return was_lost && verdict->kind == FrameState::framed ? *likely : *verdict;
+      likely = verdict;
+      continue;
+    }
     if (instruction.is_call() && kind == CodeKind::compiled) return kFramed;
     if (!likely) likely = verdict;
     // A builtin that calls without a frame relies on its callee to leave the registers alone.

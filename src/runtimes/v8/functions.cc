@@ -92,8 +92,7 @@ std::shared_ptr<const Script> Functions::script_of(const Object& shared) {
   const i32 id = small_integer(object.at(kScriptId));
   std::shared_ptr<Script> script = scripts_[static_cast<u32>(id)];
   if (script == nullptr) {
-    // Young strings move at every collection. For a moment the script points to what one left behind, which
-    // has no type, and then to its new place.
+    // Young strings move at every collection, and one that has just gone must not count as absent.
     for (const u64 offset : {kScriptSource, kScriptName, u64{layout.script_source_url},
                              layout.script_source_url + sizeof(Tagged)})
       if (is_object(object.at(offset)) && heap_.object(object.at(offset)).type == Object::kNoType)

@@ -51,11 +51,20 @@ u32 Heap::type_with_map(Tagged map) {
   return types_[map] = static_cast<u16>(word >> 32);
 }
 
-Object Heap::object(Tagged value) {
+Object Heap::object_in_place(Tagged value) {
   Object found{value};
   if (is_object(value) && read(value - 1, found.bytes) >= 2 * sizeof(Tagged))
     found.type = type_with_map(found.at(0));
   return found;
+}
+
+// A collection of young objects takes milliseconds. Meanwhile, one that it has copied has its new address in
+// place of its map.
+Object Heap::object(Tagged value) {
+  const Object found = object_in_place(value);
+  if (found.at(0) == 0 || !is_object(found.at(0) + 1)) return found;
+  const Object moved = object_in_place(found.at(0) + 1);
+  return moved.is_string() && string_length(moved) == found.at<u32>(12) ? moved : found;
 }
 
 std::string Heap::elements(Tagged array, u64 unit) {

@@ -53,6 +53,7 @@ class Heap {
   Tagged field(Tagged object, u64 offset);
   Tagged element(Tagged array, u64 index) { return field(array, kElementsOffset + index * sizeof(Tagged)); }
 
+  // Follows a string that is being moved.
   Object object(Tagged value);
   u32 type_with_map(Tagged map);
   void forget_maps() { types_.clear(); }
@@ -71,6 +72,7 @@ class Heap {
   u64 owner_of(Tagged object);
 
  private:
+  Object object_in_place(Tagged value);
   std::size_t read(u64 address, std::span<u8> into);
 
   Host& host_;

@@ -181,7 +181,8 @@ class V8Runtime final : public Runtime {
     if (state.kind != FrameState::framed && !is_clobbered) {
       if (leave_frameless(state, cursor, memory)) return {Step::moved};
       // The deoptimizer builds a frame, and then returns to the start of a builtin that goes on in it.
-      if (state.certain && (cursor.exact || !starts_builtin(registers.pc))) return {Step::ended, StackEnd::runtime};
+      if (state.certain && (cursor.exact || !starts_builtin(registers.pc)))
+        return {Step::ended, StackEnd::runtime};
     }
     is_framed = true;
     return leave_frame(cursor, memory);

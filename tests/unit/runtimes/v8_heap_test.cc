@@ -111,13 +111,13 @@ TEST_F(V8Heap, DeadCodeThatWasNotYetSweptDoesNotNameItsSuccessor) {
   EXPECT_EQ(name_at(monotonic_now()), "b");
 }
 
-TEST_F(V8Heap, AScriptWhoseSourceIsBeingMovedIsReadAgain) {
+TEST_F(V8Heap, AScriptWhoseSourceIsBeingMovedIsFollowedOnlyToAString) {
   compile('a');
   const Tagged script = host_.word(host_.word(closure_, 4), 4);
   const Tagged moved = string(';');
-  host_.word(host_.word(script, 1), 0) = moved - 1;
+  host_.word(host_.word(script, 1), 0) = bytecode_ - 1;
   EXPECT_EQ(name_at(monotonic_now()), "?");
-  host_.word(script, 1) = moved;
+  host_.word(host_.word(script, 1), 0) = moved - 1;
   EXPECT_EQ(name_at(monotonic_now()), "a");
 }
 

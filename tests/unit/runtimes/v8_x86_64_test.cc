@@ -35,6 +35,17 @@ TEST(V8OnX86_64, AReturnAddressIsTracedPastDroppedArguments) {
             8);
 }
 
+TEST(V8OnX86_64, APathThatLosesTheReturnAddressLeavesItToAnother) {
+  EXPECT_EQ(return_slot_in({
+                0x7e, 0x04,        // jle overflow
+                0x4c, 0x29, 0xd4,  // sub %r10, %rsp
+                0xc3,              // ret
+                0x55,              // overflow: push %rbp
+                0x48, 0x89, 0xe5,  // mov %rsp, %rbp
+            }),
+            0);
+}
+
 TEST(V8OnX86_64, OnStackReplacementHasItsCallerUntilItJumps) {
   EXPECT_EQ(return_slot_in(
                 {0x48, 0x01, 0xd8 /* add %rbx, %rax */, 0x48, 0x89, 0x04, 0x24 /* mov %rax, (%rsp) */, 0xc3}),
