@@ -84,12 +84,13 @@ def webassembly() -> bytes:
     module = heap.add(*[0] * 72)
     table, first, second = (heap.add(module, 0x900000 + 64 * index, 0, 64, function << 32, 0, 0, 0, 0)
                             for index, function in enumerate((2**32 - 1, 1, 2)))
-    root = heap.add(0, module + 16, 0, 0, 0x900040, first)
+    root = heap.add(0, module + 24, 0, 0, 0x900040, first)
     listed = heap.add(second)
-    heap.memory[module - START:module - START + 72] = words(holder, table, 0, root, root, root, 1, listed,
-                                                            listed + 8)
+    fields = words(holder, 0, table, 0, root, root, root, 1, listed, listed + 8)
+    heap.memory[module - START:module - START + len(fields)] = fields
     foreign = heap.new(OTHER, heap.add(0, 0, 0, heap.add(module)))
-    instance = heap.new(OTHER, heap.new(MODULE, 0, 0, foreign))
+    script = heap.new(SCRIPT, 0, heap.string(b"wasm://wasm/1"))
+    instance = heap.new(OTHER, heap.new(MODULE, 0, 0, foreign, script))
     return heap.seed((0x900048, 8, instance), (0x900088, 8, instance))
 
 

@@ -138,6 +138,7 @@ def test_webassembly_and_regular_expressions_have_their_names(record, node):
         found = {tuple(name for name in stack if name in names) for stack in stacks if caller in stack}
         assert tuple(callees) in found
         assert all(list(calls) == callees[:len(calls)] for calls in found)
+    assert any("back" in stack and UNKNOWN not in stack for stack in stacks)
 
 
 @needs_root

@@ -51,6 +51,7 @@ v8::Layout layout_of(u32 major) {
           .deopt_shared = 6,
           .deopt_inlinings = 7,
           .wasm_markers = {8},
+          .wrapper_markers = {10},
           .collection_count = 64,
           .bytecode_sizes = std::vector<u8>(3 * 200, 2),
           .operand_counts = {5, 3, 3, 3, 3, 1, 1}};

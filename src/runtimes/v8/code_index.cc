@@ -89,9 +89,9 @@ CodeIndex::Reading CodeIndex::read_bytecode(Tagged array, const FrameClues& clue
 CodeIndex::Reading CodeIndex::read_compiled(u64 address, const FrameClues& clues, u64 time) {
   if (const u64* failed = failed_at_.find(address); failed != nullptr && time <= *failed)
     return {std::nullopt, true};
-  const auto found = clues.wasm_instance == 0 ? find_code_object(heap_, address) : std::nullopt;
+  if (clues.wasm_instance != 0) return {wasm_.find(address, clues.wasm_instance)};
+  const std::optional<CodeObject> found = find_code_object(heap_, address);
   if (!found) {
-    if (std::optional<Code> code = wasm_.find(address, clues.wasm_instance)) return {std::move(code)};
     if (heap_.budget().work(0)) failed_at_[address] = monotonic_now();
     bytes_kept_ += kBytesPerFailure;
     return {std::nullopt, true};
@@ -143,15 +143,16 @@ bool CodeIndex::has_left_nothing(const Entry& entry, u64 time) const {
   if (is_gone_)
     return entry.era == era_ && (era.count ? era.count == 0U || era.began + kQuietEra < era.checked
                                            : entry.since + kQuietEra < era.checked);
+  // WebAssembly's code is also freed between collections, once a better compiler has replaced it.
+  if (entry.known.code.kind == Code::webassembly) return false;
   return era.number + 1 == era_->number && era.count && era_->count == *era.count + 1;
 }
 
 bool CodeIndex::is_vouched_for(const Code& code, const FrameClues& clues, u64 time) {
-  const bool is_first_era = era_ != nullptr && era_->number == 1;
-  if (code.functions.empty()) return code.label.empty() || is_first_era;
+  if (code.functions.empty()) return code.label.empty();
   const ScriptFunction& function = code.functions[0];
   // When we have only just attached, no script is known yet. One with a name rarely lives for just a moment.
-  const bool is_first_look = is_first_era && function.script->name != kUnnamedScript;
+  const bool is_first_look = era_ != nullptr && era_->number == 1 && function.script->name != kUnnamedScript;
   if (function.script->known_since > time && !is_first_look) return false;
   const std::array<Tagged, 3> suggested = suggested_by(clues);
   return std::ranges::find(suggested, function.shared) != suggested.end();
@@ -178,8 +179,8 @@ KnownCode* CodeIndex::verify(u64 address, bool is_bytecode, const FrameClues& cl
     const bool is_unchanged = entry != nullptr && entry->known.code.is_same_as(*reading.code);
     // A collection that began while we read may have torn what we have.
     if (before != nullptr && before != era_ && !is_unchanged) return nullptr;
-    const u64 began = era_ != nullptr ? era_->began : 0;
-    entry = &store(std::move(*reading.code), is_unchanged ? entry->since : began, time);
+    const u64 began = era_ != nullptr ? era_->began : monotonic_now();
+    entry = &store(std::move(*reading.code), is_unchanged ? std::min(entry->since, began) : began, time);
   }
   if (time >= entry->since || time == entry->vouched_at) return &entry->known;
   if (!is_vouched_for(entry->known.code, clues, time)) return nullptr;

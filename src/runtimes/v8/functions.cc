@@ -13,7 +13,6 @@ constexpr u64 kDebugInfoScript = 24;
 
 constexpr u64 kScriptSource = 8;
 constexpr u64 kScriptFirstLine = 24;
-constexpr u64 kScriptId = 64;
 constexpr u64 kScriptFunctions = 88;
 
 constexpr u32 kMostLineAttempts = 4;

@@ -115,6 +115,8 @@ void read_code_layout(Constants& constants, Layout& layout) {
 void read_wasm_layout(const Constants& constants, Layout& layout) {
   for (const char* name : {"v8dbg_frametype_WasmFrame", "v8dbg_frametype_WasmSegmentStartFrame"})
     if (const auto type = constants.find(name)) layout.wasm_markers.push_back(u64{*type} << 1);
+  for (const char* name : {"v8dbg_frametype_WasmToJsFrame", "v8dbg_frametype_WasmExitFrame"})
+    if (const auto type = constants.find(name)) layout.wrapper_markers.push_back(u64{*type} << 1);
   layout.types.wasm_instance =
       constants.find("v8dbg_type_WasmInstanceObject__WASM_INSTANCE_OBJECT_TYPE").value_or(kNoSuchType);
   layout.types.wasm_module =

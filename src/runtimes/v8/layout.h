@@ -9,6 +9,7 @@ namespace rootward::v8 {
 constexpr u64 kLengthOffset = 8;     // Of any array.
 constexpr u64 kElementsOffset = 16;  // Of any array, and the characters of a string.
 constexpr u64 kScriptName = 16;
+constexpr u64 kScriptId = 64;
 
 constexpr u32 kNoSuchType = 1 << 16;
 
@@ -48,7 +49,8 @@ struct Layout {
   u32 deopt_shared = 0;
   u32 deopt_inlinings = 0;
 
-  std::vector<u64> wasm_markers;  // What a WebAssembly frame has in place of a context.
+  std::vector<u64> wasm_markers;     // What a WebAssembly frame has in place of a context.
+  std::vector<u64> wrapper_markers;  // The same for the code through which it calls JavaScript or C.
 
   // The rest comes from symbols that a stripped file may lack.
   std::optional<u32> collection_count;  // The offset in v8::internal::Heap.

@@ -115,6 +115,8 @@ std::optional<FrameId> ScriptFrames::interpreted(const FrameSlots& slots) {
 }
 
 std::optional<FrameId> ScriptFrames::compiled(u64 address, bool is_return, const FrameSlots& slots) {
+  const std::vector<u64>& wrappers = heap_.layout().wrapper_markers;
+  if (std::ranges::find(wrappers, slots.context) != wrappers.end()) return stub();
   KnownCode* known = index().compiled(address - (is_return ? 1 : 0), clues_in(slots), time_);
   if (known == nullptr) return std::nullopt;
   if (!known->code.label.empty()) return frame_for_label(*known);
@@ -123,7 +125,7 @@ std::optional<FrameId> ScriptFrames::compiled(u64 address, bool is_return, const
   if (known->code.kind != Code::stub)
     return frame_in(*known, static_cast<i64>(address - known->code.start), is_return);
   // With --interpreted-frames-native-stack, each function has a copy of the interpreter's entry.
-  return slots.may_hold_bytecode() ? interpreted(slots) : labelled(stub_, "[V8 stub]", FrameKind::jit);
+  return slots.may_hold_bytecode() ? interpreted(slots) : stub();
 }
 
 bool ScriptFrames::is_webassembly(const FrameSlots& slots) const {
@@ -135,6 +137,8 @@ FrameId ScriptFrames::labelled(std::optional<FrameId>& frame, const char* label,
   if (!frame) frame = host_.add_frame({.lines = {{label}}, .kind = kind, .module_path = kNoScript});
   return *frame;
 }
+
+FrameId ScriptFrames::stub() { return labelled(stub_, "[V8 stub]", FrameKind::jit); }
 
 FrameId ScriptFrames::unknown() {
   return labelled(unknown_, "[unknown JavaScript function]", kJavaScriptKind);

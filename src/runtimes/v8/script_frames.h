@@ -47,6 +47,7 @@ class ScriptFrames {
   const SourceMap* map_of(const Script& script);
   FrameDescription::Line describe(const Code::Activation& activation);
   std::optional<FrameId> frame_in(KnownCode& known, i64 offset, bool is_return);
+  FrameId stub();
   FrameId labelled(std::optional<FrameId>& frame, const char* label, FrameKind kind);
 
   Host& host_;

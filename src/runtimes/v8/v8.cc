@@ -30,7 +30,7 @@ class V8Runtime final : public Runtime {
         abi_(abi_of(mapped.binary->elf()->arch())),
         frame_state_at_(is_aarch64_ ? aarch64_frame_state : x86_64_frame_state),
         builtins_(mapped, builtins, host),
-        readable_address_(builtins.start + mapped.bias),
+        readable_address_(builtins.start + builtins.size / 2 + mapped.bias),
         budget_(host) {
     if (layout)
       scripts_.emplace(host, *layout, budget_);
@@ -145,9 +145,9 @@ class V8Runtime final : public Runtime {
     if (cursor.exact && (site.role == Role::builtin || site.role == Role::unnamed_builtin))
       dispatch_ = Dispatch{registers[is_aarch64_ ? 20 : 12], registers[is_aarch64_ ? 19 : 9]};
     if (site.role == Role::builtin) return native();
-    FrameSlots slots =
-        is_framed ? FrameSlots(memory, registers[abi_.fp], registers[abi_.sp], binary_->elf()->arch())
-                  : FrameSlots();
+    FrameSlots slots(memory, registers[abi_.fp], registers[abi_.sp], binary_->elf()->arch());
+    // Code without a frame that WebAssembly has called is nearly always of the same module.
+    if (!is_framed && !scripts_->is_webassembly(slots)) slots = {};
     if (site.role == Role::compiled) {
       // Until a function has saved its closure, that is in a register.
       if (slots.closure == 0 && cursor.exact) slots.closure = registers[is_aarch64_ ? 1 : 5];
@@ -291,7 +291,7 @@ class V8Runtime final : public Runtime {
   Abi abi_;
   FrameState (*frame_state_at_)(const CodeReader& read, u64 address, CodeKind kind);
   Builtins builtins_;
-  u64 readable_address_;
+  u64 readable_address_;  // Among the builtins, since `mapped` may be V8's second mapping of only those.
   WorkBudget budget_;
   std::optional<ScriptFrames> scripts_;
   std::string problem_;  // Why there is none.

@@ -28,16 +28,15 @@ Object WasmModules::field_of_type(Tagged object, u32 type) {
   return {};
 }
 
-// The first record that a module points to is that of its jump table. That belongs to no function and has no
-// tables, so only zeros lie between its size and its function, -1.
-bool WasmModules::read_jump_table(const std::vector<u64>& fields, Module& module) {
-  const auto table = std::ranges::find_if(fields, [&](u64 field) { return word(field) == module.address; });
-  const std::string record = table != fields.end() ? heap_.bytes(*table, kRecordSize) : "";
+// A jump table belongs to no function and has no tables of its own, so in its record only zeros lie between
+// its size and its function, -1.
+bool WasmModules::read_jump_table(u64 address, Module& module) {
+  const std::string record = heap_.bytes(address, kRecordSize);
+  if (record.empty() || load<u64>(record.data()) != module.address) return false;
   for (u32 offset = 24; offset < record.size(); offset += sizeof(u32)) {
     const u32 value = load<u32>(&record[offset]);
     if (value == kNoFunction) {
       module.function_field = offset;
-      module.first_code = load<u64>(&record[8]);
       return module.size_field != 0;
     }
     if (value != 0) module.size_field = offset;
@@ -46,39 +45,32 @@ bool WasmModules::read_jump_table(const std::vector<u64>& fields, Module& module
 }
 
 // From the object for the module, the way leads through a Foreign, its finaliser's record and a shared_ptr.
-void WasmModules::meet_module_of(Tagged instance) {
-  constexpr std::size_t kMostModules = 8;
+WasmModules::Module* WasmModules::module_of(Tagged instance) {
+  constexpr std::size_t kMostModules = 32;
   const Layout::Types& types = heap_.layout().types;
   // Since V8 12 a frame has the instance's trusted half, which points to the other.
   if (const Object other = field_of_type(instance, types.wasm_instance); other.type == types.wasm_instance)
     instance = other.self;
   const Object object = field_of_type(instance, types.wasm_module);
-  Module module{word(word(heap_.field(object.at(24), 8) + 24))};
+  const Object script = field_of_type(object.self, types.script);
+  if (script.type != types.script) return nullptr;
+  Module module{word(word(heap_.field(object.at(24), 8) + 24)), script.at(kScriptId)};
+  for (Module& known : modules_)
+    if (known.address == module.address && known.script_id == module.script_id) return &known;
   const std::vector<u64> fields = words(module.address, kNativeModuleWords);
-  if (!read_jump_table(fields, module)) return;
-  for (const Module& known : modules_)
-    if (known.address == module.address && is_alive(known, fields)) return;
-  for (const u64 field : fields) {
-    const std::vector<u64> holder = words(field, 2);
+  // The shared_ptr to the bytes comes just before the jump table. Other words may point to another module's.
+  for (std::size_t at = 2; at < fields.size(); ++at) {
+    if (!read_jump_table(fields[at], module)) continue;
+    const std::vector<u64> bytes = words(fields[at - 2], 2);
     std::optional<WasmNames> names =
-        holder.empty() ? std::nullopt : WasmNames::read(heap_, holder[0], holder[1]);
+        bytes.empty() ? std::nullopt : WasmNames::read(heap_, bytes[0], bytes[1]);
     if (!names) continue;
-    module.bytes_holder = field;
-    module.bytes_size = holder[1];
     module.names = std::move(*names);
-    module.url = heap_.text(field_of_type(object.self, types.script).at(kScriptName)).value_or("");
-    std::erase_if(modules_, [&](const Module& known) { return known.address == module.address; });
+    module.url = heap_.text(script.at(kScriptName)).value_or("");
     if (modules_.size() == kMostModules) modules_.pop_back();
-    modules_.push_front(std::move(module));
-    return;
+    return &modules_.emplace_front(std::move(module));
   }
-}
-
-bool WasmModules::is_alive(const Module& module, const std::vector<u64>& fields) {
-  Module now{module.address};
-  return std::ranges::find(fields, module.bytes_holder) != fields.end() &&
-         word(module.bytes_holder + 8) == module.bytes_size && read_jump_table(fields, now) &&
-         now.first_code == module.first_code;
+  return nullptr;
 }
 
 WasmModules::Record WasmModules::read_record(const Module& module, u64 address) {
@@ -118,7 +110,10 @@ WasmModules::Record WasmModules::search_list(Module& module, u64 begin, u64 end,
 // A module has its code in a std::map, and the newest in the std::vector that follows. A map's words are its
 // colour, its root, its first and last nodes and its size. The root points back to it, or else the first
 // does.
-std::optional<Code> WasmModules::search(Module& module, u64 address) {
+std::optional<Code> WasmModules::find(u64 address, Tagged instance) {
+  Module* const found = module_of(instance);
+  if (found == nullptr) return std::nullopt;
+  Module& module = *found;
   const std::vector<u64> fields = words(module.address, kNativeModuleWords);
   for (std::size_t at = 0; at + 6 < fields.size(); ++at) {
     const u64 root = fields[at + 1];
@@ -126,7 +121,7 @@ std::optional<Code> WasmModules::search(Module& module, u64 address) {
     Record record = search_tree(module, root, address);
     if (!covers(record.start, record.size, address) && word(word(fields[at + 5])) == module.address)
       record = search_list(module, fields[at + 5], fields[at + 6], address);
-    if (!covers(record.start, record.size, address) || !is_alive(module, fields)) continue;
+    if (!covers(record.start, record.size, address)) continue;
     if (record.function == kNoFunction || module.names.is_import(record.function))
       return Code{Code::stub, record.start, record.size};
     return Code{.kind = Code::webassembly,
@@ -135,13 +130,6 @@ std::optional<Code> WasmModules::search(Module& module, u64 address) {
                 .label = module.names.name_of(record.function),
                 .url = module.url};
   }
-  return std::nullopt;
-}
-
-std::optional<Code> WasmModules::find(u64 address, Tagged instance) {
-  if (is_object(instance)) meet_module_of(instance);
-  for (Module& module : modules_)
-    if (std::optional<Code> code = search(module, address)) return code;
   return std::nullopt;
 }
 

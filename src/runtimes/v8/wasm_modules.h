@@ -15,7 +15,7 @@ class WasmModules {
  public:
   explicit WasmModules(Heap& heap) : heap_(heap) {}
 
-  // `instance` is what the frame runs in. If that leads nowhere, the modules met last are searched.
+  // `instance` is what the frame runs in.
   std::optional<Code> find(u64 address, Tagged instance);
 
   u64 bytes_kept() const;
@@ -31,10 +31,8 @@ class WasmModules {
 
   struct Module {
     u64 address = 0;
-    u64 first_code = 0;  // Tells it from a later module at the same address, and so do the next two.
-    u64 bytes_holder = 0;
-    u64 bytes_size = 0;
-    u32 size_field = 0;  // Offsets in a record.
+    Tagged script_id = 0;  // A later module may get all the same addresses, but never this.
+    u32 size_field = 0;    // Offsets in a record.
     u32 function_field = 0;
     std::string url{};
     WasmNames names{};
@@ -45,16 +43,14 @@ class WasmModules {
   std::vector<u64> words(u64 address, u64 count);
 
   Object field_of_type(Tagged object, u32 type);
-  void meet_module_of(Tagged instance);
-  bool read_jump_table(const std::vector<u64>& fields, Module& module);
-  bool is_alive(const Module& module, const std::vector<u64>& fields);
+  Module* module_of(Tagged instance);
+  bool read_jump_table(u64 address, Module& module);
   Record read_record(const Module& module, u64 address);
   Record search_tree(const Module& module, u64 root, u64 address);
   Record search_list(Module& module, u64 begin, u64 end, u64 address);
-  std::optional<Code> search(Module& module, u64 address);
 
   Heap& heap_;
-  std::deque<Module> modules_;  // The last that was met comes first.
+  std::deque<Module> modules_;  // The newest comes first.
 };
 
 }  // namespace rootward::v8

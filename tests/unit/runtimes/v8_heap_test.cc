@@ -11,6 +11,8 @@ namespace {
 
 constexpr u64 kHeapStart = 0x40000;
 constexpr u64 kObjectWords = 16;
+constexpr u64 kWasmMarker = 8;
+constexpr u64 kWasmCode = 0x900000;
 
 class FakeHeapHost : public hotspot::BareHost {
  public:
@@ -44,7 +46,8 @@ class V8Heap : public testing::Test {
  protected:
   V8Heap() {
     layout_.major = 12;
-    layout_.types = {264, 205, 206, 207, 272, 167, 274, 1100};
+    layout_.types = {264, 205, 206, 207, 272, 167, 274, 1100, 1101, 1102};
+    layout_.wasm_markers = {kWasmMarker};
     layout_.closure_shared = layout_.shared_script = 32;
     layout_.shared_name = 16;
     layout_.script_source_url = 112;
@@ -84,11 +87,40 @@ class V8Heap : public testing::Test {
     return frame ? host_.frames[*frame].lines[0].function : "?";
   }
 
+  // A module that has function 7 at kWasmCode, in a tree of one node. Gives that node.
+  u64 instantiate() {
+    const auto raw = [this](std::vector<u64> fields) { return host_.add(std::move(fields)) - 1; };
+    const u64 module = raw({});
+    for (int more = 0; more < 4; ++more) raw({});
+    const u64 node = raw({0, module + 32, 0, 0, kWasmCode, raw({module, kWasmCode, 0, 64, smi(7)})});
+    // The magic number, and a section that exports function 7 as "e".
+    wasm_bytes_ = raw({0x16d736100, 0x07006501010507});
+    const u64 stale = raw({raw({0x16d736100}), 8});
+    const u64 fields[] = {stale, raw({wasm_bytes_, 15}), 0, raw({module, kWasmCode - 64, 0, 64, smi(~0U)}), 0,
+                          node};
+    std::ranges::copy(fields, &host_.word(module, 0));
+    const Tagged foreign = add(200, {raw({0, 0, 0, raw({module})})});
+    wasm_script_ = add(layout_.types.script, {});
+    instance_ = add(200, {add(layout_.types.wasm_module, {0, 0, foreign, wasm_script_})});
+    return node;
+  }
+
+  std::string wasm_name_at(u64 time) {
+    FrameSlots slots;
+    slots.context = kWasmMarker;
+    slots.closure = instance_;
+    budget_.renew({});
+    frames_->begin(time, 1);
+    const std::optional<FrameId> frame = frames_->compiled(kWasmCode, false, slots);
+    return frame ? host_.frames[*frame].lines[0].function : "?";
+  }
+
   Layout layout_;
   FakeHeapHost host_;
   WorkBudget budget_{host_};
   std::optional<ScriptFrames> frames_{std::in_place, host_, layout_, budget_};
-  Tagged chunk_, meta_map_, bytecode_, closure_;
+  Tagged chunk_, meta_map_, bytecode_, closure_, instance_ = 0, wasm_script_ = 0;
+  u64 wasm_bytes_ = 0;
 };
 
 TEST_F(V8Heap, AFunctionThatTookAnothersPlaceAfterTheSampleIsNotNamed) {
@@ -174,6 +206,37 @@ TEST_F(V8Heap, APatternCountsOnlyIfItsDataLeadsBackToTheCode) {
   };
   EXPECT_EQ(pattern_with(code.object.self), "p");
   EXPECT_EQ(pattern_with(add(layout_.types.code, {})), std::nullopt);
+}
+
+TEST_F(V8Heap, WebAssemblyThatHasGoneDoesNotNameALaterSample) {
+  compile('a');
+  const u64 node = instantiate();
+  EXPECT_EQ(name_at(monotonic_now()), "a");
+  EXPECT_EQ(wasm_name_at(monotonic_now()), "e");
+  collect();
+  host_.word(node, 5) = 0;
+  EXPECT_EQ(wasm_name_at(monotonic_now()), "?");
+}
+
+TEST_F(V8Heap, AModuleAtAllTheAddressesOfAnotherHasItsOwnNames) {
+  compile('a');
+  instantiate();
+  EXPECT_EQ(name_at(monotonic_now()), "a");
+  EXPECT_EQ(wasm_name_at(monotonic_now()), "e");
+  const u64 sampled = monotonic_now();
+  collect();
+  host_.word(wasm_script_, 8) = smi(1);
+  host_.word(wasm_bytes_, 1) += smi(1);
+  EXPECT_EQ(wasm_name_at(sampled), "?");
+  EXPECT_EQ(wasm_name_at(monotonic_now()), "f");
+}
+
+TEST_F(V8Heap, ATreeOfCodeThatLeadsInACircleCostsLittle) {
+  const u64 node = instantiate();
+  host_.word(node, 2) = host_.word(node, 3) = node;
+  host_.word(node, 5) = 0;
+  EXPECT_EQ(wasm_name_at(monotonic_now()), "?");
+  EXPECT_LT(host_.reads, 1000U);
 }
 
 TEST_F(V8Heap, WebAssemblyIsNamedByItsNameSectionThenItsExportsThenItsIndex) {
