@@ -39,6 +39,13 @@ def wait_for_samples(count):
         time.sleep(0.05)
 
 
+def outlasting(node, *arguments):
+    """A command that runs node so that its heap can be read until the last sample has been walked."""
+    shutil.copy(PROGRAMS / "outlast.js", ".")
+    script = 'trap "exit 0" USR1; RECORDER=$PPID "$@" & wait $!'
+    return ["sh", "-c", script, "sh", node, "--require", "./outlast.js", *arguments]
+
+
 def tier_flags(node, tier):
     """Debian 12's Node 18 has no Maglev, and refuses its flags."""
     has_maglev = "  --maglev " in run(node, "--v8-options").stdout
@@ -62,7 +69,7 @@ def assert_javascript_frames_are_in_order(recording, depth=1500):
 @pytest.mark.parametrize("tier", TIERS)
 def test_every_javascript_frame_is_there_in_order(record, node, tier):
     flags = tier_flags(node, tier)
-    recording = record("-F", 1999, "--", node, *flags, CALLS, 1500, 0.3)
+    recording = record("-F", 1999, "--", *outlasting(node, *flags, CALLS, 1500, 0.3))
     assert_javascript_frames_are_in_order(recording)
     assert weight(folded(recording), lambda stack: "second" in stack and "[V8 stub]" in stack) == 0
 
@@ -78,7 +85,7 @@ def callers_of_spin(recording):
 
 
 def assert_agrees_with_error_stack(node, flags, *arguments):
-    done = rootward("record", "--", node, *flags, PROGRAMS / "backtrace.js", 0.15, *arguments)
+    done = rootward("record", "--", *outlasting(node, *flags, PROGRAMS / "backtrace.js", 0.15, *arguments))
     expected = json.loads(done.stdout)
     found = callers_of_spin("rootward.data")
     assert found
@@ -123,7 +130,7 @@ def test_a_source_map_beside_the_script_gives_the_original_files_and_lines(recor
                    fs.writeFileSync('app.js.map', made.sourceMapText);"""
     run("node", "-e", transpile, npm("typescript@5.4"))
     source = str(Path("app.ts").resolve())
-    stacks = source_stacks(record("--", "node", "app.js"))
+    stacks = source_stacks(record("--", *outlasting("node", "app.js")))
     ours = {tuple((name, line) for name, file, line in stack if file == source)[-2:] for stack in stacks}
     assert (("outer", 9), ("spin", 5)) in ours
 
@@ -133,7 +140,7 @@ def test_webassembly_and_regular_expressions_have_their_names(record, node):
     expected = {"withNames": ["outer", "größe"], "withoutNames": ["exported", "wasm-function[2]"],
                 "firstPattern": [r"RegExp:(a|b)*c\d"], "secondPattern": ["RegExp:(?:ab)+?é$"]}
     names = sum(expected.values(), [])
-    stacks = folded(record("--", node, PROGRAMS / "wasm_and_regexp.js", 0.1))
+    stacks = folded(record("--", *outlasting(node, PROGRAMS / "wasm_and_regexp.js", 0.1)))
     for caller, callees in expected.items():
         found = {tuple(name for name in stack if name in names) for stack in stacks if caller in stack}
         assert tuple(callees) in found
@@ -143,7 +150,8 @@ def test_webassembly_and_regular_expressions_have_their_names(record, node):
 
 @needs_root
 def test_a_reused_address_never_has_another_functions_name(record, node):
-    stacks = folded(record("-F", 1999, "--", node, "--expose-gc", PROGRAMS / "short_lived.js", 0.5))
+    command = outlasting(node, "--expose-gc", PROGRAMS / "short_lived.js", 0.5)
+    stacks = folded(record("-F", 1999, "--", *command))
     jobs = [(stack.count("descend"), name) for stack in stacks if UNKNOWN not in stack[:-1]
             for name in stack if "job_" in name]
     assert [(depth, name) for depth, name in jobs if f"job_{depth}" not in name] == []
@@ -159,7 +167,7 @@ def test_workers_have_their_own_names(record, node):
             for (let i = 0; i < 1e5; i++);
         })();
       })()`, {eval: true})"""
-    stacks = folded(record("--", node, "-e", script))
+    stacks = folded(record("--", *outlasting(node, "-e", script)))
     assert {pair for stack in stacks for pair in zip(stack, stack[1:]) if pair[1] in ("in_left", "in_right")
             and pair[0] != UNKNOWN} == {("left", "in_left"), ("right", "in_right")}
 
@@ -182,7 +190,7 @@ def test_an_attached_node_has_names(node):
 
 def test_an_ordinary_user_gets_names(record_as_user):
     shutil.copy(CALLS, ".")
-    record_as_user("--", "node", *tier_flags("node", "interpreted"), "calls.js", 100, 0.3)
+    record_as_user("--", *outlasting("node", *tier_flags("node", "interpreted"), "calls.js", 100, 0.3))
     assert_javascript_frames_are_in_order("rootward.data", depth=100)
 
 
@@ -197,16 +205,17 @@ def test_node_is_asked_for_nothing():
 
 @needs_root
 def test_asking_for_frame_pointers_still_names_interpreted_functions():
-    done = rootward("record", "--call-graph", "fp", "--", "node", *tier_flags("node", "interpreted"), CALLS,
-                    10, 0.2)
+    command = outlasting("node", *tier_flags("node", "interpreted"), CALLS, 10, 0.2)
+    done = rootward("record", "--call-graph", "fp", "--", *command)
     assert "stacks are copied" in " ".join(done.stderr.split())
     assert_javascript_frames_are_in_order("rootward.data", depth=10)
 
 
 def record_chains(*arguments):
     """A script hides that the command is node, so the kernel does follow frame pointers."""
-    Path("run.sh").write_text('exec node "$@"')
-    rootward("record", "--call-graph", "fp", "--", "sh", "run.sh", *arguments)
+    Path("run.sh").write_text('#!/bin/sh\nexec node "$@"')
+    Path("run.sh").chmod(0o755)
+    rootward("record", "--call-graph", "fp", "--", *outlasting("./run.sh", *arguments))
     assert info("rootward.data")["properties"]["capture"] == "fp"
     return folded("rootward.data")
 
@@ -233,7 +242,7 @@ def test_a_map_that_the_user_asked_for_is_kept_and_names_a_chain():
 def test_a_wait_has_its_javascript_frames(record, node):
     script = """function nap() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100); }
                 (function napTwice() { nap(); nap(); })()"""
-    stacks = folded(record("--off-cpu", "--", node, "-e", script), "-e", "off-cpu")
+    stacks = folded(record("--off-cpu", "--", *outlasting(node, "-e", script)), "-e", "off-cpu")
     assert any(("napTwice", "nap") in zip(stack, stack[1:]) for stack in stacks)
 
 
@@ -258,6 +267,8 @@ def test_builtins_that_v8_copied_keep_their_names(record):
     # The V8 of Node 20 copies its builtins where it cannot map its own file again. That of 24 does not.
     folder = conda("node20")
     shutil.copy(next(folder.parent.glob("lib/libnode.so.*")), "libnode")
-    script = 'exec 3<libnode; rm libnode; LD_PRELOAD=/proc/self/fd/3 exec "$@"'
-    recording = record("--", "sh", "-c", script, "sh", folder / "node", *TIERS["baseline"], CALLS, 10, 0.4)
+    Path("run.sh").write_text('#!/bin/sh\nexec 3<libnode; rm libnode\n'
+                              f'LD_PRELOAD=/proc/self/fd/3 exec {folder}/node "$@"')
+    Path("run.sh").chmod(0o755)
+    recording = record("--", *outlasting("./run.sh", *TIERS["baseline"], CALLS, 10, 0.4))
     assert any(("second", "Builtins_ArrayMap") in zip(stack, stack[1:]) for stack in folded(recording))
