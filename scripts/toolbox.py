@@ -13,8 +13,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "rootwa
 CONDA_PACKAGES = {
     "go": "go-nocgo",
     **{f"jdk{version}": f"openjdk={version}" for version in (8, 9, 10, 11, *range(20, 26))},
-    "node20": "nodejs=20",
-    "node24": "nodejs=24",
+    **{f"node{version}": f"nodejs={version}" for version in range(18, 27, 2)},
     "py-spy": "py-spy",
     "python3.12": "python=3.12",
     "python3.13": "python=3.13",
