@@ -65,7 +65,8 @@ def whole_and_named_percent() -> float:
     text = OURS.with_suffix(".folded")
     measure([ROOTWARD, "export", OURS, "--format", "folded"], stdout=text)
     lines = [line.rpartition(" ") for line in text.read_text().splitlines()]
-    unnamed = sum(float(count) for stack, _, count in lines if "[unknown]" in stack and "[truncated" not in stack)
+    unnamed = sum(float(count) for stack, _, count in lines
+                  if "[unknown]" in stack and "[truncated" not in stack)
     return whole_percent(info(OURS)) - 100 * unnamed / sum(float(count) for _, _, count in lines)
 
 
@@ -75,7 +76,8 @@ def server_rows(version: str, python: str) -> None:
     folder = WORK / f"django-{version}"
     if not folder.exists():
         folder.mkdir()
-        subprocess.run([python, "-m", "django", "startproject", "project", folder], env=environment, check=True)
+        subprocess.run([python, "-m", "django", "startproject", "project", folder], env=environment,
+                       check=True)
     (folder / "api.py").write_text(API)
     for title, (command, path) in SERVERS.items():
         with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -91,8 +93,8 @@ def server_rows(version: str, python: str) -> None:
                 finally:
                     server.terminate()
         share = whole_and_named_percent()
-        row(f"{title}, Python {version}: whole and named, of {info(OURS)['samples']:,.0f}", f"{share:.2f}%", "",
-            "99.5%", share >= 99.5)
+        row(f"{title}, Python {version}: whole and named, of {info(OURS)['samples']:,.0f}", f"{share:.2f}%",
+            "", "99.5%", share >= 99.5)
 
 
 def with_trampolines(command: list[str]) -> list[str]:

@@ -18,7 +18,6 @@ UNREAD = "[truncated: unread-runtime]"
 VERSIONS = ("3.11", "3.12", "3.13", "3.14")
 
 
-
 def python(version):
     return (Path("/usr/bin") if version == "3.11" else conda(f"python{version}")) / f"python{version}"
 
@@ -90,7 +89,8 @@ def test_an_interpreter_that_is_linked_in_and_has_no_symbols():
                                "def busy():\n    while time.process_time() < 0.3: sum(range(1000))\n"
                                "def recurse(depth): return busy() if depth == 1 else recurse(depth - 1)\n"
                                "sorted([900], key=recurse)")
-    done = rootward("record", "--", embed("-no-pie", "-s", "-l:libpython3.11.a", "-lm", "-lz", "-lexpat"), "bare.py")
+    program = embed("-no-pie", "-s", "-l:libpython3.11.a", "-lm", "-lz", "-lexpat")
+    done = rootward("record", "--", program, "bare.py")
     assert "The Python in" not in done.stderr
     stacks = folded("rootward.data")
     busy = {(stack.count("<module>"), stack.count("recurse")) for stack in stacks if "busy" in stack}

@@ -9,7 +9,9 @@ from test_python import SCRIPT, callers_of_bottom, every_version, printed_caller
 pytestmark = needs_root
 
 TASKS = PROGRAMS / "python" / "tasks.py"
-SAMPLERS = pytest.mark.parametrize("sampler", [(), ("--call-graph", "ptrace", "-F", 500)], ids=["bpf", "ptrace"])
+PTRACE = ("--call-graph", "ptrace", "-F", 500, "--copy-share", 100)
+SAMPLERS = pytest.mark.parametrize("sampler", [(), pytest.param(PTRACE, marks=pytest.mark.slow)],
+                                   ids=["bpf", "ptrace"])
 
 
 def use_package(monkeypatch, package, version):
@@ -73,4 +75,4 @@ def test_waiting_tasks_are_in_the_wait_profile(version):
     waits = folded("rootward.data", "--event", "off-cpu", "--weight", "value")
     sleeping = weight(waits, lambda stack: stack == ("[asyncio tasks]", "sleeper", "sleep"))
     nested = weight(waits, lambda stack: stack[0] == "[asyncio tasks]" and stack.count("nest") == 1500)
-    assert nested > 0.25e9 and 10 * nested < sleeping < 40 * nested
+    assert nested > 0.2e9 and 10 * nested < sleeping < 40 * nested

@@ -90,14 +90,17 @@ def test_a_dump_that_ends_at_an_untouched_page_is_joined(record_as_user, compile
     assert info("rootward.data")["joined"] > 0
 
 
+@pytest.mark.slow
 def test_python_has_its_functions_by_default(record_as_user):
     script = shutil.copy(test_python.SCRIPT, os.getcwd())
-    done = record_as_user("-F", 500, "--", test_python.python("3.11"), script, *test_python.PLACES)
+    command = [test_python.python("3.11"), script, *test_python.PLACES]
+    done = record_as_user("-F", 500, "--copy-share", 100, "--", *command)
     test_python.assert_stacks_are_the_printed_callers("rootward.data", done.stdout)
     assert "without BPF, nothing else can read Python's functions" in done.stderr
 
 
-@pytest.mark.parametrize("line, capture", [("exec /usr/bin/python3 -c pass", "ptrace"), ("true # python3", "dump")])
+@pytest.mark.parametrize("line, capture", [("exec /usr/bin/python3 -c pass", "ptrace"),
+                                           ("true # python3", "dump")])
 def test_a_wrapper_script_counts_if_it_names_python(record_as_user, line, capture):
     Path("wrapper").write_text(f"#!/bin/sh\n{line}\n")
     Path("wrapper").chmod(0o755)
@@ -108,7 +111,8 @@ def test_a_wrapper_script_counts_if_it_names_python(record_as_user, line, captur
 def test_attaching_to_python_needs_no_flag(record_as_user):
     script = shutil.copy(test_python.SCRIPT, os.getcwd())
     user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
-    with subprocess.Popen([test_python.python("3.11"), script, "wait"], stdout=subprocess.PIPE, **user) as child:
+    command = [test_python.python("3.11"), script, "wait"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **user) as child:
         try:
             printed = test_python.printed_callers([child.stdout.readline()])
             record_as_user("-p", child.pid, "--for", "500ms")

@@ -40,7 +40,7 @@ def bottom():
             task = PARENTS[task]
             callers += awaited_frames(task.get_coro())
     say(callers)
-    busy(spin, 0.06)
+    busy(spin, 0.1)
 
 
 def child(coroutine):
@@ -119,8 +119,8 @@ async def deep():
 
 
 async def running():
-    for place in (direct, gathered, waited, timed, shielded, second_callback, through_wrappers, not_awaited, deep,
-                  grouped if sys.version_info >= (3, 11) else direct):
+    for place in (direct, gathered, waited, timed, shielded, second_callback, through_wrappers, not_awaited,
+                  deep, grouped if sys.version_info >= (3, 11) else direct):
         await child(place())
 
 
@@ -138,7 +138,7 @@ async def waiting():
     await asyncio.sleep(0)
     for task in tasks[:2]:
         say(awaited_frames(task.get_coro()))
-    await asyncio.sleep(0.5)
+    await asyncio.sleep(1)
     os._exit(0)
 
 
