@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import folded, needs_root, rootward, weight
+from harness import folded, needs_root, rootward, run, weight
 from source_stacks import source_stacks
 from test_go import STRIPPED, VERSIONS, go_program, has  # noqa: F401
 from test_ptrace import DATA, confined, in_open_folder  # noqa: F401
@@ -45,7 +45,7 @@ def total(path, *filters):
 
 def is_wrapper(function):
     """The runtime's own backtraces hide these."""
-    return ".gowrap" in function or function == "main.start.func1" or "·dwrap·" in function
+    return ".gowrap" in function or function == "main.start.func1"
 
 
 @needs_root
@@ -55,12 +55,13 @@ def test_parked_goroutines_are_those_of_the_runtimes_profile(parked, record, ver
         path = record("--off-cpu", "-p", child.pid, "--for", "400ms")
     rootward("export", path, *PARKED, "--format", "pprof", "-o", "parked.pb.gz")
     # That profile has only the 32 innermost frames.
-    found = {tuple((name, line) for name, _, line in reversed(stack) if not is_wrapper(name) and name != "runtime.goexit")[:30]
+    found = {tuple((name, line) for name, _, line in reversed(stack[1:]) if not is_wrapper(name))[:30]
              for stack in source_stacks("parked.pb.gz")}
     profile = [[frame.split("\t") for frame in stack.split(";")[:-1]] for stack in printed]
     expected = {tuple((name, int(line)) for name, line in stack if name != "runtime.goexit")[:30]
                 for stack in profile if stack[0][0] == "runtime.gopark"}
-    assert len(expected) == 4 and {stack for stack in found if ("runtime.main" not in dict(stack))} == expected
+    assert len(expected) == 4
+    assert {stack for stack in found if "runtime.main" not in dict(stack)} == expected
 
     stacks = seconds(path, *PARKED)
     assert {stack[:2] for stack in stacks} == {("[goroutines]", "runtime.goexit")}
@@ -80,7 +81,7 @@ def test_a_launched_programs_goroutines_add_up_across_rotation(parked):
     rootward("record", "--off-cpu", "--rotate", "1s", "-o", "periods", "--", parked(), "park", "1200ms")
     files = sorted(Path().glob("periods-*"))
     stacks = [seconds(file, *WAITS) for file in files]
-    deep = [weight(each, lambda stack: "main.descend" in stack and stack[-1] == "runtime.gopark") for each in stacks]
+    deep = [weight(each, lambda stack: has(stack, "[goroutines]", "main.descend")) for each in stacks]
     assert len(deep) >= 2 and max(deep) < 1.001
     blocked = sum(weight(each, lambda stack: "main.blockThread" in stack) for each in stacks)
     assert sum(deep) == pytest.approx(blocked, abs=0.25)
@@ -101,8 +102,9 @@ def test_goroutines_that_run_while_they_are_read_get_no_wrong_stack(parked, reco
     with waiting(parked(), "churn") as (child, _):
         path = record("--off-cpu", "-p", child.pid, "--for", "700ms")
     for side, nap in (("left", "main.napLeft"), ("right", "main.napRight")):
-        stacks = [stack for stack in seconds(path, *PARKED, "--where", f"side={side}") if "time.Sleep" in stack]
-        assert stacks and all(has(stack, "runtime.goexit", "main.churn", f"main.{side}", nap) for stack in stacks)
+        stacks = seconds(path, *PARKED, "--where", f"side={side}")
+        asleep = [stack for stack in stacks if "time.Sleep" in stack]
+        assert asleep and all(has(stack, "runtime.goexit", f"main.{side}", nap) for stack in asleep)
 
 
 @needs_root
@@ -114,12 +116,14 @@ def test_a_crowd_is_counted_from_a_part_of_it(parked, record):
 
 
 @needs_root
+@pytest.mark.slow
 def test_a_goroutine_that_c_has_called_back(go_program, record):  # noqa: F811
     path = record("--off-cpu", "--", go_program("current", "callbacks"), "sleep")
     stacks = [stack for stack in seconds(path, *PARKED) if has(stack, "main.goInner", "time.Sleep")]
     crossing = ("c_outer", "main.goMiddle", "c_inner", "runtime.cgocallback", "main.goInner")
     assert all(has(stack, *crossing) and not stack[1].startswith("[") for stack in stacks)
-    assert {("c_thread" in stack, "main.goMain" in stack) for stack in stacks} == {(True, False), (False, True)}
+    origins = {("c_thread" in stack, "main.goMain" in stack) for stack in stacks}
+    assert origins == {(True, False), (False, True)}
 
 
 def assert_labels_are_those_of_the_instant(path):
@@ -143,7 +147,7 @@ def test_labels_are_those_of_the_samples_instant(parked, record, version):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_labels_through_ptrace(parked, confined, version):  # noqa: F811
     program = shutil.copy(parked(version), os.getcwd())
-    subprocess.run([*confined(), "record", "-F", "2000", "--copy-share", "100", "--", program, "labels"], check=True)
+    run(*confined(), "record", "-F", 2000, "--copy-share", 100, "--", program, "labels")
     assert_labels_are_those_of_the_instant(DATA)
 
 

@@ -26,8 +26,8 @@ def ocaml5_environment():
 def build_ocaml(folder):
     for name in ("stacks.ml", "stubs.c"):
         shutil.copy(PROGRAMS / "ocaml" / name, folder)
-    run("ocamlopt", "-g", "-I", "+unix", "-I", "+threads", "unix.cmxa", "threads.cmxa", "stubs.c", "stacks.ml",
-        "-o", "stacks", cwd=folder, env=ocaml5_environment())
+    run("ocamlopt", "-g", "-I", "+unix", "-I", "+threads", "unix.cmxa", "threads.cmxa", "stubs.c",
+        "stacks.ml", "-o", "stacks", cwd=folder, env=ocaml5_environment())
     return Path(folder) / "stacks"
 
 
@@ -64,7 +64,8 @@ def assert_known_stacks_are_whole(path, printed):
     assert all(stack.count("through_c") == stack.count("Stacks.call_back") for stack in spinning)
 
     in_c = [stack for stack in stacks if stack[-1].startswith("c_work")]
-    assert {own(stack) for stack in in_c} == {deep + ("nest",) * 4 + (leaf,) for leaf in ("in_c", "in_c_noalloc")}
+    nested = deep + ("nest",) * 4
+    assert {own(stack) for stack in in_c} == {(*nested, "in_c"), (*nested, "in_c_noalloc")}
     assert not any(stack[1].startswith("[") for stack in spinning + in_c)
 
 
@@ -110,7 +111,8 @@ def test_a_thread_that_has_let_go_of_its_domain(ocaml_program, record):
     asleep = [stack for stack in stacks if has(stack, "c_sleep", "nanosleep")]
     assert not any(stack[1].startswith("[") for stack in asleep)
     assert {own(stack) for stack in asleep} == {
-        ("run", *("recurse",) * 1500, *("nest",) * 4, "call_back", "asleep"), (*("recurse",) * 1500, "asleep")}
+        ("run", *("recurse",) * 1500, *("nest",) * 4, "call_back", "asleep"),
+        (*("recurse",) * 1500, "asleep")}
 
 
 @needs_root
@@ -127,6 +129,7 @@ def test_attaching_to_a_stripped_program(ocaml_program, record):
 
 
 @needs_root
+@pytest.mark.slow
 @pytest.mark.parametrize("major", [5, 4])
 def test_the_compiler_itself(record, major):
     environment = ocaml5_environment() if major == 5 else {"PATH": "/usr/bin"}

@@ -73,6 +73,8 @@ static __always_inline void rw_go_collect(struct rw_capture* capture, const stru
   if (!thread) return;
   const __u64 goroutine = rw_user_word(m + plan->m_goroutine);
   *thread = (struct go_thread){.goroutine = goroutine};
+  thread->labels =
+      rw_go_send_labels(rw_handle_of(capture), goroutine, plan->g_labels, plan->labels_are_a_map);
   if (plan->has_cgo) thread->system_sp = rw_user_word(rw_user_word(m) + GO_G_SAVED_SP);
 
   __u64 start = 0;
@@ -96,13 +98,6 @@ static __always_inline void rw_go_collect(struct rw_capture* capture, const stru
         end = start + GO_FOREIGN_STACK;
     }
   }
-  const __u64 labels = goroutine && plan->g_labels ? rw_user_word(goroutine + plan->g_labels) : 0;
-  thread->labels = labels;
   rw_end_payload(capture, thread, sizeof *thread);
   rw_copy_range(capture, start, end);
-  if (!labels) return;
-  if (plan->labels_are_a_map)
-    rw_go_send_label_map(rw_handle_of(capture), labels);
-  else
-    rw_go_send_label_list(rw_handle_of(capture), labels);
 }

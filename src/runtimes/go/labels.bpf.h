@@ -43,7 +43,7 @@ __noinline int rw_go_send_strings(rw_handle handle, __u64 strings, __u64 count) 
   return 0;
 }
 
-__noinline int rw_go_send_label_list(rw_handle handle, __u64 labels) {
+static __always_inline int rw_go_send_label_list(rw_handle handle, __u64 labels) {
   rw_go_send_object(handle, labels, 2 * sizeof(__u64));
   const __u64 count = rw_user_word(labels + sizeof(__u64));
   return rw_go_send_strings(handle, rw_user_word(labels),
@@ -57,7 +57,7 @@ __noinline __u64 rw_go_bucket(__u64 map, __u64 index) {
   return first && index < count + count / 2 ? first + (index & (count - 1)) * GO_BUCKET_SIZE : 0;
 }
 
-__noinline int rw_go_send_label_map(rw_handle handle, __u64 labels) {
+static __always_inline int rw_go_send_label_map(rw_handle handle, __u64 labels) {
   const __u64 map = rw_user_word(labels);
   rw_go_send_object(handle, labels, sizeof(__u64));
   rw_go_send_object(handle, map, GO_MAP_SIZE);
@@ -69,4 +69,16 @@ __noinline int rw_go_send_label_map(rw_handle handle, __u64 labels) {
     if (overflow) rw_go_send_strings(handle, overflow + GO_BUCKET_SLOTS, 2ULL * GO_BUCKET_SLOTS);
   }
   return 0;
+}
+
+// Gives the value of g.labels. The hook has no branch for them, since the verifier would follow it many
+// times.
+__noinline __u64 rw_go_send_labels(rw_handle handle, __u64 goroutine, __u64 offset, __u64 are_a_map) {
+  const __u64 labels = goroutine && offset ? rw_user_word(goroutine + offset) : 0;
+  if (!labels) return 0;
+  if (are_a_map)
+    rw_go_send_label_map(handle, labels);
+  else
+    rw_go_send_label_list(handle, labels);
+  return labels;
 }

@@ -48,6 +48,10 @@ struct ocaml_walk {
   __u64 start;  // The lowest place at which the current fiber may have been left.
   __u64 link;   // The next to be searched for a parent, or 0.
   __u64 word;   // How far that search has come.
+  struct {
+    __u64 start;
+    __u64 end;
+  } c_stack, current, header;  // What the hook itself is to copy: the last two are of the current fiber.
   __u64 chunk[RW_OCAML_CHUNK / sizeof(__u64)];
 };
 
@@ -87,41 +91,41 @@ __noinline __u64 rw_ocaml_end_of(__u64 fiber, __u64 sp) {
 }
 
 // The domain's state; 0 if the thread has let go of its domain, as it does before it waits.
-__noinline __u64 rw_ocaml_state(__u64 tls_slot, __u64 in_register, __u64 sp, __u64 fiber_offset,
+__noinline __u64 rw_ocaml_state(rw_handle handle, __u64 sp, __u64 tls_offset, __u64 fiber_offset,
                                 __u64 link_offset) {
+  const struct rw_capture* capture = rw_capture_of(handle);
+  if (!capture) return 0;
+  if (tls_offset && capture->sample.tls_base) return rw_user_word(capture->sample.tls_base + tls_offset);
   // The threads of one domain take turns with its state, so the register may be of no use any more.
-  if (tls_slot) return rw_user_word(tls_slot);
-  const int is_ours = rw_ocaml_end_of(rw_user_word(in_register + fiber_offset), sp) ||
-                      rw_user_word(in_register + link_offset) - sp < 4096;
-  return is_ours ? in_register : 0;
+  const __u64 state = capture->sample.registers[RW_OCAML_STATE];
+  const int is_ours = rw_ocaml_end_of(rw_user_word(state + fiber_offset), sp) ||
+                      rw_user_word(state + link_offset) - sp < 4096;
+  return is_ours ? state : 0;
 }
 
-static __always_inline __u64 rw_ocaml_state_of(const struct rw_capture* capture,
-                                               const struct ocaml_plan* plan, __u64 sp) {
-  const __u64 tls = capture->sample.tls_base;
-  return rw_ocaml_state(plan->tls_offset && tls ? tls + plan->tls_offset : 0,
-                        capture->sample.registers[RW_OCAML_STATE], sp, plan->fiber, plan->link);
-}
-
-// The runtime makes another fiber the current one a moment before it moves the stack pointer.
-__noinline __u64 rw_ocaml_end_of_any(__u64 current, __u64 left, __u64 other_left, __u64 sp) {
-  const __u64 end = rw_ocaml_end_of(current, sp);
+__noinline __u64 rw_ocaml_find_end(rw_handle handle, __u64 sp, __u64 tls_offset, __u64 fiber_offset,
+                                   __u64 link_offset) {
+  const __u64 state = rw_ocaml_state(handle, sp, tls_offset, fiber_offset, link_offset);
+  const struct rw_capture* capture = rw_capture_of(handle);
+  if (!state || !capture) return 0;
+  const __u64 end = rw_ocaml_end_of(rw_user_word(state + fiber_offset), sp);
   if (end) return end;
-  if (rw_user_word(left) == sp) return rw_ocaml_end_of(left, sp);
-  return rw_user_word(other_left) == sp ? rw_ocaml_end_of(other_left, sp) : 0;
+  // The runtime makes another fiber the current one a moment before it moves the stack pointer.
+  __u64 left = capture->sample.registers[RW_OCAML_LEFT];
+  if (rw_user_word(left) != sp) left = capture->sample.registers[RW_OCAML_OTHER_LEFT];
+  return rw_user_word(left) == sp ? rw_ocaml_end_of(left, sp) : 0;
 }
 
+// The verifier checks a hook once for each place in which its plan may be, so both leave all that they can to
+// global functions.
 static __always_inline __u64 rw_ocaml_stack_end(struct rw_capture* capture, const struct rw_plan* tagged,
                                                 __u64 sp) {
   const struct ocaml_plan* plan = (const struct ocaml_plan*)tagged->words;
-  const __u64 state = rw_ocaml_state_of(capture, plan, sp);
-  if (!state) return 0;
-  return rw_ocaml_end_of_any(rw_user_word(state + plan->fiber), capture->sample.registers[RW_OCAML_LEFT],
-                             capture->sample.registers[RW_OCAML_OTHER_LEFT], sp);
+  return rw_ocaml_find_end(rw_handle_of(capture), sp, plan->tls_offset, plan->fiber, plan->link);
 }
 
 // A C library puts a thread's control block at the top of its stack.
-__noinline __u64 rw_ocaml_c_stack_end(__u64 address, __u64 tls_base, __u64 is_main_thread) {
+static __always_inline __u64 rw_ocaml_c_stack_end(__u64 address, __u64 tls_base, __u64 is_main_thread) {
   const __u64 end = is_main_thread ? rw_ocaml_main_stack_end(address) : 0;
   return end ? end : tls_base - address < 1ULL << 30 ? tls_base : 0;
 }
@@ -240,11 +244,13 @@ __noinline int rw_ocaml_find_fiber(__u64 link, __u64 fiber, __u64 kept_sp, __u64
   return 0;
 }
 
-static __always_inline void rw_ocaml_collect(struct rw_capture* capture, const struct rw_plan* tagged,
-                                             __u64 sp) {
-  const struct ocaml_plan* plan = (const struct ocaml_plan*)tagged->words;
+// Gives 0 if the thread runs no OCaml.
+__noinline int rw_ocaml_begin(rw_handle handle, __u64 sp, __u64 tls_offset, __u64 fiber_offset,
+                              __u64 link_offset) {
+  const __u64 state = rw_ocaml_state(handle, sp, tls_offset, fiber_offset, link_offset);
+  const struct rw_capture* capture = rw_capture_of(handle);
   struct ocaml_walk* walk = rw_ocaml_walk();
-  if (!walk) return;
+  if (!capture || !walk) return 0;
   walk->time = capture->sample.piece.time;
   walk->global_tid = capture->sample.piece.global_tid;
   walk->pieces = walk->failed = walk->cost = 0;
@@ -252,26 +258,46 @@ static __always_inline void rw_ocaml_collect(struct rw_capture* capture, const s
   walk->sp = sp;
   walk->room = RW_OCAML_BUDGET;
 
-  const __u64 state = rw_ocaml_state_of(capture, plan, sp);
-  __u64 link = state ? rw_user_word(state + plan->link) : sp;
-  const __u64 c_end =
+  __u64 link = state ? rw_user_word(state + link_offset) : sp;
+  walk->c_stack.end =
       rw_ocaml_c_stack_end(link, capture->sample.tls_base, capture->sample.tid == capture->sample.pid);
-  if (!state) link = c_end ? rw_ocaml_find_link(c_end) : 0;
-  if (link > 1) {
-    rw_ocaml_find_fiber(link, rw_user_word(state ? state + plan->fiber : link),
-                        capture->sample.registers[RW_OCAML_KEPT_SP],
-                        capture->sample.registers[RW_OCAML_OTHER_KEPT_SP]);
-    const __u64 end = rw_ocaml_end_of(walk->fiber, walk->start);
-    // The stack that holds `sp` has been copied. No thread's stack is so small that a fiber could lie this
-    // near.
-    const int is_far = link - sp >= 8192;
-    if (is_far) rw_copy_range(capture, link, c_end);
-    if (walk->start != sp) rw_copy_range(capture, walk->start, end);
-    // In the middle of an effect, the thread is still on a child of the current fiber.
-    if (is_far && walk->start != sp) rw_copy_range(capture, walk->fiber, walk->fiber + sizeof sp);
-    walk->fiber = end ? rw_user_word(end - OCAML_HANDLER_SIZE + OCAML_HANDLER_PARENT) : 0;
-    rw_ocaml_send_ancestors(0);
-  }
+  if (!state) link = walk->c_stack.end ? rw_ocaml_find_link(walk->c_stack.end) : 0;
+  if (link <= 1) return 0;
+  rw_ocaml_find_fiber(link, rw_user_word(state ? state + fiber_offset : link),
+                      capture->sample.registers[RW_OCAML_KEPT_SP],
+                      capture->sample.registers[RW_OCAML_OTHER_KEPT_SP]);
+  return 1;
+}
+
+// The stack that holds the stack pointer has been copied already.
+__noinline int rw_ocaml_choose_ranges(void) {
+  struct ocaml_walk* walk = rw_ocaml_walk();
+  if (!walk) return 0;
+  const __u64 fiber = walk->fiber;
+  const __u64 end = rw_ocaml_end_of(fiber, walk->start);
+  walk->fiber = end ? rw_user_word(end - OCAML_HANDLER_SIZE + OCAML_HANDLER_PARENT) : 0;
+  // No thread's stack is so small that a fiber could lie this near.
+  const int is_on_c_stack = walk->link - walk->sp < 8192;
+  walk->c_stack.start = is_on_c_stack ? walk->c_stack.end : walk->link;
+  walk->current.start = walk->start;
+  walk->current.end = walk->start != walk->sp ? end : 0;
+  // In the middle of an effect, the thread is still on a child of the current fiber.
+  walk->header.start = fiber;
+  walk->header.end = !is_on_c_stack && walk->start != walk->sp ? fiber + sizeof(__u64) : 0;
+  return 0;
+}
+
+static __always_inline void rw_ocaml_collect(struct rw_capture* capture, const struct rw_plan* tagged,
+                                             __u64 sp) {
+  const struct ocaml_plan* plan = (const struct ocaml_plan*)tagged->words;
+  if (!rw_ocaml_begin(rw_handle_of(capture), sp, plan->tls_offset, plan->fiber, plan->link)) return;
+  rw_ocaml_choose_ranges();
+  const struct ocaml_walk* walk = rw_ocaml_walk();
+  if (!walk) return;
+  rw_copy_range(capture, walk->c_stack.start, walk->c_stack.end);
+  rw_copy_range(capture, walk->current.start, walk->current.end);
+  rw_copy_range(capture, walk->header.start, walk->header.end);
+  rw_ocaml_send_ancestors(0);
   rw_add_pieces(capture, walk->pieces);
   capture->runtime_cost += walk->cost;
   // A uprobe's program can be preempted by another run, which takes over the state.
