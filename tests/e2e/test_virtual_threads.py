@@ -197,5 +197,6 @@ def test_on_aarch64(tmp_path, classes, version):
         stacks = folded(outcome.files / f"{name}.data", "--event", "cpu-clock")
         assert_depth(stacks, "atBottom", "stairs", 1500)
         assert_depth(stacks, "onLeft", "left", 300)
+        assert any("freeze" in frame for stack in only(stacks, is_whole) for frame in stack)
         waits = parked(outcome.files / f"{name}.data")
         assert {stack.count("Virtual.nest") for stack in inside("fetch", inside("nest", waits))} == {1500}

@@ -221,7 +221,12 @@ std::optional<Walker::Position> Walker::step_undescribed(const Blob& blob, const
   if (blob.kind == Blob::compiled) return step_compiled(blob, registers, exact);
   append(blob.kind == Blob::wrapper ? names_.compiled(blob, std::nullopt, time_)
                                     : stub_frame(blob, registers.pc));
-  if (objects_ != nullptr && blob.method == objects_->do_yield) frames_to_yield_ = frames_->size();
+  if (objects_ != nullptr && blob.method == objects_->do_yield) {
+    frames_to_yield_ = frames_->size();
+    // It calls the JVM with a frame record, but its way out may switch to the carrier's stack pointer.
+    if (const Position at = position_of(registers); !exact && at.fp >= at.sp)
+      return above_checked(blob, at.fp);
+  }
   if (thaw_stubs_in(blob) != nullptr) return step_thawing(position_of(registers));
   return step_stub(blob, registers, exact);
 }
