@@ -19,7 +19,7 @@ from toolbox import CACHE
 
 # Each target's runs under --short: a few seconds' worth.
 SHORT_RUNS = {"perf_data": 3000, "text": 4000, "pprof": 5000, "recording": 4000, "cfi": 4000,
-              "jitdump": 6000, "go": 4000, "elf": 1500}
+              "jitdump": 6000, "go": 4000, "elf": 1500, "v8": 2000}
 
 # The time limit is of the wall clock, and so must allow for a busy machine.
 LIMITS = ["-max_len=24000", "-timeout=60", "-rss_limit_mb=1024", "-reload=0", "-print_funcs=0",

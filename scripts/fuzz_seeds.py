@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import fuzz_binaries
+import fuzz_v8
 
 ROOT = Path(__file__).resolve().parents[1]
 CORPUS = ROOT.parent / "shared" / "corpus"
@@ -18,7 +19,7 @@ CORPUS = ROOT.parent / "shared" / "corpus"
 # Of each target's choices (an input's first byte), those that the seeds start with, in turn.
 CHOICES = {"perf_data": [0x00, 0x45, 0x31, 0x87], "text": [0x00, 0x01, 0x45], "pprof": [0x00, 0x11],
            "recording": [0x00, 0x07, 0x08], "cfi": [0x02, 0x00, 0x04], "jitdump": [0x30, 0xf0],
-           "go": [0x08, 0x10, 0x0a], "elf": [0x00, 0x01]}
+           "go": [0x08, 0x10, 0x0a], "elf": [0x00, 0x01], "v8": [0x02, 0x03]}
 
 TEXTS = [
     b"app;_start;main;f_[i];g_[j];h_[k] 3\napp;[truncated: budget];f 2.5\n",
@@ -169,6 +170,7 @@ SEEDS: dict[str, Callable[[Path, Path], Iterator[bytes]]] = {
     "jitdump": jitdump_seeds,
     "go": lambda _, scratch: fuzz_binaries.go_seeds(scratch),
     "elf": lambda _, scratch: fuzz_binaries.elf_seeds(scratch),
+    "v8": lambda _program, _scratch: fuzz_v8.seeds(),
 }
 
 

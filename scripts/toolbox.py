@@ -12,12 +12,13 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "rootwa
 
 CONDA_PACKAGES = {
     "go": "go-nocgo",
+    **{f"go1.{minor}": f"go-nocgo=1.{minor}" for minor in range(20, 26)},
     **{f"jdk{version}": f"openjdk={version}" for version in (8, 9, 10, 11, *range(20, 26))},
     **{f"node{version}": f"nodejs={version}" for version in range(18, 27, 2)},
+    "ocaml5": "ocaml=5",
     "py-spy": "py-spy",
-    "python3.12": "python=3.12",
-    "python3.13": "python=3.13",
-    "python3.14": "python=3.14",
+    **{f"python3.{minor}": f"python=3.{minor}" for minor in (8, 9, 10, 12, 13, 14, 15)},
+    **{f"python3.{minor}t": f"python-freethreading=3.{minor}" for minor in (13, 14)},
     "rust": "rust",
     "samply": "samply",
 }
@@ -90,6 +91,15 @@ def conda_arm64(name: str) -> Path:
     platform = ("--platform", "linux-aarch64")
     return cached(f"arm64-{name}",
                   lambda root: create_conda_environment(name, root / "opt" / name, *platform))
+
+
+def pypi(packages: str, version: str = "3.11") -> Path:
+    """A folder for PYTHONPATH with the packages, between spaces, for a CPython such as "3.14t"."""
+    abi = "cp" + version.replace(".", "")
+    command = [sys.executable, "-m", "pip", "install", "-q", "--only-binary", ":all:", "--abi", abi,
+               "--python-version", version.rstrip("t"), *packages.split(), "--target"]
+    return cached("-".join([*packages.split(), abi]),
+                  lambda folder: subprocess.run([*command, folder], check=True))
 
 
 def npm(package: str) -> Path:

@@ -148,7 +148,7 @@ NodeId CallTree::task_node(const Thread& thread) {
   const Thread task{by_id ? thread.pid : -1, grouping_.thread ? thread.tid : -1,
                     grouping_.comm || grouping_.thread ? thread.comm : ""};
   std::string name = task.comm;
-  if (task.pid >= 0 || task.tid >= 0) name += fmt::format(" {}", grouping_.thread ? task.tid : task.pid);
+  if (const i32 id = task.tid >= 0 ? task.tid : task.pid; id >= 0) name += fmt::format(" {}", id);
   if (by_id && !thread.host.empty()) name += " on " + thread.host;
   const LabelId label = nodes_.intern({.name = name.empty() ? "[unknown]" : trim(name), .role = Label::comm});
   tasks_.emplace(label, task);

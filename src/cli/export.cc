@@ -110,7 +110,10 @@ class ExportCommand final : public Command {
   void arrange_timeline(Profile& profile, ExportSink& sink) const {
     exports::renumber_threads_of_other_hosts(profile);
     exports::date_unsampled_time(sink.samples, sink.tally.first_time());
-    if (format_ == "chrome") return exports::give_unsampled_time_own_tracks(profile, sink.samples);
+    if (format_ == "chrome") {
+      exports::give_parked_tasks_own_tracks(profile, sink.samples);
+      return exports::give_unsampled_time_own_tracks(profile, sink.samples);
+    }
     std::stable_sort(sink.samples.begin(), sink.samples.end(),
                      [](auto& a, auto& b) { return a.time < b.time; });
   }

@@ -7,6 +7,7 @@
 #include "collectors/trace/catalog.h"
 #include "collectors/trace/trace_collector.h"
 #include "collectors/waits/wait_collector.h"
+#include "record/chain_choice.h"
 #include "sinks/file/file_sink.h"
 
 namespace rootward {
@@ -43,6 +44,12 @@ Result<RunResult> collect_profile(RunOptions run, const ProfileRequest& request)
     return usage_error("-F and -c set the rate of sampled events, and these are all traced",
                        "Leave them out: every hit is recorded.");
   RW_ASSIGN(run.target.through_ptrace, goes_through_ptrace(sampling, run.target, traces || request.off_cpu));
+  if (samples && sampling.call_graph == CallGraph::frame_pointers && needs_stack_copies(run.target)) {
+    sampling.call_graph = CallGraph::automatic;
+    if (run.warn)
+      run.warn(
+          "frame pointers cannot name this program's interpreted functions, so stacks are copied instead");
+  }
   CpuCollector cpu(sampling, run.target.through_ptrace);
   trace::TraceCollector hits(std::move(traced), nullptr);
   WaitCollector waits({max_stack, sampling.stack_budget, ring_bytes, sampling.copy_share});

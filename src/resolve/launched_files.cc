@@ -88,7 +88,8 @@ std::vector<std::string> libraries_of(const ElfFile& elf, const std::string& pat
 
 }  // namespace
 
-std::vector<LaunchedProgram> programs_of_command(const std::vector<std::string>& command) {
+std::vector<LaunchedProgram> programs_of_command(const std::vector<std::string>& command,
+                                                 const std::function<void(std::string_view)>& on_script) {
   std::vector<std::string> words(command.begin(), command.begin() + std::min(command.size(), kMostWords / 2));
   for (const std::string& word : command)
     if (word.find(' ') != word.npos) add_words(word, words);
@@ -104,8 +105,9 @@ std::vector<LaunchedProgram> programs_of_command(const std::vector<std::string>&
     const std::string path = real_path(found);
     const UniqueFd file = seen.insert(path).second ? open_regular_file(path) : UniqueFd();
     if (!file) continue;
-    char start[256];
+    char start[16384];
     const std::string_view text(start, std::max<ssize_t>(0, ::pread(file.get(), start, sizeof start, 0)));
+    if (text.starts_with("#!") && on_script) on_script(text);
     if (text.starts_with("#!"))
       add_words(text.substr(2, text.find('\n') - 2), words);
     else if (const auto elf = ElfFile::open(file.get(), path); elf && (*elf)->arch() == kHostArch)

@@ -1,6 +1,7 @@
 // A forecast of the files that a command will map.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,8 @@ struct LaunchedProgram {
 
 // The ELF programs that any word of the command names, or the "#!" line of a script that one names.
 // A wrapper such as env, taskset or `sh -c` has the real program among its arguments.
-std::vector<LaunchedProgram> programs_of_command(const std::vector<std::string>& command);
+// `on_script` gets the start of each script.
+std::vector<LaunchedProgram> programs_of_command(const std::vector<std::string>& command,
+                                                 const std::function<void(std::string_view)>& on_script = {});
 
 }  // namespace rootward

@@ -200,6 +200,10 @@ void Process::begin_walk(const Capture& capture) {
   runtimes_.begin_walk(capture, time_, tid_);
 }
 
+void Process::begin_chain() {
+  if (runtimes_.begin_chain(time_, tid_)) generation_ = next_generation();
+}
+
 FrameId Process::chain_frame(u64 address, bool is_return) {
   if (const FrameId* known = chain_frames_.find(code_key(address, is_return))) [[likely]]
     return *known;

@@ -29,6 +29,7 @@ class Process final : public CodeMap, public Host {
   u64 generation() const { return generation_; }
 
   // For a chain that the kernel walked.
+  void begin_chain();
   FrameId chain_frame(u64 address, bool is_return);
   bool ends_chain(u64 address, bool is_return, u64 callee);
 

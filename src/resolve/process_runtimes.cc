@@ -53,6 +53,12 @@ void ProcessRuntimes::begin_walk(const Capture& capture, u64 time, i32 tid) {
   }
 }
 
+bool ProcessRuntimes::begin_chain(u64 time, i32 tid) {
+  bool may_differ = false;
+  for (Attached& each : attached_) may_differ |= each.runtime->begin_chain(time, tid);
+  return may_differ;
+}
+
 const UnreadRuntime* ProcessRuntimes::unread_at(u64 address, CodeOrigin origin) const {
   for (const Attached& each : attached_)
     if (const UnreadRuntime* unread = each.runtime->unread_at(address, origin)) return unread;

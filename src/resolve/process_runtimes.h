@@ -31,6 +31,9 @@ class ProcessRuntimes {
   // Gives each runtime the capture, with only its own payload.
   void begin_walk(const Capture& capture, u64 time, i32 tid);
 
+  // As in Runtime.
+  bool begin_chain(u64 time, i32 tid);
+
   const UnreadRuntime* unread_at(u64 address, CodeOrigin origin) const;
 
   // As those of Runtime, for all that are attached.

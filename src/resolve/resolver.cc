@@ -116,7 +116,7 @@ bool Resolver::list_parked(i32 pid, u32 max_frames, std::vector<Sample>& found) 
       kind = task.kind;
       thread = state.shared.profile.threads.intern(pid, -1, "[" + kind + "]");
     }
-    Sample& sample = found.emplace_back(Sample{.thread = thread});
+    Sample& sample = found.emplace_back(Sample{.count = static_cast<double>(task.count), .thread = thread});
     if (task.is_runnable) sample.flags |= Sample::runnable;
     state.builder.build_parked(task, *process, max_frames, sample);
   });

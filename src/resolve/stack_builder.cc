@@ -116,6 +116,7 @@ bool StackBuilder::unwind(const RawSample& raw, ThreadEntry& thread, Walk& walk,
 
 void StackBuilder::follow_chain(const RawSample& raw, ThreadEntry& thread, Sample& sample) {
   Process& process = *thread.owner->process;
+  process.begin_chain();
   const ChainInterner::Interned interned = thread.recent.chains.intern(
       process, stacks_, chain_steps_,
       with_leafs_caller(process, process.sites(), raw.user_chain, raw.link_register, mended_chain_));

@@ -82,6 +82,7 @@ struct ParkedTask {
   StackEnd end = StackEnd::root;
   bool is_runnable = false;  // It waits only for a thread to run on.
   Labels labels{};
+  u64 count = 1;  // How many it stands for, if there are so many tasks that only some are read.
 };
 
 // One runtime in one process, until that process execs or exits. The capture that begin() gets
@@ -109,7 +110,8 @@ class Runtime : public Stepper {
   virtual const Labels* sample_labels() { return nullptr; }
 
   // Reads the tasks that are parked just now from the running process, between walks. A task that ran while
-  // it was read is left out.
+  // it was read is left out, or given without frames as `not_copied`. No sample is walked meanwhile, so it
+  // should take no more than some tens of milliseconds.
   virtual void list_parked(const std::function<void(const ParkedTask&)>& /*visit*/) {}
 };
 
@@ -159,6 +161,10 @@ struct RuntimeType {
   std::optional<FrameDescription> (*parse_jit_name)(std::string_view name) = nullptr;
 
   std::optional<CallingRules> (*calling_rules)(const ElfFile& elf) = nullptr;
+
+  // For a runtime that only BPF and ptrace can read: its name, if a program or library of this name is
+  // likely to run it. An ordinary user's recording of such a target goes through ptrace.
+  std::string_view (*heap_frames_in)(std::string_view file_name) = nullptr;
 };
 
 }  // namespace rootward

@@ -27,9 +27,9 @@ def fields(message):
     return found
 
 
-def source_stacks(path):
+def source_stacks(path, *options):
     """Each stack as a tuple of (function, file, line), outermost first."""
-    exported = rootward("export", path, "--format", "pprof", "-o", "-", text=False).stdout
+    exported = rootward("export", path, "--format", "pprof", "-o", "-", *options, text=False).stdout
     profile = fields(gzip.decompress(exported))
     strings = [text.decode() for text in profile[6]]
     functions = {entry[1][0]: (strings[sum(entry[2])], strings[sum(entry[4])])

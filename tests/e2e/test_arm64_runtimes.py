@@ -129,7 +129,8 @@ def debian_python():
 @pytest.mark.parametrize("version", test_python.VERSIONS[1:])
 def test_later_pythons_with_bpf_and_with_trampolines(tmp_path, version):
     python = f"/opt/python{version}/bin/python{version}"
-    dumps = recording("dumps", f"{python} /work/stacks.py generators", "-F 199 --call-graph dwarf,65528")
+    dumps = recording("dumps", f"{python} -Xperf /work/stacks.py generators",
+                      "-F 199 --call-graph dwarf,65528")
     trees = [guest.arm64_root("libc6"), installed(toolbox.conda_arm64, f"python{version}")]
     outcome = boot(tmp_path, python_steps(python) | {"dumps": dumps}, files=[test_python.SCRIPT], trees=trees,
                    memory=2048)

@@ -1,4 +1,4 @@
-"""The BPF program's hooks for Python and Go on older kernels, and the pages that NUMA balancing hides."""
+"""The BPF program's hooks for the runtimes on older kernels, and the pages that NUMA balancing hides."""
 
 import json
 import re
@@ -6,8 +6,10 @@ import zipfile
 
 import guest
 import pytest
+import test_ocaml
 from harness import folded, info, weight, whole_share
 from test_go import MAIN, go_program, has  # noqa: F401
+from test_goroutines import assert_labels_are_those_of_the_instant
 
 pytestmark = pytest.mark.guest
 
@@ -38,6 +40,8 @@ def counting(counter, command):
 STEPS = {
     "python": f"{RECORD} /out/python -F 19 -- {PYTHON} '{SCRIPT.format(0.5, 10000)}'",
     "go": f"{RECORD} /out/go -- stacks allocate allocate allocate allocate",
+    "labels": f"{RECORD} /out/labels -F 300 --for 1500ms -- parked labels",
+    "ocaml": f"{RECORD} /out/ocaml -- ocaml_stacks callbacks noalloc",
     "balance": START_BALANCING,
     "doctor": "rootward doctor --json",
     "hidden_python": counting("numa_pte_updates",
@@ -61,7 +65,8 @@ def ran(request, go_program, compiled, tmp_path_factory):  # noqa: F811
     with zipfile.ZipFile(zipped, "w") as library:  # The least that the interpreter starts with.
         for name in ("__init__", "aliases", "utf_8", "ascii"):
             library.write(f"/usr/lib/python3.11/encodings/{name}.py", f"encodings/{name}.py")
-    programs = ["/usr/bin/python3.11", zipped, go_program("1.19", "stacks"), compiled("shapes.c")]
+    programs = ["/usr/bin/python3.11", zipped, go_program("1.19", "stacks"), compiled("shapes.c"),
+                go_program("1.19", "parked"), test_ocaml.build_ocaml(folder).rename(folder / "ocaml_stacks")]
     outcome = guest.boot(kernel, folder, STEPS, programs, cpu=cpu, options=TWO_NODES)
     assert {name: outcome[name].stderr for name in STEPS if outcome[name].status != 0} == {}
     return outcome
@@ -77,6 +82,12 @@ def assert_python_is_whole(recording, depth):
 def test_python_and_go_stacks(ran):
     assert_python_is_whole(ran.files / "python", 10000)
     assert weight(folded(ran.files / "go"), lambda stack: has(stack, *MAIN, "runtime.systemstack")) > 0
+
+
+def test_go_labels_and_ocaml_fibers(ran):
+    assert_labels_are_those_of_the_instant(ran.files / "labels")
+    busy = [stack for stack in folded(ran.files / "ocaml") if "spin" in stack[-1] or "c_work" in stack[-1]]
+    assert {(stack[1], stack.count("caml_runstack")) for stack in busy} == {("_start", 5), ("_start", 3)}
 
 
 def with_hidden_pages(ran, step):

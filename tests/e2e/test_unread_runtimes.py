@@ -65,7 +65,7 @@ def test_an_old_python(symbol):
     Path("old.c").write_text(f"volatile long n; {wrapper} void {symbol}(void) {{ while (++n < 5e7); }}"
                              f"int main(void) {{ {symbol}(); }}")
     run("gcc", "-rdynamic", "old.c", "-o", "old")
-    assert "a version before 3.11" in rootward("record", "--", "./old").stderr
+    assert "of an unknown version" in rootward("record", "--", "./old").stderr
     assert {(stack[1], stack[-2]) for stack in folded("rootward.data") if stack[-1] == symbol} == {
         (UNREAD, mark("Python"))}
 

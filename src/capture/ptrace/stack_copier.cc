@@ -5,8 +5,18 @@
 #include "capture/processor.h"
 
 namespace rootward {
+namespace {
 
-bool StackCopier::copy(const ptracing::Answer& stop, ProcessLayout& layout, u64 open_stack_bound) {
+// A file's plan is newer than the settings, unless it is empty and waits for Host::set_plan().
+const rw_plan& completed_plan(const rw_plan& plan, const rw_process& settings) {
+  if (std::ranges::any_of(plan.words, [](u64 word) { return word != 0; })) return plan;
+  const rw_plan* late = std::ranges::find(settings.plans.slots, plan.tag, &rw_plan::tag);
+  return late != std::end(settings.plans.slots) ? *late : plan;
+}
+
+}  // namespace
+
+bool StackCopier::copy(const ptracing::Answer& stop, ProcessLayout& layout, const rw_process& settings) {
   tid_ = stop.tid;
   is_main_thread_ = stop.tid == stop.pid;
   layout_ = &layout;
@@ -15,8 +25,9 @@ bool StackCopier::copy(const ptracing::Answer& stop, ProcessLayout& layout, u64 
   pieces_.clear();
   payload_.clear();
   pages_.clear();
-  const u64 sp = copy_stacks(open_stack_bound);
-  for (const auto& [image, plan] : layout.runtimes()) image->collect(*this, plan, sp);
+  const u64 sp = copy_stacks(settings.open_stack_bound);
+  for (const auto& [image, plan] : layout.runtimes())
+    image->collect(*this, completed_plan(plan, settings), sp);
   // A held thread can still be killed, and its memory then ends anywhere.
   u8 byte = 0;
   return read_process_memory(tid_, layout.main_stack_top(), {&byte, 1}) == 1;

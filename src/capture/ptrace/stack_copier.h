@@ -12,9 +12,8 @@ class StackCopier final : private StoppedThread {
  public:
   explicit StackCopier(u64 stack_budget) : stack_budget_(stack_budget) {}
 
-  // `layout` must have been refreshed during this stop. `open_stack_bound` is how much to copy of a stack
-  // whose end is unknown. False if the thread has gone.
-  bool copy(const ptracing::Answer& stop, ProcessLayout& layout, u64 open_stack_bound);
+  // `layout` must have been refreshed during this stop. False if the thread has gone.
+  bool copy(const ptracing::Answer& stop, ProcessLayout& layout, const rw_process& settings);
 
   // Gives `sample` the last copy. The thread may be running again.
   void fill(CopiedSample& sample) const;

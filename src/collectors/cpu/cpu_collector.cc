@@ -43,7 +43,7 @@ std::string advice_on_cut_chains(const SamplingOptions& options) {
 
 CpuCollector::CpuCollector(SamplingOptions options, bool through_ptrace)
     : options_(std::move(options)),
-      ptrace_bounds_(through_ptrace ? std::make_unique<OpenStackBounds>() : nullptr) {}
+      ptrace_settings_(through_ptrace ? std::make_unique<PtraceSettings>() : nullptr) {}
 
 CpuCollector::~CpuCollector() = default;
 
@@ -51,13 +51,13 @@ CpuCollector::~CpuCollector() = default;
 Collector::Stacks CpuCollector::stacks() const {
   const bool uses_bpf =
       options_.call_graph == CallGraph::automatic && !bpf_sampling_obstacle(KernelSettings::read());
-  return uses_bpf || ptrace_bounds_ ? Stacks::copied_by_bpf : Stacks::from_the_kernel;
+  return uses_bpf || ptrace_settings_ ? Stacks::copied_by_bpf : Stacks::from_the_kernel;
 }
 
 Result<> CpuCollector::attach(CollectorContext& run) {
   profile_ = &run.profile;
   rate_limit_before_ = KernelSettings::read().max_sample_rate;
-  if (ptrace_bounds_) return add_ptrace_sampler(options_, run, *ptrace_bounds_);
+  if (ptrace_settings_) return add_ptrace_sampler(options_, run, *ptrace_settings_);
   return add_sampler(options_, run.session, run.maps, run.profile);
 }
 
@@ -66,7 +66,7 @@ Result<> CpuCollector::finish(const StackQuality& quality, u64 length) {
     profile_->note(advice_on_cut_chains(options_));
   if (quality.samples() == 0 && !quality.has_unsampled_time() && profile_->lost == 0)
     profile_->note(advice_without_samples(
-        options_, ptrace_bounds_ ? kDefaultPtraceFrequency : kDefaultFrequency, length));
+        options_, ptrace_settings_ ? kDefaultPtraceFrequency : kDefaultFrequency, length));
   if (const u64 limit = KernelSettings::read().max_sample_rate; limit < rate_limit_before_)
     profile_->note(fmt::format(
         "The kernel lowered its limit on the rate to {} for everyone, since the interrupts of hardware "

@@ -6,7 +6,7 @@
 
 namespace rootward {
 
-class OpenStackBounds;
+class PtraceSettings;
 
 class CpuCollector final : public Collector {
  public:
@@ -19,7 +19,7 @@ class CpuCollector final : public Collector {
 
  private:
   const SamplingOptions options_;
-  const std::unique_ptr<OpenStackBounds> ptrace_bounds_;  // Null unless samples come through ptrace.
+  const std::unique_ptr<PtraceSettings> ptrace_settings_;  // Null unless samples come through ptrace.
   Profile* profile_ = nullptr;
   u64 rate_limit_before_ = 0;
 };

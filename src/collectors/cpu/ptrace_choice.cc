@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "capture/event_spec.h"
+#include "collectors/cpu/heap_frames.h"
 #include "collectors/cpu/ptrace_sampler.h"
 #include "os/open_failure.h"
 
@@ -43,34 +44,41 @@ Result<bool> goes_through_ptrace(const SamplingOptions& options, const Target& t
   }
   if (options.call_graph != CallGraph::automatic || !beyond.empty()) return false;
   const std::optional<Error> refusal = perf_events_obstacle(KernelSettings::read());
-  if (!refusal) return false;
+  if (!refusal)
+    return bpf_sampling_obstacle(KernelSettings::read()) && !runtime_with_heap_frames(target).empty() &&
+           !ptrace_obstacle();
   if (const std::optional<Error> obstacle = ptrace_obstacle())
     return Error{fmt::format("cannot record: {}, and {}", refusal->message, obstacle->message),
                  fmt::format("For perf events: {}\nFor ptrace: {}", refusal->remedy, obstacle->remedy)};
   return true;
 }
 
-Result<> add_ptrace_sampler(const SamplingOptions& options, CollectorContext& run, OpenStackBounds& bounds) {
+Result<> add_ptrace_sampler(const SamplingOptions& options, CollectorContext& run, PtraceSettings& settings) {
   const std::string name = options.events.empty() ? "cpu-clock" : options.events.front();
   RW_ASSIGN(const EventSpec spec, parse_event(name));
   const u64 period = period_for(spec, options);
   const u64 max_frames = spec.max_stack != 0 ? spec.max_stack : options.max_stack.value_or(0);
   Profile& profile = run.profile;
   profile.properties["capture"] = "ptrace";
-  if (const std::optional<Error> refusal = perf_events_obstacle(KernelSettings::read());
-      refusal && options.call_graph == CallGraph::automatic)
+  if (options.call_graph == CallGraph::automatic) {
+    const Error cause =
+        perf_events_obstacle(KernelSettings::read())
+            .value_or(Error{fmt::format("without BPF, nothing else can read {}'s functions",
+                                        runtime_with_heap_frames(run.session.target())),
+                            "Run under sudo, or give --call-graph dwarf for native frames alone."});
     profile.note(fmt::format(
         "Stacks were taken through ptrace, {} times a second, without kernel frames or brief processes: {}. "
         "{}",
-        with_commas(std::max<u64>(1'000'000'000 / period, 1)), refusal->message, refusal->remedy));
-  run.resolver.control_capture_with(bounds);
+        with_commas(std::max<u64>(1'000'000'000 / period, 1)), cause.message, cause.remedy));
+  }
+  run.resolver.control_capture_with(settings);
   run.session.queue().make_room_for_ring(options.ring_bytes);
   run.session.add(std::make_unique<PtraceSampler>(
       run.session,
       PtraceSampler::Options{profile.intern_event({name, EventKind::sampled, Unit::nanoseconds}), period,
                              static_cast<u32>(std::min<u64>(max_frames, ~u32{0})), options.stack_budget,
                              options.copy_share},
-      bounds));
+      settings));
   return {};
 }
 

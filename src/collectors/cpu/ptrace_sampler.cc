@@ -36,28 +36,28 @@ u64 clock_of(const WatchedThread& thread) {
 
 }  // namespace
 
-u64 OpenStackBounds::of(i32 pid) const {
+rw_process PtraceSettings::of(i32 pid) const {
   const std::lock_guard lock(mutex_);
-  const u64* bound = by_pid_.find(pid);
-  return bound != nullptr ? *bound : kFirstOpenStackBound;
+  const rw_process* settings = by_pid_.find(pid);
+  return settings != nullptr ? *settings : rw_process{.open_stack_bound = kFirstOpenStackBound};
 }
 
-bool OpenStackBounds::set(i32 pid, const rw_process& settings) {
+bool PtraceSettings::set(i32 pid, const rw_process& settings) {
   const std::lock_guard lock(mutex_);
-  by_pid_[pid] = settings.open_stack_bound;
+  by_pid_[pid] = settings;
   return true;
 }
 
-void OpenStackBounds::forget(i32 pid) {
+void PtraceSettings::forget(i32 pid) {
   const std::lock_guard lock(mutex_);
   by_pid_.erase(pid);
 }
 
-PtraceSampler::PtraceSampler(Session& session, const Options& options, const OpenStackBounds& bounds)
+PtraceSampler::PtraceSampler(Session& session, const Options& options, const PtraceSettings& settings)
     : session_(session),
       stopper_(session.stopper()),
       options_(options),
-      bounds_(bounds),
+      settings_(settings),
       tasks_(session, options.period),
       copier_(options.stack_budget),
       interval_(std::min(options.period, kLongestTickInterval)) {}
@@ -279,7 +279,7 @@ void PtraceSampler::take_sample(WatchedThread& thread, const ptracing::Answer& s
   thread.failed_stops = 0;
   const bool has_copy =
       layout.refresh(stop.tid, thread.stat, ptracing::capture_with(stop.registers).registers.pc) &&
-      copier_.copy(stop, layout, bounds_.of(stop.pid)) &&
+      copier_.copy(stop, layout, settings_.of(stop.pid)) &&
       monotonic_now() < stop.stopped_at + ptracing::kLongestHold;
   const u64 cost = kCostOfStopping + own_cpu_time() - started;
   stopper_.release(stop.tid);

@@ -12,10 +12,10 @@
 
 namespace rootward {
 
-// Takes the place of the BPF program's settings. Plans are found before each copy, so only bounds are kept.
-class OpenStackBounds final : public ProcessControl {
+// Takes the place of the BPF program's settings. Of the plans, only those count that a runtime has set late.
+class PtraceSettings final : public ProcessControl {
  public:
-  u64 of(i32 pid) const;
+  rw_process of(i32 pid) const;
 
   bool set(i32 pid, const rw_process& settings) override;
   void forget(i32 pid) override;
@@ -23,7 +23,7 @@ class OpenStackBounds final : public ProcessControl {
 
  private:
   mutable std::mutex mutex_;
-  HashMap<u64, u64> by_pid_;
+  HashMap<u64, rw_process> by_pid_;
 };
 
 class PtraceSampler final : public Source {
@@ -36,7 +36,7 @@ class PtraceSampler final : public Source {
     u64 copy_share = 0;
   };
 
-  PtraceSampler(Session& session, const Options& options, const OpenStackBounds& bounds);
+  PtraceSampler(Session& session, const Options& options, const PtraceSettings& settings);
 
   Result<> start() override;
   void stop() override;
@@ -66,7 +66,7 @@ class PtraceSampler final : public Source {
   Session& session_;
   ThreadStopper& stopper_;
   const Options options_;
-  const OpenStackBounds& bounds_;
+  const PtraceSettings& settings_;
   WatchedTasks tasks_;
   StackCopier copier_;
   UniqueFd timer_;

@@ -1,7 +1,9 @@
 #include "output/exports/timeline.h"
 
 #include <algorithm>
+#include <queue>
 
+#include "analysis/sample_time.h"
 #include "base/text.h"
 
 namespace rootward::exports {
@@ -48,6 +50,32 @@ void give_unsampled_time_own_tracks(Profile& profile, std::span<Sample> samples)
     u64& end = ends[sample.thread];
     sample.time = std::max(sample.time, end);
     end = sample.time + std::max<i64>(sample.value, 0);
+  }
+}
+
+void give_parked_tasks_own_tracks(Profile& profile, std::span<Sample> samples) {
+  std::map<ThreadId, std::vector<Sample*>> by_kind;
+  for (Sample& sample : samples)
+    if (profile.events[sample.event].kind == EventKind::off_cpu && sample.time != 0 &&
+        profile.threads[sample.thread].tid < 0 && sample.end != StackEnd::not_sampled)
+      by_kind[sample.thread].push_back(&sample);
+  for (auto& [id, waits] : by_kind) {
+    const Thread kind = profile.threads[id];
+    std::ranges::stable_sort(waits, {}, &Sample::time);
+    using Track = std::pair<u64, ThreadId>;  // With the end of its last wait.
+    std::priority_queue<Track, std::vector<Track>, std::greater<>> tracks;
+    for (Sample* wait : waits) {
+      wait->value = static_cast<i64>(length_of(*wait, profile.events[wait->event]));
+      wait->count = 1;
+      if (!tracks.empty() && tracks.top().first <= wait->time) {
+        wait->thread = tracks.top().second;
+        tracks.pop();
+      } else {
+        const std::string name = kind.comm + " " + std::to_string(tracks.size() + 1);
+        wait->thread = profile.threads.intern(kind.pid, -1, name, kind.host);
+      }
+      tracks.emplace(wait->time + wait->value, wait->thread);
+    }
   }
 }
 

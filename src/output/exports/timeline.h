@@ -16,4 +16,8 @@ void date_unsampled_time(std::span<Sample> samples, u64 first_time);
 // beside them, where each entry starts after the one before has ended.
 void give_unsampled_time_own_tracks(Profile& profile, std::span<Sample> samples);
 
+// The waits of parked tasks overlap each other. This spreads them over as many tracks as that takes, and
+// makes one that stands for several tasks as long as each of those waited.
+void give_parked_tasks_own_tracks(Profile& profile, std::span<Sample> samples);
+
 }  // namespace rootward::exports

@@ -122,10 +122,18 @@ std::optional<FrameDescription> parse_trampoline_name(std::string_view name) {
       .lines = {{std::string(name.substr(0, colon)), file}}, .kind = kPythonKind, .module_path = file};
 }
 
+std::string_view heap_frames_in(std::string_view name) {
+  constexpr std::string_view kLaunchers[] = {"python", "pyenv", "uv", "uvx", "pixi"};
+  const bool is_likely = name.starts_with("python3") || name.starts_with("libpython3") ||
+                         std::ranges::count(kLaunchers, name) != 0;
+  return is_likely ? "Python" : "";
+}
+
 }  // namespace
 
 const RuntimeType& runtime_type() {
-  static constexpr RuntimeType kType{.recognise = recognise, .parse_jit_name = parse_trampoline_name};
+  static constexpr RuntimeType kType{
+      .recognise = recognise, .parse_jit_name = parse_trampoline_name, .heap_frames_in = heap_frames_in};
   return kType;
 }
 

@@ -70,8 +70,8 @@ void Goroutines::list(const std::function<void(const ParkedTask&)>& visit) {
       if (!read_(list + index * sizeof(u64), {reinterpret_cast<u8*>(near.data()), size})) return;
       near_start = index;
     }
-    if (read_task(near[index - near_start], task))
-      for (u64 alike = 0; alike < run; ++alike) visit(task);
+    task.count = run;
+    if (read_task(near[index - near_start], task)) visit(task);
     done += run;
     if (work_ < allowed) continue;
     stride *= 4;
