@@ -97,11 +97,13 @@ def test_collections_exceptions_and_switches(ocaml_program, record):
     assert_busy_stacks_are_right(record("-F", 5000, "--", ocaml_program, *BUSY))
 
 
+@pytest.mark.slow
 def test_through_ptrace(ocaml_program, confined):  # noqa: F811
+    """On a busy machine, an ordinary user's recorder may get no CPU for as long as one stack lasts."""
     record = [*confined(), "record", "--copy-share", 100, "--", ocaml_program]
-    printed = run(*record, *KNOWN).stderr
+    printed = run(*record, *(5 * KNOWN)).stderr
     assert_known_stacks_are_whole(DATA, "\n".join(line for line in printed.splitlines() if "Stacks." in line))
-    run(*record, *BUSY)
+    run(*record, *(3 * BUSY))
     assert_busy_stacks_are_right(DATA)
 
 

@@ -116,7 +116,7 @@ func changeLabels() {
 	for key := 0; key < 20; key++ {
 		many = append(many, "key"+strconv.Itoa(key), strconv.Itoa(key*key))
 	}
-	for turn := 0; turn < 1500; turn++ {
+	for turn := 0; turn < 4000; turn++ {
 		labelled(burnRed, "colour", strings.ToLower("RED"))
 		labelled(burnBlue, "colour", "blue", "long", strings.Repeat("x", 1000))
 		labelled(burnMany, many...)
