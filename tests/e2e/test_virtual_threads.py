@@ -3,11 +3,14 @@
 import os
 import random
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 import test_arm64_runtimes as arm64
-from harness import PROGRAMS, folded, info, installed, needs_root, rootward, run, weight
+from harness import PROGRAMS, ROOTWARD, folded, info, installed, needs_root, rootward, run, weight
 from java_tools import java_home
+from processes import await_samples
 from source_stacks import source_stacks
 from test_java import SHOW_ALL, is_whole, only, running
 
@@ -110,10 +113,24 @@ def test_chunks_are_followed_while_the_collector_moves_them(java, record, versio
     assert_depth(stacks, "onRight", "right", 200)
 
 
+def attached(command, rounds, *options):
+    """Records a running JVM for so many of its rounds of work, however little CPU time it gets."""
+    path = Path("rootward.data")
+    with (running(command) as jvm,
+          subprocess.Popen([ROOTWARD, "record", *options, "-p", str(jvm.pid)]) as recorder):
+        try:
+            await_samples(path)
+            print(rounds, file=jvm.stdin, flush=True)
+            assert jvm.stdout.readline() == "done\n"
+        finally:
+            recorder.send_signal(signal.SIGINT)
+        assert recorder.wait(60) == 0
+    return path
+
+
 @pytest.mark.parametrize("path", [(), ("--call-graph", "ptrace")], ids=["bpf", "ptrace"])
-def test_attaching(java, record, path):
-    with running(java(21, "Virtual", 600_000, "ready", "sides")) as jvm:
-        stacks = folded(record(*path, "-p", jvm.pid, "--for", "1s"))
+def test_attaching(java, path):
+    stacks = folded(attached(java(21, "Virtual", 600_000, "ready", "sides"), 200, *path))
     assert_depth(stacks, "onLeft", "left", 300)
 
 
@@ -138,15 +155,10 @@ def parked(path):
     return {stack: time / unit for stack, time in stacks.items()}
 
 
-def watch_parked(record, command):
-    with running(command) as jvm:
-        return parked(record("--off-cpu", "-p", jvm.pid, "--for", "0.6s"))
-
-
 @pytest.mark.parametrize("version, heap", [(21, "+UseG1GC"), (25, "+UseSerialGC"), *HEAPS[not MATRIX:]])
-def test_each_parked_thread_waits_under_its_own_stack(java, record, version, heap):
+def test_each_parked_thread_waits_under_its_own_stack(java, version, heap):
     scenes = ("park", "garbage", "ready", "idle")
-    stacks = watch_parked(record, java(version, *heap_flags(heap), "Virtual", 600_000, *scenes))
+    stacks = parked(attached(java(version, *heap_flags(heap), "Virtual", 600_000, *scenes), 3, "--off-cpu"))
     counts = {"inExecutor": 20, "inPool": 3, "inScope": 5}
     if version >= 24:
         counts |= {"atMonitor": 1, "inWait": 1}
@@ -156,13 +168,14 @@ def test_each_parked_thread_waits_under_its_own_stack(java, record, version, hea
 
 
 def test_a_part_of_many_parked_threads_stands_for_all(java, record):
-    stacks = watch_parked(record, java(25, "Virtual", 600_000, "crowd", "ready", "idle"))
+    with running(java(25, "Virtual", 600_000, "crowd", "ready", "idle")) as jvm:
+        stacks = parked(record("--off-cpu", "-p", jvm.pid, "--for", "0.6s"))
     # A look reads over 400 of them, so its standard error is below 5%.
     assert weight(inside("inExecutor", stacks)) == pytest.approx(20_000, rel=0.3)
 
 
-def test_threads_that_keep_running_are_never_read_in_pieces(java, record):
-    path = record("--off-cpu", "--", *java(25, "Virtual", 700, "garbage", "sides"))
+def test_threads_that_keep_running_are_never_read_in_pieces(java):
+    path = attached(java(25, "Virtual", 600_000, "garbage", "ready", "sides"), 200, "--off-cpu")
     stacks = only(folded(path, "--event", "off-cpu"), lambda stack: stack[0] == "[virtual threads]")
     depths = {(stack.count("Virtual.left"), stack.count("Virtual.right"))
               for stack in only(stacks, is_whole)}

@@ -2,17 +2,19 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executors;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 
 /**
  * Virtual MILLISECONDS SCENE...: virtual threads whose stacks are known by construction.
  *
- * <p>The scenes run one after another, each for that long. "garbage" and "ready" set something up instead.
+ * <p>The scenes run one after another, each for at least that long. "garbage" and "ready" set something up instead.
  * A printed stack is "method:line" for each frame, outermost first.
  */
 public class Virtual {
   static volatile long deadline;
   static volatile Object kept;
+  static final AtomicInteger progress = new AtomicInteger();
   static long sink;
 
   static boolean goesOn() {
@@ -51,7 +53,7 @@ public class Virtual {
   }
 
   static void recurse(boolean isChain) {
-    for (int round = 0; round < 2 || goesOn(); round++) {
+    for (int round = 0; round < 30 || goesOn(); round++) {
       if (isChain) stairs(1500, round == 1, 1, 2, 3, 4, 5);
       else down(1500, round == 1);
     }
@@ -199,20 +201,33 @@ public class Virtual {
   static void makeGarbage() {
     for (int round = 0; ; round++) {
       for (int index = 0; index < 2000; index++) kept = new byte[500];
-      if (round % 16 == 15) System.gc();
+      if (round % 16 == 15) {
+        System.gc();
+        progress.incrementAndGet();
+      }
       LockSupport.parkNanos(5_000_000);
     }
   }
 
-  static void repeat(int threads, Runnable... tasks) throws InterruptedException {
+  static void repeat(int threads, int fewestRounds, Runnable... tasks) throws InterruptedException {
     List<Thread> started = new ArrayList<>();
     for (int index = 0; index < threads; index++) {
       Runnable task = tasks[index % tasks.length];
       started.add(Thread.startVirtualThread(() -> {
-        while (goesOn()) task.run();
+        for (int round = 0; round < fewestRounds || goesOn(); round++) {
+          task.run();
+          progress.incrementAndGet();
+        }
       }));
     }
     for (Thread thread : started) thread.join();
+  }
+
+  // Reads a number, and says when so many more rounds or collections are done. A busy machine draws that out.
+  static void answer() {
+    int goal = new java.util.Scanner(System.in).nextInt() + progress.get();
+    while (progress.get() < goal) LockSupport.parkNanos(10_000_000);
+    System.out.println("done");
   }
 
   public static void main(String[] arguments) throws Exception {
@@ -221,15 +236,18 @@ public class Virtual {
       deadline = System.nanoTime() + Long.parseLong(arguments[0]) * 1_000_000;
       switch (arguments[index]) {
         case "garbage" -> Thread.ofPlatform().daemon().start(Virtual::makeGarbage);
-        case "ready" -> System.out.println("ready");
+        case "ready" -> {
+          Thread.ofPlatform().daemon().start(Virtual::answer);
+          System.out.println("ready");
+        }
         case "park" -> park(20);
         case "crowd" -> park(20_000);
         case "idle" -> Thread.sleep(Long.parseLong(arguments[0]));
         case "chunk" -> Thread.startVirtualThread(() -> recurse(false)).join();
         case "chain" -> Thread.startVirtualThread(() -> recurse(true)).join();
-        case "sides" -> repeat(8, () -> left(300), () -> right(200));
-        case "yields" -> repeat(1, () -> rung(100, null));
-        case "monitors" -> repeat(3, () -> rung(100, lock));
+        case "sides" -> repeat(8, 10, () -> left(300), () -> right(200));
+        case "yields" -> repeat(1, 1000, () -> rung(100, null));
+        case "monitors" -> repeat(3, 300, () -> rung(100, lock));
         default -> throw new IllegalArgumentException(arguments[index]);
       }
     }
