@@ -45,8 +45,8 @@ constexpr StackEndText kStackEndTexts[] = {
     {"not-sampled", "the program used this time, but no stack could be taken in it", ""},
     {"unknown", "a newer rootward stopped the walk for a reason that this one does not know",
      "Open the file with that rootward to see it."},
-    {"not-copied", "a deep stack waited too often to be copied each time, and no copy could stand for these",
-     "Raise --copy-share."},
+    {"not-copied", "a deep stack waited too often to be copied each time, or a task ran while it was read",
+     "For a thread's waits, raise --copy-share."},
     {"skid", "the thread had left the function of a precise event by the time that its stack was copied",
      "Leave out :p to get whole stacks, from a few instructions later."},
 };

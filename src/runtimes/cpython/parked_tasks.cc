@@ -129,8 +129,9 @@ void TaskReader::report(const Reading& task, std::size_t times,
   frames_.clear();
   for (std::size_t index = task.records.size() - (is_cut ? 1 : 0); index-- > 0;)
     names_.append(task.records[index], no_copies, frames_);
-  while (times-- > 0)
-    visit({"asyncio tasks", frames_, is_cut ? StackEnd::budget : StackEnd::root, task.is_runnable});
+  if (times > 0)
+    visit(
+        {"asyncio tasks", frames_, is_cut ? StackEnd::budget : StackEnd::root, task.is_runnable, {}, times});
 }
 
 }  // namespace rootward::cpython
