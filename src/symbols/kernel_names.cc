@@ -169,7 +169,8 @@ std::optional<KernelNames::Symbol> KernelNames::in_running_kernel(u64 address) {
     return Symbol{bpf_function_.name, "bpf", bpf_function_.address};
   }
 
-  // A trampoline, a new module, or a program that we may not ask about. Listing the symbols is costly, so it is done seldom.
+  // A trampoline, a new module, or a program that we may not ask about. Listing the symbols is costly, so it
+  // is done seldom.
   const auto now = std::chrono::steady_clock::now();
   if (listed_at_ && now - *listed_at_ < std::chrono::seconds(10)) return symbol;
   listed_at_ = now;

@@ -16,8 +16,10 @@ ParkedThreads::ParkedThreads(const ObjectLayout& objects, Classes& classes, Walk
 // No thread parks or goes on while the collector has stopped the program, so the last listing serves then.
 void ParkedThreads::list(const std::function<void(const ParkedTask&)>& visit) {
   constexpr std::array<std::size_t, 3> kMostThreads{2048, 256, 32};
+  constexpr u64 kLongestListing = 1'000'000'000;
   constexpr double kMostThreadsForOne = 1e6;  // A damaged heap can give any weight.
   budget_.renew({});
+  deadline_ = monotonic_now() + kLongestListing;
   for (const std::size_t most : kMostThreads) {
     const u64 collections = count_collections();
     if (collections == JAVA_COLLECTING) break;
@@ -30,7 +32,6 @@ void ParkedThreads::list(const std::function<void(const ParkedTask&)>& visit) {
       break;
     }
   }
-  deadline_ = monotonic_now() + kLongestListing;
   // The weights' fractions carry over, from a random start, so that no stack is favoured.
   double owed = std::uniform_real_distribution()(random_);
   for (const Found& each : last_) {
