@@ -36,11 +36,20 @@ subprocess.run(sys.argv[1:], check=True)
 open("meanwhile.time", "w").write(str(time.clock_gettime(clock) - before))
 """
 
+# Runs for a second without interruption, and prints how long that took. A step of the clock of over half a
+# microsecond is an interruption. The figure does not depend on the machine's speed, which drifts.
 SHALLOW = """#include <stdio.h>
 #include <time.h>
+static long now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1000000000L + time.tv_nsec;
+}
 int main(void) {
-  for (long step = 0; step < 6000000000; ++step) __asm__ volatile("");
-  printf("%f\\n", (double)clock() / CLOCKS_PER_SEC);
+  const long start = now();
+  for (long last = start, ran = 0, next; ran < 1000000000; last = next)
+    if ((next = now()) - last < 500) ran += next - last;
+  printf("%f\\n", (now() - start) / 1e9);
 }
 """
 
