@@ -17,7 +17,7 @@ import test_java
 import test_node
 import test_python
 import test_stacks
-from harness import PARANOID, PROGRAMS, ROOTWARD, folded, info, needs_root, run, weight, whole_share
+from harness import PARANOID, PROGRAMS, ROOTWARD, folded, info, needs_root, rootward, run, weight, whole_share
 from known_path import exact_share
 from processes import eventually, running
 
@@ -170,6 +170,14 @@ def test_shares_are_those_of_the_threads_own_clocks(record, compiled, threads):
     for name, value in used.items():
         share = weight(stacks, lambda stack: name in stack) / weight(stacks)
         assert share == pytest.approx(value / sum(used.values()), abs=0.06), name
+
+
+@needs_root
+@pytest.mark.slow
+def test_a_recorder_with_priority_meets_short_bursts(compiled):
+    """They take a quarter of the time. Ticks that wait for a burst's end give them an eighth."""
+    rootward("record", "--call-graph", "ptrace", "-F", 299, "-o", DATA, "--", compiled("phases.c"), 4, 1)
+    assert seconds(lambda stack: "bursts" in stack) > 0.17 * seconds()
 
 
 @pytest.mark.parametrize("copies", [1, 5])
