@@ -176,9 +176,10 @@ TEST(CpythonFrames, AwaitersThatBreakOffTruncateTheStack) {
     append_raw(sent.payload, record);
   python.newest_frame(sent);
   std::vector<std::string> seen;
-  for (const FrameId frame : python.listed.peek()->frames) seen.push_back(python.names[frame]);
+  const auto listed = python.listed.peek();
+  for (const FrameId frame : listed->frames) seen.push_back(python.names[frame]);
   EXPECT_EQ(seen, (std::vector<std::string>{"f é.py:2", "f é.py:3", "f é.py:5"}));
-  EXPECT_EQ(python.listed.peek()->end, StackEnd::runtime);
+  EXPECT_EQ(listed->end, StackEnd::runtime);
 }
 
 TEST(CpythonFrames, ACutPayloadIsNotComplete) {
