@@ -128,14 +128,16 @@ void LineTable::decode_pairs(Bytes encoded, i64 line, u32 minor) {
 void LineTable::decode_locations(Bytes encoded, i64 line) {
   enum Form { kSameLine = 10, kNoColumns = 13, kLong = 14, kNoLine = 15 };
   i32 reach = 0;
-  for (ByteReader reader(encoded); !reader.at_end();) {
-    const u8 first = reader.read<u8>();
+  for (const u8 *next = encoded.data(), *const end = next + encoded.size(); next != end;) {
+    const u8 first = *next++;
     if ((first & 0x80) == 0) continue;
     const int form = first >> 3 & 15;
-    if (form == kNoColumns || form == kLong)
+    if (form == kNoColumns || form == kLong) {
+      ByteReader reader(Bytes(next, end));
       line += read_line_change(reader);
-    else if (form > kSameLine && form != kNoLine)
+    } else if (form > kSameLine && form != kNoLine) {
       line += form - kSameLine;
+    }
     add(reach += 2 * ((first & 7) + 1), line);
   }
 }
