@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, conda, folded, info, needs_root, run, weight, whole_share
+from processes import eventually
 from test_go import has
 from test_ptrace import DATA, confined, in_open_folder  # noqa: F401
 
@@ -120,9 +121,11 @@ def test_a_thread_that_has_let_go_of_its_domain(ocaml_program, record):
 @needs_root
 def test_attaching_to_a_stripped_program(ocaml_program, record):
     run("strip", ocaml_program, "-o", "stripped")
-    with subprocess.Popen(["./stripped", *["deep"] * 1000], stderr=subprocess.PIPE) as child:
+    # Its backtraces would soon fill a pipe, and stop it.
+    with (open("printed", "w") as printed,
+          subprocess.Popen(["./stripped", *["deep"] * 1000], stderr=printed) as child):
         try:
-            child.stderr.readline()
+            eventually(Path("printed").read_text)
             stacks = stacks_of(record("-p", child.pid, "--for", "300ms"))
         finally:
             child.kill()

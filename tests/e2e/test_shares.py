@@ -64,11 +64,14 @@ def test_a_plain_program_lacks_no_time(shares):
 
 @pytest.mark.skipif(PARANOID < 2, reason="an ordinary user may sample the kernel")
 def test_kernel_time_that_an_ordinary_user_cannot_see_is_one_entry(record_as_user, shares):
+    """The timer runs on while a guest's host takes the CPU away, and the time used does not."""
+    before = stolen_seconds()
     done = record_as_user("--", "sh", "-c", f"{shares} kernel 1; true")
+    stolen = stolen_seconds() - before
     stacks = times("--comm", "shares")
     assert list(not_sampled(stacks)) == [("shares", "[not sampled: kernel time]")]
-    assert seconds_in(stacks, "in_user_space") / (weight(stacks) / 1e9) == pytest.approx(0.5, abs=0.05)
-    assert re.search(r"[45]\d\.\d% of the time not sampled", done.stderr)
+    assert 0.45 < seconds_in(stacks, "in_user_space") / (weight(stacks) / 1e9) < 0.55 + stolen / 2
+    assert 40 - 50 * stolen < float(re.search(r"([\d.]+)% of the time not sampled", done.stderr)[1]) < 60
 
 
 def test_brief_threads_that_an_ordinary_user_cannot_see_are_admitted(record_as_user, shares):
