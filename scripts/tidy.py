@@ -10,6 +10,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+RUNTIME_HEADERS = ("<jni.h>", "<Python.h>", "<caml/")
+
 
 def jobs(build: Path) -> dict[str, list[str]]:
     """The arguments for each file to check."""
@@ -22,7 +24,7 @@ def jobs(build: Path) -> dict[str, list[str]]:
     for source in map(str, Path("tests/programs").rglob("*.c*")):
         # These exist to recurse, and some include a runtime's headers, which only their test can find.
         text = Path(source).read_text()
-        if source.endswith((".c", ".cc")) and "<jni.h>" not in text and "<Python.h>" not in text:
+        if source.endswith((".c", ".cc")) and not any(header in text for header in RUNTIME_HEADERS):
             standard = ["-std=c++20"] if source.endswith(".cc") else []
             found[source] = ["--checks=-misc-no-recursion", source, "--", *standard]
     return found

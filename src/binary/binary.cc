@@ -247,7 +247,7 @@ BinaryStore::BinaryStore(BinarySearch search) : state_(std::make_unique<State>()
 BinaryStore::~BinaryStore() = default;
 
 std::shared_ptr<Binary> BinaryStore::get(const MappingEvent& mapping) {
-  const std::shared_ptr<Binary> whole = state_->whole_file(mapping);
+  std::shared_ptr<Binary> whole = state_->whole_file(mapping);
   // A recording's files are not opened until they are needed, and one with a build id is no archive. JITs
   // map parts of a memfd all the time.
   if (mapping.file_offset == 0 || (!mapping.file.build_id.empty() && !mapping.opened) ||

@@ -35,9 +35,9 @@ static Run* load(const char* path, off_t offset, int maps) {
     if (each.p_type != PT_LOAD) continue;
     const size_t slack = each.p_vaddr % getpagesize();
     if (maps)
-      mmap(base + each.p_vaddr - slack, each.p_filesz + slack,
-           PROT_READ | (each.p_flags & PF_X ? PROT_EXEC : 0), MAP_PRIVATE | MAP_FIXED, file,
-           offset + each.p_offset - slack);
+      (void)mmap(base + each.p_vaddr - slack, each.p_filesz + slack,
+                 PROT_READ | (each.p_flags & PF_X ? PROT_EXEC : 0), MAP_PRIVATE | MAP_FIXED, file,
+                 offset + each.p_offset - slack);
     else if (pread(file, base + each.p_vaddr, each.p_filesz, offset + each.p_offset) < 0)
       abort();
   }
@@ -70,8 +70,8 @@ int main(int count, char** words) {
   run(goes_on);
   deadline *= 2;
   if (replaces)
-    mmap((void*)((size_t)run & -getpagesize()), getpagesize(), kAllRights,
-         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    (void)mmap((void*)((size_t)run & -getpagesize()), getpagesize(), kAllRights,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
   if (replaces || strcmp(how, "overwrite") == 0) run_generated((char*)run);
   return 0;
 }

@@ -24,6 +24,7 @@ CPYTHON_INLINE int cpython_pass_stack(struct cpython_walk* walk) {
   const __u64 size = sizeof walk->content;
   const int is_at_top = walk->self - walk->place < size;
   if (is_at_top || cpython_read(walk, walk->content, size, walk->place) != 0) return 1;
+  // NOLINTNEXTLINE(modernize-loop-convert): this is also compiled as C.
   for (int index = 0; index < CPYTHON_CONTENT_WORDS; ++index) {
     if (walk->content[index] != walk->coroutine) continue;
     walk->place -= size;

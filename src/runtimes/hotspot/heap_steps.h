@@ -11,7 +11,7 @@
 // ZGC's tables are at most half full.
 #define JAVA_MOST_PROBES 32
 
-static __always_inline __u32 java_int(const java_reader* reader, __u64 address) {
+static __always_inline __u32 java_int(const java_reader* reader __attribute__((unused)), __u64 address) {
   return (__u32)(java_word(reader, address & ~7ULL) >> (address & 7) * 8);
 }
 
