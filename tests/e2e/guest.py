@@ -210,7 +210,10 @@ def boot(version, folder, steps, programs=(), cpus=1, timeout=900, trees=(), mem
         pytest.skip("there is no cross build; ./dev test --arm64 makes it")
     write_root(root, version in ARM64_KERNELS, steps, programs, trees)
     run("sh", "-c", "find . | cpio -o -H newc -R 0:0 --quiet >../initrd", cwd=root)
-    said = run(qemu, "-accel", "tcg", "-smp", cpus, "-m", memory, "-nic", "none", "-display", "none",
+    # QEMU 7.2 can translate code on one thread while another patches it, and then keeps the stale int3 with
+    # which the kernel flips a static key. The guest panics. So its CPUs take turns on one thread.
+    accelerator = "tcg,thread=single" if cpus > 1 else "tcg"
+    said = run(qemu, "-accel", accelerator, "-smp", cpus, "-m", memory, "-nic", "none", "-display", "none",
                "-monitor", "none", "-no-reboot", "-serial", "stdio", *arguments, "-initrd", folder / "initrd",
                "-append", f"console={console} quiet panic=-1 mitigations=off no_timer_check port=/dev/{port}"
                           f" {options}",
