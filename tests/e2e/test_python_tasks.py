@@ -76,3 +76,5 @@ def test_waiting_tasks_are_in_the_wait_profile(version):
     sleeping = weight(waits, lambda stack: stack == ("[asyncio tasks]", "sleeper", "sleep"))
     nested = weight(waits, lambda stack: stack[0] == "[asyncio tasks]" and stack.count("nest") == 1500)
     assert nested > 0.2e9 and 10 * nested < sleeping < 40 * nested
+    assert nested < 1.5 * max(time for stack, time in waits.items() if "run_forever" in " ".join(stack))
+    assert weight(waits, lambda stack: "abandoned" in stack) < nested / 4

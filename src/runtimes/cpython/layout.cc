@@ -15,6 +15,7 @@ constexpr u32 kNewestTested = 15;
 constexpr cpython_plan k38{.header = 16,
                            .interpreters = 32,
                            .interpreter_modules = 56,
+                           .interpreter_threads = 8,
                            .thread_id = 176,
                            .thread_frame = 24,
                            .frame_code = 32,
@@ -40,6 +41,7 @@ constexpr cpython_plan k38{.header = 16,
 constexpr cpython_plan k311{.header = 16,
                             .interpreters = 40,
                             .interpreter_modules = 888,
+                            .interpreter_threads = 16,
                             .thread_id = 152,
                             .thread_frame = 56,
                             .frame_code = 32,
@@ -73,6 +75,7 @@ cpython_plan fixed_layout(u32 minor) {
   }
   if (minor == 12) {
     plan.interpreter_modules = 944;
+    plan.interpreter_threads = 72;
     plan.thread_id = 136;
     plan.frame_code = 0;
     plan.frame_previous = 8;

@@ -71,7 +71,8 @@ void TaskReader::list(const std::function<void(const ParkedTask&)>& visit) {
   constexpr std::size_t kMostRead = 500;
   PagesRead pages(host_.memory());
   const ReadMemory read = std::bind_front(&PagesRead::read, &pages);
-  std::vector<u64> tasks = registry_.list(read);
+  auto [tasks, running_loops] = registry_.list(read);
+  running_loops_ = std::move(running_loops);
   // Reading very many would make looks rare. Each of a random few stands for its neighbours.
   const std::size_t stride = 1 + tasks.size() / kMostRead;
   std::size_t kept = 0;
@@ -99,6 +100,8 @@ void TaskReader::list(const std::function<void(const ParkedTask&)>& visit) {
 
 TaskReader::Reading TaskReader::read_task(const ReadMemory& read, u64 task) {
   if (kind_of(plan_, read, task) != CPYTHON_TASK) return {};
+  // A task of a loop that is stopped, or that ran in the parent of a fork, waits for nothing.
+  if (!std::ranges::binary_search(running_loops_, word_at(read, task + plan_.header))) return {};
   for (u64 word = 0; coroutine_offset_ == 0 && word < CPYTHON_TASK_WORDS; ++word)
     if (const u64 offset = plan_.header + 8 * (CPYTHON_FIRST_TASK_WORD + word);
         kind_of(plan_, read, word_at(read, task + offset)) == CPYTHON_COROUTINE)

@@ -12,7 +12,7 @@ class TaskReader {
  public:
   // `runtime` is the address of _PyRuntime.
   TaskReader(const cpython_plan& plan, u64 runtime, CodeNames& names, Host& host)
-      : plan_(plan), registry_(plan, runtime), names_(names), host_(host) {}
+      : plan_(plan), registry_(plan, runtime, host.pid()), names_(names), host_(host) {}
 
   void list(const std::function<void(const ParkedTask&)>& visit);
 
@@ -34,6 +34,7 @@ class TaskReader {
   TaskRegistry registry_;
   CodeNames& names_;
   Host& host_;
+  std::vector<u64> running_loops_;
   u64 coroutine_offset_ = 0;
   std::vector<FrameId> frames_;
   std::minstd_rand random_{std::random_device{}()};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/hash_map.h"
+#include "os/process_status.h"
 #include "runtimes/cpython/live_frames.h"
 
 namespace rootward::cpython {
@@ -10,12 +11,15 @@ namespace {
 
 constexpr u64 kMostEntries = 1 << 22;
 
+// From 3.13, asyncio's fields lie within so many bytes after the public part of a thread's state.
+constexpr u64 kPrivateThreadBytes = 256;
+
 // A list's node is its next and its previous.
 bool is_linked_to(const ReadMemory& read, u64 node, u64 next) { return word_at(read, next + 8) == node; }
 
 }  // namespace
 
-std::vector<u64> TaskRegistry::list(const ReadMemory& read) {
+TaskRegistry::Listing TaskRegistry::list(const ReadMemory& read) {
   constexpr u64 kMostThreads = 1 << 16;
   constexpr u64 kNextThread = 8;
   std::vector<u64> tasks;
@@ -23,16 +27,38 @@ std::vector<u64> TaskRegistry::list(const ReadMemory& read) {
   if (interpreter == 0) return {};
   if (plan_.minor < 14) {
     add_from_set(read, interpreter, tasks);
-  } else {
-    u64 thread = word_at(read, interpreter + plan_.interpreter_threads);
-    for (u64 count = 0; thread != 0 && count < kMostThreads;
-         ++count, thread = word_at(read, thread + kNextThread))
-      add_from_thread(read, thread, tasks);
+    if (tasks.empty()) return {};
   }
+  std::vector<u64> loops;
+  u64 thread = word_at(read, interpreter + plan_.interpreter_threads);
+  for (u64 count = 0; thread != 0 && count < kMostThreads; ++count) {
+    if (plan_.minor >= 14) add_from_thread(read, thread, tasks);
+    add_running_loop(read, thread, loops);
+    thread = word_at(read, thread + kNextThread);
+  }
+  std::ranges::sort(loops);
   // Neighbours are then read together.
   std::ranges::sort(tasks);
   tasks.erase(std::unique(tasks.begin(), tasks.end()), tasks.end());
-  return tasks;
+  return {std::move(tasks), std::move(loops)};
+}
+
+// A forked child runs none of its parent's loops. From 3.12 it forgets them, and before that each is held
+// with the id of its process.
+void TaskRegistry::add_running_loop(const ReadMemory& read, u64 thread, std::vector<u64>& loops) {
+  constexpr u64 kDictionaryToThreadId = 24;
+  if (plan_.minor >= 13) {
+    for (u64 offset = 0; offset < kPrivateThreadBytes; offset += 8)
+      if (const u64 word = word_at(read, thread + plan_.thread_bytes + offset)) loops.push_back(word);
+    return;
+  }
+  const u64 dictionary = word_at(read, thread + plan_.thread_id - kDictionaryToThreadId);
+  const u64 value = dictionary != 0 ? look_up(read, dictionary, "__asyncio_running_event_loop__") : 0;
+  if (value == 0) return;
+  if (plan_.minor == 12) return loops.push_back(value);
+  if (own_pid_ == 0) own_pid_ = ProcessStatus(std::to_string(pid_)).last_number("NStgid").value_or(pid_);
+  if (static_cast<u32>(word_at(read, value + plan_.header + 8)) == own_pid_)
+    loops.push_back(word_at(read, value + plan_.header));
 }
 
 // It is the last in the list.
@@ -100,9 +126,8 @@ bool TaskRegistry::is_task_node(const ReadMemory& read, u64 node) {
 
 // Only the extension module publishes the two offsets, so the list is known by holding a task.
 void TaskRegistry::add_from_thread(const ReadMemory& read, u64 thread, std::vector<u64>& tasks) {
-  constexpr u64 kPrivateBytes = 256;
   const u64 first = plan_.thread_bytes;
-  for (u64 offset = first; list_offset_ == 0 && offset < first + kPrivateBytes; offset += 8) {
+  for (u64 offset = first; list_offset_ == 0 && offset < first + kPrivateThreadBytes; offset += 8) {
     const u64 head = thread + offset;
     const u64 node = word_at(read, head);
     if (node != 0 && node != head && is_linked_to(read, head, node) && is_task_node(read, node))

@@ -6,6 +6,7 @@ import inspect
 import json
 import os
 import sys
+import time
 import traceback
 
 from stacks import busy, describe, spin
@@ -132,12 +133,28 @@ async def sleeper():
     await asyncio.sleep(600)
 
 
+async def abandoned():
+    await asyncio.sleep(600)
+
+
+def abandon_a_loop():
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(abandoned())
+    loop.run_until_complete(asyncio.sleep(0))
+    return task
+
+
 async def waiting():
+    """Only its own tasks wait: not those of a stopped loop, nor their copies in a forked child."""
     event = asyncio.Event()
     tasks = [asyncio.ensure_future(each) for each in (nest(1500, event), *(sleeper() for _ in range(20)))]
     await asyncio.sleep(0)
     for task in tasks[:2]:
         say(awaited_frames(task.get_coro()))
+    for _ in range(3):
+        if os.fork() == 0:
+            time.sleep(1)
+            os._exit(0)
     await asyncio.sleep(1)
     os._exit(0)
 
@@ -149,4 +166,5 @@ if __name__ == "__main__":
         uvloop.install()
     if "forked" in sys.argv and os.fork() != 0:
         sys.exit(os.wait()[1])
+    kept = abandon_a_loop() if "waiting" in sys.argv else None
     asyncio.run(globals()[sys.argv[1]]())

@@ -329,11 +329,15 @@ class FakeAsyncio {
     put(python.objects[kCoroutine], python.plan.generator_state, static_cast<char>(-2));
     put(python.objects[kCoroutine], python.plan.generator_frame + python.plan.frame_code, kCode);
     put(python.objects[kCoroutine], python.plan.generator_frame + python.plan.frame_instruction, code_start);
-    const u64 task = add({{8, add({{24, add_text("_asyncio.Task")}})}, {136, kCoroutine}});
+    const u64 loop = add({});
+    holder = add({{16, loop}, {24, python.pid()}});
+    const u64 thread = add({{128, add_dictionary("__asyncio_running_event_loop__", holder)}});
+    const u64 task = add({{8, add({{24, add_text("_asyncio.Task")}})}, {16, loop}, {136, kCoroutine}});
     const u64 set = add({{32, 7}, {40, add({{48, add({{16, task}})}})}});
     const u64 weak_set = add({{0, add({{0, set}})}}) + 32;
     const u64 module = add({{16, add_dictionary("_all_tasks", weak_set)}});
-    const u64 interpreter = add({{python.plan.interpreter_modules, add_dictionary("asyncio.tasks", module)}});
+    const u64 interpreter = add({{python.plan.interpreter_modules, add_dictionary("asyncio.tasks", module)},
+                                 {python.plan.interpreter_threads, thread}});
     put(python.objects[kRuntime] = std::string(4096, '\0'), python.plan.interpreters, interpreter);
     for (auto& [address, bytes] : python.objects) bytes.resize(4096);
   }
@@ -347,6 +351,7 @@ class FakeAsyncio {
   }
 
   FakePython python;
+  u64 holder = 0;  // Of the running loop, with the id of its process.
 
  private:
   u64 add_bytes(std::string bytes) {
@@ -364,7 +369,7 @@ class FakeAsyncio {
     return add({{16, 1}, {32, add({{8, 0x010303}, {24, 1}, {40, key}, {48, value}})}});
   }
 
-  u64 next_ = 0x10000;
+  u64 next_ = 0x40000;
 };
 
 TEST(CpythonTasks, OneThatMovesWhileItIsReadIsLeftOut) {
@@ -374,6 +379,12 @@ TEST(CpythonTasks, OneThatMovesWhileItIsReadIsLeftOut) {
   python.on_read = [&] {
     python.objects[FakeAsyncio::kCoroutine][python.plan.generator_frame + python.plan.frame_instruction] += 2;
   };
+  EXPECT_TRUE(asyncio.list().empty());
+}
+
+TEST(CpythonTasks, ThoseOfAnotherProcessesLoopAreLeftOut) {
+  FakeAsyncio asyncio;
+  put(asyncio.python.objects[asyncio.holder], 24, asyncio.python.pid() + 1);
   EXPECT_TRUE(asyncio.list().empty());
 }
 
