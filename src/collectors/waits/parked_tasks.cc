@@ -1,5 +1,7 @@
 #include "collectors/waits/parked_tasks.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "os/clock.h"
@@ -10,6 +12,7 @@ namespace {
 // In between, the interval is a tenth of the process's age.
 constexpr u64 kShortestLookInterval = 5'000'000;
 constexpr u64 kUsualLookInterval = 50'000'000;
+constexpr u64 kDoubtfulLookInterval = 250'000'000;
 
 // Looks take one part in so many of a CPU's time, and may spend that of a second in advance.
 constexpr u64 kTimePerLookingTime = 33;
@@ -82,6 +85,12 @@ void ParkedTasks::look_at(i32 pid, Watched& process, u64 now, u64 time) {
   const u64 age = time - std::min(time, process.start);
   const u64 interval = std::max(std::clamp(age / 10, kShortestLookInterval, kUsualLookInterval),
                                 std::max(earliest_look(process.paid_until), time) - time);
+  if (interval > kDoubtfulLookInterval && !std::exchange(has_been_rare_, true))
+    note_ = fmt::format(
+        "Looks at parked tasks were {} ms or more apart, to keep their cost down. Tasks that came and went "
+        "in "
+        "less time than that have rough totals, which tend to be too high.",
+        kDoubtfulLookInterval / 1'000'000);
   schedule_.erase({process.due, pid});
   process.due = time + std::uniform_int_distribution<u64>(interval / 2, interval * 3 / 2)(random_);
   schedule_.emplace(process.due, pid);

@@ -29,6 +29,9 @@ class ParkedTasks {
   // time by the clock, and gives the time at which to call again.
   u64 look(u64 progress, u64 now);
 
+  // A sentence for the user once looks have become so rare that times are in doubt, and otherwise empty.
+  std::string take_note() { return std::exchange(note_, {}); }
+
   void cut(u64 time);
   void stop(u64 time);
   void list_held(std::vector<Sample*>& held);
@@ -53,6 +56,8 @@ class ParkedTasks {
   std::set<i32> unsettled_;
   u64 processes_with_tasks_ = 0;
   u64 paid_until_ = 0;  // The same for all processes together.
+  bool has_been_rare_ = false;
+  std::string note_;
   std::minstd_rand random_{std::random_device{}()};
 };
 

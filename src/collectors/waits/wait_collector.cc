@@ -82,6 +82,7 @@ void WaitCollector::watch_tasks(i32 pid, u64 time) {
 void WaitCollector::after_batch() {
   const u64 next = parked_->look(run_->session.queue().taken_up_to(), monotonic_now());
   if (std::exchange(alarm_, next) != next && next != ParkedTasks::kNever) source_->set_alarm(next);
+  if (const std::string note = parked_->take_note(); !note.empty()) run_->profile.note(note);
 }
 
 void WaitCollector::read_stack(Wait& wait) {

@@ -14,9 +14,10 @@ constexpr u32 kStatusBits = 0xfff;
 constexpr u64 kLargestParkedStack = 64 << 20;
 constexpr u64 kMostGoroutines = 1 << 24;
 
-// One look reads so many goroutines at most, and fewer once it has done so much work.
-constexpr u64 kGoroutinesPerLook = 8192;
-constexpr u64 kWorkPerLook = 40'000;
+// One look reads so many goroutines at most, and fewer once it has done so much work. Larger looks would
+// have to be rarer, and would overrate a crowd that passes.
+constexpr u64 kGoroutinesPerLook = 512;
+constexpr u64 kWorkPerLook = 4000;
 
 }  // namespace
 

@@ -15,7 +15,7 @@ ParkedThreads::ParkedThreads(const ObjectLayout& objects, Classes& classes, Walk
 
 // No thread parks or goes on while the collector has stopped the program, so the last listing serves then.
 void ParkedThreads::list(const std::function<void(const ParkedTask&)>& visit) {
-  constexpr std::array<std::size_t, 3> kMostThreads{2048, 256, 32};
+  constexpr std::array<std::size_t, 3> kMostThreads{512, 128, 32};
   constexpr u64 kLongestListing = 1'000'000'000;
   constexpr double kMostThreadsForOne = 1e6;  // A damaged heap can give any weight.
   budget_.renew({});
