@@ -99,9 +99,9 @@ def test_samples_in_freezing_and_thawing_are_right_or_marked(java, record, versi
     command = java(version, "Virtual", 400, "idle", "yields", "monitors")
     stacks = folded(record("-F", 10_000, "--copy-share", 100, "--", *command))
     assert_depth(stacks, "onLastRung", "rung", 100)
-    whole = only(stacks, is_whole)
-    for step in ("freeze", "thaw"):
-        assert any(step in frame for stack in inside("rung", whole) for frame in stack), step
+    assert any("freeze" in frame for stack in inside("rung", only(stacks, is_whole)) for frame in stack)
+    thawing = only(inside("rung", stacks), lambda stack: "[frames being thawed]" in stack)
+    assert thawing and not any(map(is_whole, thawing))
     assert all(stack.count("Virtual.rung") <= 100 for stack in stacks)
 
 
@@ -169,8 +169,8 @@ def test_each_parked_thread_waits_under_its_own_stack(java, version, heap):
 
 def test_a_part_of_many_parked_threads_stands_for_all(java, record):
     with running(java(25, "Virtual", 600_000, "crowd", "ready", "idle")) as jvm:
-        stacks = parked(record("--off-cpu", "-p", jvm.pid, "--for", "0.6s"))
-    # A look reads over 400 of them, so its standard error is below 5%.
+        stacks = parked(record("--off-cpu", "-p", jvm.pid, "--for", "1.5s"))
+    # Each of several looks reads over 100 of them, so the standard error is below 5%.
     assert weight(inside("inExecutor", stacks)) == pytest.approx(20_000, rel=0.3)
 
 

@@ -22,10 +22,14 @@ const ThawStubs* Walker::thaw_stubs_in(const Blob& blob) {
 }
 
 // The stub that mounts a thread is called by its carrier. A barrier is called by nothing: it stands on the
-// frames that are still frozen, in the place of those that it has taken out of their chunk.
+// frames that are still frozen. Once it has made room on the stack, some are on their way, and in neither.
 std::optional<Walker::Position> Walker::step_thawing(const Position& at) {
-  if (at.pc >= thaw_stubs_->return_barrier) return step_frozen(at.sp);
-  return is_below_entry(at.sp) ? step_entry() : std::nullopt;
+  constexpr u64 kSavedResultBytes = 24;
+  if (at.pc < thaw_stubs_->return_barrier) return is_below_entry(at.sp) ? step_entry() : std::nullopt;
+  if (!is_below_entry(at.sp + kSavedResultBytes + 1)) return step_frozen(at.sp);
+  append(names_.stub("[frames being thawed]"));
+  step_frozen(at.sp);
+  return std::nullopt;
 }
 
 bool Walker::is_below_entry(u64 sp) const {

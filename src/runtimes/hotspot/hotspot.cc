@@ -17,9 +17,9 @@ class Jvm final : public Runtime {
       give_up("Java frames are walked on x86-64 and aarch64 only");
   }
 
-  // By the time a sample in generated code is walked, the JVM has started.
   bool claims(u64 address) override {
     if (layout_reader_) try_to_start();
+    if (layout_reader_) return host_.is_anonymous_code(address) && layout_reader_->is_in_code_cache(address);
     return walker_ && walker_->is_generated(address);
   }
 
@@ -32,6 +32,13 @@ class Jvm final : public Runtime {
   }
 
   Step step(Cursor& cursor, const Memory& memory, std::vector<FrameId>& frames) override {
+    if (!walker_ && layout_reader_) {
+      if (!startup_frame_)
+        startup_frame_ = host_.add_frame(
+            {.lines = {{"[JVM start-up code]"}}, .kind = FrameKind::jit, .module_path = "[java]"});
+      frames.push_back(*startup_frame_);
+      return {Step::ended, StackEnd::runtime};
+    }
     if (!walker_) return {};
     const Step step = walker_->walk(cursor, memory, time_, frames);
     if (!libjvm_.has_plan && walker_->has_met_barrier() && !std::exchange(has_told_of_chunks_, true))
@@ -83,6 +90,7 @@ class Jvm final : public Runtime {
   std::unique_ptr<Walker> walker_;
   std::optional<VirtualThreads> virtual_threads_;
   std::optional<UnreadRuntime> unread_;  // Once we have given up.
+  std::optional<FrameId> startup_frame_;
   u64 time_ = 0;
   bool has_told_of_chunks_ = false;
 };

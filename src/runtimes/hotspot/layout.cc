@@ -110,12 +110,20 @@ void fill_methods(VmTables& vm, Layout& layout) {
 
 }  // namespace
 
+bool LayoutReader::is_in_code_cache(u64 address) const {
+  return address >= target_.value(code_bounds_[0]) && address < target_.value(code_bounds_[1]);
+}
+
 std::optional<Result<Layout>> LayoutReader::read() {
   // This is asked about each new address, and the tables take a millisecond to read.
   constexpr u32 kMostReadings = 1000;
   if (started_flag_ != 0 && target_.value(started_flag_) == 0) return std::nullopt;
   if (++readings_ > kMostReadings) return Error{"This JVM does not describe itself"};
-  if (started_flag_ == 0) started_flag_ = VmTables(libjvm_, target_)(kCallStubReturn);
+  if (started_flag_ == 0) {
+    VmTables vm(libjvm_, target_);
+    started_flag_ = vm(kCallStubReturn);
+    code_bounds_ = {vm("CodeCache::_low_bound"), vm("CodeCache::_high_bound")};
+  }
   if (target_.value(started_flag_) == 0) return std::nullopt;
 
   VmTables vm(libjvm_, target_);

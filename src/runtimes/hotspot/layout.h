@@ -94,10 +94,14 @@ class LayoutReader {
   // Nothing while the JVM has not started; an error if it is not one that we can read.
   std::optional<Result<Layout>> read();
 
+  // For the stubs that run before that. Always false for Java 8, whose tables lack the bounds.
+  bool is_in_code_cache(u64 address) const;
+
  private:
   MappedBinary libjvm_;
   Target target_;
   u64 started_flag_ = 0;
+  std::array<u64, 2> code_bounds_{};  // Their addresses.
   u32 readings_ = 0;
 };
 
