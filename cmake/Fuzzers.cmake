@@ -23,4 +23,6 @@ foreach(function open open64 openat stat access realpath opendir dlopen syscall 
   target_link_options(fuzz_parsers PRIVATE LINKER:--wrap=${function})
 endforeach()
 add_custom_target(fuzzers DEPENDS fuzz_parsers)
-target_compile_options(fuzzed_output PRIVATE -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/ignored.txt)
+foreach(target fuzzed_output rootward_runtimes)
+  target_compile_options(${target} PRIVATE -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/ignored.txt)
+endforeach()

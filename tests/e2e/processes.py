@@ -23,6 +23,11 @@ def running(*command, **options):
             process.kill()
 
 
+def outlasting(*command):
+    """For a program that stays until the recorder has exited, as tests/programs/outlast.* do."""
+    return ["sh", "-c", 'trap "exit 0" USR1; exec 3<&0; RECORDER=$PPID "$@" <&3 & wait $!', "sh", *command]
+
+
 def eventually(holds):
     for _ in range(1200):
         if found := holds():

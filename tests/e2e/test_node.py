@@ -8,6 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import processes
 import pytest
 from harness import (PROGRAMS, ROOTWARD, conda, folded, info, needs_root, npm, rootward, run, weight,
                      whole_share)
@@ -42,8 +43,7 @@ def wait_for_samples(count):
 def outlasting(node, *arguments):
     """A command that runs node so that its heap can be read until the last sample has been walked."""
     shutil.copy(PROGRAMS / "outlast.js", ".")
-    script = 'trap "exit 0" USR1; RECORDER=$PPID "$@" & wait $!'
-    return ["sh", "-c", script, "sh", node, "--require", "./outlast.js", *arguments]
+    return processes.outlasting(node, "--require", "./outlast.js", *arguments)
 
 
 def tier_flags(node, tier):
@@ -136,6 +136,35 @@ def test_a_source_map_beside_the_script_gives_the_original_files_and_lines(recor
 
 
 @needs_root
+def test_a_minified_function_gets_its_own_name_or_none(record):
+    """Each class follows a function whose parameters end at another distance from its start."""
+    classes = "".join(f"""
+        function before{count}(alpha, beta, gamma) {{ return {"alpha + " * count} beta * gamma; }}
+        class Holder{count} {{ field = heavy(); }}
+        globalThis.kept{count} = [before{count}, new Holder{count}()];\n""" for count in range(1, 9))
+    Path("app.js").write_text("function heavy() { for (let i = 0; i < 3e7; i++); }\n" + classes)
+    run("esbuild", "app.js", "--bundle", "--minify", "--sourcemap", "--outfile=out.js")
+    stacks = folded(record("--", *outlasting("node", "out.js")))
+    callers = {stack[stack.index("heavy") - 1].split(" (")[0] for stack in stacks if "heavy" in stack}
+    assert callers and not callers & {"alpha", "beta", "gamma"}
+
+
+@needs_root
+def test_the_deoptimiser_never_passes_over_a_function_unmarked(record, node):
+    Path("again.js").write_text("""function victim(o) { return o.a + 1; }
+        function driver() {
+          %PrepareFunctionForOptimization(victim); victim({a: 1}); %OptimizeFunctionOnNextCall(victim);
+          victim({a: 1}); victim({a: 'x', b: 1}); %ClearFunctionFeedback(victim);
+        }
+        %NeverOptimizeFunction(driver);
+        for (let round = 0; round < 1500; round++) driver();""")
+    stacks = folded(record("-F", 10_000, "--", *outlasting(node, "--allow-natives-syntax", "again.js")))
+    callers = {caller for stack in stacks for caller, callee in zip(stack, stack[1:])
+               if callee.startswith("Builtins_DeoptimizationEntry")}
+    assert callers and "driver" not in callers
+
+
+@needs_root
 def test_webassembly_and_regular_expressions_have_their_names(record, node):
     expected = {"withNames": ["outer", "größe"], "withoutNames": ["exported", "wasm-function[2]"],
                 "firstPattern": [r"RegExp:(a|b)*c\d"], "secondPattern": ["RegExp:(?:ab)+?é$"]}
@@ -166,7 +195,9 @@ def test_workers_have_their_own_names(record, node):
           for (const start = process.cpuUsage(); process.cpuUsage(start).user < 3e5; )
             for (let i = 0; i < 1e5; i++);
         })();
-      })()`, {eval: true})"""
+      })();
+      require('worker_threads').parentPort.postMessage(0);
+      setInterval(() => {}, 1000)`, {eval: true}).on('message', function () { this.unref(); })"""
     stacks = folded(record("--", *outlasting(node, "-e", script)))
     assert {pair for stack in stacks for pair in zip(stack, stack[1:]) if pair[1] in ("in_left", "in_right")
             and pair[0] != UNKNOWN} == {("left", "in_left"), ("right", "in_right")}

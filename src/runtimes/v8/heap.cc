@@ -1,10 +1,8 @@
 #include "runtimes/v8/heap.h"
 
-#include <rapidjson/encodings.h>
-#include <rapidjson/stringbuffer.h>
+#include <unistr.h>
 
 #include "base/byte_reader.h"
-#include "base/text.h"
 
 namespace rootward::v8 {
 namespace {
@@ -116,20 +114,21 @@ bool Heap::visit_string(Tagged string, const TakeText& take) {
 std::optional<std::string> Heap::text(Tagged string) {
   constexpr u32 kLongestName = 4096;
   if (string_length(object(string)) > kLongestName) return std::nullopt;
-  std::u16string units;
+  std::vector<u16> units;
   const bool is_whole = visit_string(string, [&](std::string_view piece, bool is_wide) {
     for (ByteReader reader(as_bytes(piece)); !reader.at_end();)
       units.push_back(is_wide ? reader.read<u16>() : reader.read<u8>());
   });
   if (!is_whole || units.size() > kLongestName) return std::nullopt;
-  rapidjson::StringBuffer utf8;
-  for (std::size_t index = 0; index < units.size(); ++index) {
-    u32 character = units[index];
-    if (character >> 10 == 0x36 && units[index + 1] >> 10 == 0x37)
-      character = 0x10000 + ((character & 0x3ff) << 10 | (units[++index] & 0x3ff));
-    rapidjson::UTF8<>::Encode(utf8, character);
+  // A surrogate without its partner becomes U+FFFD.
+  std::string utf8;
+  for (std::size_t index = 0; index < units.size();) {
+    ucs4_t character = 0;
+    std::array<u8, 4> bytes{};
+    index += u16_mbtouc(&character, &units[index], units.size() - index);
+    utf8 += as_text(Bytes(bytes).first(u8_uctomb(bytes.data(), character, bytes.size())));
   }
-  return valid_utf8({utf8.GetString(), utf8.GetSize()});
+  return utf8;
 }
 
 // A chunk's record has the heap's address just before that of the chunk's first object. The record starts the

@@ -67,10 +67,10 @@ FrameDescription::Line ScriptFrames::describe(const Code::Activation& activation
         script.name, script.line_of(position)};
 
   // A function starts at its parameters, so a minifier's map has the original name just before them.
-  const auto named = map->find(script, function.start - static_cast<i32>(function.name.size()));
-  const bool is_renamed =
-      !function.name.empty() && !function.has_inferred_name && named && !named->name.empty();
-  const std::string_view name = is_renamed ? named->name : std::string_view(function.name);
+  const bool has_own_name = !function.name.empty() && !function.has_inferred_name;
+  const std::string_view original =
+      has_own_name ? map->name_before(script, function.start, function.name) : "";
+  const std::string_view name = original.empty() ? std::string_view(function.name) : original;
   const auto place = map->find(script, position).value_or(SourceMap::Location{start->file, 0, ""});
   return {.function = name.empty() ? anonymous_name(start->file, start->line) : std::string(name),
           .file = std::string(place.file),

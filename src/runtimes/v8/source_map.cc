@@ -3,6 +3,7 @@
 #include <rapidjson/document.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <unistr.h>
 
 #include <filesystem>
 
@@ -24,11 +25,14 @@ std::string read_as(const ProcessView& view, const std::string& path, WorkBudget
   return ::read(file.get(), content.data(), content.size()) == status.st_size ? content : std::string();
 }
 
-// As JavaScript counts characters.
-u64 utf16_length(std::string_view utf8) {
-  u64 length = 0;
-  for (const char byte : utf8) length += (byte & 0xc0) == 0x80 ? 0 : (byte & 0xf8) == 0xf0 ? 2 : 1;
-  return length;
+// As JavaScript has it. Empty unless it is valid UTF-8.
+std::u16string as_utf16(std::string_view utf8) {
+  std::u16string text(utf8.size(), 0);
+  std::size_t length = text.size();
+  const bool is_valid =
+      u8_to_u16(as_bytes(utf8).data(), utf8.size(), reinterpret_cast<u16*>(text.data()), &length) != nullptr;
+  text.resize(is_valid ? length : 0);
+  return text;
 }
 
 std::string resolve_source(const std::string& folder, std::string_view name) {
@@ -103,6 +107,7 @@ std::unique_ptr<SourceMap> SourceMap::parse(std::string json, const std::string&
   for (const rapidjson::Value& source : sources.GetArray()) {
     const std::string name = root + std::string(text_of(source).substr(0, kLongestSourceName));
     map->bytes_ += map->sources_.emplace_back(resolve_source(folder, name)).size();
+    if (map->bytes_ > kLargestSourceFile) return nullptr;
   }
   if (const rapidjson::Value& names = member_of(document, "names"); names.IsArray())
     for (const rapidjson::Value& name : names.GetArray())
@@ -118,9 +123,22 @@ std::unique_ptr<SourceMap> SourceMap::beside(const Script& script, i32 pid, Work
   const auto folder_of = [](const std::string& path) { return path.substr(0, path.rfind('/') + 1); };
   const std::string path = resolve_source(folder_of(script.name), script.map_url);
   std::string json = read_as(*view, path, budget);
+  if (json.empty()) return nullptr;
+  std::u16string text = as_utf16(read_as(*view, script.name, budget));
   // Node may have dropped a byte order mark.
-  if (json.empty() || utf16_length(read_as(*view, script.name, budget)) - script.length > 1) return nullptr;
-  return parse(std::move(json), folder_of(path));
+  if (text.size() > script.length && text.starts_with(u'\ufeff')) text.erase(0, 1);
+  std::unique_ptr<SourceMap> map =
+      text.size() == script.length ? parse(std::move(json), folder_of(path)) : nullptr;
+  if (map == nullptr) return nullptr;
+  if (!map->names_.empty()) map->script_text_ = std::move(text);
+  map->bytes_ += map->script_text_.size() * sizeof(char16_t);
+  return budget.keep(map->bytes_) ? std::move(map) : nullptr;
+}
+
+std::string_view SourceMap::name_before(const Script& script, i32 offset, std::string_view name) const {
+  const std::u16string spelled = as_utf16(name);
+  if (!std::u16string_view(script_text_).substr(0, std::max(offset, 0)).ends_with(spelled)) return {};
+  return find(script, offset - static_cast<i32>(spelled.size())).value_or(Location{}).name;
 }
 
 std::optional<SourceMap::Location> SourceMap::find(const Script& script, i32 offset) const {

@@ -24,6 +24,9 @@ class SourceMap {
 
   std::optional<Location> find(const Script& script, i32 offset) const;
 
+  // The original of the identifier `name` that ends at `offset`. Empty if the script has none such there.
+  std::string_view name_before(const Script& script, i32 offset, std::string_view name) const;
+
   u64 bytes() const { return bytes_; }
 
  private:
@@ -41,6 +44,7 @@ class SourceMap {
   std::vector<Segment> segments_;
   std::vector<std::string> sources_;
   std::vector<std::string> names_;
+  std::u16string script_text_;  // If there are names.
   u64 bytes_ = 0;
 };
 

@@ -54,6 +54,8 @@ class V8Runtime final : public Runtime {
     bool is_framed = false;
     const Step step = leave(site, cursor, memory, is_framed);
     frames.push_back(name(site, callee, is_framed, memory));
+    if (site.uses_callers_frame && is_framed && step.kind == Step::moved)
+      frames.push_back(scripts_->unknown());
     return step;
   }
 
@@ -102,6 +104,7 @@ class V8Runtime final : public Runtime {
     u64 named_at = 0;  // A builtin's copy has the original's name.
     Role role = Role::compiled;
     FrameState state{};
+    bool uses_callers_frame = false;  // So to leave it is to pass over a function.
   };
 
   // The registers of the interpreter, as a bytecode's handler had them.
@@ -125,7 +128,12 @@ class V8Runtime final : public Runtime {
     if (!linked) return sites_[address] = {address};
     const auto read = [this](u64 at) { return builtins_.code_at(at); };
     return sites_[address] = {builtins_.original_address(*linked), role_of_builtin(*linked),
-                              frame_state_at_(read, *linked, CodeKind::builtin)};
+                              frame_state_at_(read, *linked, CodeKind::builtin), is_deoptimizer(*linked)};
+  }
+
+  bool is_deoptimizer(u64 linked) const {
+    const std::optional<ElfSymbol> symbol = binary_->function_at(linked);
+    return scripts_ && symbol && symbol->name.starts_with("Builtins_DeoptimizationEntry");
   }
 
   // We may lack the right to read the process, or it may have ended before its first sample reached us.
