@@ -1,5 +1,6 @@
 #include "resolve/copied_code.h"
 
+#include "process/live_process.h"
 #include "resolve/origin_search.h"
 
 namespace rootward {
@@ -77,7 +78,35 @@ bool CopiedCode::may_search(bool is_first_try) {
   return paid_off_at_ - time_ < kSearchInterval * kMostSavedSearches / (is_first_try ? 1 : 2);
 }
 
+// The kernel tells of neither munmap nor mremap, so a JIT can move its code to where a library was. Probes
+// and patches change a file's bytes too, and only the list of mappings tells those apart.
+void CopiedCode::check_file_at(u64 address) {
+  const auto* range = code_.space().find(address);
+  if (range == nullptr || range->content->copied_into != nullptr || range->content->may_be_copy() ||
+      !range->content->bias())
+    return;
+  if (file_checked_until_.size() > kMostRangesRemembered) file_checked_until_.clear();
+  u64& checked_until = file_checked_until_[range->start];
+  if (time_ < checked_until) return;
+  checked_until = monotonic_now();
+  if (is_intact(*range, address)) return;
+  for (MapsLine& line : read_process_maps(pid_)) {
+    MappingEvent& now = line.mapping;
+    if (address - now.start >= now.length || !is_anonymous(now.file.path)) continue;
+    const MappedCode::Space::Range old = *range;
+    const u64 end = std::min(old.end, now.start + now.length);
+    now.start = std::max(old.start, now.start);
+    now.length = end - now.start;
+    replaced_.map(now.start, end, old.content);
+    code_.map(std::make_shared<CodeMapping>(CodeMapping{std::move(now)}));
+    has_changes_ = true;
+    return;
+  }
+  checked_until += kSearchInterval;
+}
+
 void CopiedCode::examine(u64 address, const std::function<bool()>& is_generated) {
+  check_file_at(address);
   const auto* range = code_.space().find(address);
   if (range != nullptr && range->content->copied_into != nullptr) {
     if (is_intact(*range, address)) return;

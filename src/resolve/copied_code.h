@@ -31,7 +31,7 @@ class CopiedCode {
   // Examines the new mappings that are likely to be copies, before any sample is met in them.
   void examine_new_mappings();
 
-  // For an address that has run. If it is known as a copy, checks that it still is one.
+  // For an address that has run. If it is known as a file or a copy of one, checks that it still is.
   // `is_generated` is asked whether a runtime takes the code for its own.
   void examine(u64 address, const std::function<bool()>& is_generated);
 
@@ -45,6 +45,7 @@ class CopiedCode {
   };
 
   bool is_intact(const MappedCode::Space::Range& range, u64 address);
+  void check_file_at(u64 address);
   CodeMapping* replaced_at(u64 address) const;
   bool may_search(bool is_first_try);
   bool adopt(std::shared_ptr<CodeMapping> copy);
@@ -60,7 +61,8 @@ class CopiedCode {
   MappedCode::Space replaced_;       // The last ELF file that each address has ceased to stand for.
   std::vector<u64> likely_;          // Where the mappings begin that examine_new_mappings() is to look at.
   HashMap<u64, Failures> failures_;  // By the start of a range.
-  u64 paid_off_at_ = 0;              // When the searches that failed will have been earned back.
+  HashMap<u64, u64> file_checked_until_;  // Likewise.
+  u64 paid_off_at_ = 0;                   // When the searches that failed will have been earned back.
 };
 
 }  // namespace rootward

@@ -4,6 +4,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "binary/demangle.h"
 
@@ -33,33 +35,46 @@ bool looks_like_alias(const ElfSymbol& symbol) {
 
 }  // namespace
 
-std::vector<std::string> folded_functions(const Binary& binary, SourceNames& names, const ElfSymbol& symbol) {
+std::vector<std::string> folded_functions(const Binary& binary, SourceNames& names, const ElfSymbol& symbol,
+                                          const std::function<bool(const ElfSymbol&)>& is_static) {
   const std::vector<ElfSymbol> sharing =
       symbol.size != 0 ? binary.symbols_sharing(symbol) : std::vector<ElfSymbol>();
   if (sharing.size() < 2) return {};
   const bool has_own_symbols = binary.elf()->find_section(".symtab") != nullptr;
-  const bool may_be_folded = linker_can_fold(*binary.elf()) ||
-                             (!has_own_symbols && binary.debug_elf() && linker_can_fold(*binary.debug_elf()));
-  std::set<std::string> functions;
+  // GCC folds a static function into another, whatever the linker.
+  const auto is_folded_by_gcc = [&](const ElfSymbol& each) {
+    return each.binding == STB_LOCAL && !looks_like_alias(each) && is_static(each);
+  };
+  const bool may_be_folded =
+      linker_can_fold(*binary.elf()) ||
+      (!has_own_symbols && binary.debug_elf() && linker_can_fold(*binary.debug_elf())) ||
+      std::ranges::any_of(sharing, is_folded_by_gcc);
+  std::map<std::string, std::set<std::string>> overloads;
   for (const ElfSymbol& each : sharing) {
     if (each.type != STT_FUNC || is_new_or_delete(each.name)) continue;
     std::string name = demangle(each.name);
     // C++ and Rust compilers fold functions themselves, and their programmers write no aliases.
     if (name != without_clone_suffixes(each.name)) {
-      functions.insert(std::move(name));
+      overloads[name].insert(parameters_of(each.name));
     } else if (may_be_folded) {
       if (auto spelled = names.of(each))
-        functions.insert(std::move(spelled->name));
+        overloads[spelled->name].insert("");
       else if (!looks_like_alias(each))
-        functions.insert(std::move(name));
+        overloads[name].insert("");
     }
   }
+  std::vector<std::string> functions;
+  for (const auto& [name, lists] : overloads)
+    for (const std::string& parameters : lists)
+      functions.push_back(lists.size() > 1 ? name + parameters : name);
   if (functions.size() < 2) return {};
-  return {functions.begin(), functions.end()};
+  return functions;
 }
 
-std::string folded_name(std::vector<std::string> functions, const std::string& preferred) {
-  if (const auto first = std::ranges::find(functions, preferred); first != functions.end())
+std::string folded_name(std::vector<std::string> functions, const std::string& name,
+                        const std::string& parameters) {
+  const auto is_named = [&](const std::string& each) { return each == name || each == name + parameters; };
+  if (const auto first = std::ranges::find_if(functions, is_named); first != functions.end())
     std::rotate(functions.begin(), first, first + 1);
   const std::size_t more = functions.size() - 2;
   return fmt::format("{} [folded with {}{}]", functions[0], functions[1],

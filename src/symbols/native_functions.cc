@@ -55,15 +55,22 @@ const NativeFunctions::Identity& NativeFunctions::identity_of(const ElfSymbol& s
   const Identity*& identity = by_symbol_[{symbol.address, symbol.size}];
   if (identity != nullptr) return *identity;
   Identity own = work_out_identity(symbol);
-  if (auto folded = folded_functions(binary_, source_names_, symbol); !folded.empty()) {
+  const auto is_static = [this](const ElfSymbol& each) { return !origin_of(each).file.empty(); };
+  if (auto folded = folded_functions(binary_, source_names_, symbol, is_static); !folded.empty()) {
     // The lines and inlined calls are those of the function that DWARF has there, so that one comes first.
     if (const DwarfFunction* described = dwarf_ ? dwarf_->function_at(symbol.address) : nullptr)
       own = identity_of(*described);
-    own.name = folded_name(std::move(folded), own.name);
+    own.name = folded_name(std::move(folded), own.name, own.variant);
     has_met_folded_ = true;
   }
   identity = &of_symbols_.emplace_back(std::move(own));
   return *identity;
+}
+
+StaticFunctions::Origin NativeFunctions::origin_of(const ElfSymbol& symbol) {
+  if (!may_be_static(symbol.name)) return {};
+  if (!statics_) statics_.emplace(binary_);
+  return statics_->origin_of(symbol);
 }
 
 std::string NativeFunctions::name_of(const ElfSymbol& symbol) {
@@ -92,11 +99,7 @@ NativeFunctions::Identity NativeFunctions::work_out_identity(const ElfSymbol& sy
 
 NativeFunctions::Identity NativeFunctions::identity_by_symbol_alone(const ElfSymbol& symbol,
                                                                     Language language) {
-  StaticFunctions::Origin origin;
-  if (may_be_static(symbol.name)) {
-    if (!statics_) statics_.emplace(binary_);
-    origin = statics_->origin_of(symbol);
-  }
+  const StaticFunctions::Origin origin = origin_of(symbol);
   if (language == Language::unknown) language = language_of_file(origin.file);
   std::optional<SourceName> spelled = source_names_.of(symbol, language);
   if (!spelled) spelled = {demangle(symbol.name), parameters_of(symbol.name)};

@@ -45,6 +45,7 @@ class NativeFunctions {
   std::vector<FrameDescription::Line> look_up(u64 address, const std::optional<ElfSymbol>& symbol,
                                               bool reads_dwarf);
   const Identity& identity_of(const ElfSymbol& symbol);
+  StaticFunctions::Origin origin_of(const ElfSymbol& symbol);
   Identity work_out_identity(const ElfSymbol& symbol);
   Identity identity_by_symbol_alone(const ElfSymbol& symbol, Language language);
   const Identity& identity_of(const DwarfFunction& function);

@@ -9,7 +9,8 @@ from pathlib import Path
 import guest
 import pytest
 import toolbox
-from harness import folded, installed, needs_root, run, weight
+from harness import ROOTWARD, folded, installed, needs_root, run, weight
+from processes import await_samples, outlasting
 
 pytestmark = needs_root
 MILLISECONDS = 400
@@ -31,7 +32,7 @@ def assert_runs_in(recording, *path):
     ("memfd", "-Wl,-z,noseparate-code")])
 def test_text_that_is_moved_while_we_watch(compiled, record, how, flags):
     program = compiled("moved_text.c", *flags.split())
-    assert_runs_in(record("--", program, how, MILLISECONDS), "main", "outer", "inner")
+    assert_runs_in(record("--", *outlasting(program, how, MILLISECONDS)), "main", "outer", "inner")
 
 
 @pytest.mark.parametrize("how", ["anonymous", "everything", "deleted"])
@@ -45,7 +46,7 @@ def test_text_that_was_moved_before_we_attach(compiled, record, how):
 
 
 def test_moved_text_without_root(compiled, record_as_user):
-    record_as_user("--", compiled("moved_text.c"), "memfd", MILLISECONDS)
+    record_as_user("--", *outlasting(compiled("moved_text.c"), "memfd", MILLISECONDS))
     assert_runs_in("rootward.data", "main", "outer", "inner")
 
 
@@ -70,13 +71,13 @@ def plugin(compiled):
 
 
 def test_a_library_that_the_program_reads_into_memory(compiled, record, plugin):
-    recording = record("--", compiled("own_loader.c"), "read", MILLISECONDS, plugin)
+    recording = record("--", *outlasting(compiled("own_loader.c"), "read", MILLISECONDS, plugin))
     assert_runs_in(recording, "main", "plugin_run", "plugin_inner")
 
 
 def test_without_its_file_it_keeps_its_callers_and_exported_names(compiled, record, plugin):
     inner = next(line.split()[0] for line in run("nm", plugin).stdout.splitlines() if "plugin_inner" in line)
-    recording = record("--", compiled("own_loader.c"), "forget", MILLISECONDS, plugin)
+    recording = record("--", *outlasting(compiled("own_loader.c"), "forget", MILLISECONDS, plugin))
     assert_runs_in(recording, "main", "plugin_run", f"[ELF in memory]+{int(inner, 16):#x}")
 
 
@@ -103,9 +104,12 @@ def test_a_library_in_an_archive_in_perfs_recording(from_archive):
     assert_runs_in("perf.data", "main", "plugin_run", "plugin_inner")
 
 
-@pytest.mark.parametrize("how", ["replace", "overwrite"])
-def test_generated_code_at_a_librarys_addresses_never_gets_its_names(compiled, record, plugin, how):
-    stacks = folded(record("--", compiled("own_loader.c"), how, MILLISECONDS, plugin))
+@pytest.mark.parametrize("how", ["replace", "move", "overwrite"])
+def test_generated_code_at_a_librarys_addresses_never_gets_its_names(compiled, plugin, how):
+    command = outlasting(compiled("own_loader.c"), how, str(MILLISECONDS), plugin)
+    with subprocess.Popen([ROOTWARD, "record", "--", *command], stdin=subprocess.PIPE):
+        await_samples("rootward.data")
+    stacks = folded("rootward.data")
     generated = [stack[stack.index("run_generated") + 1:] for stack in stacks if "run_generated" in stack]
     assert ("[unknown]",) in generated
     assert not any("plugin" in name or "ELF" in name for stack in generated for name in stack)
@@ -141,7 +145,8 @@ def upx(request):
 def test_a_packed_program_has_its_own_names(compiled, record, upx, method, flags):
     bulk = "-Wl,--whole-archive,-l:libz.a,--no-whole-archive"  # UPX refuses a tiny program.
     run(*upx, "-1", method, compiled("moved_text.c", bulk, *flags.split()), "-o", "packed")
-    assert_runs_in(record("--", "./packed", "nowhere", MILLISECONDS), "main", "outer", "inner")
+    recording = record("--", *outlasting("./packed", "nowhere", MILLISECONDS))
+    assert_runs_in(recording, "main", "outer", "inner")
 
 
 @pytest.mark.slow

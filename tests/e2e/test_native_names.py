@@ -192,6 +192,24 @@ def test_folded_functions_are_marked_and_aliases_are_not(tmp_path, linker, flags
     assert "Functions of twins with identical code were folded" in notes
 
 
+SAME_CODE = """volatile long sum;
+#define SAME(head, type) __attribute__((noinline)) head(type n) { while (n--) sum += n; }
+"""
+
+
+@pytest.mark.parametrize("command, source, names", [
+    ("gcc -g -xc", "SAME(static void pack, long) SAME(static void check, long)", {"pack", "check"}),
+    ("gcc -xc", "SAME(static void pack, long) SAME(void check, long)", {"pack", "check"}),
+    ("g++ -ffunction-sections -fuse-ld=gold -Wl,--icf=all -xc++",
+     "SAME(void put, long) SAME(void put, long long)\n#define pack put\n#define check(n) put(1LL * n)\n",
+     {"put(long)", "put(long long)"})], ids=["statics", "static and global", "overloads"])
+def test_folded_statics_and_overloads_are_marked(command, source, names):
+    main = "int main(int count, char** words) { pack(1L * count); check(count); return 0; }"
+    run(*command.split(), "-O2", write("same", SAME_CODE + source + main), "-o", "program")
+    marked = [name for name in names_in("program") if "folded" in name]
+    assert [set(re.split(r" \[folded with |\]", name)) - {""} for name in marked] == [names]
+
+
 def test_no_alias_of_the_c_library_is_marked():
     starts = sorted({extent.start for extent in symbols(LIBC, "-D").values()})
     assert not [frame[0][0] for frame in describe(LIBC, starts)[0] if "folded" in frame[0][0]]

@@ -12,6 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "outlast.h"
+
 extern const ElfW(Ehdr) __ehdr_start;
 static volatile long sink;
 
@@ -65,5 +67,6 @@ int main(int count, char** words) {
   puts("moved");
   fflush(stdout);
   outer(atol(words[2]));
+  outlast_recorder();
   return 0;
 }

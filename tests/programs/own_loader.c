@@ -4,9 +4,10 @@
 //   read       reads them into anonymous memory
 //   forget     the same, and deletes the file
 //   replace    has dlopen load it, and then maps generated code over its text
+//   move       has dlopen load and unload it, and then moves generated code to where it was
 //   overwrite  reads it and runs it, and then overwrites its text with generated code
 //
-// Generated code is called from run_generated.
+// Generated code is called from run_generated, once a line or the end of the input has come.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -16,6 +17,8 @@
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "outlast.h"
 
 typedef void Run(int (*goes_on)(void));
 
@@ -62,16 +65,25 @@ static __attribute__((noipa)) void run_generated(char* place) {
 int main(int count, char** words) {
   if (count < 4) return 2;
   const char* how = words[1];
-  const int replaces = strcmp(how, "replace") == 0;
-  Run* run = replaces ? (Run*)dlsym(dlopen(words[3], RTLD_NOW), "plugin_run")
-                      : load(words[3], count > 4 ? atol(words[4]) : 0, strcmp(how, "map") == 0);
+  const int replaces = strcmp(how, "replace") == 0, moves = strcmp(how, "move") == 0;
+  void* library = replaces || moves ? dlopen(words[3], RTLD_NOW) : NULL;
+  Run* run = library ? (Run*)dlsym(library, "plugin_run")
+                     : load(words[3], count > 4 ? atol(words[4]) : 0, strcmp(how, "map") == 0);
   if (strcmp(how, "forget") == 0) unlink(words[3]);
   deadline = atol(words[2]) * 1000;
   run(goes_on);
   deadline *= 2;
-  if (replaces)
-    (void)mmap((void*)((size_t)run & -getpagesize()), getpagesize(), kAllRights,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-  if (replaces || strcmp(how, "overwrite") == 0) run_generated((char*)run);
+  const size_t size = getpagesize();
+  void* page = (void*)((size_t)run & -size);
+  if (library || strcmp(how, "overwrite") == 0) {
+    (void)getchar();
+    void* fresh = mmap(replaces ? page : NULL, size, kAllRights,
+                       MAP_PRIVATE | MAP_ANONYMOUS | (replaces ? MAP_FIXED : 0), -1, 0);
+    if (moves &&
+        (dlclose(library) != 0 || mremap(fresh, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, page) != page))
+      abort();
+    run_generated((char*)run);
+  }
+  outlast_recorder();
   return 0;
 }
