@@ -10,12 +10,15 @@ import arm64_packages
 import guest
 import pytest
 import test_go
+import test_goroutines
 import test_java
 import test_node
 import test_python
+import test_python_tasks
 import toolbox
 from harness import PROGRAMS, folded, info, installed, run, whole_share
 from java_tools import java_home
+from source_stacks import source_stacks
 
 pytestmark = pytest.mark.arm64
 long = pytest.mark.arm64_long
@@ -111,6 +114,38 @@ def test_go_and_c_call_each_other(tmp_path, version):
     outcome = boot(tmp_path, steps, files=[library], programs=[program, host])
     for name in steps:
         test_go.assert_go_and_c_interleave(folded(outcome.files / f"{name}.data"))
+
+
+@long
+def test_parked_goroutines_and_labels(tmp_path):
+    steps = {"labels": recording("labels", "parked labels"),
+             "park": recording("park", "parked park 2s", "-F 99 --off-cpu")}
+    outcome = boot(tmp_path, steps, programs=[go_program(tmp_path, "current", "parked", *test_go.STRIPPED)])
+    test_goroutines.assert_labels_are_those_of_the_instant(outcome.files / "labels.data")
+    deep = folded(outcome.files / "park.data", *test_goroutines.PARKED, "--where", "job=deep")
+    assert ("runtime.goexit", 1500) in {(stack[1], stack.count("main.descend")) for stack in deep}
+
+
+@long
+def test_asyncio_tasks(tmp_path):
+    steps = {"running": recording("running", "python3.11 /work/tasks.py running", "-F 199"),
+             "waiting": recording("waiting", "python3.11 /work/tasks.py waiting", "-F 99 --off-cpu")}
+    outcome = boot(tmp_path, steps, files=[test_python.SCRIPT, test_python_tasks.TASKS],
+                   trees=debian_python(), memory=2048)
+    running, waiting = (test_python.printed_callers(outcome[name].stdout.splitlines()) for name in steps)
+    found = test_python.callers_of_bottom(outcome.files / "running.data")
+    assert {stack for stack in found if stack[0][0] == "<module>"} == running
+    assert waiting <= source_stacks(outcome.files / "waiting.data", "--event", "off-cpu")
+
+
+@long
+def test_the_compiler_of_ocaml_5(tmp_path):
+    compiler = "cd /tmp && cp /usr/lib/*/ocaml/*/list.ml . && " + recording("ocaml", "ocamlc.opt -c list.ml")
+    outcome = boot_with_package(tmp_path, "ocaml", False, {"ocaml": compiler})
+    stacks = folded(outcome.files / "ocaml.data")
+    assert any(test_go.has(stack, "_start", "caml_program", "Maindriver.main", "caml_call_gc")
+               for stack in stacks)
+    assert whole_share(info(outcome.files / "ocaml.data")) > 0.98
 
 
 def debian_python():

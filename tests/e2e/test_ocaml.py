@@ -119,6 +119,15 @@ def test_a_thread_that_has_let_go_of_its_domain(ocaml_program, record):
 
 
 @needs_root
+@pytest.mark.parametrize("sampler", ["auto", "ptrace"])
+def test_fibers_that_are_linked_in_circles_do_no_harm(ocaml_program, record, sampler):
+    stacks = stacks_of(record("--call-graph", sampler, "-F", 999, "--", ocaml_program, "damage", timeout=60))
+    damaged = [stack for stack in stacks if "c_damage" in stack]
+    assert any(stack[1].startswith("[truncated") for stack in damaged)
+    assert max(map(len, damaged)) < 100
+
+
+@needs_root
 def test_attaching_to_a_stripped_program(ocaml_program, record):
     run("strip", ocaml_program, "-o", "stripped")
     # Its backtraces would soon fill a pipe, and stop it.

@@ -86,7 +86,8 @@ def test_python_and_go_stacks(ran):
 
 def test_go_labels_and_ocaml_fibers(ran):
     assert_labels_are_those_of_the_instant(ran.files / "labels")
-    busy = [stack for stack in folded(ran.files / "ocaml") if "spin" in stack[-1] or "c_work" in stack[-1]]
+    busy = [stack for stack in folded(ran.files / "ocaml")
+            if stack[-1].startswith(("Stacks.spin", "c_work"))]
     assert {(stack[1], stack.count("caml_runstack")) for stack in busy} == {("_start", 5), ("_start", 3)}
 
 

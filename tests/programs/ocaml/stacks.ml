@@ -7,6 +7,7 @@ type _ Effect.t += Ask : int Effect.t
 external through_c : (unit -> int) -> int = "through_c"
 external c_spin : unit -> int = "c_spin"
 external c_spin_noalloc : unit -> int = "c_spin_noalloc" [@@noalloc]
+external c_damage : unit -> int = "c_damage"
 external c_sleep : unit -> int = "c_sleep"
 
 let[@inline never] spin () =
@@ -68,6 +69,7 @@ let[@inline never] run = function
   | "sleep" -> 1 + recurse 1500 (fun () -> 1 + nest 3 (call_back asleep))
   | "domain" -> Domain.join (Domain.spawn (fun () -> 1 + recurse 1500 (fun () -> 1 + nest 3 spin)))
   | "thread" -> Thread.join (Thread.create (fun () -> ignore (recurse 1500 asleep)) ()); 0
+  | "damage" -> 1 + nest 5 c_damage
   | "allocate" -> 1 + recurse 20 allocate
   | "catch" -> 1 + recurse 20 catch
   | "switch" -> 1 + recurse 20 switch

@@ -1,7 +1,9 @@
 // The C side of stacks.ml.
 #include <caml/callback.h>
 #include <caml/threads.h>
+#include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 value through_c(value function) { return caml_callback(function, Val_unit) + 2; }
 
@@ -25,6 +27,25 @@ value c_spin_noalloc(value unit) {
 #endif
   );
   return Val_long(a + b + c + d + e + unit);
+}
+
+// Gives the words that link the fibers each other's values, in ever new ways, and never returns to OCaml.
+value c_damage(value unit) {
+  void **slots[64], *values[64];
+  int count = 0;
+  for (int word = 0; word < 3; word++) slots[count++] = (void**)Caml_state->c_stack + word;
+  slots[count++] = (void**)&Caml_state->current_stack;
+  for (void** fiber = (void**)Caml_state->current_stack; fiber && count < 60; fiber = *slots[count - 1]) {
+    slots[count++] = fiber;
+    slots[count++] = fiber + 2;
+    slots[count++] = (void**)fiber[2] + 3;
+  }
+  for (int index = 0; index < count; index++) values[index] = *slots[index];
+  for (int round = 0; round < 500; round++) {
+    for (int index = 0; index < count; index++) *slots[index] = values[rand() % 8 ? index : rand() % count];
+    c_work(1000000);
+  }
+  _exit(Int_val(unit));
 }
 
 // With as large a buffer as the functions of Unix have.
