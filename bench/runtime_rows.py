@@ -52,10 +52,13 @@ def depth_row(title: str, command: Command, function: str, bottom: str, peer_com
 
 
 def whole_row(title: str, command: Command, peer_command: Command | None = None, call_graph: str = DUMPS,
-              managed_suffix: str = "_[j]") -> None:
+              managed_suffix: str = "_[j]", runs: int = 1) -> None:
     """Whole stacks, and the share of managed frames (as --annotate marks them) that have names."""
-    stacks = our_stacks(command, "--annotate")
-    whole = whole_percent(info(OURS))
+    stacks: Stacks = Counter()
+    whole = 0.0
+    for _ in range(runs):
+        stacks += our_stacks(command, "--annotate")
+        whole += whole_percent(info(OURS)) / runs
     theirs = peer_stacks(peer_command or command, call_graph)
     row(f"{title}: whole stacks", f"{whole:.2f}%",
         ", ".join(f"{peer} {peers.whole_percent(found):.1f}%" for peer, found in theirs.items()),

@@ -1,7 +1,7 @@
 """Node 20 and 24. Rootward gets no flags; the peers get the two that name JavaScript frames.
 
 The slowdown is measured without those flags, on JSON and string work after a warm-up, in the process's own
-CPU seconds.
+CPU seconds. tsc is brief, so our figures for it are of five runs together.
 """
 
 import contextlib
@@ -92,7 +92,7 @@ def run() -> None:
     express = [workloads.source("server.js", SERVER), str(toolbox.npm("express@4.21.2")), str(port_file)]
     for name, node in (("Node 20", "node"), ("Node 24", str(toolbox.conda("node24") / "node"))):
         depth_row(name, [node, recursion], "recurse", "atBottom", [node, *PEER_FLAGS, recursion])
-        whole_row(f"tsc on {name}", [node, *tsc], [node, *PEER_FLAGS, *tsc])
+        whole_row(f"tsc on {name}", [node, *tsc], [node, *PEER_FLAGS, *tsc], runs=5)
         with requests_to(port_file):
             whole_row(f"Express on {name}", [node, *express], [node, *PEER_FLAGS, *express])
     remove_what_the_peers_left()
