@@ -32,6 +32,7 @@ class CaptureSettings {
   rw_process settings_{.open_stack_bound = kFirstOpenStackBound};
   bool is_published_ = false;
   u64 largest_open_stack_ = 0;
+  u64 whole_open_stacks_ = 0;
 };
 
 }  // namespace rootward

@@ -151,10 +151,12 @@ TEST(CaptureSettings, TheBoundOfOpenStacksFollowsTheDeepestWalk) {
   capture.registers.set(abi_of(capture.arch).sp, 0);
   {
     CaptureSettings settings(&store, 1);
-    EXPECT_TRUE(store.bounds.empty());
     settings.tune_open_stack_bound(capture, {.last_sp = 100'000});
-    settings.tune_open_stack_bound(capture, {.last_sp = 100});
+    EXPECT_TRUE(store.bounds.empty()) << "One walk is too few to shrink it.";
+    for (int walks = 1; walks < 32; ++walks) settings.tune_open_stack_bound(capture, {.last_sp = 100});
     EXPECT_EQ(store.bounds[1], 512U << 10);
+    settings.tune_open_stack_bound(capture, {.last_sp = 200'000});
+    EXPECT_EQ(store.bounds[1], 1U << 20);
   }
   EXPECT_TRUE(store.bounds.empty());
 }
