@@ -218,7 +218,7 @@ def test_java_stacks_are_those_of_get_stack_trace(tmp_path, java_files, version)
 STEP_JAVA = """mkfifo said; {java} -XX:CompileCommand=quiet {flags} Transitions >said & jvm=$!
 {{ read ready; read thread; }} <said
 set -- $(grep -m1 libjvm /proc/$jvm/maps)
-step_java $jvm $thread $6 ${{1%-*}} 15000; status=$?; kill -9 $jvm; exit $status"""
+step_java $jvm $thread $6 ${{1%-*}} 15000 2000; status=$?; kill -9 $jvm; exit $status"""
 
 
 @long

@@ -12,6 +12,7 @@ import pytest
 from harness import (BUILD, PROGRAMS, folded, info, installed, needs_root, parse_folded, rootward, run,
                      weight, whole_share)
 from java_tools import VERSIONS, java_home, javac_command
+from processes import eventually
 from source_stacks import source_stacks
 
 pytestmark = needs_root
@@ -209,11 +210,19 @@ def test_a_version_with_other_tables_has_native_frames_and_a_note(java):
                  "[Java: frames not read]" in stack) > 0.5
 
 
-def stepped(command):
+def stepped(command, burst=2000):
+    """The program gets a line of input once the steps have begun."""
     with running(command) as jvm:
         thread = int(jvm.stdout.readline())
         path, address = libjvm(jvm.pid)
-        return run(BUILD / "tools/step_java", jvm.pid, thread, path, f"{address:x}", 15_000).stdout
+        words = [BUILD / "tools/step_java", jvm.pid, thread, path, f"{address:x}", 15_000, burst]
+        with subprocess.Popen(map(str, words), stdout=subprocess.PIPE, text=True) as stepper:
+            status = Path(f"/proc/{thread}/status")
+            eventually(lambda: "TracerPid:\t0\n" not in status.read_text() or stepper.poll() is not None)
+            print(file=jvm.stdin, flush=True)
+            steps = stepper.stdout.read()
+        assert stepper.returncode == 0
+        return steps
 
 
 @pytest.mark.parametrize("version, flags", [*itertools.product(MATRIX, MIXED_TIERS.values())] or
@@ -232,6 +241,15 @@ def test_every_instruction_of_the_stubs_that_call_the_jvm(java, version):
         assert any(stub in stack[-1] and "Faults.third" in stack for stack in parse_folded(steps)), stub
 
 
+@each_release
+def test_every_instruction_while_a_running_loop_is_compiled(java, version):
+    steps = stepped(java(version, "-Xbatch", "-XX:TieredStopAtLevel=1", "-XX:Tier3BackEdgeThreshold=10",
+                         "-XX:Tier0BackedgeNotifyFreqLog=2", "-XX:-Inline", "-XX:CompileCommand=quiet",
+                         "-XX:CompileCommand=compileonly,Loops.first", "Loops"), burst=10**9)
+    assert_every_step_is_right(steps)
+    assert "Loops.first;I2C/C2I adapters" in steps, "only compiled code calls the interpreter through these"
+
+
 def assert_every_step_is_right(steps):
     # While a frame is being deoptimised, it is in pieces.
     stacks = only(parse_folded(steps), lambda stack: stack[-1] not in DEOPTIMISING)
@@ -240,7 +258,8 @@ def assert_every_step_is_right(steps):
     assert weight(stacks) > 10_000
     for stack in stacks:
         assert stack[0] == "whole", stack
-        own = [frame.rpartition(".")[2] for frame in stack if frame.startswith(("Transitions", "Faults"))]
+        own = [frame.rpartition(".")[2] for frame in stack
+               if frame.startswith(("Transitions", "Faults", "Loops"))]
         assert own == ["main", "first", "second", "third"][:len(own)] and UNKNOWN not in stack
 
 

@@ -1,4 +1,4 @@
-// step_java PID TID LIBJVM ADDRESS STEPS
+// step_java PID TID LIBJVM ADDRESS STEPS BURST
 //
 // Single-steps a JVM's thread in bursts, and walks its stack at each instruction of
 // generated code. Samples fall on few of the instructions between two methods; this
@@ -133,14 +133,13 @@ int step_java(char** arguments) {
   const std::unique_ptr<Runtime> runtime =
       images.empty() ? nullptr : images[0]->attach({*libjvm, number(4, 16)}, jvm);
   std::map<std::string, u64> counts;
-  constexpr int kBurst = 2000;
   u64 decoy = 0;
   for (u64 walks = 0; runtime != nullptr && walks < number(5);) {
     if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return 1;
     ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
     std::optional<long> signal = wait_for_stop(tid);
     Registers now = registers_after(tid, 0);
-    for (int step = 0; signal && step < kBurst; ++step) {
+    for (u64 step = 0; signal && step < number(6) && walks < number(5); ++step) {
       const u64 pc = now.pc;
       const bool is_generated = runtime->claims(pc);
       if (is_generated) {
@@ -164,4 +163,4 @@ int step_java(char** arguments) {
 }  // namespace
 }  // namespace rootward
 
-int main(int count, char** arguments) { return count == 6 ? rootward::step_java(arguments) : 2; }
+int main(int count, char** arguments) { return count == 7 ? rootward::step_java(arguments) : 2; }

@@ -28,8 +28,15 @@ FrameId FrameNames::name_interpreted(u64 address, u64 bytecode, u64 time) {
   if (layout_.version == 8 && bytecode < method->bytecode_size) bytecode += method->bytecodes;
   // The pointer is from the sample's instant, so it tells whether we read the right method.
   const bool is_native = method->bytecode_size == 0 && (bytecode == 0 || bytecode == method->bytecodes);
-  if (!is_native && !method->has_bytecode(bytecode)) return unknown_method();
   if (!target_.work(method->size() / kBytesPerWork)) return unknown_method();
+  if (!is_native && !method->has_bytecode(bytecode)) {
+    // While Java 8 replaces a running frame, the pointer is to the compiled code that takes over.
+    if (layout_.version != 8 || target_.value(bytecode + layout_.nmethod.method) != address)
+      return unknown_method();
+    FrameDescription::Line line = methods_.line(*method, 0);
+    line.line = 0;
+    return add({std::move(line)}, kJavaKind);
+  }
   Interpreted& known = interpreted_[bytecode != 0 ? bytecode : address];
   if (known.method != method)
     known = {method, add({methods_.line(*method, is_native ? 0 : bytecode - method->bytecodes)}, kJavaKind)};
