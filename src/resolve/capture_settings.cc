@@ -28,7 +28,8 @@ bool CaptureSettings::publish() {
 void CaptureSettings::tune_open_stack_bound(const Capture& capture, const Walk& walk) {
   constexpr u64 kSmallestBound = 64 << 10;
   constexpr u64 kLargestBound = u64{1} << 30;
-  // The first samples may catch a stack on its way down, and those after them be cut before the bound is back.
+  // The first samples may catch a stack on its way down, and those after them be cut before the bound is
+  // back.
   constexpr u64 kWalksBeforeShrinking = 32;
   const u64 used = walk.last_sp - capture.registers[abi_of(capture.arch).sp];
   if (used > kLargestBound || (walk.end != StackEnd::root && walk.end != capture.beyond_copy)) return;

@@ -19,6 +19,30 @@ std::optional<Detour> aarch64_raise_at(const ElfFile& elf, u64 linked) {
   return std::nullopt;
 }
 
+// The way leads back to the first of these instructions, at which nothing has been pushed yet.
+std::optional<Detour> aarch64_c_call_at(const ElfFile& elf, u64 linked) {
+  constexpr u32 kAny = 0;
+  static constexpr u32 kCall[] = {
+      0xf81f0ffd,  // str x29, [sp, #-16]!
+      0x910003fd,  // mov x29, sp
+      kAny,        // ldr x16, [x28, #c_stack]
+      0x9100021f,  // mov sp, x16
+      kAny,        // bl
+      0x910003bf,  // mov sp, x29
+      0xf84107fd,  // ldr x29, [sp], #16
+  };
+  for (u64 done = 1; done < std::size(kCall); ++done) {
+    const u64 start = linked - done * aarch64::kInstructionSize;
+    const Bytes code = elf.bytes_at(start);
+    const auto matches = [&](const u32& wanted) {
+      return wanted == kAny || load<u32>(&code[(&wanted - kCall) * sizeof wanted]) == wanted;
+    };
+    if (code.size() >= sizeof kCall && std::ranges::all_of(kCall, matches))
+      return Detour{Detour::c_call, 16, static_cast<u8>(done == 1 ? aarch64::sp : aarch64::fp), start};
+  }
+  return std::nullopt;
+}
+
 // The collector's stub is a call and a jump.
 std::optional<Detour> aarch64_detour_at(const Program& program, u64 linked) {
   const ElfFile& elf = program.glue.elf();
@@ -29,6 +53,7 @@ std::optional<Detour> aarch64_detour_at(const Program& program, u64 linked) {
     const Instruction jump = aarch64::decode(elf.bytes_at(jump_at));
     if (jump.flow == Flow::jump) return Detour{.target = jump.target(jump_at)};
   }
+  if (const std::optional<Detour> call = aarch64_c_call_at(elf, linked)) return call;
   return aarch64_raise_at(elf, linked);
 }
 

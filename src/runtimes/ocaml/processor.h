@@ -24,12 +24,15 @@ struct Detour {
     raise,
     // The function has given up its frame, and is about to return or to make a tail call.
     exit,
+    // Around a direct call of C, the function keeps its stack pointer in the frame pointer. It has pushed
+    // that register first, which the table does not know.
+    c_call,
   };
 
   Kind kind = stub;
   u8 bytes_to_pop = 0;  // Of a raise or an exit, the last word is the address at which the program goes on.
-  u8 in_register = 0;   // That address, if nothing is left to pop.
-  u64 target = 0;       // Of a stub, as linked.
+  u8 in_register = 0;   // That address, if nothing is left to pop. Of a call of C, the fiber's stack pointer.
+  u64 target = 0;       // Of a stub or a call of C, as linked.
 };
 
 struct Processor {

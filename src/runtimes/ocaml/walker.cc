@@ -31,6 +31,7 @@ class Walker final : public Runtime {
       : program_(program),
         processor_(processor_of(program.glue.elf().arch())),
         sp_(abi_of(program.glue.elf().arch()).sp),
+        fp_(abi_of(program.glue.elf().arch()).fp),
         host_(program.host) {}
 
   bool claims(u64 address) override {
@@ -81,14 +82,21 @@ class Walker final : public Runtime {
     if (!is_new) return *site;
     *site = {host_.native_frame(address, is_return), glue_at(address),
              processor_.detour_at(program_, address - program_.bias)};
-    if (is_return && site->detour && site->detour->kind != Detour::stub) site->detour.reset();
+    if (is_return && site->detour && site->detour->target == 0) site->detour.reset();
     return *site;
   }
 
   Step take(const Detour& detour, Cursor& cursor, const Memory& memory) const {
     Registers& registers = cursor.registers;
-    const u64 sp = registers[sp_] + detour.bytes_to_pop;
-    if (detour.kind == Detour::stub)
+    const unsigned base = detour.kind == Detour::c_call ? detour.in_register : sp_;
+    if (!registers.has(base)) return {Step::ended, StackEnd::runtime};
+    const u64 sp = registers[base] + detour.bytes_to_pop;
+    if (detour.kind == Detour::c_call) {
+      u64 pushed = 0;
+      if (!memory.read(registers[base], pushed)) return {Step::ended, StackEnd::unreadable};
+      registers.set(fp_, pushed);
+    }
+    if (detour.target != 0)
       registers.pc = detour.target + program_.bias;
     else if (detour.bytes_to_pop == 0)
       registers.pc = registers[detour.in_register % Registers::kCount];
@@ -139,6 +147,7 @@ class Walker final : public Runtime {
   const Program program_;
   const Processor& processor_;
   const unsigned sp_;
+  const unsigned fp_;
   Host& host_;
   HashMap<u64, Site> sites_[2];  // Of instructions, and of return addresses.
 
