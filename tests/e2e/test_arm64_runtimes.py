@@ -128,8 +128,10 @@ def test_parked_goroutines_and_labels(tmp_path):
 
 @long
 def test_asyncio_tasks(tmp_path):
+    """Under emulation a look at the parked tasks is so slow that the next comes only after seconds."""
     steps = {"running": recording("running", "python3.11 /work/tasks.py running", "-F 199"),
-             "waiting": recording("waiting", "python3.11 /work/tasks.py waiting", "-F 99 --off-cpu")}
+             "waiting": "WAITING_SECONDS=15 " + recording("waiting", "python3.11 /work/tasks.py waiting",
+                                                          "-F 99 --off-cpu")}
     outcome = boot(tmp_path, steps, files=[test_python.SCRIPT, test_python_tasks.TASKS],
                    trees=debian_python(), memory=2048)
     running, waiting = (test_python.printed_callers(outcome[name].stdout.splitlines()) for name in steps)
@@ -146,6 +148,8 @@ def test_the_compiler_of_ocaml_5(tmp_path):
     assert any(test_go.has(stack, "_start", "caml_program", "Maindriver.main", "caml_call_gc")
                for stack in stacks)
     assert whole_share(info(outcome.files / "ocaml.data")) > 0.98
+    assert {caller for stack in stacks for caller, name in zip(stack, stack[1:])
+            if name.endswith(".entry")} == {"caml_program"}, "nothing else starts a module"
 
 
 def debian_python():

@@ -155,7 +155,7 @@ async def waiting():
         if os.fork() == 0:
             time.sleep(1)
             os._exit(0)
-    await asyncio.sleep(1)
+    await asyncio.sleep(float(os.environ.get("WAITING_SECONDS", 1)))
     os._exit(0)
 
 
