@@ -231,7 +231,8 @@ def test_the_exit_status_passes_through(record, script, status):
 
 @contextlib.contextmanager
 def recorder_of(command, *program):
-    words = [*command, "record", *OFTEN, "--", *program]
+    """The helper is the program's parent. Its id is left in a file."""
+    words = [*command, "record", *OFTEN, "--", "sh", "-c", 'echo $PPID >helper; exec "$@"', "sh", *program]
     with running(*words, text=True, stderr=subprocess.PIPE, start_new_session=True) as recorder:
         try:
             yield recorder
@@ -240,15 +241,15 @@ def recorder_of(command, *program):
                 os.killpg(recorder.pid, signal.SIGKILL)
 
 
-def helper_of(recorder):
-    return int(run("pgrep", "-P", recorder.pid, "ptrace-helper").stdout)
+def helper_id():
+    return int(Path("helper").read_text())
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stopped"])
 def test_the_program_goes_on_unharmed_without_us(confined, compiled, number):
     for scene in ("streams", "pipes", "devices", "timeouts"):
         with recorder_of(confined(), compiled("undisturbed.c"), 0.2, scene) as recorder:
-            helper = Path(f"/proc/{helper_of(recorder)}/stat")
+            helper = Path(f"/proc/{helper_id()}/stat")
             time.sleep(0.05)
             recorder.send_signal(number)
             assert recorder.stdout.readline().startswith(scene)
@@ -266,7 +267,7 @@ def test_the_program_outlives_a_killed_helper(confined, compiled):
     script = f"echo; {compiled('known_path.c')} 5 0.3; exit 9"
     with recorder_of(confined(), "sh", "-c", script) as recorder:
         time.sleep(0.05)
-        os.kill(helper_of(recorder), signal.SIGKILL)
+        os.kill(helper_id(), signal.SIGKILL)
         assert recorder.wait(60) == 9 and "'ptrace-helper' was killed" in recorder.stderr.read()
 
 

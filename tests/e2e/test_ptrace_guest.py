@@ -37,7 +37,8 @@ def ran(request, tmp_path_factory, compiled):
     is_arm64 = request.param in guest.ARM64_KERNELS
     programs = [guest.arm64_program(folder, source) if is_arm64 else compiled(source)
                 for source in ("known_path.c", "undisturbed.c")]
-    return guest.boot(request.param, folder, STEPS, programs, cpus=2)
+    # Two emulated CPUs would take long turns, and the recorder on one often miss a thread on the other.
+    return guest.boot(request.param, folder, STEPS, programs)
 
 
 def test_without_yama_a_running_process_is_sampled(ran):
