@@ -297,5 +297,5 @@ def test_node_has_its_functions(record):
 def test_java_has_its_methods(record):
     run("javac", "-J-XX:TieredStopAtLevel=1", "-d", ".", PROGRAMS / "java" / "Stacks.java")
     scenes = ("inlining", "deoptimisation")
-    printed = record("-F", 500, "--", "java", *test_java.SHOW_ALL, "Stacks", 2_000_000, *scenes).stdout
+    printed = record("-F", 500, "--", "java", *test_java.SHOW_ALL, "Stacks", 20_000_000, *scenes).stdout
     test_java.check_against_printed(DATA, printed, scenes)
