@@ -1,5 +1,6 @@
 """Shares of time are true, and time that was not seen is admitted. shares.c knows the right answers."""
 
+import os
 import re
 from pathlib import Path
 
@@ -141,9 +142,11 @@ def test_the_stacks_of_waits_are_copied_within_their_share(shares):
 @needs_root
 @pytest.mark.parametrize("options, depth", [((), 30000), (("--call-graph", "dwarf", "--buffer", "8M"), 30)])
 def test_a_stall_is_booked_to_the_periods_that_it_spans(compiled, options, depth):
+    """The program keeps to one CPU, since each ring's losses are spread evenly while it is full."""
+    pinned = ("taskset", "-c", min(os.sched_getaffinity(0)))
     script = '"$@" & sleep 0.3; kill -STOP $PPID; sleep 1.5; kill -CONT $PPID; wait'
     rootward("record", "--rotate", "300ms", *options, "--copy-share", 100, "--",
-             "sh", "-c", script, "sh", compiled("known_path.c"), depth, 2.1)
+             "sh", "-c", script, "sh", *pinned, compiled("known_path.c"), depth, 2.1)
     periods = sorted(Path().glob("rootward-*.data"))
     stamps = [int(re.search(r"(\d\d)\.(\d{3})Z", path.name).expand(r"\1\2")) for path in periods]
     assert all((later - earlier) % 60000 in (299, 300, 301) for earlier, later in zip(stamps, stamps[1:]))

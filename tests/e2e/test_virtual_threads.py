@@ -174,7 +174,9 @@ def test_a_part_of_many_parked_threads_stands_for_all(java, record):
     assert weight(inside("inExecutor", stacks)) == pytest.approx(20_000, rel=0.3)
 
 
+@pytest.mark.slow
 def test_threads_that_keep_running_are_never_read_in_pieces(java):
+    """Under the sanitizers a look is so slow that every thread may run during it."""
     path = attached(java(25, "Virtual", 600_000, "garbage", "ready", "sides"), 200, "--off-cpu")
     stacks = only(folded(path, "--event", "off-cpu"), lambda stack: stack[0] == "[virtual threads]")
     depths = {(stack.count("Virtual.left"), stack.count("Virtual.right"))
